@@ -1,0 +1,1 @@
+"""Owns the sessions. Knows nothing of HTTP or HTML."""

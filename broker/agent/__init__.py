@@ -1,0 +1,1 @@
+"""What a working session does: the loop and its steps."""

@@ -1,0 +1,153 @@
+"""Every command of the protocol, the same over the socket and over HTTP."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
+
+from broker.blocks import ThinkingLevel
+from broker.events import Mode, Sandbox
+from tools.text import Text
+
+MAX_TEXT_BYTES = 1024 * 1024
+MAX_ATTACHMENTS = 20
+
+
+def _within_limit(text: str) -> str:
+    if len(text.encode()) > MAX_TEXT_BYTES:
+        raise ValueError("the text is over 1 MB; attach it as a file instead")
+    return text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("the text is empty")
+    return text
+
+
+Name = Annotated[Text, Field(min_length=1, max_length=300)]
+Body = Annotated[Text, AfterValidator(_within_limit)]
+FilledBody = Annotated[Body, AfterValidator(_not_blank)]
+
+
+class BaseCommand(BaseModel, frozen=True):
+    id: Name = Field(description="Picked by the client. A repeated id is acknowledged again and does nothing.")
+
+
+class Send(BaseCommand, frozen=True):
+    """Starts a turn. While one runs, `steer` joins it before its next request and the others wait for their own."""
+
+    type: Literal["prompt", "follow_up", "steer"]
+    text: Body
+    attachments: tuple[Name, ...] = Field(
+        default=(), max_length=MAX_ATTACHMENTS, description="Names of uploaded artifacts."
+    )
+
+
+class EditMessage(BaseCommand, frozen=True):
+    """Changes a waiting message, which is named by the id of the command that sent it."""
+
+    type: Literal["edit_message"]
+    message: Name
+    text: FilledBody
+
+
+class WithdrawMessage(BaseCommand, frozen=True):
+    """Takes a waiting message back."""
+
+    type: Literal["withdraw_message"]
+    message: Name
+
+
+class ReleaseMessage(BaseCommand, frozen=True):
+    """Sends on a message that an abort or an error held back; without `message`, all of them."""
+
+    type: Literal["release_message"]
+    message: Name | None = None
+
+
+class Abort(BaseCommand, frozen=True):
+    """Ends the turn and its foreground commands."""
+
+    type: Literal["abort"]
+
+
+class Pause(BaseCommand, frozen=True):
+    """Holds the turn after its current step."""
+
+    type: Literal["pause"]
+
+
+class Resume(BaseCommand, frozen=True):
+    """Lets a paused turn go on."""
+
+    type: Literal["resume"]
+
+
+class Retry(BaseCommand, frozen=True):
+    """Asks the model again after a turn that failed or was aborted."""
+
+    type: Literal["retry"]
+
+
+class Answer(BaseCommand, frozen=True):
+    """Answers a question. The first answer wins."""
+
+    type: Literal["answer"]
+    question: Name
+    value: FilledBody
+
+
+class Configure(BaseCommand, frozen=True):
+    """Changes the session's settings, from its next step on."""
+
+    type: Literal["configure"]
+    model: Name | None = None
+    thinking: ThinkingLevel | None = None
+    mode: Mode | None = None
+    sandbox: Sandbox | None = None
+
+
+class Compact(BaseCommand, frozen=True):
+    """Summarises the older conversation."""
+
+    type: Literal["compact"]
+
+
+class Shell(BaseCommand, frozen=True):
+    """Runs the person's own command in the workspace. The model sees it and its output with the next message."""
+
+    type: Literal["shell"]
+    command: FilledBody
+
+
+class StopJob(BaseCommand, frozen=True):
+    """Ends a job and all that it started."""
+
+    type: Literal["stop_job"]
+    job: Name
+
+
+class MarkSeen(BaseCommand, frozen=True):
+    """Clears the session's unread mark."""
+
+    type: Literal["mark_seen"]
+
+
+Command = Annotated[
+    Send
+    | EditMessage
+    | WithdrawMessage
+    | ReleaseMessage
+    | Abort
+    | Pause
+    | Resume
+    | Retry
+    | Answer
+    | Configure
+    | Compact
+    | Shell
+    | StopJob
+    | MarkSeen,
+    Field(discriminator="type"),
+]
+COMMAND: TypeAdapter[Command] = TypeAdapter(Command)

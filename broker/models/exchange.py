@@ -1,0 +1,94 @@
+"""What goes to a model and what comes back, in no provider's format."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from broker.blocks import Block, Stop, ThinkingLevel, ToolSchema, Usage
+from broker.models.model import Model
+
+
+@dataclass(frozen=True)
+class Image:
+    media_type: str
+    base64: str
+
+
+@dataclass(frozen=True)
+class FromUser:
+    text: str
+    images: Sequence[Image] = ()
+
+
+@dataclass(frozen=True)
+class FromModel:
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class FromTool:
+    call: str
+    name: str
+    text: str
+    is_error: bool = False
+    images: Sequence[Image] = ()
+
+
+Message = FromUser | FromModel | FromTool
+
+
+@dataclass(frozen=True)
+class Request:
+    """A wire can rely on the history being valid, because `broker.agent.context` builds it.
+
+    It starts with a user's message and doesn't end with the model's. No text is blank. Each call has a unique id of
+    nine letters and digits and a name that providers accept, and its result follows at once, in the calls' order.
+    Thinking blocks and echoes are present only where this very model sent them after this very prefix.
+    """
+
+    model: Model
+    system: str
+    messages: Sequence[Message]
+    max_tokens: int
+    tools: Sequence[ToolSchema] = ()
+    thinking: ThinkingLevel | None = None
+    """None leaves it to the provider."""
+    cache_key: str | None = None
+    """Names the conversation that later requests will extend; None for a one-off request."""
+
+
+@dataclass(frozen=True)
+class Credentials:
+    key: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """A whole answer. Its calls still carry the provider's ids, which may be missing or repeated."""
+
+    blocks: Sequence[Block]
+    stop: Stop
+    usage: Usage
+
+
+FaultKind = Literal[
+    "rate_limit", "overloaded", "server", "connection", "stalled",  # these pass
+    "overflow", "key", "quota", "model", "address", "request",
+]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why there is no answer. The message is for the person, names the cause, and holds no key."""
+
+    kind: FaultKind
+    message: str
+    retry_after: float | None = None
+
+    @property
+    def passing(self) -> bool:
+        return self.kind in ("rate_limit", "overloaded", "server", "connection", "stalled")
+
+
+OnDelta = Callable[[Literal["text", "thinking"], str], None]

@@ -1,0 +1,48 @@
+"""A model that can be asked, with all that a wire needs to know of it but the key."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from broker.blocks import Usage
+
+Api = Literal[
+    "openai-completions", "openai-responses", "anthropic-messages", "google-generative-ai", "litellm", "scripted"
+]
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars per million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+
+    def of(self, usage: Usage) -> float:
+        return sum(count * float(getattr(self, kind)) for kind, count in usage) / 1e6
+
+
+@dataclass(frozen=True)
+class Model:
+    provider: str
+    id: str
+    name: str
+    api: Api
+    base_url: str | None = None
+    context_window: int = 128_000
+    max_tokens: int = 16_384
+    reasoning: bool = False
+    vision: bool = True
+    price: Price | None = None
+    bearer: bool = False
+    """Whether the key goes into `Authorization` although the wire has a header of its own."""
+    compat: Mapping[str, Any] = field(default_factory=dict)
+    """Where the provider departs from its wire format, under the names that Pi's `models.json` uses."""
+    thinking_levels: Mapping[str, str | None] = field(default_factory=dict)
+    """What the model calls a thinking level, where that is known; None for one that it doesn't take."""
+
+    @property
+    def ref(self) -> str:
+        return f"{self.provider}/{self.id}"

@@ -1,0 +1,1 @@
+"""What the agent can do. Knows nothing of the broker."""

@@ -1,0 +1,62 @@
+"""All that a tool can reach of the world above it. The broker implements it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from tools.result import Artifact, Result
+from tools.shell.process import Process
+
+Access = Literal["read", "write"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A background command. `outcome` is None while it runs."""
+
+    id: str
+    command: str
+    outcome: str | None = None
+
+
+class Context(Protocol):
+    """One call's view of its session."""
+
+    @property
+    def call(self) -> str:
+        """The call's id, which stays the same when it is resumed after a restart."""
+
+    @property
+    def workspace(self) -> Path: ...
+
+    @property
+    def jobs(self) -> Sequence[Job]:
+        """The running jobs and the latest finished ones, oldest first."""
+
+    def progress(self, text: str) -> None:
+        """Shows new output in every tab. It is not stored."""
+
+    def check_path(self, path: str, access: Access) -> Path:
+        """The real location of a path, links followed; raises ToolError if it is off limits. Blocks."""
+
+    def process(self, id: str) -> Process:
+        """The process of a call or a job, whether or not it has started."""
+
+    async def start_process(self, command: str, timeout: float | None) -> Process:
+        """Starts this call's shell command in the workspace, unless it was started before."""
+
+    async def start_job(self, command: str, timeout: float | None) -> Job:
+        """Like `start_process`, but the session follows the command and tells the agent when it ends."""
+
+    async def save_artifact(self, name: str, data: bytes, media_type: str) -> Artifact:
+        """Keeps a file with the session, under a unique name that ends in `name`."""
+
+    async def ask(self, text: str, choices: Sequence[str] = ()) -> str:
+        """Waits for the person's answer, through restarts."""
+
+    async def step(self, tool: str, arguments: Mapping[str, Any]) -> Result:
+        """Runs another action as a part of this call, through the same gate as a direct call."""
+
+    async def consult(self, instructions: str, text: str) -> str:
+        """Asks the session's model a side question, with no tools and no history."""

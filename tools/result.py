@@ -1,0 +1,36 @@
+"""What a tool gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel
+
+from tools.text import Text
+
+RESULT_BYTES = 50_000
+PICTURE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp", "image/tiff"})
+
+
+class Artifact(BaseModel, frozen=True):
+    """A file kept with a session."""
+
+    name: Text
+    media_type: Text
+
+    @property
+    def is_picture(self) -> bool:
+        return self.media_type in PICTURE_TYPES
+
+
+@dataclass(frozen=True)
+class Result:
+    """`text` and `pictures` go to the model; `details` is for the page alone."""
+
+    text: str
+    is_error: bool = False
+    details: dict[str, Any] = field(default_factory=dict)
+    pictures: tuple[Artifact, ...] = ()
+
+
+class ToolError(Exception):
+    """A failure that the model can act on. Its message becomes the call's result."""

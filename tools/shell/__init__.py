@@ -1,0 +1,1 @@
+"""Shell commands that outlive the server."""
