@@ -180,6 +180,11 @@ class AssistantMessage(Stored, Charge, frozen=True):
     model_name: Text = ""
 
     @property
+    def whole(self) -> bool:
+        """Whether the provider ended it, rather than a fault, a restart or the person."""
+        return self.stop not in ("interrupted", "aborted", "error")
+
+    @property
     def calls(self) -> tuple[ToolCall, ...]:
         return tuple(block for block in self.blocks if isinstance(block, ToolCall))
 
@@ -266,6 +271,8 @@ class Compacted(Stored, frozen=True):
     kept_from: int
     tokens_before: int
     tokens_after: int
+    task: Text = Field(default="", description="The person's last summarised message, which the model gets verbatim.")
+    files: tuple[Text, ...] = Field(default=(), description="The paths that summarised calls touched.")
 
 
 class CompactionFailed(Stored, frozen=True):

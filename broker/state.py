@@ -77,6 +77,8 @@ class State:
     unread: bool = False
     turn: Turn | None = None
     last_end: e.TurnEnded | None = None
+    answers: int = 0
+    """How many whole answers the model has given."""
     queue: tuple[Waiting, ...] = ()
     jobs: tuple[JobState, ...] = ()
     compaction_requested: bool = False
@@ -103,6 +105,13 @@ class State:
     @property
     def running_jobs(self) -> tuple[JobState, ...]:
         return tuple(job for job in self.jobs if job.outcome is None)
+
+    @property
+    def commands(self) -> dict[str, str]:
+        """The shell commands that have started and not ended, by the id of their call or job."""
+        calls = [call for call in self.turn.calls if call.id in self.turn.started] if self.turn else []
+        foreground = {call.id: str(call.arguments["command"]) for call in calls if "command" in call.arguments}
+        return foreground | {job.start.job: job.start.command for job in self.running_jobs}
 
     @property
     def unfinished(self) -> bool:
@@ -162,8 +171,8 @@ def _fold_session(state: State, entry: e.Entry) -> State:
             return replace(state, active_at=entry.at, last_end=None, unread=False, archived=False)
         case e.UserMessage() if state.titled_by is None and event.text.strip():
             return replace(state, title=as_title(event.text), titled_by="prompt")
-        case e.AssistantMessage() if event.usage.total:
-            return replace(state, context_tokens=event.usage.total)
+        case e.AssistantMessage() if event.whole:
+            return replace(state, answers=state.answers + 1, context_tokens=event.usage.total or state.context_tokens)
         case e.Answered(value="allow") if state.turn and any(
             asked.question == event.question and asked.kind == "spending" for asked in state.turn.questions
         ):
@@ -192,9 +201,7 @@ def _fold_turn(turn: Turn | None, entry: e.Entry) -> Turn | None:
             return replace(turn, reply_owed=True, failures={}, warned=False)
         case e.Notice():
             return replace(turn, reply_owed=True, warned=turn.warned or event.job is None)
-        case e.AssistantMessage(stop="interrupted" | "aborted" | "error"):
-            return turn
-        case e.AssistantMessage():
+        case e.AssistantMessage() if event.whole:
             return replace(
                 turn,
                 reply_owed=bool(event.calls),
@@ -282,6 +289,6 @@ def _fold_jobs(state: State, entry: e.Entry) -> tuple[JobState, ...]:
     return jobs
 
 
-def as_title(text: str) -> str:
-    line = " ".join(text[: TITLE_LENGTH * 20].split())
-    return line if len(line) <= TITLE_LENGTH else line[: TITLE_LENGTH - 1].rstrip() + "…"
+def as_title(text: str, length: int = TITLE_LENGTH) -> str:
+    line = " ".join(text.lstrip()[: length * 20].split())
+    return line if len(line) <= length else line[: length - 1].rstrip() + "…"

@@ -1,0 +1,231 @@
+"""Owns the sessions: which of them are awake, and the one door through which they are changed and watched."""
+
+import asyncio
+import logging
+import os
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from broker import commands as c
+from broker import events as e
+from broker.agent import policy
+from broker.agent.agent import Services
+from broker.blocks import ThinkingLevel
+from broker.errors import NotFound, Refusal, StoreUnavailable
+from broker.feed import Attachment, Feed
+from broker.folder import Folder, new_id
+from broker.models.catalogue import Catalogue
+from broker.models.options import ModelOptions
+from broker.models.wires import Wires
+from broker.rules import decide
+from broker.runtime import Runtime
+from broker.spending import Budget
+from broker.state import State, as_title
+from broker.store import Loaded, Store
+from tools.builtin import TOOLS
+from tools.tool import Tool
+
+log = logging.getLogger(__name__)
+
+RETENTION_SWEEP_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Options:
+    home: Path
+    workspace: Path
+    models: ModelOptions
+    database_url: str | None = None
+    secrets: tuple[str, ...] = ()
+    """Values, such as the token, that no variable of a command's environment may hold."""
+    retention_days: float | None = None
+
+
+@dataclass(frozen=True)
+class StillRunning:
+    session: e.Session
+    command: str
+
+
+class Broker:
+    def __init__(self, options: Options, services: Services) -> None:
+        self.options = options
+        self.store = services.store
+        self.catalogue = services.catalogue
+        self.budget = services.budget
+        self._services = services
+        self._feed = Feed()
+        self._awake: dict[str, Runtime] = {}
+        self._waking: dict[str, asyncio.Lock] = {}
+        self._holders: Counter[str] = Counter()
+        self._sweeper: asyncio.Task[None] | None = None
+
+    @classmethod
+    async def open(cls, options: Options, tools: Iterable[Tool] = TOOLS) -> "Broker":
+        """Opens the home and takes up every unfinished turn. Raises StartupError."""
+        store = await Store.open(options.home, options.database_url)
+        try:
+            wires = Wires()
+            catalogue = await Catalogue.open(options.models, store, wires)
+            by_name = {tool.name: tool for tool in tools}
+            services = Services(options.home, store, catalogue, wires, await Budget.open(store), by_name, options.secrets)
+            broker = cls(options, services)
+            for id in await store.unfinished():
+                async with broker._hold(id) as runtime:
+                    runtime.recover()
+        except BaseException:
+            await store.close()
+            raise
+        if options.retention_days is not None:
+            broker._sweeper = asyncio.create_task(broker._sweep(timedelta(days=options.retention_days)))
+        return broker
+
+    async def close(self) -> list[StillRunning]:
+        """Stops all work in a way that the next server continues, and says which commands run on meanwhile."""
+        if self._sweeper:
+            self._sweeper.cancel()
+        runtimes = list(self._awake.values())
+        await asyncio.gather(*(runtime.suspend() for runtime in runtimes))
+        running = [
+            StillRunning(state.session, command)
+            for state in (runtime.journal.state for runtime in runtimes)
+            for id, command in state.commands.items()
+            if await self.folder(state.id).process(id).is_alive()
+        ]
+        await self.catalogue.close()
+        await self._services.wires.close()
+        await self.store.close()
+        return running
+
+    async def create(
+        self,
+        *,
+        workspace: str | None = None,
+        model: str | None = None,
+        thinking: ThinkingLevel | None = None,
+        mode: e.Mode | None = None,
+        sandbox: e.Sandbox | None = None,
+    ) -> e.Session:
+        policy.require_supported(mode, sandbox)
+        chosen = await self.catalogue.find(model) if model else await self.catalogue.default()
+        created = e.SessionCreated(
+            workspace=await asyncio.to_thread(_existing_folder, self.options.workspace, workspace or "."),
+            model=chosen.ref if chosen else None,
+            thinking=thinking or self.catalogue.default_thinking,
+            mode=mode or "full",
+            sandbox=sandbox or "off",
+        )
+        state = State(id=new_id(16))
+        async with self._hold(state.id, new=Loaded(state, None)) as runtime:
+            await runtime.journal.commit(lambda _: [created])
+            return runtime.journal.state.session
+
+    async def state(self, id: str) -> State:
+        async with self._hold(id) as runtime:
+            return runtime.journal.state
+
+    async def send(self, id: str, command: c.Command) -> None:
+        """Returns once the command is committed. Raises Refusal."""
+        async with self._hold(id) as runtime:
+            attachments = [await self.folder(id).artifact(name) for name in getattr(command, "attachments", ())]
+            if isinstance(command, c.Configure) and not await self.store.knows_command(id, command.id):
+                policy.require_supported(command.mode, command.sandbox)
+                if command.model:
+                    command = command.model_copy(update={"model": (await self.catalogue.find(command.model)).ref})
+            await runtime.journal.commit(lambda state: decide(state, command, tuple(attachments)), command=command.id)
+            if isinstance(command, c.StopJob):
+                await self.folder(id).process(command.job).stop()
+
+    async def update(
+        self, id: str, *, title: str | None = None, pinned: bool | None = None, archived: bool | None = None
+    ) -> e.Session:
+        events: list[e.Stored] = []
+        if title is not None:
+            if not title.strip():
+                raise Refusal("invalid", "The title is empty.")
+            events.append(e.Titled(title=as_title(title, 200), by="person"))
+        if (pinned, archived) != (None, None):
+            events.append(e.Filed(pinned=pinned, archived=archived))
+        async with self._hold(id) as runtime:
+            await runtime.journal.commit(lambda _: events)
+            return runtime.journal.state.session
+
+    async def delete(self, id: str) -> None:
+        """Removes the session with its events, its files and its processes."""
+        await asyncio.shield(self._delete(id))
+
+    @asynccontextmanager
+    async def attach(self, id: str | None, after: int = 0) -> AsyncIterator[Attachment]:
+        """Watches one session past `after`, and the list of sessions; with no id, the list alone."""
+        if id is None:
+            attachment = Attachment(self.store, None, after)
+            self._feed.add(id, attachment)
+        else:
+            async with self._hold(id) as runtime:
+                # Nothing awaits between reading the state and subscribing, so there is no gap.
+                attachment = Attachment(self.store, runtime.journal.state, after, runtime.journal.live.replay())
+                self._feed.add(id, attachment)
+        try:
+            yield attachment
+        finally:
+            self._feed.remove(id, attachment)
+
+    def folder(self, id: str) -> Folder:
+        return Folder(self.options.home, id)
+
+    @asynccontextmanager
+    async def _hold(self, id: str, new: Loaded | None = None) -> AsyncIterator[Runtime]:
+        """Keeps a session awake for the length of the block."""
+        self._holders[id] += 1
+        try:
+            async with self._waking.setdefault(id, asyncio.Lock()):
+                if id not in self._awake:
+                    loaded = new or (await self.store.load(id) if id.isascii() and id.isalnum() else None)
+                    if loaded is None:
+                        raise NotFound("There is no such session.")
+                    self._awake[id] = Runtime(loaded, self._services, self._feed, lambda: self._let_sleep(id))
+            yield self._awake[id]
+        finally:
+            self._holders[id] -= 1
+            if runtime := self._awake.get(id):
+                runtime.stir()
+            self._let_sleep(id)
+
+    def _let_sleep(self, id: str) -> None:
+        if not self._holders[id] and not (id in self._awake and self._awake[id].busy):
+            for table in (self._awake, self._waking, self._holders):
+                table.pop(id, None)
+
+    async def _delete(self, id: str) -> None:
+        async with self._hold(id) as runtime, self._waking[id]:
+            await runtime.stop()
+            await runtime.journal.close()
+            try:
+                for process in await self.folder(id).processes():
+                    await process.stop()
+                await self.store.delete(id)
+            finally:
+                self._awake.pop(id, None)
+        self._feed.announce(e.SessionDeleted(id=id))
+        await self.folder(id).remove()
+
+    async def _sweep(self, retention: timedelta) -> None:
+        while True:
+            try:
+                while old := await self.store.archived_before(datetime.now(UTC) - retention, limit=100):
+                    for id in old:
+                        await self.delete(id)
+            except (NotFound, StoreUnavailable) as fault:
+                log.warning("Old archived sessions could not be deleted: %s", fault.message)
+            await asyncio.sleep(RETENTION_SWEEP_SECONDS)
+
+
+def _existing_folder(base: Path, typed: str) -> str:
+    path = os.path.join(base, os.path.expanduser(typed))
+    if not os.path.isdir(path):
+        raise Refusal("bad_workspace", f"The workspace {typed[:300]!r} is not a folder on the server.")
+    return os.path.realpath(path)

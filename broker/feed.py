@@ -1,0 +1,98 @@
+"""Fans events out to attached clients. Publishing never waits for one."""
+
+import asyncio
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Iterable
+
+from broker.events import Entry, Passing, Synced
+from broker.state import State
+from broker.store import Store
+
+BACKLOG_EVENTS = 10_000
+BACKLOG_CHARACTERS = 16 * 1024 * 1024
+CATCH_UP_PAGE = 500
+
+Item = Entry | Passing
+
+
+class Attachment:
+    """One client's view: the stored events that it missed, `synced`, and then all that happens.
+
+    Iteration ends when the client has fallen too far behind. It then attaches again from its last `seq`.
+    """
+
+    def __init__(self, store: Store, state: State | None, after: int, in_flight: Iterable[Passing] = ()) -> None:
+        self.state = state
+        """The session as of the latest event given out; while catching up, as of `synced`."""
+        self.dropped = asyncio.Event()
+        self._store = store
+        self._after = after
+        self._backlog: deque[tuple[Item, State | None]] = deque()
+        self._characters = 0
+        self._news = asyncio.Event()
+        self.offer(Synced(seq=state.seq, status=state.status) if state else Synced(seq=0, status="idle"))
+        for event in in_flight:
+            self.offer(event)
+
+    def offer(self, item: Item, state: State | None = None) -> None:
+        if len(self._backlog) >= BACKLOG_EVENTS or self._characters >= BACKLOG_CHARACTERS:
+            self.drop()
+        if not self.dropped.is_set():
+            self._backlog.append((item, state))
+            self._characters += _size(item)
+            self._news.set()
+
+    def drop(self) -> None:
+        self._backlog.clear()
+        self.dropped.set()
+        self._news.set()
+
+    async def __aiter__(self) -> AsyncIterator[Item]:
+        async for entry in self._missed():
+            yield entry
+        while not self.dropped.is_set():
+            if not self._backlog:
+                self._news.clear()
+                await self._news.wait()
+                continue
+            item, state = self._backlog.popleft()
+            self._characters -= _size(item)
+            if state and self.state and state.seq != self.state.seq + 1:
+                return  # A write that seemed to fail had landed; attaching again fetches it.
+            self.state = state or self.state
+            yield item
+
+    async def _missed(self) -> AsyncIterator[Entry]:
+        after = self._after
+        while self.state and after < self.state.seq and not self.dropped.is_set():
+            page = await self._store.entries(self.state.id, after=after, before=self.state.seq + 1, limit=CATCH_UP_PAGE)
+            after = page[-1].seq if page else self.state.seq
+            for entry in page:
+                yield entry
+
+
+def _size(item: Item) -> int:
+    return len(item.data if isinstance(item, Entry) else item.frame)
+
+
+class Feed:
+    def __init__(self) -> None:
+        self._attachments: defaultdict[str | None, set[Attachment]] = defaultdict(set)
+
+    def add(self, session: str | None, attachment: Attachment) -> None:
+        self._attachments[session].add(attachment)
+
+    def remove(self, session: str | None, attachment: Attachment) -> None:
+        self._attachments[session].discard(attachment)
+        if not self._attachments[session]:
+            del self._attachments[session]
+
+    def publish(self, session: str, item: Item, state: State | None = None) -> None:
+        for attachment in self._attachments.get(session, ()):
+            attachment.offer(item, state)
+
+    def announce(self, event: Passing) -> None:
+        """Tells every client, whichever session it watches."""
+        for attachments in self._attachments.values():
+            for attachment in attachments:
+                attachment.offer(event)

@@ -1,0 +1,76 @@
+"""A session's files in the home: its artifacts and the records of its processes."""
+
+import asyncio
+import io
+import mimetypes
+import os
+import re
+import secrets
+import shutil
+import string
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO
+
+from broker.errors import NotFound
+from tools.result import Artifact
+from tools.shell.process import Process
+
+NAME_BYTES = 150
+
+
+def new_id(length: int) -> str:
+    """Lower-case letters and digits are safe in addresses, in file names on any disk, and with every provider."""
+    return "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(length))
+
+
+def new_call_id() -> str:
+    return new_id(9)  # Mistral takes no other length.
+
+
+class Folder:
+    def __init__(self, home: Path, session: str) -> None:
+        self.path = home / "sessions" / session
+        self.artifacts = self.path / "artifacts"
+
+    def process(self, id: str) -> Process:
+        if not id.isalnum():
+            raise NotFound("There is no such job.")
+        return Process(self.path / "processes" / id)
+
+    async def processes(self) -> list[Process]:
+        return await asyncio.to_thread(lambda: [Process(folder) for folder in self.path.glob("processes/*")])
+
+    async def save(self, name: str, content: bytes | BinaryIO, media_type: str | None = None) -> Artifact:
+        """Keeps a file under a new name that ends in a harmless form of `name`."""
+        plain = re.sub(r"[^\w.+-]+", "_", PurePosixPath(name.replace("\\", "/")).name)
+        unique = f"{new_id(8)}-{plain.encode()[-NAME_BYTES:].decode(errors='ignore') or 'file'}"
+
+        def write() -> Artifact:
+            self.artifacts.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with (self.artifacts / unique).open("xb") as file:
+                try:
+                    shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file)
+                    file.flush()
+                    os.fsync(file.fileno())
+                except OSError:
+                    (self.artifacts / unique).unlink()
+                    raise
+            return Artifact(name=unique, media_type=media_type or _media_type(unique))
+
+        return await asyncio.to_thread(write)
+
+    async def artifact(self, name: str) -> Artifact:
+        def find() -> Artifact:
+            if "/" in name or not os.path.isfile(self.artifacts / name):
+                raise NotFound(f"This session has no file named {name[:200]!r}.")
+            return Artifact(name=name, media_type=_media_type(name))
+
+        return await asyncio.to_thread(find)
+
+    async def remove(self) -> None:
+        await asyncio.to_thread(shutil.rmtree, self.path, ignore_errors=True)
+
+
+def _media_type(name: str) -> str:
+    # The standard table learns of WebP only in Python 3.13.
+    return "image/webp" if name.lower().endswith(".webp") else mimetypes.guess_type(name)[0] or "application/octet-stream"

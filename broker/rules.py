@@ -1,0 +1,88 @@
+"""What a command means: a pure function from the session's state to the events that it adds."""
+
+from collections.abc import Sequence
+from typing import assert_never
+
+from broker import commands as c
+from broker import events as e
+from broker.agent.inbox import open_turn
+from broker.agent.jobs import MAX_RUNNING_JOBS, TOO_MANY_JOBS
+from broker.errors import Conflict, NotFound, Refusal
+from broker.folder import new_call_id
+from broker.state import State, Waiting
+from tools.result import Artifact
+
+MAX_WAITING_MESSAGES = 50
+
+
+def decide(state: State, command: c.Command, attachments: tuple[Artifact, ...] = ()) -> Sequence[e.Stored]:
+    """Raises Refusal. A command that finds its wish already granted adds nothing."""
+    turn = state.turn
+    match command:
+        case c.Send():
+            return _send(state, command, attachments)
+        case c.EditMessage():
+            _require_waiting(state, command.message)
+            return [e.MessageEdited(message=command.message, text=command.text)]
+        case c.WithdrawMessage():
+            _require_waiting(state, command.message)
+            return [e.MessageWithdrawn(message=command.message)]
+        case c.ReleaseMessage():
+            held = any(each.held and command.message in (None, each.id) for each in state.queue)
+            return [e.MessageReleased(message=command.message)] if held else []
+        case c.Abort():
+            return [] if state.status == "idle" or (turn and turn.aborting) else [e.AbortRequested()]
+        case c.Pause():
+            return [e.Paused()] if turn and not turn.paused else []
+        case c.Resume():
+            return [e.Resumed()] if turn and turn.paused else []
+        case c.Retry():
+            if state.last_end is None or state.last_end.reason == "done":
+                raise Conflict("nothing_to_retry", "Only a turn that failed or was stopped can be tried again.")
+            return [e.TurnStarted()]
+        case c.Answer():
+            return _answer(state, command)
+        case c.Configure():
+            changes = {name: value for name, value in command if name in e.Configured.model_fields and value}
+            changed = any(getattr(state, name) != value for name, value in changes.items())
+            return [e.Configured(**changes)] if changed else []
+        case c.Compact():
+            return [] if state.compaction_requested else [e.CompactionRequested()]
+        case c.Shell():
+            if len(state.running_jobs) >= MAX_RUNNING_JOBS:
+                raise Conflict("too_many_jobs", TOO_MANY_JOBS)
+            return [e.JobStarted(job=new_call_id(), command=command.command, by="person")]
+        case c.StopJob():
+            if not any(job.start.job == command.job for job in state.jobs):
+                raise NotFound("There is no such job.")
+            return []
+        case c.MarkSeen():
+            return [e.Seen()] if state.unread else []
+    assert_never(command)
+
+
+def _send(state: State, command: c.Send, attachments: tuple[Artifact, ...]) -> Sequence[e.Stored]:
+    if not (command.text.strip() or attachments):
+        raise Refusal("invalid", "The message is empty.")
+    delivery: e.Delivery = "steer" if command.type == "steer" else "follow_up"
+    if state.status == "idle":
+        return open_turn(state, Waiting(command.id, command.text, delivery, attachments))
+    if len(state.queue) >= MAX_WAITING_MESSAGES:
+        raise Conflict("queue_full", f"{MAX_WAITING_MESSAGES} messages are waiting already. Withdraw one first.")
+    return [e.MessageQueued(message=command.id, text=command.text, delivery=delivery, attachments=attachments)]
+
+
+def _require_waiting(state: State, message: str) -> None:
+    if not any(each.id == message for each in state.queue):
+        raise Conflict("not_waiting", "That message is no longer waiting: it was sent or withdrawn.")
+
+
+def _answer(state: State, command: c.Answer) -> Sequence[e.Stored]:
+    questions = state.turn.questions if state.turn else ()
+    question = next((each for each in questions if each.question == command.question), None)
+    if question is None:
+        raise Conflict("not_open", "That question is not open: it has been answered, or its turn has ended.")
+    if question.kind != "ask" and command.value not in ("allow", "deny"):
+        raise Refusal("invalid", "The answer to this question is `allow` or `deny`.")
+    answered = e.Answered(question=command.question, value=command.value)
+    return [answered, e.AbortRequested()] if (question.kind, command.value) == ("spending", "deny") else [answered]

@@ -1,0 +1,93 @@
+"""A session that is awake: its journal, and the tasks that do what its state owes."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from broker import events as e
+from broker.agent import jobs, loop, recovery, title
+from broker.agent.agent import Agent, Services
+from broker.errors import StoreUnavailable
+from broker.feed import Feed
+from broker.journal import Journal
+from broker.store import Loaded, LogConflict
+
+log = logging.getLogger(__name__)
+
+WORK = "work"
+TITLE = "title"
+FAILURE_PAUSE_SECONDS = 1
+
+
+class Runtime:
+    def __init__(self, loaded: Loaded, services: Services, feed: Feed, on_rest: Callable[[], None]) -> None:
+        self.journal = Journal(loaded.state, services.store, feed, self._notice)
+        self._agent = Agent(self.journal, services)
+        self._on_rest = on_rest
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._stopping = False
+        if loaded.draft:
+            self.journal.live.restore(loaded.draft)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    def recover(self) -> None:
+        """Takes up what an earlier server left unfinished."""
+        self._start(WORK, recovery.recover(self._agent))
+        self.stir()
+
+    def stir(self) -> None:
+        """Starts a task for all that is owed and has none."""
+        if self._stopping:
+            return
+        state = self.journal.state
+        if WORK not in self._tasks and loop.owed(state):
+            self._start(WORK, loop.run(self._agent))
+        for job in state.running_jobs:
+            if job.start.job not in self._tasks:
+                self._start(job.start.job, jobs.follow(self._agent, job.start))
+
+    async def stop(self) -> None:
+        """Ends the tasks. Commands go on running, and the log says what is still owed."""
+        self._stopping = True
+        tasks = list(self._tasks.values())
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def suspend(self) -> None:
+        await self.stop()
+        with suppress(StoreUnavailable):  # The next server then treats this stop as a crash.
+            await recovery.suspend(self._agent)
+
+    def _notice(self, event: e.Stored) -> None:
+        if isinstance(event, e.AbortRequested) and WORK in self._tasks:
+            self._tasks[WORK].cancel()
+        if title.is_due(self.journal.state, event) and TITLE not in self._tasks and not self._stopping:
+            self._start(TITLE, title.write(self._agent))
+        self.stir()
+
+    def _start(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+        def finished(_: asyncio.Task[None]) -> None:
+            work.close()  # It never began if the task was cancelled at once.
+            del self._tasks[name]
+            self.stir()
+            if not self._tasks:
+                self._on_rest()
+
+        self._tasks[name] = asyncio.create_task(self._guard(work), name=f"{self.journal.state.id} {name}")
+        self._tasks[name].add_done_callback(finished)
+
+    async def _guard(self, work: Coroutine[Any, Any, None]) -> None:
+        """A task that fails is started again if its work is still owed."""
+        try:
+            await work
+        except* LogConflict:
+            pass
+        except* Exception:
+            log.exception("Session %s met an unexpected error", self.journal.state.id)
+            await asyncio.sleep(FAILURE_PAUSE_SECONDS)
