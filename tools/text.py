@@ -36,5 +36,16 @@ def shorten(text: str, limit: int) -> str:
     return f"{text[:keep]}\n[… {len(text) - 2 * keep:,} characters left out …]\n{text[len(text) - keep :]}"
 
 
+def head(text: str, limit: int) -> str:
+    """The start of valid text, within `limit` bytes of UTF-8."""
+    return text.encode()[:limit].decode(errors="ignore")
+
+
+def tail(text: str, limit: int) -> str:
+    """The end of valid text, within `limit` bytes of UTF-8."""
+    data = text.encode()
+    return data[max(0, len(data) - limit) :].decode(errors="ignore")
+
+
 Text = Annotated[str, BeforeValidator(valid_json)]
 JsonObject = Annotated[dict[str, Any], BeforeValidator(valid_json)]

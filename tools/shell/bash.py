@@ -1,0 +1,64 @@
+"""The `bash` tool."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from tools.context import Context
+from tools.result import RESULT_BYTES, Result
+from tools.shell.output import coloured, plain
+from tools.shell.process import Exit, Process
+from tools.tool import tool
+
+DEFAULT_TIMEOUT = 300
+OUTPUT_BYTES = RESULT_BYTES - 500  # The rest is for the verdict.
+
+
+async def report(process: Process, verdict: str | None, *, is_error: bool, **details: Any) -> Result:
+    """A command's output so far, followed by what became of it."""
+    raw = await process.raw_output(OUTPUT_BYTES)
+    if ansi := coloured(raw):
+        details["ansi"] = ansi.rstrip("\n")
+    text = plain(raw).rstrip("\n") or "(no output)"
+    details = {key: value for key, value in details.items() if value is not None}
+    return Result(f"{text}\n\n[{verdict}]" if verdict else text, is_error, details)
+
+
+def verdict_on(ended: Exit, timeout: float) -> str | None:
+    return {
+        "exited": f"Exit status {ended.code}." if ended.failed else None,
+        "timeout": f"Timed out after {timeout:g} s and was ended. Give a longer timeout, or use background.",
+        "stopped": "The command was stopped.",
+        "rebooted": "The machine rebooted before the command finished. Check what it did before running it again.",
+        "lost": "The command was lost, and its outcome is unknown. Check what it did before running it again.",
+    }[ended.reason]
+
+
+async def abort(context: Context) -> Result:
+    process = context.process(context.call)
+    await process.stop()
+    return await report(process, "The command was aborted.", is_error=True, outcome="aborted")
+
+
+@tool("write", reattaches=True, on_abort=abort)
+async def bash(
+    context: Context,
+    command: Annotated[str, Field(min_length=1)],
+    timeout: Annotated[float, Field(gt=0, description=f"Seconds; default {DEFAULT_TIMEOUT}")] | None = None,
+    background: bool = False,
+) -> Result:
+    """Run a command in a new bash in the workspace, with no stdin. For servers and long work set background: it
+    returns a job id at once, has no default timeout, and you are told when it ends."""
+    if background:
+        job = await context.start_job(command, timeout)
+        return Result(
+            f"Started job {job.id}. You will be told when it ends; the jobs tool shows its output or stops it.",
+            details={"outcome": "in the background", "job": job.id},
+        )
+    timeout = timeout or DEFAULT_TIMEOUT
+    process = await context.start_process(command, timeout)
+    ended = await process.wait(context.progress)
+    verdict = verdict_on(ended, timeout)
+    return await report(
+        process, verdict, is_error=ended.failed, outcome=ended.outcome, code=ended.code, seconds=ended.seconds
+    )

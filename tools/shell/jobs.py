@@ -1,0 +1,36 @@
+"""The `jobs` tool."""
+
+from typing import Literal
+
+from tools.context import Context, Job
+from tools.result import Result, ToolError
+from tools.shell.bash import report
+from tools.tool import tool
+
+
+@tool(lambda arguments: "read" if arguments.get("action") in ("list", "output") else "write")
+async def jobs(context: Context, action: Literal["list", "output", "stop"], id: str | None = None) -> Result:
+    """List background jobs, or read the output of one or stop it by its id."""
+    if action == "list":
+        return Result(listing(context))
+    job = next((job for job in context.jobs if job.id == id), None)
+    if job is None:
+        problem = "Give the id of a job." if id is None else f"There is no job {id[:100]!r}."
+        raise ToolError(f"{problem}\n{listing(context)}")
+    process = context.process(job.id)
+    if action == "output":
+        outcome = job.outcome or "running"
+        return await report(process, f"Job {job.id}: {outcome}.", is_error=False, outcome=outcome, job=job.id)
+    # A job that has ended can still have left something running.
+    was_alive = await process.is_alive()
+    await process.stop()
+    return Result(f"Stopped job {job.id}." if was_alive else f"Job {job.id} had already ended.", details={"job": job.id})
+
+
+def listing(context: Context) -> str:
+    return "\n".join(map(describe, context.jobs)) or "There are no jobs."
+
+
+def describe(job: Job) -> str:
+    command = " ".join(job.command[:1000].split())
+    return f"{job.id} ({job.outcome or 'running'}): {command[:200]}{'…' if len(command) > 200 else ''}"

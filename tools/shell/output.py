@@ -1,0 +1,82 @@
+"""Bounded, valid text from a command's output file."""
+
+import codecs
+import os
+import re
+from pathlib import Path
+
+from tools.shell.keeper import KEPT_START
+from tools.text import head, tail, valid
+
+LIVE_BYTES = 8_000
+COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
+# Control sequences, strings such as titles and links, and the short escapes.
+ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]?|[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~]?)")
+
+
+def excerpt(path: Path, limit: int) -> str:
+    """All of the output, or its start and its end around a note that names the file, within `limit` bytes."""
+    try:
+        with path.open("rb") as file:
+            start = valid(file.read(limit + 1).decode(errors="replace"))
+            if len(start.encode()) <= limit:
+                return start
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - limit))
+            end = valid(file.read(limit).decode(errors="replace"))
+    except FileNotFoundError:
+        return ""
+    kept = "The full output" if size <= KEPT_START else f"The first {KEPT_START // 10**6} MB and the end"
+    note = f"\n[… cut here. {kept} ({size:,} bytes): {valid(str(path))} …]\n"
+    room = max(0, limit - len(note.encode()))
+    # The end gets more, since that is where a failure is reported.
+    start, end = head(start, room // 3), tail(end, room - room // 3)
+    whole_start, whole_end = start.rpartition("\n")[0], end.partition("\n")[2]
+    start = whole_start if len(whole_start) > len(start) * 0.8 else start
+    end = whole_end if len(whole_end) > len(end) * 0.8 else end
+    return head(start + note + end, limit)
+
+
+def plain(text: str) -> str:
+    """What a terminal would leave to read: no escapes, and only the last state of a progress bar."""
+    return _settle(ESCAPE.sub("", text))
+
+
+def coloured(text: str) -> str | None:
+    """The same with its colours, if it has any."""
+    if not COLOUR.search(text):
+        return None
+    return _settle(ESCAPE.sub(lambda escape: escape[0] if COLOUR.fullmatch(escape[0]) else "", text))
+
+
+def _settle(text: str) -> str:
+    if "\r" not in text:
+        return text
+    return "\n".join(
+        next((state for state in reversed(line.split("\r")) if COLOUR.sub("", state)), "") for line in text.split("\n")
+    )
+
+
+class Follower:
+    """Reads what is new in a growing file, and skips ahead when it falls behind."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._offset = 0
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def read(self, *, final: bool) -> str:
+        try:
+            with self._path.open("rb") as file:
+                size = file.seek(0, os.SEEK_END)
+                skips = not 0 <= size - self._offset <= LIVE_BYTES
+                start = file.seek(max(0, size - LIVE_BYTES) if skips else self._offset)
+                data = file.read(size - start)
+        except FileNotFoundError:
+            return ""
+        self._offset = start + len(data)
+        if not skips:
+            return valid(self._decoder.decode(data, final))
+        self._decoder.reset()
+        text = valid(self._decoder.decode(data, final))
+        return "\n[…]\n" + (text.partition("\n")[2] or text.lstrip("\ufffd"))

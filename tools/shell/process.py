@@ -1,0 +1,230 @@
+"""A command that belongs to its session, not to the server process.
+
+A keeper (`keeper.py`) runs it. The two sides share nothing but a folder, so the server never signals a process id:
+
+    claim     made by the one keeper that runs the command; holds the identity of the boot
+    output    stdout and stderr
+    status    why the command ended, its exit code and its duration
+    bell      a FIFO: the keeper writes to it when there is new output, and closes it when the command has ended
+    control   a FIFO: a byte asks for a stop; the keeper holds it for as long as anything of the command runs
+    stopped   a stop that must also reach a keeper that has yet to start
+"""
+
+import asyncio
+import errno
+import math
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Literal, cast
+
+from tools.result import ToolError
+from tools.shell import keeper
+from tools.shell.output import Follower, excerpt, plain
+from tools.text import valid
+
+Reason = Literal["exited", "timeout", "stopped", "rebooted", "lost"]
+
+# The script arrives on a descriptor: an argument is limited to 128 KB, and `pkill -f` would match the shell itself.
+SHELL = (
+    "bash",
+    "-c",
+    f"IFS= read -rd '' -u {keeper.SCRIPT} BASH_EXECUTION_STRING; "
+    f'exec {keeper.SCRIPT}<&-; eval "$BASH_EXECUTION_STRING"',
+)
+SHUTDOWN_CODES = frozenset(128 + number for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGKILL))
+STOP_SECONDS = 5.0
+# Of several followers, only one hears each ring.
+LOOK_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Exit:
+    reason: Reason
+    code: int | None
+    seconds: float | None
+
+    @property
+    def failed(self) -> bool:
+        return self.code != 0 or self.reason != "exited"
+
+    @property
+    def outcome(self) -> str:
+        """A few words, such as `exit 0`."""
+        return {
+            "exited": f"exit {self.code}",
+            "timeout": "timed out",
+            "stopped": "stopped",
+            "rebooted": "ended by a reboot",
+            "lost": "lost, outcome unknown",
+        }[self.reason]
+
+
+class Process:
+    """A handle on the folder that records one command. Any number of handles, in any server, can share it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    async def start(self, command: str, *, cwd: Path, env: Mapping[str, str], timeout: float | None) -> None:
+        """Starts the command, unless this folder has started one before. Raises ToolError if it cannot."""
+        try:
+            await asyncio.to_thread(self._spawn, command, cwd, env, timeout)
+        except OSError as error:
+            where = f" ({error.filename})" if error.filename else ""
+            raise ToolError(f"The command could not start: {error.strerror}{where}.") from error
+
+    async def wait(self, on_output: Callable[[str], None]) -> Exit:
+        """Follows the output until the command ends. Cancelling this leaves the command running."""
+        follower = Follower(self.folder / "output")
+
+        def look(is_over: bool) -> tuple[str, Exit | None]:
+            return follower.read(final=is_over), self._exit() if is_over else None
+
+        with Bell(self.folder / "bell") as bell:
+            while True:
+                text, ended = await asyncio.to_thread(look, bell.is_closed())
+                if text:
+                    on_output(text)
+                if ended:
+                    return ended
+                await bell.rung(LOOK_SECONDS)
+
+    async def stop(self) -> None:
+        """Ends the command and all that it started. Does nothing if none of that runs."""
+        await asyncio.to_thread(self._forbid_start)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(STOP_SECONDS):
+                while await asyncio.to_thread(self._tell_keeper, b"."):  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
+
+    async def output(self, limit: int) -> str:
+        """The output so far, or its start and its end with the path of the whole, within `limit` bytes."""
+        return plain(await self.raw_output(limit))
+
+    async def raw_output(self, limit: int) -> str:
+        """The same with its terminal escapes."""
+        return await asyncio.to_thread(excerpt, self.folder / "output", limit)
+
+    async def is_alive(self) -> bool:
+        """Whether the command, or anything that it left behind, still runs."""
+        return await asyncio.to_thread(self._tell_keeper, b"")
+
+    def _spawn(self, command: str, cwd: Path, env: Mapping[str, str], timeout: float | None) -> None:
+        if (self.folder / "claim").exists():
+            return
+        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with ExitStack() as stack:
+
+            def hold(name: str, flags: int) -> int:
+                descriptor = os.open(self.folder / name, os.O_RDWR | flags, 0o600)
+                stack.callback(os.close, descriptor)
+                return descriptor
+
+            for name in ("control", "bell"):
+                with suppress(FileExistsError):
+                    os.mkfifo(self.folder / name, 0o600)
+            script = stack.enter_context(tempfile.TemporaryFile(dir=self.folder))
+            script.write(valid(command).encode())
+            script.seek(0)
+            arguments = (self.folder.absolute(), boot_identity(), timeout or math.inf, script.fileno(), *SHELL)
+            # The keeper is born holding the FIFOs, so it never looks dead while it starts. Popen uses vfork.
+            child = subprocess.Popen(
+                [sys.executable, "-I", "-S", keeper.__file__, *map(str, arguments)],
+                stdin=hold("control", os.O_NONBLOCK),
+                stdout=hold("bell", os.O_NONBLOCK),
+                stderr=hold("output", os.O_CREAT | os.O_APPEND),
+                pass_fds=[script.fileno()],
+                cwd=cwd,
+                env=env,
+                start_new_session=True,
+            )
+        threading.Thread(target=child.wait, name="reaper", daemon=True).start()
+
+    def _forbid_start(self) -> None:
+        if not (self.folder / "claim").exists():
+            with suppress(OSError):  # On a full disk a start fails too.
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (self.folder / "stopped").touch()
+
+    def _tell_keeper(self, message: bytes) -> bool:
+        """Whether there was a keeper to tell: a FIFO with no reader doesn't open."""
+        try:
+            control = os.open(self.folder / "control", os.O_WRONLY | os.O_NONBLOCK)
+        except OSError as error:
+            if error.errno in (errno.ENXIO, errno.ENOENT):
+                return False
+            raise
+        with suppress(BlockingIOError, BrokenPipeError):
+            os.write(control, message)
+        os.close(control)
+        return True
+
+    def _exit(self) -> Exit:
+        """How the command ended, given that no keeper is running it."""
+        boot, status = self._read("claim"), self._read("status")
+        if boot is None:
+            return Exit("stopped" if (self.folder / "stopped").exists() else "lost", None, None)
+        has_rebooted = boot != boot_identity()
+        if not status:
+            return Exit("rebooted" if has_rebooted else "lost", None, None)
+        reason, code, seconds = status.split()
+        ended = Exit(cast(Reason, reason), None if code == "-" else int(code), float(seconds))
+        # An orderly shutdown signals the command first, and leaves the keeper time to record that.
+        return Exit("rebooted", None, ended.seconds) if has_rebooted and ended.code in SHUTDOWN_CODES else ended
+
+    def _read(self, name: str) -> str | None:
+        try:
+            return (self.folder / name).read_text().strip("\0")  # A power cut can leave a file of zeros.
+        except FileNotFoundError:
+            return None
+
+
+class Bell:
+    """The listening end of a folder's `bell`."""
+
+    def __init__(self, path: Path) -> None:
+        try:
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            self._descriptor = os.open(os.devnull, os.O_RDONLY)
+
+    def __enter__(self) -> "Bell":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+    def is_closed(self) -> bool:
+        """Takes the rings so far, and tells whether no more can come."""
+        try:
+            while os.read(self._descriptor, 65536):
+                pass
+        except BlockingIOError:
+            return False
+        return True
+
+    async def rung(self, timeout: float) -> None:
+        loop, readable = asyncio.get_running_loop(), asyncio.Event()
+        loop.add_reader(self._descriptor, readable.set)
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(timeout):
+                    await readable.wait()
+        finally:
+            loop.remove_reader(self._descriptor)
+
+
+@cache
+def boot_identity() -> str:
+    if sys.platform == "linux":
+        return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+    return subprocess.check_output(["/usr/sbin/sysctl", "-n", "kern.bootsessionuuid"], text=True).strip()
