@@ -1,0 +1,160 @@
+"""Saves a home to one .tar.gz while it is in use, and puts one back. Both functions block."""
+
+import gzip
+import io
+import os
+import shutil
+import sqlite3
+import stat
+import tarfile
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+from tempfile import SpooledTemporaryFile, TemporaryDirectory
+from typing import IO
+
+from broker.errors import StartupError
+from broker.store import sqlite
+from broker.store.home import LOCK_FILE, lock_home
+
+MARKER = "moorage-backup"
+"""The archive's first member, which holds FORMAT. The home's files follow, under ROOT."""
+FORMAT = b"1\n"
+ROOT = "home"
+CHUNK = 2**20
+
+
+def back_up(home: Path, url: str | None, target: Path) -> None:
+    """With PostgreSQL, everything but the database. `target` appears only once it is whole."""
+    home, target = home.resolve(), target.parent.resolve() / target.name
+    if not (home if url else home / sqlite.FILE).exists():
+        raise StartupError(f"There is nothing to back up in {home}. Check MOORAGE_HOME and MOORAGE_DATABASE_URL.")
+    if os.path.lexists(target):
+        raise StartupError(f"{target} already exists. Choose another name.")
+    if not target.parent.is_dir():
+        raise StartupError(f"The folder {target.parent} does not exist.")
+    try:
+        with TemporaryDirectory(prefix=".moorage-backup-", dir=target.parent) as folder:
+            partial = Path(folder, "archive")
+            partial.touch(0o600)
+            with partial.open("wb") as file:
+                _pack(file, home, Path(folder), with_database=not url)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+    except (OSError, sqlite3.Error) as error:
+        raise StartupError(f"Cannot back up {home} to {target}: {error}.") from None
+
+
+def _pack(file: IO[bytes], home: Path, scratch: Path, *, with_database: bool) -> None:
+    with tarfile.open(fileobj=file, mode="w:gz", compresslevel=3) as archive:
+        marker = tarfile.TarInfo(MARKER)
+        marker.size = len(FORMAT)
+        archive.addfile(marker, io.BytesIO(FORMAT))
+        # The database comes first, so that every file it mentions exists by the time it is looked for.
+        if with_database:
+            sqlite.copy(home / sqlite.FILE, scratch / sqlite.FILE)
+            archive.add(scratch / sqlite.FILE, f"{ROOT}/{sqlite.FILE}")
+        for top in sorted(home.iterdir()):
+            if top.name != LOCK_FILE and not top.name.startswith(sqlite.FILE):
+                for path in _walk(top, scratch):
+                    with suppress(FileNotFoundError):
+                        _add(archive, path, f"{ROOT}/{path.relative_to(home)}", scratch)
+
+
+def _walk(path: Path, scratch: Path) -> Iterator[Path]:
+    if path == scratch:
+        return
+    yield path
+    if path.is_dir() and not path.is_symlink():
+        with suppress(FileNotFoundError):
+            for child in sorted(path.iterdir()):
+                yield from _walk(child, scratch)
+
+
+def _add(archive: tarfile.TarFile, path: Path, name: str, scratch: Path) -> None:
+    """Leaves out FIFOs and sockets, which mean nothing without their processes."""
+    status = path.lstat()
+    if stat.S_ISDIR(status.st_mode) or stat.S_ISLNK(status.st_mode):
+        archive.add(path, name, recursive=False)
+    elif stat.S_ISREG(status.st_mode):
+        # A member's size is written before its content, and the file may change while it is read.
+        with path.open("rb") as live, SpooledTemporaryFile(CHUNK, dir=str(scratch)) as still:
+            while chunk := live.read(min(CHUNK, status.st_size - still.tell())):
+                still.write(chunk)
+            member = tarfile.TarInfo(name)
+            member.size, member.mode, member.mtime = still.tell(), stat.S_IMODE(status.st_mode), int(status.st_mtime)
+            still.seek(0)
+            archive.addfile(member, still)
+
+
+def restore(home: Path, archive: Path) -> Path | None:
+    """Returns where the old home now is, if there was one. Nothing moves until the archive is unpacked whole."""
+    home = home.resolve()
+    existed = home.exists()
+    occupied = home.is_dir() and any(path.name != LOCK_FILE for path in home.iterdir())
+    lock = lock_home(home) if existed else None
+    try:
+        home.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=f".{home.name}-restore-", dir=home.parent) as folder:
+            unpacked = Path(folder, ROOT)
+            _unpack(archive, unpacked)
+            os.sync()
+            old = _free_name(home) if occupied else None
+            if existed:
+                home.rename(old or Path(folder, "empty"))
+            unpacked.rename(home)
+            return old
+    except OSError as error:
+        raise StartupError(f"Cannot restore {archive} to {home}: {error}.") from None
+    finally:
+        if lock:
+            lock.release()
+
+
+def _free_name(home: Path) -> Path:
+    name = home.with_name(f"{home.name}.before-restore-{time.strftime('%Y%m%d-%H%M%S')}")
+    while name.exists():
+        name = name.with_name(f"{name.name}+")
+    return name
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    recognised = False
+    try:
+        with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r:") as members:
+            marker = members.next()
+            if marker and marker.name == MARKER and marker.isfile():
+                recognised = True
+                if stream.read(len(FORMAT)) != FORMAT:
+                    raise StartupError(f"{archive} is from a newer release. Upgrade Moorage to restore it.")
+                _extract(members, folder)
+                while stream.read(CHUNK):  # gzip's checksum is at the very end
+                    pass
+                return
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError):
+        pass
+    raise StartupError(f"{archive} is cut off or damaged." if recognised else f"{archive} is not a Moorage backup.")
+
+
+def _extract(archive: tarfile.TarFile, folder: Path) -> None:
+    """Links are kept wherever they point, as a skill may be one, so nothing is ever written through a link."""
+    folder.mkdir(0o700)
+    while member := archive.next():
+        name = PurePosixPath(member.name)
+        path = folder.parent / name
+        if not name.is_relative_to(ROOT) or ".." in name.parts or path.resolve() != path:
+            raise tarfile.TarError
+        if member.isdir():
+            path.mkdir(0o700)
+        elif member.issym():
+            path.symlink_to(member.linkname)
+        elif member.isfile() and (content := archive.extractfile(member)):
+            path.touch(0o600 | member.mode & stat.S_IXUSR, exist_ok=False)
+            with path.open("wb") as file:
+                shutil.copyfileobj(content, file)
+            os.utime(path, (member.mtime, member.mtime))
+        else:
+            raise tarfile.TarError

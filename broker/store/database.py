@@ -1,0 +1,64 @@
+"""All that the store needs of a database beyond common SQL."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from sqlalchemy import ColumnElement, Connection, Engine
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from broker.errors import StoreUnavailable
+
+READERS = 4
+
+
+class Database(Protocol):
+    engine: Engine
+    name: str
+    """The file or the setting that a message should point to."""
+    ping_seconds: float | None
+    """How often an idle writer checks its connection."""
+
+    def connect_writer(self) -> Connection:
+        """The one connection that writes. Raises Occupied if another server has it."""
+
+    def prepare(self, connection: Connection) -> None:
+        """Makes the settings that change the database, once it is known to be ours to change."""
+
+    def keep_copy(self, revision: str) -> None:
+        """Called before a migration away from `revision`."""
+
+    def create_index(self, connection: Connection) -> None:
+        """Creates `passage_index`, which has a different form on each database."""
+
+    def index(self, connection: Connection, folded: Mapping[int, str]) -> None:
+        """Adds passages, by id, to the index."""
+
+    def unindex(self, connection: Connection, folded: Mapping[int, str]) -> None: ...
+
+    def may_contain(self, term: str) -> ColumnElement[bool]:
+        """A condition on `passages` that the index serves. It lets all matches through, and some others."""
+
+    def position(self, term: str) -> ColumnElement[Any]:
+        """Where a passage has the term, counting from 1; 0 if it hasn't."""
+
+
+class Occupied(StoreUnavailable):
+    def __init__(self) -> None:
+        super().__init__("Another Moorage server is using this database. Stop it, or change MOORAGE_DATABASE_URL.")
+
+
+def cause(error: Exception) -> str:
+    """The driver's first line, without the statement and its values."""
+    return str(error.orig if isinstance(error, DBAPIError) else error).strip().partition("\n")[0].rstrip(".")
+
+
+def unavailable(error: SQLAlchemyError) -> StoreUnavailable:
+    return StoreUnavailable(f"The database is unavailable: {cause(error)}.")
+
+
+def is_disconnect(error: Exception) -> bool:
+    return isinstance(error, DBAPIError) and error.connection_invalidated
+
+
+def trigrams(term: str) -> list[str]:
+    return sorted({term[start : start + 3] for start in range(len(term) - 2)})

@@ -1,0 +1,32 @@
+"""What was spent on each local day. It outlives the sessions that spent it."""
+
+from collections.abc import Sequence
+from datetime import date, datetime, timedelta
+from functools import reduce
+from itertools import groupby
+
+from sqlalchemy import Connection, bindparam, select
+
+from broker.events import Charge, Entry, Spending
+from broker.store.tables import days, upsert
+
+_PUT = upsert(days)
+_GET = select(days).where(days.c.day.between(bindparam("first"), bindparam("last")))
+
+
+def add(connection: Connection, entries: Sequence[Entry]) -> None:
+    charges = [(entry.at.astimezone().date(), entry.event) for entry in entries if isinstance(entry.event, Charge)]
+    for day, of_day in groupby(charges, key=lambda dated: dated[0]):
+        total = reduce(Spending.plus, (charge for _, charge in of_day), _read(connection, [day])[day])
+        connection.execute(_PUT, {"day": day.isoformat(), "spending": total.model_dump_json()})
+
+
+def recent(connection: Connection, count: int) -> dict[date, Spending]:
+    today = datetime.now().astimezone().date()
+    return _read(connection, [today - timedelta(days=back) for back in range(count)]) if count > 0 else {}
+
+
+def _read(connection: Connection, wanted: Sequence[date]) -> dict[date, Spending]:
+    rows = connection.execute(_GET, {"first": min(wanted).isoformat(), "last": max(wanted).isoformat()})
+    stored = {date.fromisoformat(day): Spending.model_validate_json(spending) for day, spending in rows}
+    return {day: stored.get(day, Spending()) for day in wanted}

@@ -1,0 +1,86 @@
+"""Questions about many sessions, answered from their rows alone."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, Connection, func, select, tuple_
+
+from broker.errors import Refusal
+from broker.events import Session
+from broker.state import EPOCH
+from broker.store.tables import MILLISECOND, sessions
+
+_CURSOR = re.compile(r"([0-9]{1,14})\.(.+)")
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A snippet as it was written, and the seq of the event it is from. A match in the title has seq 1."""
+
+    seq: int
+    before: str
+    match: str
+    after: str
+
+
+@dataclass(frozen=True)
+class SessionPage:
+    sessions: list[Session]
+    next: str | None
+    hits: dict[str, Hit] = field(default_factory=dict)
+
+
+def page(
+    connection: Connection,
+    conditions: Sequence[ColumnElement[bool]],
+    *,
+    limit: int,
+    cursor: str | None,
+    workspace: str | None,
+) -> SessionPage:
+    """The latest active first. A cursor is a place in that order, so it holds while sessions come and go."""
+    query = select(sessions.c.active_at, sessions.c.id, sessions.c.summary)
+    if workspace is not None:
+        query = query.where(sessions.c.workspace == workspace)
+    if cursor:
+        query = query.where(tuple_(sessions.c.active_at, sessions.c.id) < _place(cursor))
+    query = query.where(*conditions).order_by(sessions.c.active_at.desc(), sessions.c.id.desc())
+    rows = connection.execute(query.limit(limit + 1)).all()
+    shown = [Session.model_validate_json(row.summary) for row in rows[:limit]]
+    return SessionPage(shown, _cursor(shown[-1]) if shown and len(rows) > limit else None)
+
+
+def _cursor(last: Session) -> str:
+    return f"{(last.active_at - EPOCH) // MILLISECOND}.{last.id}"
+
+
+def _place(cursor: str) -> tuple[datetime, str]:
+    parts = _CURSOR.fullmatch(cursor)
+    if not parts:
+        raise Refusal("bad_cursor", "The cursor must be the `next` of an earlier page.")
+    return EPOCH + int(parts[1]) * MILLISECOND, parts[2]
+
+
+def filed_as(archived: bool, pinned: bool | None) -> list[ColumnElement[bool]]:
+    return [sessions.c.archived == archived, *([] if pinned is None else [sessions.c.pinned == pinned])]
+
+
+def one(connection: Connection, session: str) -> Session | None:
+    summary = connection.scalar(select(sessions.c.summary).where(sessions.c.id == session))
+    return Session.model_validate_json(summary) if summary else None
+
+
+def workspaces(connection: Connection, limit: int) -> list[str]:
+    query = select(sessions.c.workspace).group_by(sessions.c.workspace).order_by(func.max(sessions.c.active_at).desc())
+    return list(connection.scalars(query.limit(limit)))
+
+
+def unfinished(connection: Connection) -> list[str]:
+    return list(connection.scalars(select(sessions.c.id).where(sessions.c.unfinished).order_by(sessions.c.active_at)))
+
+
+def archived_before(connection: Connection, moment: datetime, limit: int) -> list[str]:
+    old = sessions.c.archived & (sessions.c.archived_at < moment) & (sessions.c.active_at < moment)
+    return list(connection.scalars(select(sessions.c.id).where(old).order_by(sessions.c.active_at).limit(limit)))

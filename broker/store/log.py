@@ -1,0 +1,196 @@
+"""Writing and reading a session's log."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from itertools import accumulate
+from typing import Any
+
+from sqlalchemy import Connection, Executable, bindparam, select, union_all
+
+from broker import events as e
+from broker.errors import StoreUnavailable
+from broker.state import State, fold
+from broker.store import ledger, passages, snapshots, tables
+from broker.store.database import Database
+from broker.store.tables import commands, drafts, events, sessions, upsert
+
+PAGE_CHARACTERS = 4_000_000
+PAGE_ENTRIES = 5_000
+MAX_SEQ = 2**63 - 1
+
+# Built once: putting a statement together costs more than running it.
+_HEAD = select(sessions.c.seq).where(sessions.c.id == bindparam("id"))
+_ADVANCE = sessions.update().where(sessions.c.id == bindparam("session"), sessions.c.seq == bindparam("head"))
+_ADD_EVENTS = events.insert()
+_GET_EVENTS = (
+    select(events.c.seq, events.c.at, events.c.type, events.c.data)
+    .where(events.c.session == bindparam("session"), events.c.seq.in_(bindparam("seqs", expanding=True)))
+    .order_by(events.c.seq)
+)
+_PUT_COMMAND = upsert(commands)
+_GET_COMMAND = select(commands.c.id).where(commands.c.session == bindparam("session"), commands.c.id == bindparam("id"))
+_PUT_DRAFT = upsert(drafts)
+_GET_DRAFT = select(drafts.c.data).where(drafts.c.session == bindparam("id"))
+_DROP_DRAFT = drafts.delete().where(drafts.c.session == bindparam("id"))
+
+
+class LogConflict(StoreUnavailable):
+    """The entries don't continue the stored log, so the caller's state is out of date. Load the session again."""
+
+    def __init__(self) -> None:
+        super().__init__("The session has changed in the meantime. Try again.")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    state: State
+    draft: e.AssistantMessage | None
+
+
+def append(
+    connection: Connection, database: Database, state: State, entries: Sequence[e.Entry], command: str | None
+) -> None:
+    if not entries:
+        if head(connection, state.id) is None:
+            raise LogConflict
+    elif _advance(connection, state, entries):
+        connection.execute(_ADD_EVENTS, [_row(state.id, entry) for entry in entries])
+        passages.add(connection, database, state, entries)
+        ledger.add(connection, entries)
+        if snapshots.is_due(entries):
+            snapshots.save(connection, state)
+    elif not all(_is_stored(connection, state.id, entry) for entry in entries):
+        raise LogConflict
+    # Entries that are all stored already come from a commit whose answer was lost. Repeating it succeeds.
+    if command is not None:
+        connection.execute(_PUT_COMMAND, {"session": state.id, "id": command})
+    if any(isinstance(entry.event, e.AssistantMessage | e.TurnEnded) for entry in entries):
+        connection.execute(_DROP_DRAFT, {"id": state.id})
+
+
+def _advance(connection: Connection, state: State, entries: Sequence[e.Entry]) -> bool:
+    """Moves the session's row past the entries, if they start right after the log's end."""
+    row: dict[str, Any] = {
+        "seq": entries[-1].seq,
+        "workspace": state.workspace,
+        "active_at": state.active_at,
+        "pinned": state.pinned,
+        "archived": state.archived,
+        "unfinished": state.unfinished,
+        "summary": state.session.model_dump_json(),
+    }
+    for entry in entries:
+        if isinstance(entry.event, e.Filed) and entry.event.archived:
+            row["archived_at"] = entry.at
+    if entries[0].seq > 1:
+        return connection.execute(_ADVANCE, {"session": state.id, "head": entries[0].seq - 1, **row}).rowcount == 1
+    if head(connection, state.id) is not None:
+        return False
+    connection.execute(sessions.insert(), {"id": state.id, **row})
+    return True
+
+
+def _row(session: str, entry: e.Entry) -> dict[str, Any]:
+    data = entry.data
+    return {
+        "session": session,
+        "seq": entry.seq,
+        "at": entry.at,
+        "type": entry.event.type,
+        "size": len(data),
+        "data": data,
+    }
+
+
+def _is_stored(connection: Connection, session: str, entry: e.Entry) -> bool:
+    return [stored.frame for stored in fetch(connection, session, [entry.seq])] == [entry.frame]
+
+
+def save_draft(connection: Connection, session: str, draft: e.AssistantMessage) -> None:
+    if head(connection, session) is not None:
+        connection.execute(_PUT_DRAFT, {"session": session, "data": draft.model_dump_json()})
+
+
+def delete_some(connection: Connection, database: Database, session: str) -> None:
+    """Unindexing is slow, so it goes a batch at a time. With the last batch, the rest goes all at once."""
+    if passages.remove(connection, database, session) == passages.BATCH:
+        return
+    for table in (events, tables.snapshots, drafts, commands):
+        connection.execute(table.delete().where(table.c.session == session))
+    connection.execute(sessions.delete().where(sessions.c.id == session))
+
+
+def head(connection: Connection, session: str) -> int | None:
+    """The seq of the last entry; None if there is no such session."""
+    seq: int | None = connection.scalar(_HEAD, {"id": session})
+    return seq
+
+
+def knows_command(connection: Connection, session: str, command: str) -> bool:
+    return connection.scalar(_GET_COMMAND, {"session": session, "id": command}) is not None
+
+
+def load(connection: Connection, session: str) -> tuple[Loaded | None, int]:
+    """Also says how many entries had to be folded."""
+    end = head(connection, session)
+    if end is None:
+        return None, 0
+    state = snapshots.latest(connection, session)
+    missing = end - state.seq
+    while state.seq < end and (entries := page(connection, session, after=state.seq, limit=PAGE_ENTRIES)):
+        state = fold(state, entries)
+    draft = connection.scalar(_GET_DRAFT, {"id": session})
+    return Loaded(state, e.AssistantMessage.model_validate_json(draft) if draft else None), missing
+
+
+def page(
+    connection: Connection,
+    session: str,
+    *,
+    after: int,
+    before: int | None = None,
+    limit: int,
+    types: Collection[type[e.Stored]] | None = None,
+    newest: bool = False,
+) -> list[e.Entry]:
+    """Looks at the sizes first, so that it never reads more than it returns."""
+    names = None if types is None else frozenset(kind.type for kind in types)
+    if limit < 1 or names == frozenset():
+        return []
+    bounds = {
+        "session": session,
+        "after": min(max(after, 0), MAX_SEQ),
+        "before": MAX_SEQ if before is None else min(max(before, 0), MAX_SEQ),
+        "limit": min(limit, PAGE_ENTRIES),
+    }
+    found = connection.execute(_sizes(names, newest), bounds).all()
+    fitting = sum(total <= PAGE_CHARACTERS for total in accumulate(size for _, size in found))
+    return fetch(connection, session, [seq for seq, _ in found[: max(fitting, 1)]]) if found else []
+
+
+@lru_cache(maxsize=64)
+def _sizes(types: frozenset[str] | None, newest: bool) -> Executable:
+    within = (
+        select(events.c.seq, events.c.size)
+        .where(events.c.session == bindparam("session"))
+        .where(events.c.seq > bindparam("after"), events.c.seq < bindparam("before"))
+        .order_by(events.c.seq.desc() if newest else events.c.seq)
+        .limit(bindparam("limit"))
+    )
+    if types is None:
+        return within
+    # One short walk along the index for each type. `type IN (…)` would read all matches, or all events.
+    merged = union_all(*(within.where(events.c.type == name).subquery().select() for name in types)).subquery()
+    return merged.select().order_by(merged.c.seq.desc() if newest else merged.c.seq).limit(bindparam("limit"))
+
+
+def fetch(connection: Connection, session: str, seqs: Sequence[int]) -> list[e.Entry]:
+    return [_entry(*row) for row in connection.execute(_GET_EVENTS, {"session": session, "seqs": seqs}).all()]
+
+
+def _entry(seq: int, at: datetime, type: str, data: str) -> e.Entry:
+    entry = e.Entry(seq, at, e.STORED[type].model_validate_json(data))
+    vars(entry)["data"] = data  # the cached property: clients get the very text that was committed
+    return entry

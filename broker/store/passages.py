@@ -1,0 +1,86 @@
+"""The searchable text of a session, cut into passages and kept in the index."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from broker import events as e
+from broker.blocks import ToolCall
+from broker.state import State
+from broker.store.database import Database
+from broker.store.folding import fold_text
+from broker.store.tables import passages
+
+LENGTH = 4_000
+OVERLAP = 200
+"""Neighbouring passages share this much, so that no term is missed for lying across a cut."""
+TITLE_SEQ = 1
+"""The title is filed under the session's first event, which has no text of its own."""
+BATCH = 200
+
+LAST_ID = select(func.coalesce(func.max(passages.c.id), 0))
+_ADD = passages.insert()
+
+
+def text_of(event: e.Stored) -> str:
+    """Passages point into this text. Add to its end, or have a migration rebuild them."""
+    parts: list[Any]
+    match event:
+        case e.UserMessage():
+            parts = [event.text, [attachment.name for attachment in event.attachments]]
+        case e.AssistantMessage():
+            parts = [
+                block.malformed or block.arguments if isinstance(block, ToolCall) else block.text
+                for block in event.blocks
+            ]
+        case e.ToolResult():
+            parts = [event.text]
+        case e.JobStarted():
+            parts = [event.command]
+        case e.JobEnded():
+            parts = [event.output]
+        case e.Compacted():
+            parts = [event.summary]
+        case e.TurnEnded():
+            parts = [event.message]
+        case _:
+            return ""
+    return "\n".join(_values(parts))
+
+
+def _values(value: Any) -> Iterator[str]:
+    """What the person sees of a JSON value: its strings and numbers, without keys or escapes."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _values(item)
+    elif value is not None and not isinstance(value, bool):
+        yield str(value)
+
+
+def add(connection: Connection, database: Database, state: State, entries: Sequence[e.Entry]) -> None:
+    texts = {entry.seq: text_of(entry.event) for entry in entries}
+    if any(isinstance(entry.event, e.Titled) for entry in entries):
+        remove(connection, database, state.id, TITLE_SEQ)
+        texts[TITLE_SEQ] = state.title
+    rows: list[dict[str, Any]] = [
+        {"session": state.id, "seq": seq, "start": start, "folded": fold_text(text[start : start + LENGTH])}
+        for seq, text in texts.items()
+        if text
+        for start in range(0, max(len(text) - OVERLAP, 1), LENGTH - OVERLAP)
+    ]
+    if rows:
+        for id, row in enumerate(rows, connection.execute(LAST_ID).scalar_one() + 1):
+            row["id"] = id
+        connection.execute(_ADD, rows)
+        database.index(connection, {row["id"]: row["folded"] for row in rows})
+
+
+def remove(connection: Connection, database: Database, session: str, seq: int | None = None) -> int:
+    """Takes up to BATCH passages of a session, or of one of its events, out of the index. Says how many."""
+    batch = select(passages.c.id, passages.c.folded).where(passages.c.session == session).limit(BATCH)
+    rows = connection.execute(batch if seq is None else batch.where(passages.c.seq == seq))
+    if folded := dict(sorted((row.id, row.folded) for row in rows)):
+        database.unindex(connection, folded)
+        connection.execute(passages.delete().where(passages.c.id.in_(list(folded))))
+    return len(folded)

@@ -1,0 +1,151 @@
+"""What is particular to PostgreSQL."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    any_,
+    cast,
+    column,
+    create_engine,
+    event,
+    func,
+    make_url,
+    select,
+    table,
+    text,
+)
+from sqlalchemy.dialects.postgresql import TSQUERY
+from sqlalchemy.engine.interfaces import DBAPIConnection
+from sqlalchemy.exc import ArgumentError, DBAPIError
+
+from broker.errors import StartupError
+from broker.store.database import READERS, Occupied, trigrams
+from broker.store.tables import passages
+
+SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
+LOCK = int.from_bytes(b"moorage")
+LOCK_NOT_AVAILABLE = "55P03"
+
+# A peer that has vanished is given up on within half a minute. The URL can override each of these.
+_CLIENT_DEFAULTS = {
+    "application_name": "moorage",
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "25000",
+}
+# Every query here has an index, also when the statistics are too old to say so.
+_SETTINGS = """
+    SET client_encoding = 'UTF8'; SET lock_timeout = '3s'; SET enable_seqscan = off; SET jit = off;
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+"""
+
+_index = table("passage_index", column("id"), column("grams"))
+_ADD = text("INSERT INTO passage_index VALUES (:id, array_to_tsvector(string_to_array(:grams, ' ')))")
+_WHO_AM_I = text("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
+_END_BACKEND = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = :pid AND backend_start = :backend_start"
+)
+
+
+class Postgres:
+    name = "The database of MOORAGE_DATABASE_URL"
+    ping_seconds: float | None = 2
+
+    def __init__(self, url: str) -> None:
+        try:
+            address = make_url(url.strip())
+        except (ArgumentError, ValueError):
+            address = None
+        # An unescaped @ would put the rest of the password into the host, and so into error messages.
+        if address is None or address.drivername not in SCHEMES or "@" in (address.host or ""):
+            raise StartupError(
+                "MOORAGE_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/DATABASE, "
+                "with special characters percent-encoded. Leave it unset for SQLite."
+            )
+        try:
+            self.engine = create_engine(
+                address.set(drivername="postgresql+psycopg", query={**_CLIENT_DEFAULTS, **address.query}),
+                isolation_level="REPEATABLE READ",
+                pool_size=READERS + 1,
+                pool_use_lifo=True,
+                hide_parameters=True,
+            )
+        except ImportError:
+            raise StartupError(
+                "MOORAGE_DATABASE_URL needs psycopg. Install Moorage with its `postgres` extra: moorage[postgres]."
+            ) from None
+        event.listen(self.engine, "connect", _configure, insert=True)
+        self._last_writer: dict[str, Any] | None = None
+
+    def connect_writer(self) -> Connection:
+        """The lock belongs to the connection that writes.
+
+        So nothing is ever written without it, and once it is regained, whatever the previous connection
+        was committing has either happened or never will.
+        """
+        connection = self.engine.connect()
+        try:
+            with connection.begin():
+                if self._last_writer:  # the server may not have noticed yet that we lost it
+                    connection.execute(_END_BACKEND, self._last_writer)
+                self._last_writer = connection.execute(_WHO_AM_I).one()._asdict()
+                connection.execute(select(func.pg_advisory_lock(LOCK)))
+        except DBAPIError as error:
+            connection.close()
+            if getattr(error.orig, "sqlstate", None) == LOCK_NOT_AVAILABLE:
+                raise Occupied from None
+            raise
+        return connection
+
+    def prepare(self, connection: Connection) -> None:
+        with connection.begin():
+            encoding = connection.scalar(text("SHOW server_encoding"))
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise StartupError(f"{self.name} has the encoding {encoding}. Create it with ENCODING 'UTF8'.")
+
+    def keep_copy(self, revision: str) -> None:
+        """Copies are the administrator's; a migration that fails is rolled back."""
+
+    def create_index(self, connection: Connection) -> None:
+        connection.exec_driver_sql("CREATE TABLE passage_index (id bigint PRIMARY KEY, grams tsvector NOT NULL)")
+        connection.exec_driver_sql(
+            "CREATE INDEX passage_index_grams ON passage_index USING gin (grams) WITH (gin_pending_list_limit = 512)"
+        )
+
+    def index(self, connection: Connection, folded: Mapping[int, str]) -> None:
+        connection.execute(_ADD, [{"id": id, "grams": _grams(passage)} for id, passage in folded.items()])
+
+    def unindex(self, connection: Connection, folded: Mapping[int, str]) -> None:
+        connection.execute(_index.delete().where(_index.c.id.in_(list(folded))))
+
+    def may_contain(self, term: str) -> ColumnElement[bool]:
+        query = " & ".join(map(_lexeme, trigrams(term))) or f"{_lexeme(term)}:*"
+        found = select(_index.c.id).where(_index.c.grams.op("@@")(cast(query, TSQUERY)))
+        # As an array, so that the planner cannot choose to read every passage first.
+        return passages.c.id == any_(func.array(found.scalar_subquery()))
+
+    def position(self, term: str) -> ColumnElement[Any]:
+        return func.strpos(passages.c.folded, term)
+
+
+def _grams(folded: str) -> str:
+    """Up to three characters from each place in each word.
+
+    pg_trgm would skip punctuation, short terms and, under a C locale, everything but ASCII.
+    """
+    return " ".join({word[start : start + 3] for word in set(folded.split()) for start in range(len(word))})
+
+
+def _lexeme(gram: str) -> str:
+    return "'" + gram.replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+def _configure(driver: DBAPIConnection, _: object) -> None:
+    driver.cursor().execute(_SETTINGS)
+    driver.commit()

@@ -1,0 +1,53 @@
+"""Brings a database to this release's schema. Alembic is slow to import, so only a real upgrade loads it."""
+
+from pathlib import Path
+
+from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, inspect, select
+
+import migrations
+from broker.errors import StartupError
+from broker.store.database import Database
+from broker.store.tables import metadata
+
+HISTORY = Path(migrations.__file__).parent
+
+version = Table(
+    "alembic_version",
+    MetaData(),
+    Column("version_num", String(32), nullable=False),
+    PrimaryKeyConstraint("version_num", name="alembic_version_pkc"),
+)
+
+
+def revisions(history: Path) -> list[str]:
+    """Oldest first. A migration's file name starts with its revision."""
+    return sorted(file.name.partition("_")[0] for file in history.glob("versions/[0-9]*.py"))
+
+
+def migrate(database: Database, connection: Connection, history: Path = HISTORY) -> None:
+    known = revisions(history)
+    with connection.begin():
+        current = connection.scalar(select(version)) if inspect(connection).has_table(version.name) else None
+    if current is not None and current not in known:
+        raise StartupError(f"{database.name} is from a newer release (schema {current}). Upgrade Moorage to open it.")
+    database.prepare(connection)
+    if current is None:
+        with connection.begin():
+            metadata.create_all(connection, checkfirst=False)
+            database.create_index(connection)
+            version.create(connection)
+            connection.execute(version.insert().values(version_num=known[-1]))
+    elif current != known[-1]:
+        database.keep_copy(current)
+        upgrade(connection, history)
+
+
+def upgrade(connection: Connection, history: Path) -> None:
+    """Runs the missing migrations, all in one transaction."""
+    from alembic import command
+    from alembic.config import Config
+
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(history).replace("%", "%%"))
+    with connection.begin():
+        command.upgrade(config, "head")

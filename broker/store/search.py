@@ -1,0 +1,112 @@
+"""Finds the sessions that contain every word of a query, and a snippet in each.
+
+A rare word is looked up in the index. A common one would bring back most of it, and is found sooner by
+reading the latest sessions until the page is full. A sample of the passages tells which is which.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from broker.errors import Refusal
+from broker.events import Session
+from broker.store import listing, log
+from broker.store.database import Database
+from broker.store.folding import fold_text, locate
+from broker.store.listing import Hit, SessionPage
+from broker.store.passages import LAST_ID, LENGTH, OVERLAP, TITLE_SEQ, text_of
+from broker.store.tables import passages, sessions
+
+QUERY_LENGTH = 300
+TERM_LENGTH = OVERLAP // 2
+SAMPLE = 200
+COMMON = 20
+"""How many of the sampled passages make a word common."""
+CANDIDATES = 10
+"""Among how many of a session's latest matches the snippet is chosen."""
+BEFORE, AFTER = 40, 120
+
+
+@dataclass(frozen=True)
+class _Term:
+    text: str
+    sampled: int
+    held: ColumnElement[bool]
+    """Whether a passage has it."""
+
+    @property
+    def is_common(self) -> bool:
+        return self.sampled >= COMMON
+
+
+def search(
+    connection: Connection, database: Database, query: str, *, limit: int, cursor: str | None, workspace: str | None
+) -> SessionPage:
+    if len(query) > QUERY_LENGTH:
+        raise Refusal("query_too_long", f"A search can be at most {QUERY_LENGTH} characters long.")
+    words = fold_text(query).split()
+    if not words:
+        return SessionPage([], None)
+    terms = _terms(connection, database, words)
+    conditions = [_session_has(database, term) for term in terms]
+    page = listing.page(connection, conditions, limit=limit, cursor=cursor, workspace=workspace)
+    if not page.sessions:
+        return page
+    candidates = _candidates(connection, database, terms[0], [session.id for session in page.sessions])
+    wanted = [" ".join(words), *(term.text for term in terms)]
+    hits = {session.id: _hit(connection, session, candidates[session.id], wanted) for session in page.sessions}
+    return replace(page, hits=hits)
+
+
+def _terms(connection: Connection, database: Database, words: Sequence[str]) -> list[_Term]:
+    """The rarest first, and of those the longest."""
+    last = connection.execute(LAST_ID).scalar_one()
+    spread = list(range(last, 0, -(last // SAMPLE | 1)))[:SAMPLE]
+    sample = connection.scalars(select(passages.c.folded).where(passages.c.id.in_(spread))).all()
+    texts = dict.fromkeys(word[at : at + TERM_LENGTH] for word in words for at in range(0, len(word), TERM_LENGTH))
+    terms = [_Term(text, sum(text in passage for passage in sample), database.position(text) > 0) for text in texts]
+    return sorted(terms, key=lambda term: (term.sampled, -len(term.text)))
+
+
+def _session_has(database: Database, term: _Term) -> ColumnElement[bool]:
+    if term.is_common:
+        # Not EXISTS, which PostgreSQL may turn into a join that reads every passage.
+        first = select(passages.c.id).where(passages.c.session == sessions.c.id, term.held).limit(1)
+        return first.scalar_subquery().is_not(None)
+    return sessions.c.id.in_(select(passages.c.session).where(database.may_contain(term.text), term.held))
+
+
+def _candidates(connection: Connection, database: Database, term: _Term, ids: Sequence[str]) -> dict[str, list[int]]:
+    """For each session, its latest passages that have the term."""
+    matches = select(passages.c.session, passages.c.id).where(term.held).order_by(passages.c.seq.desc())
+    if term.is_common:
+        queries = [matches.where(passages.c.session == id).limit(CANDIDATES) for id in ids]
+    else:
+        # The concatenation keeps the planner from reading these sessions whole, instead of asking the index.
+        queries = [matches.where(database.may_contain(term.text), (passages.c.session + "").in_(ids))]
+    found = defaultdict(list)
+    for query in queries:
+        for session, id in connection.execute(query).all():
+            found[session].append(id)
+    return {session: latest[:CANDIDATES] for session, latest in found.items()}
+
+
+def _hit(connection: Connection, session: Session, candidates: Sequence[int], wanted: Sequence[str]) -> Hit:
+    """Prefers a passage with the words side by side, then one with most of them, then a late one."""
+    best = max(
+        connection.execute(select(passages).where(passages.c.id.in_(candidates))),
+        key=lambda row: (wanted[0] in row.folded, sum(text in row.folded for text in wanted), row.seq, -row.start),
+    )
+    text = session.title if best.seq == TITLE_SEQ else text_of(log.fetch(connection, session.id, [best.seq])[0].event)
+    spans = (locate(text[best.start : best.start + LENGTH], each) for each in wanted)
+    start, end = (best.start + place for place in next(filter(None, spans), (0, 0)))
+    before = ("…" if start > BEFORE else "") + text[max(start - BEFORE, 0) : start]
+    after = text[end : end + AFTER] + ("…" if end + AFTER < len(text) else "")
+    return Hit(best.seq, _one_line(before).lstrip(), _one_line(text[start:end]), _one_line(after).rstrip())
+
+
+def _one_line(text: str) -> str:
+    return re.sub(r"\s+", " ", text)

@@ -1,0 +1,113 @@
+"""What is particular to SQLite."""
+
+import sqlite3
+import sys
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, ColumnElement, Connection, column, create_engine, event, func, select, table, text
+
+from broker.errors import StartupError
+from broker.store.database import READERS, trigrams
+from broker.store.tables import passages
+
+FILE = "moorage.db"
+WAL_BYTES_KEPT = 16 * 2**20
+
+_index = table("passage_index", column("rowid"), column("passage_index"))
+_postings = table("passage_index_postings", column("term"), column("doc"))
+_ADD = text("INSERT INTO passage_index (rowid, folded) VALUES (:id, :folded)")
+_REMOVE = text("INSERT INTO passage_index (passage_index, rowid, folded) VALUES ('delete', :id, :folded)")
+
+
+class SQLite:
+    ping_seconds: float | None = None
+
+    def __init__(self, home: Path) -> None:
+        self._path = home / FILE
+        self.name = str(self._path)
+        if sqlite3.sqlite_version_info < (3, 34):
+            raise StartupError(f"This Python has SQLite {sqlite3.sqlite_version}; Moorage needs 3.34 or later.")
+        self.engine = create_engine(
+            URL.create("sqlite", database=self.name), pool_size=READERS + 1, pool_use_lifo=True, hide_parameters=True
+        )
+        event.listen(self.engine, "connect", _configure)
+        event.listen(self.engine, "begin", _begin)
+
+    def connect_writer(self) -> Connection:
+        # SQLite gives its side files the mode of this one.
+        with suppress(FileExistsError):
+            self._path.touch(0o600, exist_ok=False)
+        return self.engine.connect()
+
+    def prepare(self, connection: Connection) -> None:
+        # Past SQLAlchemy, which would begin a transaction, where the mode cannot change.
+        _driver(connection).execute("PRAGMA journal_mode = WAL")
+
+    def keep_copy(self, revision: str) -> None:
+        copy(self._path, self._path.with_name(f"{FILE}.{revision}.bak"))
+
+    def create_index(self, connection: Connection) -> None:
+        connection.exec_driver_sql(
+            "CREATE VIRTUAL TABLE passage_index USING "
+            "fts5(folded, content='', detail=none, columnsize=0, tokenize='trigram case_sensitive 1')"
+        )
+        connection.exec_driver_sql(
+            "CREATE VIRTUAL TABLE passage_index_postings USING fts5vocab(passage_index, instance)"
+        )
+
+    def index(self, connection: Connection, folded: Mapping[int, str]) -> None:
+        connection.execute(_ADD, _padded(folded))
+
+    def unindex(self, connection: Connection, folded: Mapping[int, str]) -> None:
+        connection.execute(_REMOVE, _padded(folded))
+
+    def may_contain(self, term: str) -> ColumnElement[bool]:
+        if len(term) < 3:
+            starts_so = _postings.c.term.between(term, term + chr(sys.maxunicode) * 2)
+            return passages.c.id.in_(select(_postings.c.doc).where(starts_so))
+        query = " ".join('"' + gram.replace('"', '""') + '"' for gram in trigrams(term))
+        return passages.c.id.in_(select(_index.c.rowid).where(_index.c.passage_index.match(query)))
+
+    def position(self, term: str) -> ColumnElement[Any]:
+        return func.instr(passages.c.folded, term)
+
+
+def copy(source: Path, target: Path) -> None:
+    """A consistent copy, also of a database that is being written to."""
+    partial = target.with_name(f"{target.name}.partial")
+    partial.unlink(missing_ok=True)
+    partial.touch(0o600)
+    try:
+        with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(partial)) as duplicate:
+            original.backup(duplicate)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _padded(folded: Mapping[int, str]) -> list[dict[str, Any]]:
+    """With two spaces at the end, every character starts a trigram, so short terms can be found as prefixes."""
+    return [{"id": id, "folded": passage + "  "} for id, passage in folded.items()]
+
+
+def _configure(driver: sqlite3.Connection, _: object) -> None:
+    driver.isolation_level = None
+    driver.execute("PRAGMA synchronous = FULL")
+    driver.execute("PRAGMA temp_store = MEMORY")  # reading must go on when the disk is full
+    driver.execute(f"PRAGMA journal_size_limit = {WAL_BYTES_KEPT}")
+
+
+def _begin(connection: Connection) -> None:
+    """Left to itself, the driver would run reads and schema changes outside the transaction."""
+    driver = _driver(connection)
+    driver.rollback()  # a commit that failed can leave its transaction open
+    driver.execute("BEGIN")
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    driver = connection.connection.driver_connection
+    assert isinstance(driver, sqlite3.Connection)
+    return driver

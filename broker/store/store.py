@@ -1,0 +1,200 @@
+"""The store as the broker sees it: every call runs off the event loop, in a transaction of its own."""
+
+import asyncio
+import json
+import sqlite3
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
+
+from broker.errors import StartupError, StoreUnavailable
+from broker.events import AssistantMessage, Entry, Session, Spending, Stored
+from broker.state import State
+from broker.store import ledger, listing, log, records, schema, search, snapshots
+from broker.store.database import READERS, Database, Occupied, cause, is_disconnect, unavailable
+from broker.store.home import lock_home
+from broker.store.listing import SessionPage
+from broker.store.log import Loaded
+from broker.store.sqlite import SQLite
+from broker.store.writer import Writer
+
+T = TypeVar("T")
+
+
+class Store:
+    """Writes are made in the order they were called. Any failure of the database is a StoreUnavailable."""
+
+    def __init__(self, database: Database, connection: Connection, resources: ExitStack) -> None:
+        self._database = database
+        self._resources = resources
+        self._writer = Writer(database, connection)
+        self._readers = resources.enter_context(ThreadPoolExecutor(READERS, "store-reader"))
+        self._closed = False
+
+    @classmethod
+    async def open(cls, home: Path, url: str | None) -> Self:
+        """Locks the home and the database against a second server, and migrates. Raises StartupError."""
+        return cls(*await asyncio.to_thread(_open, home, url))
+
+    async def close(self) -> None:
+        await self._writer.close()
+        self._closed = True
+        await asyncio.to_thread(self._resources.close)
+
+    # One session
+
+    async def append(self, state: State, entries: Sequence[Entry], *, command: str | None = None) -> None:
+        """Commits entries together with all that derives from them. `state` is already folded past them.
+
+        Repeating a call that failed is safe even if it was committed after all. Other entries at a seq that is
+        taken raise LogConflict.
+        """
+        entries = tuple(entries)
+        await self._writer.write(lambda connection: log.append(connection, self._database, state, entries, command))
+
+    async def load(self, session: str) -> Loaded | None:
+        loaded, folded = await self._read(lambda connection: log.load(connection, session))
+        if loaded and folded > snapshots.INTERVAL:
+            with suppress(StoreUnavailable):
+                await self._writer.write(lambda connection: snapshots.save_if_current(connection, loaded.state))
+        return loaded
+
+    async def entries(
+        self,
+        session: str,
+        *,
+        after: int = 0,
+        before: int | None = None,
+        limit: int,
+        types: Collection[type[Stored]] | None = None,
+        newest: bool = False,
+    ) -> list[Entry]:
+        """The first or the `newest` entries strictly between two seqs, oldest first.
+
+        A page is cut short at a few megabytes or a few thousand entries; only an empty one means the end.
+        """
+        return await self._read(
+            lambda connection: log.page(
+                connection, session, after=after, before=before, limit=limit, types=types, newest=newest
+            )
+        )
+
+    async def knows_command(self, session: str, command: str) -> bool:
+        return await self._read(lambda connection: log.knows_command(connection, session, command))
+
+    async def save_draft(self, session: str, draft: AssistantMessage) -> None:
+        """Kept until an `assistant_message` or a `turn_ended` is appended."""
+        await self._writer.write(lambda connection: log.save_draft(connection, session, draft))
+
+    async def session(self, session: str) -> Session | None:
+        return await self._read(lambda connection: listing.one(connection, session))
+
+    async def delete(self, session: str) -> None:
+        """Removes all of a session but its share of the days' spending. Other writes go on meanwhile."""
+        while True:
+            await self._writer.write(lambda connection: log.delete_some(connection, self._database, session))
+            if await self.session(session) is None:
+                return
+
+    # All sessions
+
+    async def sessions(
+        self,
+        *,
+        limit: int,
+        cursor: str | None = None,
+        workspace: str | None = None,
+        archived: bool = False,
+        pinned: bool | None = None,
+    ) -> SessionPage:
+        """The latest active first: either the archived ones or the others."""
+        filed = listing.filed_as(archived, pinned)
+        return await self._read(
+            lambda connection: listing.page(connection, filed, limit=limit, cursor=cursor, workspace=workspace)
+        )
+
+    async def search(
+        self, query: str, *, limit: int, cursor: str | None = None, workspace: str | None = None
+    ) -> SessionPage:
+        """The sessions, archived or not, that contain every word, with a hit for each."""
+        return await self._read(
+            lambda connection: search.search(
+                connection, self._database, query, limit=limit, cursor=cursor, workspace=workspace
+            )
+        )
+
+    async def workspaces(self, limit: int) -> list[str]:
+        """The most recently used first."""
+        return await self._read(lambda connection: listing.workspaces(connection, limit))
+
+    async def unfinished(self) -> list[str]:
+        return await self._read(listing.unfinished)
+
+    async def archived_before(self, moment: datetime, limit: int) -> list[str]:
+        """Archived sessions that were neither active nor archived since `moment`."""
+        return await self._read(lambda connection: listing.archived_before(connection, moment, limit))
+
+    async def spending(self, days: int) -> dict[date, Spending]:
+        """Each of the last `days` local days, today first, whether or not anything was spent."""
+        return await self._read(lambda connection: ledger.recent(connection, days))
+
+    # Records
+
+    async def records(self, kind: str) -> dict[str, Any]:
+        return await self._read(lambda connection: records.of_kind(connection, kind))
+
+    async def put_record(self, kind: str, key: str, value: Any) -> None:
+        document = json.dumps(value)
+        await self._writer.write(lambda connection: records.put(connection, kind, key, document))
+
+    async def delete_record(self, kind: str, key: str) -> None:
+        await self._writer.write(lambda connection: records.delete(connection, kind, key))
+
+    async def _read(self, query: Callable[[Connection], T]) -> T:
+        def attempt() -> T:
+            with self._database.engine.connect() as connection:
+                return query(connection)
+
+        def run() -> T:
+            try:
+                return attempt()
+            except SQLAlchemyError as error:
+                if not is_disconnect(error):
+                    raise
+                return attempt()
+
+        if self._closed:
+            raise StoreUnavailable("The server is stopping.")
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._readers, run)
+        except SQLAlchemyError as error:
+            raise unavailable(error) from error
+
+
+def _open(home: Path, url: str | None) -> tuple[Database, Connection, ExitStack]:
+    with ExitStack() as resources:
+        resources.callback(lock_home(home).release)
+        database = choose_database(home, url)
+        resources.callback(database.engine.dispose)
+        try:
+            connection = resources.enter_context(database.connect_writer())
+            schema.migrate(database, connection)
+        except Occupied as error:
+            raise StartupError(error.message) from None
+        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+            raise StartupError(f"{database.name} cannot be opened: {cause(error)}.") from None
+        return database, connection, resources.pop_all()
+
+
+def choose_database(home: Path, url: str | None) -> Database:
+    if not url:
+        return SQLite(home)
+    from broker.store.postgres import Postgres  # its dialect is slow to import
+
+    return Postgres(url)

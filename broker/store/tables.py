@@ -1,0 +1,137 @@
+"""The tables, the same on both databases. A change here needs a migration."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Dialect,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    TextClause,
+    TypeDecorator,
+    bindparam,
+    text,
+)
+
+from broker.state import EPOCH
+from tools.text import valid
+
+MILLISECOND = timedelta(milliseconds=1)
+
+
+class Moment(TypeDecorator[datetime]):
+    """A time as milliseconds since 1970, which no time zone setting can shift."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - EPOCH) // MILLISECOND
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else EPOCH + value * MILLISECOND
+
+
+class Key(TypeDecorator[str]):
+    """Text that is looked up with whatever a request holds, which a driver may be unable to send."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and valid(value)
+
+
+metadata = MetaData()
+
+events = Table(
+    "events",
+    metadata,
+    Column("session", Key, primary_key=True),
+    Column("seq", BigInteger, primary_key=True),
+    Column("at", Moment, nullable=False),
+    Column("type", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("data", Text, nullable=False),
+    Index("events_by_type", "session", "type", "seq", "size"),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("seq", BigInteger, nullable=False),
+    Column("workspace", Key, nullable=False),
+    Column("active_at", Moment, nullable=False),
+    Column("pinned", Boolean, nullable=False),
+    Column("archived", Boolean, nullable=False),
+    Column("archived_at", Moment),
+    Column("unfinished", Boolean, nullable=False),
+    Column("summary", Text, nullable=False),
+    Index("sessions_by_activity", "active_at", "id"),
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("session", Key, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("state", Text, nullable=False),
+)
+
+drafts = Table(
+    "drafts",
+    metadata,
+    Column("session", Key, primary_key=True),
+    Column("data", Text, nullable=False),
+)
+
+commands = Table(
+    "commands",
+    metadata,
+    Column("session", Key, primary_key=True),
+    Column("id", Key, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
+passages = Table(
+    "passages",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False),
+    Column("session", Key, nullable=False),
+    Column("seq", BigInteger, nullable=False),
+    Column("start", Integer, nullable=False),
+    Column("folded", Text, nullable=False),
+    Index("passages_by_session", "session", "seq"),
+)
+
+days = Table(
+    "days",
+    metadata,
+    Column("day", Text, primary_key=True),
+    Column("spending", Text, nullable=False),
+)
+
+records = Table(
+    "records",
+    metadata,
+    Column("kind", Key, primary_key=True),
+    Column("key", Key, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+
+def upsert(table: Table) -> TextClause:
+    """Inserts or replaces a whole row. Both databases spell this alike, but SQLAlchemy has no neutral form."""
+    names = table.columns.keys()
+    changes = ", ".join(f"{column.name} = excluded.{column.name}" for column in table.columns if not column.primary_key)
+    return text(
+        f"INSERT INTO {table.name} ({', '.join(names)}) VALUES (:{', :'.join(names)}) "
+        f"ON CONFLICT ({', '.join(table.primary_key.columns.keys())}) "
+        + (f"DO UPDATE SET {changes}" if changes else "DO NOTHING")
+    ).bindparams(*(bindparam(column.name, type_=column.type) for column in table.columns))

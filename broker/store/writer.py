@@ -1,0 +1,116 @@
+"""The one thread that writes. Whatever queues up during a commit shares the next one."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from queue import Empty, SimpleQueue
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
+
+from broker.errors import StoreUnavailable
+from broker.store.database import Database, is_disconnect, unavailable
+
+QUEUE_LIMIT = 256
+
+Change = Callable[[Connection], object]
+"""Must be safe to repeat: it runs again if the connection is lost while it is being committed."""
+
+
+@dataclass
+class _Write:
+    change: Change
+    done: asyncio.Future[None]
+    error: Exception | None = None
+
+
+class Writer:
+    def __init__(self, database: Database, connection: Connection) -> None:
+        self._database = database
+        self._connection = connection
+        self._loop = asyncio.get_running_loop()
+        self._room = asyncio.Semaphore(QUEUE_LIMIT)
+        self._queue: SimpleQueue[_Write | None] = SimpleQueue()
+        self._closed = False
+        self._thread = threading.Thread(target=self._run, name="store-writer", daemon=True)
+        self._thread.start()
+
+    async def write(self, change: Change) -> None:
+        """Returns once the change is committed. Once queued, it is made even if the caller is cancelled."""
+        async with self._room:
+            if self._closed:
+                raise StoreUnavailable("The server is stopping.")
+            write = _Write(change, self._loop.create_future())
+            self._queue.put(write)
+            await write.done
+
+    async def close(self) -> None:
+        """Finishes the writes that were asked for before."""
+        async with self._room:
+            self._closed = True
+            self._queue.put(None)
+        await asyncio.to_thread(self._thread.join)
+
+    def _run(self) -> None:
+        while True:
+            try:
+                queued = [self._queue.get(timeout=self._database.ping_seconds)]
+            except Empty:
+                self._ping()
+                continue
+            queued += [self._queue.get() for _ in range(self._queue.qsize())]
+            if writes := [write for write in queued if write]:
+                self._commit_group(writes)
+                self._loop.call_soon_threadsafe(_report, writes)
+            if None in queued:
+                self._connection.close()
+                return
+
+    def _ping(self) -> None:
+        """Regains a lost connection, and with it the database's lock, without waiting for a write."""
+        with suppress(SQLAlchemyError, StoreUnavailable):
+            self._commit([lambda connection: connection.exec_driver_sql("SELECT 1")])
+
+    def _commit_group(self, writes: list[_Write]) -> None:
+        try:
+            self._commit([write.change for write in writes])
+        except Exception as error:
+            alone = len(writes) == 1 or not self._connected
+            for write in writes:
+                if alone:
+                    write.error = error
+                else:
+                    self._commit_group([write])
+
+    def _commit(self, changes: list[Change]) -> None:
+        try:
+            self._transact(changes)
+        except SQLAlchemyError as error:
+            if not is_disconnect(error):
+                raise
+            self._transact(changes)
+
+    def _transact(self, changes: list[Change]) -> None:
+        if not self._connected:
+            self._connection.close()
+            self._connection = self._database.connect_writer()
+        with self._connection.begin():
+            for change in changes:
+                change(self._connection)
+
+    @property
+    def _connected(self) -> bool:
+        return not (self._connection.closed or self._connection.invalidated)
+
+
+def _report(writes: list[_Write]) -> None:
+    for write in writes:
+        if write.done.cancelled():
+            continue
+        if write.error is None:
+            write.done.set_result(None)
+        else:
+            error = write.error
+            write.done.set_exception(unavailable(error) if isinstance(error, SQLAlchemyError) else error)
