@@ -1,0 +1,23 @@
+"""The frame around the conversation: the fragments that keep its parts up to date."""
+
+from broker.events import SessionChanged, SessionDeleted, Synced
+from broker.feed import Item
+from broker.state import State
+from web.site import Site
+from web.templating import macro
+
+
+def content(site: Site, item: Item, before: State | None, after: State | None) -> str:
+    """The `<hx-partial>` fragments that an item of the socket calls for; mostly none."""
+    if isinstance(item, SessionChanged):
+        return macro("sidebar/rows.html", "changed")(site, item.session)
+    if isinstance(item, SessionDeleted):
+        return macro("sidebar/rows.html", "deleted")(item.id)
+    if after and (isinstance(item, Synced) or before is None or _shown(before) != _shown(after)):
+        return macro("session/state.html", "changed")(after)
+    return ""
+
+
+def _shown(state: State) -> tuple[object, ...]:
+    turn = state.turn and (state.turn.paused, state.turn.aborting, bool(state.turn.questions))
+    return state.title, state.status, state.last_end, state.unread, state.pinned, state.archived, turn

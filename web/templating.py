@@ -1,0 +1,30 @@
+"""The one Jinja environment. Everything is escaped, and a name that is missing is an error."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from web.site import Site
+
+environment = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+
+
+def render(template: str, site: Site, **context: object) -> str:
+    return environment.get_template(template).render(site=site, **context)
+
+
+@cache
+def macro(template: str, name: str) -> Callable[..., Markup]:
+    """One macro, as a function. It sees only its arguments, so pass `site` to those that make addresses."""
+    found: Callable[..., Markup] = getattr(environment.get_template(template).module, name)
+    return found
