@@ -19,9 +19,14 @@ class Price:
     output: float
     cache_read: float
     cache_write: float
+    tiers: tuple[tuple[int, "Price"], ...] = ()
+    """What a whole request costs once its prompt is longer than so many tokens, in rising order."""
 
     def of(self, usage: Usage) -> float:
-        return sum(count * float(getattr(self, kind)) for kind, count in usage) / 1e6
+        """The cost of one request."""
+        prompt = usage.total - usage.output
+        rates = next((price for above, price in reversed(self.tiers) if prompt > above), self)
+        return sum(count * float(getattr(rates, kind)) for kind, count in usage) / 1e6
 
 
 @dataclass(frozen=True)
