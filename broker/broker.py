@@ -72,7 +72,9 @@ class Broker:
             wires = Wires()
             catalogue = await Catalogue.open(options.models, store, wires)
             by_name = {tool.name: tool for tool in tools}
-            services = Services(options.home, store, catalogue, wires, await Budget.open(store), by_name, options.secrets)
+            services = Services(
+                options.home, store, catalogue, wires, await Budget.open(store), by_name, options.secrets
+            )
             broker = cls(options, services)
             for id in await store.unfinished():
                 async with broker._hold(id) as runtime:

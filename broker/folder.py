@@ -73,4 +73,6 @@ class Folder:
 
 def _media_type(name: str) -> str:
     # The standard table learns of WebP only in Python 3.13.
-    return "image/webp" if name.lower().endswith(".webp") else mimetypes.guess_type(name)[0] or "application/octet-stream"
+    return (
+        "image/webp" if name.lower().endswith(".webp") else mimetypes.guess_type(name)[0] or "application/octet-stream"
+    )

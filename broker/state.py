@@ -55,7 +55,7 @@ class Turn:
     crashes: int = 0
     """Suspect recoveries since the turn last made progress."""
     failures: dict[str, int] = field(default_factory=dict)
-    """How often each call has failed in the same way, since a call last succeeded."""
+    """How often each call has failed in the same way, since a call last succeeded or the model was warned."""
     warned: bool = False
 
 
@@ -199,8 +199,10 @@ def _fold_turn(turn: Turn | None, entry: e.Entry) -> Turn | None:
     match event:
         case e.UserMessage():
             return replace(turn, reply_owed=True, failures={}, warned=False)
+        case e.Notice(job=None):
+            return replace(turn, failures={}, warned=True)
         case e.Notice():
-            return replace(turn, reply_owed=True, warned=turn.warned or event.job is None)
+            return replace(turn, reply_owed=True)
         case e.AssistantMessage() if event.whole:
             return replace(
                 turn,

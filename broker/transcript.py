@@ -20,11 +20,18 @@ class Page:
 
 
 async def read(
-    store: Store, state: State, *, after: int = 0, before: int | None = None, types: Collection[type[e.Stored]] | None = None
+    store: Store,
+    state: State,
+    *,
+    after: int = 0,
+    before: int | None = None,
+    types: Collection[type[e.Stored]] | None = None,
 ) -> AsyncIterator[e.Entry]:
     """The entries between two places, and none that are newer than the state."""
     end = min(before or state.seq + 1, state.seq + 1)
-    while after + 1 < end and (batch := await store.entries(state.id, after=after, before=end, limit=BATCH, types=types)):
+    while after + 1 < end and (
+        batch := await store.entries(state.id, after=after, before=end, limit=BATCH, types=types)
+    ):
         after = batch[-1].seq
         for entry in batch:
             yield entry

@@ -1,0 +1,75 @@
+"""The broker's side of `tools.context.Context`."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from broker import events as e
+from broker.agent import jobs, policy, side
+from broker.agent.agent import Agent
+from broker.models.exchange import Fault
+from broker.state import State
+from tools.context import Access, Job
+from tools.result import Artifact, Result, ToolError
+from tools.shell.process import Process
+
+Dispatch = Callable[[str, Mapping[str, Any]], Awaitable[Result]]
+
+
+class CallContext:
+    def __init__(self, agent: Agent, call: str, dispatch: Dispatch) -> None:
+        self.call = call
+        self.workspace = Path(agent.state.workspace)
+        self._agent = agent
+        self._dispatch = dispatch
+        self._questions_asked = 0
+
+    @property
+    def jobs(self) -> Sequence[Job]:
+        return [Job(job.start.job, job.start.command, job.outcome) for job in self._agent.state.jobs]
+
+    def progress(self, text: str) -> None:
+        self._agent.journal.live.output(self.call, text)
+
+    def check_path(self, path: str, access: Access) -> Path:
+        return policy.check_path(self._agent.state, path, access)
+
+    def process(self, id: str) -> Process:
+        return self._agent.folder.process(id)
+
+    async def start_process(self, command: str, timeout: float | None) -> Process:
+        return await jobs.launch(self._agent, self.call, command, timeout)
+
+    async def start_job(self, command: str, timeout: float | None) -> Job:
+        if not any(job.id == self.call for job in self.jobs):
+            if len(self._agent.state.running_jobs) >= jobs.MAX_RUNNING_JOBS:
+                raise ToolError(jobs.TOO_MANY_JOBS)
+            await self._agent.journal.append(e.JobStarted(job=self.call, command=command, by="agent", timeout=timeout))
+        return Job(self.call, command)
+
+    async def save_artifact(self, name: str, data: bytes, media_type: str) -> Artifact:
+        return await self._agent.folder.save(name, data, media_type)
+
+    async def ask(self, text: str, choices: Sequence[str] = ()) -> str:
+        # The id is the same each time the call runs, so after a restart it finds its question, or its answer.
+        self._questions_asked += 1
+        id = f"{self.call}-{self._questions_asked}"
+        question = e.Question(question=id, kind="ask", text=text, choices=tuple(choices), call=self.call)
+
+        def put(state: State) -> list[e.Stored]:
+            turn = state.turn
+            unasked = turn and id not in turn.answers and all(each.question != id for each in turn.questions)
+            return [question] if turn and unasked and not turn.aborting else []
+
+        await self._agent.journal.record(put)
+        await self._agent.journal.until(lambda state: state.turn and id in state.turn.answers)
+        return self._agent.turn.answers[id]
+
+    async def step(self, tool: str, arguments: Mapping[str, Any]) -> Result:
+        return await self._dispatch(tool, arguments)
+
+    async def consult(self, instructions: str, text: str) -> str:
+        answer = await side.ask(self._agent, "tool", instructions, text, max_tokens=8000)
+        if isinstance(answer, Fault):
+            raise ToolError(answer.message)
+        return answer

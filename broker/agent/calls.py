@@ -1,0 +1,117 @@
+"""Runs the calls of an answer, each at most once, and gives every one of them exactly one result."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Mapping
+from itertools import takewhile
+from typing import Any
+
+from broker import events as e
+from broker.agent import policy
+from broker.agent.agent import Agent
+from broker.agent.call_context import CallContext
+from broker.blocks import ToolCall
+from broker.errors import StoreUnavailable
+from tools.result import RESULT_BYTES, Result, ToolError
+from tools.text import shorten
+from tools.tool import Tool
+
+log = logging.getLogger(__name__)
+
+SIDE_BY_SIDE = 8
+CUT_OFF = (
+    "Not run: the answer reached the output limit, so the call may be incomplete. Send it again, in smaller parts."
+)
+INTERRUPTED = Result(
+    "Interrupted by a restart of the server; outcome unknown. Check whether it took effect before trying again.",
+    is_error=True,
+    details={"outcome": "interrupted"},
+)
+
+
+async def run(agent: Agent) -> None:
+    """One step: the calls that a restart found running, or else neighbouring reads, or else a single call."""
+    turn = agent.turn
+    running = [call for call in turn.calls if call.id in turn.started]
+    reads = list(takewhile(lambda call: _only_reads(agent, call), turn.calls[:SIDE_BY_SIDE]))
+    async with asyncio.TaskGroup() as group:
+        for call in running or reads or turn.calls[:1]:
+            group.create_task(_complete(agent, call))
+
+
+async def abort(agent: Agent, call: ToolCall) -> Result | None:
+    """Ends what a cancelled call has left running."""
+    tool = agent.services.tools.get(call.name)
+    return await _as_result(tool.on_abort(_context(agent, call))) if tool and tool.on_abort else None
+
+
+def result_event(call: ToolCall, asked_in: int, result: Result) -> e.ToolResult:
+    return e.ToolResult(
+        call=call.id,
+        asked_in=asked_in,
+        text=shorten(result.text, RESULT_BYTES + 1000),
+        is_error=result.is_error,
+        details=result.details,
+        pictures=result.pictures,
+    )
+
+
+async def _complete(agent: Agent, call: ToolCall) -> None:
+    asked_in = agent.turn.asked_in
+    result = await _as_result(_perform(agent, call))
+    await agent.journal.append(result_event(call, asked_in, result))
+
+
+async def _perform(agent: Agent, call: ToolCall) -> Result:
+    turn = agent.turn
+    if turn.calls_cut_off:
+        raise ToolError(CUT_OFF)
+    if call.malformed is not None:
+        raise ToolError(
+            f"The arguments are not a JSON object. Send the call again. Got: {shorten(call.malformed, 500)}"
+        )
+    tool, arguments = _resolve(agent, call.name, call.arguments)
+    if call.id not in turn.started:
+        policy.check_call(agent.state, tool, arguments)
+        await agent.journal.append(e.ToolStarted(call=call.id, asked_in=turn.asked_in))
+    elif not (tool.reattaches or tool.access_for(arguments) == "read"):
+        return INTERRUPTED
+    return await tool.function(_context(agent, call), **arguments)
+
+
+def _context(agent: Agent, call: ToolCall) -> CallContext:
+    async def step(name: str, raw: Mapping[str, Any]) -> Result:
+        tool, arguments = _resolve(agent, name, raw)
+        policy.check_call(agent.state, tool, arguments)
+        return await tool.function(context, **arguments)
+
+    context = CallContext(agent, call.id, lambda name, raw: _as_result(step(name, raw)))
+    return context
+
+
+def _resolve(agent: Agent, name: str, arguments: Mapping[str, Any]) -> tuple[Tool, dict[str, Any]]:
+    tools = agent.services.tools
+    if name not in tools:
+        raise ToolError(f"There is no tool named {name[:100]!r}. The tools are: {', '.join(tools)}.")
+    return tools[name], tools[name].validate(arguments)
+
+
+def _only_reads(agent: Agent, call: ToolCall) -> bool:
+    try:
+        tool, arguments = _resolve(agent, call.name, call.arguments)
+    except ToolError:
+        return True  # It will be refused, which changes nothing.
+    return tool.access_for(arguments) == "read"
+
+
+async def _as_result(attempt: Awaitable[Result]) -> Result:
+    """A tool's failure is a result, never a failed turn."""
+    try:
+        return await attempt
+    except ToolError as error:
+        return Result(str(error), is_error=True)
+    except StoreUnavailable:
+        raise
+    except Exception as error:
+        log.exception("A tool failed unexpectedly")
+        return Result(f"The tool failed: {type(error).__name__}: {error}", is_error=True)

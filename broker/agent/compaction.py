@@ -1,0 +1,107 @@
+"""Replaces the older conversation by a summary, for the model alone. The log keeps everything."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from broker import events as e
+from broker.agent import summary, window
+from broker.agent.agent import Agent
+from broker.agent.history import Conversation
+from broker.errors import Refusal, StoreUnavailable
+from broker.models.exchange import Fault
+from broker.models.model import Model
+from tools.text import shorten
+
+MAX_KEPT_TOKENS = 20_000
+MAX_SUMMARY_TOKENS = 4000
+MAX_FILES = 50
+
+
+async def on_request(agent: Agent) -> None:
+    """The person's `compact`. If it fails, the turn that it may be part of goes on."""
+    try:
+        model = await agent.services.catalogue.find(agent.state.model)
+        conversation = await agent.history.conversation(agent.state)
+        keep = min(MAX_KEPT_TOKENS, window.room(model) // 4, window.entry_tokens(conversation.entries, model) // 2)
+        outcome = await _summarise(agent, conversation, model, keep, window.room(model))
+    except StoreUnavailable:
+        raise
+    except Refusal as refusal:
+        outcome = Fault("request", refusal.message)
+    if outcome is None or isinstance(outcome, Fault):
+        message = outcome.message if outcome else "There is nothing to summarise yet."
+        await agent.journal.append(e.CompactionFailed(message=message))
+    else:
+        await agent.journal.append(outcome)
+
+
+async def make_room(agent: Agent, conversation: Conversation, model: Model, room: int) -> Fault | None:
+    """Shrinks the conversation to fit into `room` tokens, or leaves it as it is and says why."""
+    free = max(0, room - window.prefix_tokens(conversation.prefix))
+    outcome = await _summarise(agent, conversation, model, min(MAX_KEPT_TOKENS, free // 4), room)
+    if isinstance(outcome, Fault):
+        return outcome
+    if outcome is None or outcome.tokens_after > room:
+        return does_not_fit(model)
+    await agent.journal.append(outcome)
+    return None
+
+
+def does_not_fit(model: Model) -> Fault:
+    return Fault(
+        "request",
+        f"The request does not fit the context window of {model.name} ({model.context_window:,} tokens), and a summary "
+        "would not free enough. Nothing was lost. Send a shorter message, shorten the instruction files, or choose a "
+        "model with a larger window.",
+    )
+
+
+async def _summarise(
+    agent: Agent, conversation: Conversation, model: Model, keep: int, room: int
+) -> e.Compacted | Fault | None:
+    entries, earlier = conversation.entries, conversation.summary
+    cut = _cut(entries, model, keep, reply_owed=bool(agent.state.turn and agent.state.turn.reply_owed))
+    older, kept = entries[:cut], entries[cut:]
+    if not older:
+        return None
+    tokens = min(MAX_SUMMARY_TOKENS, max(200, room // 10))
+    agent.journal.live.show(e.Activity(kind="compacting"))
+    try:
+        notes = await summary.write(agent, earlier.summary if earlier else "", older, fits=room * 3 // 4, tokens=tokens)
+    finally:
+        agent.journal.live.show(None)
+    if isinstance(notes, Fault):
+        return notes
+    tasks = [entry.event.text for entry in older if isinstance(entry.event, e.UserMessage)]
+    compacted = e.Compacted(
+        summary=notes,
+        kept_from=kept[0].seq if kept else older[-1].seq + 1,
+        tokens_before=window.tokens(conversation, model),
+        tokens_after=0,
+        task=shorten(tasks[-1] if tasks else earlier.task if earlier else "", tokens * 2),
+        files=_files(earlier.files if earlier else (), older),
+    )
+    after = replace(conversation, summary=compacted, entries=kept, changed_at=agent.state.seq + 1)
+    return compacted.model_copy(update={"tokens_after": window.tokens(after, model)})
+
+
+def _cut(entries: Sequence[e.Entry], model: Model, keep: int, *, reply_owed: bool) -> int:
+    """Where the kept entries begin. A call stays with its results, and a message stays until it has been answered."""
+    cut, size = len(entries), 0
+    for index in reversed(range(len(entries))):
+        size += window.entry_tokens(entries[index : index + 1], model)
+        unanswered = reply_owed and index == len(entries) - 1 and isinstance(entries[index].event, e.UserMessage)
+        if size > keep and not unanswered:
+            break
+        if not isinstance(entries[index].event, e.ToolResult):
+            cut = index
+    return cut
+
+
+def _files(earlier: Sequence[str], entries: Sequence[e.Entry]) -> tuple[str, ...]:
+    answers = [entry.event for entry in entries if isinstance(entry.event, e.AssistantMessage)]
+    paths = [call.arguments.get("path") for answer in answers for call in answer.calls]
+    latest_first = dict.fromkeys(
+        path for path in reversed([*earlier, *paths]) if isinstance(path, str) and len(path) < 200
+    )
+    return tuple(reversed(list(latest_first)[:MAX_FILES]))

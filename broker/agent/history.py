@@ -1,0 +1,47 @@
+"""The part of the log that the model is told, kept at hand while its session is awake."""
+
+from dataclasses import dataclass
+
+from broker import events as e
+from broker import transcript
+from broker.state import State
+from broker.store import Store
+
+TOLD = (e.UserMessage, e.Notice, e.AssistantMessage, e.ToolResult, e.Compacted)
+
+
+@dataclass(frozen=True)
+class Conversation:
+    prefix: e.PrefixSet
+    summary: e.Compacted | None
+    entries: list[e.Entry]
+    """Messages, notices and results since the summary."""
+    changed_at: int
+    """The seq at which the prefix or the summary last changed. Earlier thinking is bound to another past."""
+
+
+class History:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._prefix: e.Entry | None = None
+        self._entries: list[e.Entry] = []
+        self._read_to = 0
+
+    async def prefix(self, state: State) -> e.PrefixSet | None:
+        if state.prefix_at and (self._prefix is None or self._prefix.seq != state.prefix_at):
+            self._prefix = await transcript.entry_at(self._store, state.id, state.prefix_at)
+        return self._prefix.event if self._prefix and isinstance(self._prefix.event, e.PrefixSet) else None
+
+    async def conversation(self, state: State) -> Conversation:
+        after = max(self._read_to, state.context_from - 1)
+        newer = [entry async for entry in transcript.read(self._store, state, after=after, types=TOLD)]
+        self._entries = [entry for entry in self._entries if entry.seq >= state.context_from] + newer
+        self._read_to = state.seq
+        summaries = {entry.seq: entry.event for entry in self._entries if isinstance(entry.event, e.Compacted)}
+        summarised_at = max(summaries, default=0)
+        return Conversation(
+            prefix=await self.prefix(state) or e.PrefixSet(system="", tools=()),
+            summary=summaries.get(summarised_at),
+            entries=[entry for entry in self._entries if entry.seq not in summaries],
+            changed_at=max(state.prefix_at, summarised_at),
+        )

@@ -1,0 +1,48 @@
+"""Lets what has been waiting into the conversation, between two requests and never during one."""
+
+from broker import events as e
+from broker.agent.agent import Agent
+from broker.state import JobState, State, Waiting
+from tools.text import shorten
+from tools.untrusted import fence
+
+REPEATING = (
+    "You have made the same call several times, and it has failed in the same way each time. Do not repeat it. "
+    "Try something else, or tell the person what is in the way. If you go on repeating it, the turn will be stopped."
+)
+
+
+async def admit(agent: Agent) -> None:
+    await agent.journal.record(arrivals)
+
+
+async def warn_of_repeating(agent: Agent) -> None:
+    await agent.journal.append(e.Notice(text=REPEATING))
+
+
+def arrivals(state: State) -> list[e.Stored]:
+    """What may enter now: between turns the next turn, and during one its steering messages and news of jobs."""
+    ready = [message for message in state.queue if not message.held]
+    if state.turn is None:
+        return open_turn(state, ready[0] if ready else None) if state.has_news else []
+    steering = [_message(each) for each in ready if each.delivery == "steer"]
+    if state.turn.reply_owed or steering or any(job.wakes for job in state.jobs):
+        return [*_notices(state), *steering]
+    return []
+
+
+def open_turn(state: State, message: Waiting | None) -> list[e.Stored]:
+    return [e.TurnStarted(), *_notices(state), *([_message(message)] if message else [])]
+
+
+def _message(waiting: Waiting) -> e.UserMessage:
+    return e.UserMessage(text=waiting.text, message=waiting.id, attachments=waiting.attachments)
+
+
+def _notices(state: State) -> list[e.Notice]:
+    return [e.Notice(text=_news(job, job.untold), job=job.start.job) for job in state.jobs if job.untold]
+
+
+def _news(job: JobState, end: e.JobEnded) -> str:
+    subject = "The person ran a command" if job.start.by == "person" else f"Background job {end.job} has ended"
+    return f"{subject} ({end.outcome}): {shorten(job.start.command, 2000)}\n{fence('output', end.output)}"

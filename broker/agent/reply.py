@@ -1,0 +1,103 @@
+"""One request to the model: make it fit, stream the answer, commit it."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from broker import events as e
+from broker.agent import compaction, context, prompt, retry, window
+from broker.agent.agent import Agent
+from broker.agent.history import Conversation
+from broker.blocks import ToolCall
+from broker.errors import StoreUnavailable
+from broker.folder import new_call_id
+from broker.models.exchange import Fault, Reply, Request
+from broker.models.model import Model
+
+DRAFT_SECONDS = 0.8
+MAX_OVERFLOWS = 3
+
+
+async def request(agent: Agent) -> None:
+    await _keep_partial_answer(agent)
+    if question := await agent.services.budget.question(agent.state):
+        await agent.journal.append(question)
+        return
+    model = await agent.services.catalogue.find(agent.state.model)
+    if not agent.turn.asked_in:
+        await _refresh_prefix(agent)
+    conversation = await agent.history.conversation(agent.state)
+    tokens = window.tokens(conversation, model)
+    if tokens > window.room(model):
+        fault = await compaction.make_room(agent, conversation, model, window.room(model))
+    else:
+        fault = await _ask(agent, conversation, model, tokens)
+    if fault and fault.kind == "overflow":
+        # The estimate was too low, or the window is smaller than it was said to be.
+        agent.overflows += 1
+        if agent.overflows > MAX_OVERFLOWS:
+            fault = compaction.does_not_fit(model)
+        else:
+            fault = await compaction.make_room(agent, conversation, model, tokens)
+    if fault:
+        await retry.wait_or_give_up(agent, fault)
+
+
+async def _refresh_prefix(agent: Agent) -> None:
+    """Only before a turn's first answer: from then on, its requests must extend one another."""
+    fresh = await asyncio.to_thread(prompt.build, Path(agent.state.workspace), agent.services.tools.values())
+    if fresh != await agent.history.prefix(agent.state):
+        await agent.journal.append(fresh)
+
+
+async def _ask(agent: Agent, conversation: Conversation, model: Model, tokens: int) -> Fault | None:
+    state, catalogue, live = agent.state, agent.services.catalogue, agent.journal.live
+    request = Request(
+        model=model,
+        system=conversation.prefix.system,
+        tools=conversation.prefix.tools,
+        messages=await asyncio.to_thread(context.messages, conversation, model, agent.folder),
+        max_tokens=min(model.max_tokens, model.context_window - tokens),
+        thinking=state.thinking,
+        cache_key=state.id,
+    )
+    credentials = await catalogue.credentials(model)
+    live.begin_answer(model.ref, catalogue.label(model))
+    saving = asyncio.create_task(_save_drafts(agent))
+    try:
+        outcome = await agent.services.wires.ask(request, credentials, live.write)
+    finally:
+        saving.cancel()
+    if isinstance(outcome, Fault):
+        await _keep_partial_answer(agent, retrying=outcome.passing)
+        return outcome
+    agent.retries = agent.overflows = 0
+    await agent.journal.append(_message(outcome, model, catalogue.label(model)))
+    return None
+
+
+def _message(reply: Reply, model: Model, name: str) -> e.AssistantMessage:
+    blocks = tuple(
+        block.model_copy(update={"id": new_call_id()}) if isinstance(block, ToolCall) else block
+        for block in reply.blocks
+        if not (reply.stop == "refusal" and isinstance(block, ToolCall))
+    )
+    cost = model.price.of(reply.usage) if model.price else None
+    return e.AssistantMessage(
+        blocks=blocks, stop=reply.stop, model=model.ref, model_name=name, usage=reply.usage, cost=cost
+    )
+
+
+async def _save_drafts(agent: Agent) -> None:
+    saved = None
+    while True:
+        await asyncio.sleep(DRAFT_SECONDS)
+        if (draft := agent.journal.live.draft("interrupted")) and draft != saved:
+            with suppress(StoreUnavailable):  # The answer goes on; its commit will wait for the store.
+                await agent.services.store.save_draft(agent.state.id, draft)
+                saved = draft
+
+
+async def _keep_partial_answer(agent: Agent, *, retrying: bool = True) -> None:
+    live = agent.journal.live
+    await agent.journal.record(lambda _: list(filter(None, [live.draft("interrupted" if retrying else "error")])))

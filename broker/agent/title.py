@@ -1,0 +1,34 @@
+"""Has the model name a session. If that fails, the first prompt stays its title."""
+
+from contextlib import suppress
+
+from broker import events as e
+from broker import transcript
+from broker.agent import side
+from broker.agent.agent import Agent
+from broker.errors import Refusal
+from broker.state import State, as_title
+from tools.text import shorten
+from tools.untrusted import fence
+
+INSTRUCTIONS = (
+    "You name conversations. Reply with a title of at most six words for the one that begins with the given "
+    "message, in its language. No quotes, no full stop, nothing else. Do not answer the message."
+)
+
+
+def is_due(state: State, event: e.Stored) -> bool:
+    """After the first answer rather than before it, which a local server with one slot would make wait."""
+    return isinstance(event, e.AssistantMessage) and event.whole and state.answers == 1 and state.titled_by == "prompt"
+
+
+async def write(agent: Agent) -> None:
+    with suppress(Refusal):
+        if await agent.services.budget.question(agent.state):
+            return
+        messages = transcript.read(agent.services.store, agent.state, types=[e.UserMessage])
+        text = "\n".join([entry.event.text async for entry in messages if isinstance(entry.event, e.UserMessage)])
+        answer = await side.ask(agent, "title", INSTRUCTIONS, fence("message", shorten(text, 2000)), max_tokens=400)
+        if isinstance(answer, str) and (title := as_title(answer.partition("\n")[0].strip("#*\"'“”`. "))):
+            titled = e.Titled(title=title, by="model")
+            await agent.journal.record(lambda state: [] if state.titled_by == "person" else [titled])
