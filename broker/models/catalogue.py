@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 from broker.blocks import ThinkingLevel
 from broker.errors import Refusal, StartupError
 from broker.models.addresses import tidy_address
+from broker.models.discovery.lists import ModelLists
 from broker.models.exchange import Credentials
-from broker.models.file_providers import TOUR
 from broker.models.inventory import Inventory
 from broker.models.model import Model, Price
-from broker.models.model_lists import ModelLists
 from broker.models.options import ModelOptions
 from broker.models.presets import CHAT, PRESETS
 from broker.models.provider import Provider
-from broker.models.saved import Saved
 from broker.models.secret_values import Resolver
-from broker.models.sources import Sources
+from broker.models.sources.file_providers import TOUR
+from broker.models.sources.saved import Saved
+from broker.models.sources.sources import Sources
 from broker.store import Store
 
 if TYPE_CHECKING:
@@ -42,10 +42,10 @@ class Catalogue:
     def __init__(self, options: ModelOptions, store: Store, wires: "Wires") -> None:
         self.options = options
         self.wires = wires
-        self.saved = Saved(store)
+        self.saved = Saved(store, self._invalidate)
         self.sources = Sources(options, self.saved)
         self.resolver = Resolver(options.home)
-        self.lists = ModelLists(store, self.resolver, self.invalidate)
+        self.lists = ModelLists(store, self.resolver, self._invalidate)
         self._inventory = Inventory()
         self._key_variables: frozenset[str] = frozenset()
         self._stale = True
@@ -94,10 +94,7 @@ class Catalogue:
         """The model of that name, or the default one for None."""
         if ref == SCRIPTED.ref:
             return SCRIPTED
-        inventory = await self._recent()
-        model = inventory.default if ref is None else inventory.known.get(ref)
-        if model is None:
-            model = await self._search(ref)
+        model = (await self._recent()).get(ref) or await self._search(ref)
         if self.options.scoped_only and model.ref not in self._inventory.scoped:
             raise Refusal("unknown_model", f"{self.label(model)} is not among the models allowed here. Pick another.")
         return model
@@ -127,10 +124,6 @@ class Catalogue:
         """The environment variables that hold providers' keys."""
         return self._key_variables
 
-    def invalidate(self) -> None:
-        self._stale = True
-        self._next_check = 0
-
     async def inventory(self) -> Inventory:
         """As the files and the settings are now."""
         if self._restocking is None and (self._stale or self.sources.changed()):
@@ -146,18 +139,26 @@ class Catalogue:
         if fetches := [fetch for provider in providers if (fetch := self.lists.freshen(provider, older_than))]:
             await asyncio.wait(fetches, timeout=PATIENCE_SECONDS)
 
+    def _invalidate(self) -> None:
+        self._stale = True
+        self._next_check = 0
+
     async def _recent(self) -> Inventory:
         return self._inventory if time.monotonic() < self._next_check else await self.inventory()
 
     async def _search(self, ref: str | None) -> Model:
         """The model may have just been added to a file, or to its provider."""
         inventory = await self.inventory()
-        if (inventory.default if ref is None else inventory.known.get(ref)) is None:
-            asked = inventory.providers.values() if ref is None else filter(None, [inventory.provider_of(ref)])
+        asked = [it for it in inventory.providers.values() if ref is None or it is inventory.provider_of(ref)]
+        if inventory.get(ref) is None:
             await self.await_lists(asked, older_than=CHECK_SECONDS)
             inventory = await self.inventory()
-        if model := inventory.default if ref is None else inventory.known.get(ref):
+        if model := inventory.get(ref):
             return model
+        for provider in asked:
+            if fault := self.lists.fault_of(provider):
+                problem = f"The models of {provider.name} could not be listed. {fault.message} See /settings."
+                raise Refusal("no_model" if ref is None else "unknown_model", problem)
         if ref is not None:
             raise Refusal("unknown_model", f"The model {ref[:200]} cannot be used. {inventory.why_not(ref[:200])}")
         if pinned := self.options.default_model:

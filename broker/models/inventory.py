@@ -7,10 +7,10 @@ from broker.blocks import ThinkingLevel
 from broker.models import patterns
 from broker.models.facts import Facts
 from broker.models.model import Model
-from broker.models.pi_formats import PiSettings
 from broker.models.provider import Provider
 from broker.models.reference import Family, read_families
-from broker.models.saved import Preferences
+from broker.models.sources.pi_formats import PiSettings
+from broker.models.sources.saved import Preferences
 
 
 @dataclass
@@ -27,6 +27,9 @@ class Inventory:
     levels: dict[str, ThinkingLevel] = field(default_factory=dict)
     level: ThinkingLevel | None = None
     problems: list[str] = field(default_factory=list)
+
+    def get(self, ref: str | None) -> Model | None:
+        return self.default if ref is None else self.known.get(ref)
 
     def provider_of(self, ref: str) -> Provider | None:
         """Both a provider's id and a model's may hold a slash."""
@@ -46,11 +49,11 @@ class Inventory:
     def choose(self, pinned: str | None, preferences: Preferences, pi: PiSettings) -> None:
         """Settles the default, the scope and the thinking levels."""
         self.level = preferences.thinking or pi.default_thinking_level
-        self.levels = {} if preferences.thinking else dict(pi.model_thinking_levels)
+        self.levels = dict(pi.model_thinking_levels)
         picked = self._asked_for(preferences.default, "The default model")
         from_pi = self._asked_for(pi.default, "Pi's default model")
         enabled = [model for pattern in pi.enabled_models for model in self._enabled(pattern)]
-        if preferences.thinking:
+        if preferences.thinking:  # a choice made here comes before Pi's
             self.levels.clear()
         if pinned:
             self.default = self._asked_for(pinned, "MOORAGE_MODEL")

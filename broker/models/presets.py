@@ -30,6 +30,9 @@ class Preset:
     bearer: bool = False
     compat: Mapping[str, Any] = field(default_factory=dict)
 
+    def address(self, api: Api) -> str | None:
+        return self.chat_url if self.chat_url and api == CHAT else self.base_url
+
 
 CHAT: Api = "openai-completions"
 RESPONSES: Api = "openai-responses"

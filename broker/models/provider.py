@@ -13,6 +13,7 @@ from broker.models.reference import Family
 from broker.models.secret_values import Resolver, Unresolved, variables_in
 
 Source = Literal["settings", "file", "pi", "environment"]
+SET_IN = {"file": "models.json", "pi": "Pi's files", "environment": "the environment"}
 
 # Providers allow far longer answers than an agent needs, and some reserve credit or context for the whole limit.
 LONGEST_ANSWER = 64_000
@@ -74,7 +75,7 @@ class Provider:
 
     @property
     def at_home(self) -> bool:
-        return self.base_url == self.preset.base_url
+        return self.base_url == self.preset.address(self.api)
 
     @property
     def lists_models(self) -> bool:
@@ -103,7 +104,7 @@ class Provider:
         """The person knows better than the provider, and the provider better than the reference."""
         own = self.described.get(model, Described())
         family, known_as = self.reference_of(model)
-        facts = families[family].facts.get(known_as, UNKNOWN) if family in families else UNKNOWN
+        facts = families.get(family or "", Family()).facts.get(known_as, UNKNOWN)
         if self.preset.kind == "local" and not model.endswith("cloud"):  # Ollama also relays its paid models
             facts = facts.corrected(FREE)
         facts = Facts(compat=self.preset.compat).corrected(facts).corrected(discovered)

@@ -1,5 +1,7 @@
 """What the person has set in /settings, as the store keeps it."""
 
+import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
 from pydantic import BaseModel, Field
@@ -10,7 +12,7 @@ from broker.models.model import Api
 from broker.models.presets import CUSTOM, PRESETS, preset_at
 from broker.models.provider import Key, Provider
 from broker.models.secret_values import literal
-from broker.models.vault import Unreadable, Vault
+from broker.models.sources.vault import Unreadable, Vault
 from broker.store import Store
 
 PROVIDERS = "provider"
@@ -76,8 +78,11 @@ class Preferences(BaseModel, frozen=True):
 class Saved:
     """A change is in the store before it shows here. The attributes are replaced, so a thread may read them."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, on_change: Callable[[], None]) -> None:
         self._store = store
+        self._on_change = on_change
+        self.changing = asyncio.Lock()
+        """Held from reading a value to saving its successor."""
         self.providers: dict[str, SavedProvider] = {}
         self.preferences = Preferences()
 
@@ -89,12 +94,21 @@ class Saved:
     async def put(self, provider_id: str, provider: SavedProvider) -> None:
         await self._store.put_record(PROVIDERS, provider_id, provider.model_dump(mode="json"))
         self.providers = dict(sorted({**self.providers, provider_id: provider}.items()))
+        self._on_change()
 
     async def delete(self, provider_id: str) -> None:
         await self._store.delete_record(PROVIDERS, provider_id)
         self.providers = {name: provider for name, provider in self.providers.items() if name != provider_id}
+        self._on_change()
+        prefix, default = f"{provider_id}/", self.preferences.default
+        await self.prefer(
+            default=None if default and default.startswith(prefix) else default,
+            starred=tuple(ref for ref in self.preferences.starred if not ref.startswith(prefix)),
+            typed={name: models for name, models in self.preferences.typed.items() if name != provider_id},
+        )
 
     async def prefer(self, **changes: object) -> None:
         preferences = self.preferences.model_copy(update=changes)
         await self._store.put_record(PREFERENCES, "all", preferences.model_dump(mode="json", exclude_defaults=True))
         self.preferences = preferences
+        self._on_change()

@@ -8,17 +8,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from broker.models.addresses import tidy_address
-from broker.models.file_providers import home_providers, pi_providers
-from broker.models.json_file import JsonFile, Stamp, explain, stamp_of
 from broker.models.options import ModelOptions
-from broker.models.pi_formats import Login, PiSettings
 from broker.models.presets import CHAT, CUSTOM, PRESETS, ROWS, Preset
-from broker.models.provider import Key, Provider, Source
-from broker.models.saved import Saved
+from broker.models.provider import SET_IN, Key, Provider, Source
 from broker.models.secret_values import literal, variables_in
-from broker.models.vault import Vault
+from broker.models.sources.file_providers import home_providers, pi_providers
+from broker.models.sources.json_file import JsonFile, Stamp, explain, stamp_of
+from broker.models.sources.pi_formats import Login, PiSettings
+from broker.models.sources.saved import Saved
+from broker.models.sources.vault import Vault
 
-ORIGINS = {"file": "models.json", "pi": "Pi's files"}
 # A header may well mention these, but they are no secrets, and a shell needs them.
 ORDINARY_VARIABLES = {"HOME", "USER", "LOGNAME", "HOSTNAME", "PATH", "PWD", "SHELL", "LANG", "TMPDIR"}
 
@@ -55,14 +54,14 @@ class Sources:
             if name not in providers:
                 providers[name] = other
             elif name in self.home_file.content or name in self._pi_file.content:
-                note = f"It takes the place of the provider of the same id in {ORIGINS[other.source]}."
+                note = f"It takes the place of the provider of the same id in {SET_IN[other.source]}."
                 providers[name] = replace(providers[name], notes=(note,))
         typed = self._saved.preferences.typed
         return {name: provider.with_typed(typed.get(name, {})) for name, provider in providers.items()}
 
     def with_lent_key(self, saved: Provider) -> Provider:
         """A provider from /settings that has no key uses the one that is set elsewhere for the very same address."""
-        if saved.key is None and saved.preset.id in PRESETS:
+        if saved.key is None:
             other = self._outside_settings(saved.preset.id)
             if other.key and other.base_url == saved.base_url:
                 return replace(saved, key=other.key, environment=other.environment, bearer=other.bearer)

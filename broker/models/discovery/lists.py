@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from broker.errors import Refusal, StoreUnavailable
 from broker.models.addresses import is_loopback
-from broker.models.discovery import discover
+from broker.models.discovery.fetch import discover
 from broker.models.exchange import Fault
 from broker.models.facts import Facts
 from broker.models.provider import Provider
@@ -83,10 +83,9 @@ class ModelLists:
             older_than = RETRY_SECONDS if changeable or self.fault_of(provider) else FRESH_SECONDS
         if attempt and time.monotonic() - attempt.started < older_than:
             return None
+        attempt = Attempt(_setup(provider), time.monotonic(), fault=self.fault_of(provider))
         self._abandon(provider.id)
-        attempt = self._attempts[provider.id] = Attempt(
-            _setup(provider), time.monotonic(), fault=attempt and attempt.fault
-        )
+        self._attempts[provider.id] = attempt
         attempt.task = asyncio.create_task(self._fetch(provider, attempt))
         self._tasks.add(attempt.task)
         attempt.task.add_done_callback(self._tasks.discard)

@@ -47,8 +47,8 @@ class Rates(Entry):
     cache_read: Rate | None = None
     cache_write: Rate | None = None
 
-    def cost(self, tiers: dict[int, Cost] | None = None) -> Cost:
-        return Cost(**{name: getattr(self, name) for name in Rates.model_fields}, tiers=tiers)
+    def cost(self) -> Cost:
+        return Cost(**self.model_dump(include=set(Rates.model_fields)))
 
 
 class Tier(Rates):
@@ -57,6 +57,10 @@ class Tier(Rates):
 
 class CostEntry(Rates):
     tiers: list[Tier] | None = None
+
+    def cost(self) -> Cost:
+        tiers = None if self.tiers is None else {tier.input_tokens_above: tier.cost() for tier in self.tiers}
+        return super().cost().model_copy(update={"tiers": tiers})
 
 
 class Override(Entry):
@@ -73,7 +77,6 @@ class Override(Entry):
     headers: dict[HeaderName, str] = Field(default={}, repr=False)
 
     def facts(self) -> Facts:
-        tiers = self.cost and self.cost.tiers
         sampling = {"sampling_params", "sampling_params_by_thinking_level"}
         return Facts(
             name=self.name or None,
@@ -81,8 +84,7 @@ class Override(Entry):
             vision=None if self.input is None else "image" in map(str.lower, self.input),
             context_window=self.context_window,
             max_tokens=self.max_tokens,
-            cost=self.cost
-            and self.cost.cost(None if tiers is None else {t.input_tokens_above: t.cost() for t in tiers}),
+            cost=self.cost.cost() if self.cost else None,
             thinking_levels=self.thinking_level_map,
             compat=self.compat | self.model_dump(include=sampling, by_alias=True, exclude_none=True),
         )

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
-from broker.models import listings
 from broker.models.addresses import is_loopback
+from broker.models.discovery import shapes
+from broker.models.discovery.shapes import at, items
 from broker.models.exchange import Credentials, Fault
 from broker.models.facts import Facts
-from broker.models.listings import at, items
 from broker.models.provider import Provider
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ async def discover(provider: Provider, credentials: Credentials, seconds: float 
         return failure.fault
     except TimeoutError:
         return Fault("connection", f"{provider.base_url} did not answer in {seconds:g} s.")
-    models = {name: listings.facts_of(entry) for name, entry in entries.items() if listings.drives_agents(name, entry)}
+    models = {name: shapes.facts_of(entry) for name, entry in entries.items() if shapes.drives_agents(name, entry)}
     return Listing(models, str(at(next(iter(entries.values()), None), "owned_by")))
 
 
@@ -78,12 +78,12 @@ async def _all_pages(client: "httpx2.AsyncClient", url: str, params: dict[str, s
     entries: dict[str, dict[str, Any]] = {}
     for _ in range(MAX_PAGES):
         page = await _fetch(client, url, params=params or None)
-        if (found := listings.entries_of(page)) is None:
+        if (found := shapes.entries_of(page)) is None:
             raise Failed(Fault("address", f"{url} answers, but not with a list of models. Check the address."))
         # llama.cpp tells abilities in a second list.
-        abilities = {listings.id_of(twin): items(twin, "capabilities") for twin in items(page, "models")}
+        abilities = {shapes.id_of(twin): items(twin, "capabilities") for twin in items(page, "models")}
         for entry in found[: MAX_MODELS - len(entries)]:
-            if name := listings.id_of(entry):
+            if name := shapes.id_of(entry):
                 entries[name] = {**entry, "llama.cpp": abilities.get(name)}
         if (following := params | _next_page(page)) == params or len(entries) >= MAX_MODELS:
             break
@@ -111,12 +111,12 @@ async def _add_details(client: "httpx2.AsyncClient", provider: Provider, entries
 
     if path := {"lmstudio": "/api/v0/models", "litellm": "/model_group/info"}.get(provider.preset.id):
         for details in items(await optional(path), "data"):
-            if (name := listings.id_of(details)) in entries:
+            if (name := shapes.id_of(details)) in entries:
                 entries[name] |= details
     elif provider.preset.id == "ollama":
-        running = {listings.id_of(entry): entry for entry in items(await optional("/api/ps"), "models")}
+        running = {shapes.id_of(entry): entry for entry in items(await optional("/api/ps"), "models")}
         for name in list(entries)[:OLLAMA_MODELS_SHOWN]:
-            entries[name] |= listings.ollama_details(await optional("/api/show", {"model": name}), running.get(name))
+            entries[name] |= shapes.ollama_details(await optional("/api/show", {"model": name}), running.get(name))
 
 
 async def _fetch(

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any, cast, get_args
 
 from broker.models.addresses import tidy_address
-from broker.models.json_file import explain
 from broker.models.model import Api
-from broker.models.pi_formats import ModelsFile, ProviderEntry
 from broker.models.presets import CHAT, CUSTOM, PRESETS, Preset, preset_at
 from broker.models.provider import Described, Key, Provider, Source
+from broker.models.sources.json_file import explain
+from broker.models.sources.pi_formats import ModelsFile, ProviderEntry
 
 APIS = [api for api in get_args(Api) if api != "scripted"]
 TOUR = "tour"
@@ -45,7 +45,7 @@ def _provider(name: str, content: object, source: Source) -> Provider:
         raise ValueError("signs in with OAuth, which Moorage doesn't do")
     named = PRESETS.get(name, CUSTOM)
     api = _api(entry.api) or _implied_api(named, entry)
-    base_url = _address(entry.base_url, api) or _preset_address(named, api)
+    base_url = _address(entry.base_url, api) or named.address(api)
     described, notes = _described(entry, api, base_url, source)
     if base_url is None and api != "litellm" and not entry.models and name != "litellm":
         raise ValueError("baseUrl is missing")
@@ -102,10 +102,6 @@ def _implied_api(preset: Preset, entry: ProviderEntry) -> Api:
     if preset.chat_url and entry.base_url and "/anthropic" not in entry.base_url:
         return CHAT
     return preset.api
-
-
-def _preset_address(preset: Preset, api: Api) -> str | None:
-    return (preset.chat_url if api == CHAT else None) or preset.base_url
 
 
 def _address(text: str | None, api: Api) -> str | None:

@@ -1,0 +1,1 @@
+"""What providers say of their own models."""

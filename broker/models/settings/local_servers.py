@@ -1,0 +1,48 @@
+"""Looks for model servers at the addresses that the settings name, and nowhere else."""
+
+import asyncio
+from collections.abc import Iterable, Sequence
+from urllib.parse import urlsplit
+
+from broker.models.addresses import is_loopback, tidy_address
+from broker.models.discovery.fetch import Listing, discover
+from broker.models.exchange import Credentials
+from broker.models.presets import CHAT, CUSTOM, PRESETS, ROWS
+from broker.models.provider import Provider
+from broker.models.settings.views import LocalServer
+
+SECONDS = 2
+MAX_ADDRESSES = 32
+OWNERS = {"library": "ollama", "organization_owner": "lmstudio", "llamacpp": "llama.cpp", "vllm": "vllm"}
+
+
+async def probe(addresses: Sequence[str], providers: Iterable[Provider]) -> list[LocalServer]:
+    added = {_place(provider.base_url): provider.id for provider in providers if provider.base_url}
+    found = await asyncio.gather(*(_probe(address, added) for address in dict.fromkeys(addresses[:MAX_ADDRESSES])))
+    return [server for server in found if server]
+
+
+async def _probe(address: str, added: dict[str, str]) -> LocalServer | None:
+    try:
+        base_url = tidy_address(address, CHAT, add_version=True)
+    except ValueError:
+        return None
+    answer = await discover(Provider("probe", "probe", "settings", base_url=base_url), Credentials(), SECONDS)
+    if not isinstance(answer, Listing) and answer.kind != "key":
+        return None
+    listing = answer if isinstance(answer, Listing) else Listing({})
+    usual = (it for it in ROWS if it.kind == "local" and _place(it.base_url or "") == _place(base_url))
+    preset = PRESETS[OWNERS[listing.owner]] if listing.owner in OWNERS else next(usual, CUSTOM)
+    return LocalServer(
+        preset=preset.id,
+        name=urlsplit(base_url).netloc if preset is CUSTOM else preset.name,
+        base_url=base_url,
+        models=list(listing.models),
+        needs_key=answer is not listing,
+        added_as=added.get(_place(base_url)),
+    )
+
+
+def _place(base_url: str) -> str:
+    url = urlsplit(base_url)
+    return f"localhost:{url.port}" if is_loopback(base_url) else url.netloc

@@ -1,0 +1,225 @@
+"""What /settings can do with providers and models. Every change applies at once."""
+
+import asyncio
+
+from broker.blocks import ThinkingLevel
+from broker.errors import Conflict, NotFound, Refusal
+from broker.models.catalogue import Catalogue
+from broker.models.facts import UNKNOWN, Facts
+from broker.models.inventory import Inventory
+from broker.models.presets import ROWS
+from broker.models.provider import SET_IN, Provider
+from broker.models.settings import local_servers
+from broker.models.settings.drafts import draft, free_id
+from broker.models.settings.forms import ModelForm, ProviderForm
+from broker.models.settings.trial import try_provider
+from broker.models.settings.views import (
+    LocalServer,
+    ModelView,
+    Overview,
+    PresetView,
+    ProviderState,
+    ProviderView,
+    Verdict,
+)
+from broker.models.sources.file_providers import TOUR
+from broker.models.sources.saved import SavedProvider, Secrets
+
+
+class ModelSettings:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._saved = catalogue.saved
+        self._lists = catalogue.lists
+
+    def presets(self) -> list[PresetView]:
+        return [
+            PresetView(
+                id=preset.id,
+                name=preset.name,
+                kind=preset.kind,
+                api=preset.api,
+                base_url=preset.base_url,
+                key_variable=next(iter(preset.key_variables), None),
+                needs_address=preset.base_url is None and (preset.api != "litellm" or bool(preset.url_variables)),
+                needs_model=not (preset.lists_models or preset.default_model),
+            )
+            for preset in ROWS
+        ]
+
+    async def overview(self) -> Overview:
+        """Never waits for a provider; one whose list has grown old is asked in the background."""
+        inventory = await self._catalogue.inventory()
+        for provider in inventory.providers.values():
+            self._lists.freshen(provider)
+        return Overview(
+            providers=[self._view(provider, inventory) for provider in inventory.providers.values()],
+            problems=inventory.problems,
+            default=inventory.default.ref if inventory.default else None,
+            default_pinned=bool(self._catalogue.options.default_model),
+            thinking=self._saved.preferences.thinking,
+            effective_thinking=self._catalogue.default_thinking,
+        )
+
+    async def provider(self, provider_id: str) -> ProviderView:
+        return self._view(await self._provider(provider_id), await self._catalogue.inventory())
+
+    async def models(self, provider_id: str | None = None) -> list[ModelView]:
+        """All usable ones, or one provider's, scoped first. Unlike the picker, it is never limited to the scoped."""
+        inventory, preferences = await self._catalogue.inventory(), self._saved.preferences
+        views = []
+        for ref, model in (inventory.scoped | inventory.listed).items():
+            if provider_id in (None, model.provider):
+                typed = preferences.typed.get(model.provider, {}).get(model.id)
+                views.append(
+                    ModelView(
+                        **{name: getattr(model, name) for name in ModelView.model_fields if hasattr(model, name)},
+                        default=model is inventory.default,
+                        starred=ref in preferences.starred,
+                        scoped=ref in inventory.scoped,
+                        typed=ModelForm.of(model.id, typed) if typed else None,
+                    )
+                )
+        return views
+
+    async def local_servers(self) -> list[LocalServer]:
+        """Those that answer within two seconds."""
+        providers = (await self._catalogue.inventory()).providers.values()
+        return await local_servers.probe(self._catalogue.options.local_servers, providers)
+
+    async def add(self, form: ProviderForm) -> ProviderView:
+        """Saves it whether or not it answers, and gives it a few seconds to list its models."""
+        async with self._saved.changing:
+            provider, saved, secrets = await self._draft(form, None)
+            await self._save(provider, saved, secrets, form.model)
+        return await self.refresh(provider.id)
+
+    async def change(self, provider_id: str, form: ProviderForm) -> ProviderView:
+        async with self._saved.changing:
+            await self._save(*await self._draft(form, provider_id), form.model)
+        return await self.refresh(provider_id)
+
+    async def remove(self, provider_id: str) -> None:
+        """With its key, its stars and the models typed for it. Sessions that used it ask for another model."""
+        async with self._saved.changing:
+            await self._own(provider_id)
+            await self._saved.delete(provider_id)
+            await self._lists.forget(provider_id)
+
+    async def refresh(self, provider_id: str) -> ProviderView:
+        await self._catalogue.await_lists([await self._provider(provider_id)], older_than=0)
+        return await self.provider(provider_id)
+
+    async def test(self, provider_id: str, model: str | None = None) -> Verdict:
+        return await try_provider(self._catalogue, await self._provider(provider_id), model or None)
+
+    async def test_form(self, form: ProviderForm, provider_id: str | None = None) -> Verdict:
+        """Tests a new provider, or a change to `provider_id`, and saves nothing."""
+        provider, _, _ = await self._draft(form, provider_id)
+        return await try_provider(self._catalogue, provider, form.model)
+
+    async def put_model(self, provider_id: str, form: ModelForm) -> None:
+        """Adds a model to a provider from any source, or corrects what is known of one."""
+        async with self._saved.changing:
+            await self._type(provider_id, (await self._provider(provider_id)).full_id(form.id), form.facts())
+
+    async def remove_model(self, provider_id: str, model: str) -> None:
+        """Forgets what was typed. A model that its provider lists stays."""
+        async with self._saved.changing:
+            if model not in self._saved.preferences.typed.get(provider_id, {}):
+                raise NotFound("That model was not typed by hand.")
+            await self._type(provider_id, model, None)
+
+    async def star(self, ref: str, starred: bool = True) -> None:
+        async with self._saved.changing:
+            others = tuple(other for other in self._saved.preferences.starred if other != ref)
+            await self._saved.prefer(starred=(*others, await self._known(ref)) if starred else others)
+
+    async def set_default(self, ref: str | None) -> None:
+        """None leaves it to Pi's settings, or else to the first provider."""
+        if self._catalogue.options.default_model:
+            raise Conflict("pinned", "MOORAGE_MODEL sets the default model. Unset it to pick one here.")
+        async with self._saved.changing:
+            await self._saved.prefer(default=await self._known(ref) if ref else None)
+
+    async def set_thinking(self, level: ThinkingLevel | None) -> None:
+        async with self._saved.changing:
+            await self._saved.prefer(thinking=level)
+
+    async def _known(self, ref: str) -> str:
+        inventory = await self._catalogue.inventory()
+        if ref not in inventory.known:
+            raise Refusal("unknown_model", f"That model cannot be used. {inventory.why_not(ref[:200])}")
+        return ref
+
+    async def _provider(self, provider_id: str) -> Provider:
+        if provider := (await self._catalogue.inventory()).providers.get(provider_id):
+            return provider
+        raise NotFound("There is no such provider.")
+
+    async def _own(self, provider_id: str) -> SavedProvider:
+        provider = await self._provider(provider_id)
+        if provider.source != "settings":
+            raise Conflict("read_only", f"{provider.name} is set in {SET_IN[provider.source]}. Change it there.")
+        return self._saved.providers[provider_id]
+
+    async def _draft(self, form: ProviderForm, provider_id: str | None) -> tuple[Provider, SavedProvider, Secrets]:
+        earlier = await self._own(provider_id) if provider_id else None
+        saved, secrets = await asyncio.to_thread(draft, form, earlier, self._catalogue.sources.vault)
+        provider_id = provider_id or await self._new_id(form, saved)
+        provider = self._catalogue.sources.with_lent_key(saved.provider(provider_id, secrets))
+        if provider.key is None and provider.obstacle:
+            raise Refusal("key_needed", f"{provider.name} needs a key.")
+        return provider.with_typed(self._saved.preferences.typed.get(provider_id, {})), saved, secrets
+
+    async def _new_id(self, form: ProviderForm, saved: SavedProvider) -> str:
+        """It may take the place of a key from the environment, or of something that cannot be used."""
+        providers = (await self._catalogue.inventory()).providers.values()
+        taken = {TOUR, *self._saved.providers} | {
+            it.id for it in providers if it.source != "environment" and not it.obstacle
+        }
+        if form.id in taken:
+            raise Conflict("taken", f"There already is a provider {form.id}.")
+        return form.id or free_id(saved, taken)
+
+    async def _save(self, provider: Provider, saved: SavedProvider, secrets: Secrets, model: str | None) -> None:
+        vault = self._catalogue.sources.vault
+        try:
+            sealed = await asyncio.to_thread(saved.holding, secrets, vault)
+        except OSError as error:
+            raise Refusal("key_file", f"{vault.path} cannot be used: {error.strerror}.") from None
+        await self._saved.put(provider.id, sealed)
+        if model and provider.full_id(model) not in provider.described:
+            await self._type(provider.id, provider.full_id(model), UNKNOWN)
+
+    async def _type(self, provider_id: str, model: str, facts: Facts | None) -> None:
+        typed = self._saved.preferences.typed
+        models = {name: known for name, known in {**typed.get(provider_id, {}), model: facts}.items() if known}
+        await self._saved.prefer(typed={**typed, provider_id: models})
+
+    def _view(self, provider: Provider, inventory: Inventory) -> ProviderView:
+        count = sum(model.provider == provider.id for model in inventory.listed.values())
+        fault = self._lists.fault_of(provider)
+        state: ProviderState = "ready"
+        problems = []
+        if provider.obstacle:
+            state, problems = "unusable", [provider.obstacle]
+        elif fault and not (fault.kind == "address" and count):  # not every provider has a list
+            state, problems = "failing", [fault.message]
+        elif self._lists.fetching(provider) and self._lists.of(provider) is None:
+            state = "listing"
+        elif not count:
+            problems = ["It has no models. Load one, or type its id."]
+        return ProviderView(
+            id=provider.id,
+            name=provider.name,
+            preset=provider.preset.id,
+            source=provider.source,
+            api=provider.api,
+            base_url=provider.base_url,
+            key_origin=(provider.key and provider.key.origin) or None,
+            header_names=list(provider.headers),
+            state=state,
+            problems=[*problems, *provider.notes],
+            model_count=count,
+        )

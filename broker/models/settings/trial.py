@@ -1,0 +1,77 @@
+"""Tests a provider the way that a session uses it, and names what is wrong."""
+
+import asyncio
+
+from broker.errors import Refusal
+from broker.models.catalogue import Catalogue
+from broker.models.discovery.fetch import Listing, discover
+from broker.models.exchange import Fault, FromUser, Request
+from broker.models.inventory import Inventory
+from broker.models.model import Model
+from broker.models.provider import Provider
+from broker.models.settings.views import Verdict
+
+ANSWER_SECONDS = 90  # a local server may have to load the model first
+ANSWER_TOKENS = 256
+
+
+async def try_provider(catalogue: Catalogue, provider: Provider, model_id: str | None) -> Verdict:
+    """Lists its models, then asks one for a word. A list alone proves little: some take any key."""
+    if provider.obstacle:
+        lacks_address = provider.base_url is None and provider.preset.url_variables
+        return Verdict(ok=False, cause="address" if lacks_address else "key", message=provider.obstacle)
+    try:
+        listing = (
+            await discover(provider, await provider.credentials(catalogue.resolver)) if provider.lists_models else None
+        )
+        if isinstance(listing, Fault) and listing.kind == "connection":
+            return Verdict(ok=False, cause=listing.kind, message=listing.message)
+        model, known = await _pick(catalogue, provider, listing, model_id)
+        if model is None:
+            fault = (
+                listing if isinstance(listing, Fault) else Fault("model", "It has no models. Load one, or type its id.")
+            )
+            return Verdict(ok=False, cause=fault.kind, message=fault.message)
+        failure = await _ask(catalogue, provider, model)
+    except Refusal as refusal:
+        return Verdict(ok=False, cause="key", message=refusal.message)
+
+    listed = list(listing.models) if isinstance(listing, Listing) else []
+    unlisted = bool(listed) and model.id not in listed
+    if failure is None:
+        note = " It doesn't list a model of that name, so another may have answered." if unlisted and not known else ""
+        return Verdict(ok=True, message=f"{provider.name} answered as {model.id}.{note}", model=model.id, models=listed)
+    if unlisted and failure.kind in ("address", "model"):  # the list shows that the address is right
+        failure = Fault(
+            "model", f"{provider.name} has no model {model.id}. Pick one of the {len(listed)} that it lists."
+        )
+    return Verdict(ok=False, cause=failure.kind, message=failure.message, model=model.id, models=listed)
+
+
+async def _pick(
+    catalogue: Catalogue, provider: Provider, listing: Listing | Fault | None, model_id: str | None
+) -> tuple[Model | None, bool]:
+    """The model to ask, and whether any source knows it."""
+    current = await catalogue.inventory()
+    alone = Inventory({provider.id: provider})
+    discovered = listing.models if isinstance(listing, Listing) else None
+    await asyncio.to_thread(alone.stock, lambda _: discovered, current.families)
+    if model_id is None:
+        default = current.default and alone.get(current.default.ref)
+        return default or next(iter(alone.listed.values()), None), True
+    model_id = provider.full_id(model_id)
+    known = alone.get(f"{provider.id}/{model_id}")
+    return known or provider.model(model_id, alone.families), known is not None
+
+
+async def _ask(catalogue: Catalogue, provider: Provider, model: Model) -> Fault | None:
+    request = Request(
+        model, "This is a test.", [FromUser("Answer with the word OK.")], min(ANSWER_TOKENS, model.max_tokens)
+    )
+    credentials = await provider.credentials(catalogue.resolver, model)
+    try:
+        async with asyncio.timeout(ANSWER_SECONDS):
+            answer = await catalogue.wires.ask(request, credentials, lambda kind, text: None)
+    except TimeoutError:
+        return Fault("stalled", f"{model.id} did not answer in {ANSWER_SECONDS} s.")
+    return answer if isinstance(answer, Fault) else None

@@ -1,0 +1,87 @@
+"""What /settings shows. None of it holds a key or a header's value."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from broker.blocks import ThinkingLevel
+from broker.models.exchange import FaultKind
+from broker.models.model import Api, Price
+from broker.models.presets import Kind
+from broker.models.provider import Source
+from broker.models.settings.forms import ModelForm
+
+ProviderState = Literal["ready", "listing", "failing", "unusable"]
+
+
+class PresetView(BaseModel, frozen=True):
+    id: str
+    name: str
+    kind: Kind = Field(description="`hosted` needs a key; `cloud` can use the machine's own credentials.")
+    api: Api
+    base_url: str | None
+    key_variable: str | None
+    needs_address: bool
+    needs_model: bool = Field(description="Whether it has no models until one is typed by hand.")
+
+
+class ProviderView(BaseModel, frozen=True):
+    id: str
+    name: str
+    preset: str
+    source: Source = Field(description="Only a provider from `settings` can be changed or removed.")
+    api: Api
+    base_url: str | None
+    key_origin: str | None = Field(description="`settings`, or the variable or file that holds its key.")
+    header_names: list[str]
+    state: ProviderState = Field(
+        description="`listing`: its models are being fetched. `failing`: that failed; the known ones stay on offer."
+    )
+    problems: list[str]
+    model_count: int
+
+
+class ModelView(BaseModel, frozen=True):
+    ref: str
+    provider: str
+    id: str
+    name: str
+    context_window: int
+    max_tokens: int
+    reasoning: bool
+    vision: bool
+    price: Price | None = Field(description="Dollars per million tokens; null when unknown.")
+    default: bool
+    starred: bool
+    scoped: bool
+    typed: ModelForm | None = Field(description="What the person has typed about it.")
+
+
+class Overview(BaseModel, frozen=True):
+    providers: list[ProviderView]
+    problems: list[str] = Field(description="Those of no single provider, such as a broken file.")
+    default: str | None
+    default_pinned: bool = Field(description="Whether `MOORAGE_MODEL` sets it, so that it cannot be picked here.")
+    thinking: ThinkingLevel | None = Field(description="The level picked here.")
+    effective_thinking: ThinkingLevel | None = Field(description="The level that a new session gets; it may be Pi's.")
+
+
+class Verdict(BaseModel, frozen=True):
+    """The outcome of a test."""
+
+    ok: bool
+    cause: FaultKind | None = Field(
+        default=None, description="A wrong `key`; a wrong `address`, or no `connection`; no such `model`; and others."
+    )
+    message: str
+    model: str | None = Field(default=None, description="The id of the model that was asked.")
+    models: list[str] = Field(default=[], description="The ids that the provider lists.")
+
+
+class LocalServer(BaseModel, frozen=True):
+    preset: str
+    name: str
+    base_url: str
+    models: list[str]
+    needs_key: bool
+    added_as: str | None = Field(description="The id of the provider that already has this address.")
