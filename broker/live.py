@@ -52,14 +52,14 @@ class Live:
             self._activity = activity
             self._publish(activity or e.Activity(kind=None))
 
-    def draft(self, stop: Stop) -> e.AssistantMessage | None:
-        """The answer as far as it has come, if it has begun."""
+    def partial_answer(self, stop: Stop) -> list[e.AssistantMessage]:
+        """The event that keeps the answer as far as it has come; none if it has not begun."""
         self.flush()
         blocks: list[Block] = [
             (TextBlock if kind == "text" else ThinkingBlock)(text="".join(pieces)) for kind, pieces in self._told
         ]
         model, name = self._author
-        return e.AssistantMessage(blocks=tuple(blocks), stop=stop, model=model, model_name=name) if blocks else None
+        return [e.AssistantMessage(blocks=tuple(blocks), stop=stop, model=model, model_name=name)] if blocks else []
 
     def replay(self) -> Iterator[e.Passing]:
         """All that clients have been told and that no stored event has replaced yet."""

@@ -22,8 +22,7 @@ async def on_request(agent: Agent) -> None:
     try:
         model = await agent.services.catalogue.find(agent.state.model)
         conversation = await agent.history.conversation(agent.state)
-        keep = min(MAX_KEPT_TOKENS, window.room(model) // 4, window.entry_tokens(conversation.entries, model) // 2)
-        outcome = await _summarise(agent, conversation, model, keep, window.room(model))
+        outcome = await _summarise(agent, conversation, model, window.room(model))
     except StoreUnavailable:
         raise
     except Refusal as refusal:
@@ -37,8 +36,7 @@ async def on_request(agent: Agent) -> None:
 
 async def make_room(agent: Agent, conversation: Conversation, model: Model, room: int) -> Fault | None:
     """Shrinks the conversation to fit into `room` tokens, or leaves it as it is and says why."""
-    free = max(0, room - window.prefix_tokens(conversation.prefix))
-    outcome = await _summarise(agent, conversation, model, min(MAX_KEPT_TOKENS, free // 4), room)
+    outcome = await _summarise(agent, conversation, model, room)
     if isinstance(outcome, Fault):
         return outcome
     if outcome is None or outcome.tokens_after > room:
@@ -56,10 +54,10 @@ def does_not_fit(model: Model) -> Fault:
     )
 
 
-async def _summarise(
-    agent: Agent, conversation: Conversation, model: Model, keep: int, room: int
-) -> e.Compacted | Fault | None:
+async def _summarise(agent: Agent, conversation: Conversation, model: Model, room: int) -> e.Compacted | Fault | None:
     entries, earlier = conversation.entries, conversation.summary
+    free = room - window.prefix_tokens(conversation.prefix)
+    keep = min(MAX_KEPT_TOKENS, free // 4, window.entry_tokens(entries, model) // 2)
     cut = _cut(entries, model, keep, reply_owed=bool(agent.state.turn and agent.state.turn.reply_owed))
     older, kept = entries[:cut], entries[cut:]
     if not older:
@@ -81,8 +79,8 @@ async def _summarise(
         task=shorten(tasks[-1] if tasks else earlier.task if earlier else "", tokens * 2),
         files=_files(earlier.files if earlier else (), older),
     )
-    after = replace(conversation, summary=compacted, entries=kept, changed_at=agent.state.seq + 1)
-    return compacted.model_copy(update={"tokens_after": window.tokens(after, model)})
+    after = replace(conversation, summary=compacted, entries=kept)
+    return compacted.model_copy(update={"tokens_after": window.estimate(after, model)})
 
 
 def _cut(entries: Sequence[e.Entry], model: Model, keep: int, *, reply_owed: bool) -> int:

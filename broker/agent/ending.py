@@ -40,8 +40,7 @@ async def _close(agent: Agent, end: e.TurnEnded) -> None:
         if state.compaction_requested and end.message:
             yield e.CompactionFailed(message=end.message)
         if state.turn:
-            if draft := agent.journal.live.draft("aborted" if end.reason == "aborted" else "error"):
-                yield draft
+            yield from agent.journal.live.partial_answer("aborted" if end.reason == "aborted" else "error")
             for call in state.turn.calls:
                 yield calls.result_event(call, state.turn.asked_in, results.get(call.id, NOT_RUN))
             yield end

@@ -6,18 +6,17 @@ from broker.agent.agent import Agent
 
 async def suspend(agent: Agent) -> None:
     """A stop in good order loses none of the answer, and doesn't count as a crash."""
-    await agent.journal.commit(lambda state: [*_partial_answer(agent), e.Suspended()] if state.turn else [])
+    await agent.journal.commit(lambda state: _after_partial_answer(agent, e.Suspended()) if state.turn else [])
 
 
 async def recover(agent: Agent) -> None:
     await agent.journal.record(
-        lambda state: [*_partial_answer(agent), e.Recovered(suspect=_is_suspect(agent))] if state.turn else []
+        lambda state: _after_partial_answer(agent, e.Recovered(suspect=_is_suspect(agent))) if state.turn else []
     )
 
 
-def _partial_answer(agent: Agent) -> list[e.Stored]:
-    draft = agent.journal.live.draft("interrupted")
-    return [draft] if draft else []
+def _after_partial_answer(agent: Agent, mark: e.Stored) -> list[e.Stored]:
+    return [*agent.journal.live.partial_answer("interrupted"), mark]
 
 
 def _is_suspect(agent: Agent) -> bool:

@@ -38,7 +38,7 @@ async def request(agent: Agent) -> None:
         if agent.overflows > MAX_OVERFLOWS:
             fault = compaction.does_not_fit(model)
         else:
-            fault = await compaction.make_room(agent, conversation, model, tokens)
+            fault = await compaction.make_room(agent, conversation, model, window.estimate(conversation, model))
     if fault:
         await retry.wait_or_give_up(agent, fault)
 
@@ -69,7 +69,8 @@ async def _ask(agent: Agent, conversation: Conversation, model: Model, tokens: i
     finally:
         saving.cancel()
     if isinstance(outcome, Fault):
-        await _keep_partial_answer(agent, retrying=outcome.passing)
+        if outcome.passing:
+            await _keep_partial_answer(agent)
         return outcome
     agent.retries = agent.overflows = 0
     await agent.journal.append(_message(outcome, model, catalogue.label(model)))
@@ -89,15 +90,14 @@ def _message(reply: Reply, model: Model, name: str) -> e.AssistantMessage:
 
 
 async def _save_drafts(agent: Agent) -> None:
-    saved = None
+    saved: list[e.AssistantMessage] = []
     while True:
         await asyncio.sleep(DRAFT_SECONDS)
-        if (draft := agent.journal.live.draft("interrupted")) and draft != saved:
+        if (draft := agent.journal.live.partial_answer("interrupted")) and draft != saved:
             with suppress(StoreUnavailable):  # The answer goes on; its commit will wait for the store.
-                await agent.services.store.save_draft(agent.state.id, draft)
+                await agent.services.store.save_draft(agent.state.id, draft[0])
                 saved = draft
 
 
-async def _keep_partial_answer(agent: Agent, *, retrying: bool = True) -> None:
-    live = agent.journal.live
-    await agent.journal.record(lambda _: list(filter(None, [live.draft("interrupted" if retrying else "error")])))
+async def _keep_partial_answer(agent: Agent) -> None:
+    await agent.journal.record(lambda _: agent.journal.live.partial_answer("interrupted"))

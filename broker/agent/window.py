@@ -32,8 +32,12 @@ def tokens(conversation: Conversation, model: Model) -> int:
             and event.usage.total > event.usage.output
         ):
             return event.usage.total + entry_tokens(entries[index + 1 :], model)
+    return estimate(conversation, model)
+
+
+def estimate(conversation: Conversation, model: Model) -> int:
     summary = text_tokens(context.summary_text(conversation.summary)) if conversation.summary else 0
-    return prefix_tokens(conversation.prefix) + summary + entry_tokens(entries, model)
+    return prefix_tokens(conversation.prefix) + summary + entry_tokens(conversation.entries, model)
 
 
 def prefix_tokens(prefix: e.PrefixSet) -> int:
