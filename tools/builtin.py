@@ -1,8 +1,13 @@
 """The tools that every session has."""
 
 from tools.ask import ask
+from tools.files.edit import edit
+from tools.files.find import find
+from tools.files.grep import grep
+from tools.files.read import read
+from tools.files.write import write
 from tools.shell.bash import bash
 from tools.shell.jobs import jobs
 from tools.tool import Tool
 
-TOOLS: tuple[Tool, ...] = (bash, jobs, ask)
+TOOLS: tuple[Tool, ...] = (bash, jobs, read, write, edit, grep, find, ask)

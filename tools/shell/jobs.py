@@ -24,7 +24,9 @@ async def jobs(context: Context, action: Literal["list", "output", "stop"], id: 
     # A job that has ended can still have left something running.
     was_alive = await process.is_alive()
     await process.stop()
-    return Result(f"Stopped job {job.id}." if was_alive else f"Job {job.id} had already ended.", details={"job": job.id})
+    return Result(
+        f"Stopped job {job.id}." if was_alive else f"Job {job.id} had already ended.", details={"job": job.id}
+    )
 
 
 def listing(context: Context) -> str:

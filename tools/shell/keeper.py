@@ -1,14 +1,12 @@
 """Runs one command and records it in a folder, whether or not a server is there to watch.
 
-    python -I -S keeper.py FOLDER BOOT TIMEOUT SCRIPT_FD PROGRAM [ARGUMENT...]
-
-`process.py` starts it with the folder's `control` FIFO as stdin, its `bell` FIFO as stdout and its `output` as
-stderr. Every command pays for this script's start-up, and it must outlive an upgrade of the server's packages, so it
-uses only the lightest parts of the standard library.
+`process.py` calls `main` in a fresh Python, with the folder's `control` FIFO as stdin, its `bell` FIFO as stdout and
+its `output` as stderr. Every command pays for that start-up, and the keeper must outlive an upgrade of the server's
+packages, so it uses only the C modules beneath `os`, `signal` and `ctypes`: loading those three takes about 8 ms.
 """
 
-import _signal as signal  # type: ignore[import-not-found]  # `signal` would load `enum`
-import os
+import _signal as signal  # type: ignore[import-not-found]
+import posix as os
 import select
 import sys
 import time
@@ -78,7 +76,7 @@ class Keeper:
             program,
             os.environ,
             file_actions=[
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_OPEN, 0, "/dev/null", os.O_RDONLY, 0),
                 (os.POSIX_SPAWN_DUP2, writing, 1),
                 (os.POSIX_SPAWN_DUP2, writing, 2),
                 (os.POSIX_SPAWN_DUP2, os.dup(script), SCRIPT),
@@ -135,11 +133,10 @@ class Keeper:
 
     def linger(self) -> None:
         """Keeps what the command left behind supplied with a stdout, and within reach of a stop."""
-        while self.has_leftovers():
-            if self.stop_asked:
-                return self.end_tree()
+        while self.has_leftovers() and not self.stop_asked:
             self.attend(5)
-        return None
+        if self.stop_asked:
+            self.end_tree()
 
     def end_tree(self) -> None:
         began = time.monotonic()
@@ -169,7 +166,9 @@ def tree() -> list[int]:
 
 def process_parents() -> dict[int, int]:
     if sys.platform != "linux":
-        with os.popen("/bin/ps -A -o pid= -o ppid=") as table:
+        from os import popen
+
+        with popen("/bin/ps -A -o pid= -o ppid=") as table:
             return {int(pid): int(parent) for pid, parent in map(str.split, table)}
     parents = {}
     for pid in filter(str.isdigit, os.listdir("/proc")):
@@ -216,7 +215,7 @@ def watch_signals() -> int:
 def adopt_orphans() -> None:
     """Makes the keeper the parent of whatever the command detaches, under a name that `pkill python` misses."""
     if sys.platform == "linux":
-        import _ctypes  # `ctypes` takes several times as long to load
+        import _ctypes
 
         set_name, set_child_subreaper = 15, 36
         prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
@@ -237,20 +236,20 @@ def claim(folder: str, boot: str) -> bool:
 
 def record(folder: str, reason: str, code: int | None, seconds: float) -> None:
     """Writes the status whole or not at all. On a full disk it waits for room."""
-    while os.path.isdir(folder):
+    while os.access(folder, os.F_OK):
         try:
             with open(f"{folder}/status.new", "wb") as file:
                 file.write(f"{reason} {'-' if code is None else code} {seconds:.3f}\n".encode())
-            return os.replace(f"{folder}/status.new", f"{folder}/status")
+            os.replace(f"{folder}/status.new", f"{folder}/status")
+            return
         except OSError:
             time.sleep(0.5)
-    return None
 
 
 def main(folder: str, boot: str, timeout: str, script: str, *program: str) -> None:
     if not claim(folder, boot):
         return
-    if os.path.exists(f"{folder}/stopped"):
+    if os.access(f"{folder}/stopped", os.F_OK):
         record(folder, "stopped", None, 0)
         return
     adopt_orphans()
@@ -267,11 +266,6 @@ def main(folder: str, boot: str, timeout: str, script: str, *program: str) -> No
     if not lingers:
         os.close(CONTROL)
     ring()  # macOS doesn't wake a FIFO's reader for a close alone
-    os.dup2(os.open(os.devnull, os.O_WRONLY), BELL)
+    os.dup2(os.open("/dev/null", os.O_WRONLY), BELL)
     if lingers:
         keeper.linger()
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
-    os._exit(0)

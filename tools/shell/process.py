@@ -33,6 +33,12 @@ from tools.text import valid
 
 Reason = Literal["exited", "timeout", "stopped", "rebooted", "lost"]
 
+# Imported, since a script would be compiled on every start.
+KEEPER = (
+    *(sys.executable, "-I", "-S", "-c"),
+    "import sys; sys.path.append(sys.argv[1]); import keeper; keeper.main(*sys.argv[2:]); keeper.os._exit(0)",
+    str(Path(keeper.__file__).parent),
+)
 # The script arrives on a descriptor: an argument is limited to 128 KB, and `pkill -f` would match the shell itself.
 SHELL = (
     "bash",
@@ -138,7 +144,7 @@ class Process:
             arguments = (self.folder.absolute(), boot_identity(), timeout or math.inf, script.fileno(), *SHELL)
             # The keeper is born holding the FIFOs, so it never looks dead while it starts. Popen uses vfork.
             child = subprocess.Popen(
-                [sys.executable, "-I", "-S", keeper.__file__, *map(str, arguments)],
+                [*KEEPER, *map(str, arguments)],
                 stdin=hold("control", os.O_NONBLOCK),
                 stdout=hold("bell", os.O_NONBLOCK),
                 stderr=hold("output", os.O_CREAT | os.O_APPEND),

@@ -1,0 +1,87 @@
+"""A change as a unified diff for the page, bounded in time and size."""
+
+from collections.abc import Iterator, Sequence
+from difflib import Match, SequenceMatcher
+from typing import Any
+
+from tools.text import valid
+
+CONTEXT = 3
+DIFF_BYTES = 100_000
+LINE_CHARACTERS = 2000
+COMPARISONS = 2_000_000
+COMMON_LINE = 50
+
+
+class Matcher(SequenceMatcher[str]):
+    """difflib can take cubic time. Once its budget is spent, this one calls what remains replaced."""
+
+    def __init__(self, old: list[str], new: list[str]) -> None:
+        super().__init__(None, old, new, autojunk=False)
+        self.old = old
+        self.b2j: dict[str, list[int]] = {line: at for line, at in self.b2j.items() if len(at) <= COMMON_LINE}
+        self.budget = COMPARISONS
+
+    def find_longest_match(self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None) -> Match:
+        if self.budget > 0:
+            self.budget -= sum(1 + len(self.b2j.get(line, ())) for line in self.old[alo:ahi])
+        return super().find_longest_match(alo, ahi, blo, bhi) if self.budget > 0 else Match(alo, blo, 0)
+
+
+def describe_change(path: str, before: str | None, after: str) -> dict[str, Any]:
+    """A result's details. `before` is None for a new file."""
+    old, new = split(before or ""), split(after)
+    start, end = (max(0, length - CONTEXT) for length in shared_ends(old, new))
+    old, new = old[start : len(old) - end], new[start : len(new) - end]
+    hunks = list(Matcher(old, new).get_grouped_opcodes(CONTEXT))
+    changes = [step for hunk in hunks for step in hunk if step[0] != "equal"]
+
+    def lines() -> Iterator[str]:
+        yield f"--- {'/dev/null' if before is None else path}\n+++ {path}\n"
+        for hunk in hunks:
+            old_range = line_range(start + hunk[0][1], start + hunk[-1][2])
+            yield f"@@ -{old_range} +{line_range(start + hunk[0][3], start + hunk[-1][4])} @@\n"
+            for kind, old_from, old_to, new_from, new_to in hunk:
+                yield from (shown(" " if kind == "equal" else "-", line) for line in old[old_from:old_to])
+                if kind != "equal":
+                    yield from (shown("+", line) for line in new[new_from:new_to])
+
+    return {
+        "diff": bounded(lines()) if hunks else "",
+        "added": sum(step[4] - step[3] for step in changes),
+        "removed": sum(step[2] - step[1] for step in changes),
+        "created": before is None,
+    }
+
+
+def split(text: str) -> list[str]:
+    *whole, last = text.removeprefix("\ufeff").split("\n")
+    return [line + "\n" for line in whole] + ([last] if last else [])
+
+
+def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """How many items are the same at the start, and how many of the others at the end."""
+    shorter = min(len(old), len(new))
+    start = next((at for at in range(shorter) if old[at] != new[at]), shorter)
+    return start, next((at for at in range(shorter - start) if old[~at] != new[~at]), shorter - start)
+
+
+def line_range(start: int, end: int) -> str:
+    return f"{start + 1 if end > start else start},{end - start}"
+
+
+def shown(sign: str, line: str) -> str:
+    text = line.removesuffix("\n").removesuffix("\r")
+    text = text if len(text) <= LINE_CHARACTERS else text[:LINE_CHARACTERS] + "…"
+    return f"{sign}{text}\n" + ("" if line.endswith("\n") else "\\ No newline at end of file\n")
+
+
+def bounded(lines: Iterator[str]) -> str:
+    kept, size = [], 0
+    for line in map(valid, lines):
+        size += len(line.encode())
+        if size > DIFF_BYTES:
+            kept.append("\\ The rest of the diff is not shown\n")
+            break
+        kept.append(line)
+    return "".join(kept)

@@ -1,0 +1,122 @@
+"""What the file tools share: safe opening, atomic replacing, and failures in plain words."""
+
+import asyncio
+import os
+import secrets
+import shutil
+import stat
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated, BinaryIO, TypeVar
+
+from pydantic import Field
+
+from tools.context import Access, Context
+from tools.result import ToolError
+from tools.text import shorten, valid
+
+T = TypeVar("T")
+PathArgument = Annotated[str, Field(min_length=1)]
+
+EDITABLE_BYTES = 20_000_000
+SNIFFED_BYTES = 8192
+KINDS = {
+    stat.S_IFDIR: "a folder",
+    stat.S_IFIFO: "a FIFO",
+    stat.S_IFSOCK: "a socket",
+    stat.S_IFCHR: "a device",
+    stat.S_IFBLK: "a device",
+}
+_LOCKS = tuple(threading.Lock() for _ in range(64))
+
+
+async def on_path(context: Context, path: str, access: Access, work: Callable[[Path], T]) -> T:
+    """Runs `work` on the path's real location, in a thread. Writers of one file take turns."""
+
+    def run() -> T:
+        with explained(path):
+            location = context.check_path(path, access)
+            if access == "read":
+                return work(location)
+            with _LOCKS[hash(location) % len(_LOCKS)]:
+                return work(location)
+
+    return await asyncio.to_thread(run)
+
+
+@contextmanager
+def explained(path: str) -> Iterator[None]:
+    """Turns the system's errors about a path into ones for the model."""
+    if valid(path) != path:
+        raise ToolError("A path cannot hold NUL or half a character.")
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise ToolError(f"{shorten(path, 500)} does not exist.") from error
+    except OSError as error:
+        raise ToolError(f"{shorten(path, 500)}: {error.strerror or error}.") from error
+
+
+def open_regular(location: Path) -> BinaryIO:
+    """Opens a file to read. A FIFO would block, and a device can act on being opened."""
+    if kind := KINDS.get(stat.S_IFMT(location.stat().st_mode)):
+        raise ToolError(f"{printable(str(location))} is {kind}, not a regular file.")
+    return open(os.open(location, os.O_RDONLY | os.O_NONBLOCK), "rb")
+
+
+def is_binary(start: bytes) -> bool:
+    return b"\0" in start[:SNIFFED_BYTES] or start.startswith(b"%PDF-")
+
+
+def not_text(path: str, start: bytes) -> ToolError:
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return ToolError(f"{path} is UTF-16 or UTF-32 text, not UTF-8. Convert it with iconv in bash.")
+    tool = "pdftotext" if start.startswith(b"%PDF-") else "file or xxd"
+    return ToolError(f"{path} is a binary file. Use bash, for example with {tool}.")
+
+
+def decode(data: bytes) -> str:
+    """Text that `encode` turns back into the same bytes, whatever they are."""
+    return data.decode(errors="surrogateescape")
+
+
+def encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def replace(location: Path, data: bytes) -> None:
+    """Gives a file new content all at once. Its mode, owner and extended attributes stay."""
+    before = location.stat() if location.exists() else None
+    # A rename ignores the file's mode, and so does root.
+    if before and not (before.st_mode & 0o222 and os.access(location, os.W_OK)):
+        raise ToolError(f"{printable(str(location))} is read-only.")
+    location.parent.mkdir(parents=True, exist_ok=True)
+    draft = location.with_name(f".moorage-{secrets.token_hex(6)}")
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if before else 0o666)
+    try:
+        with open(descriptor, "wb") as file:
+            if before:
+                with suppress(PermissionError):
+                    os.fchown(descriptor, before.st_uid if os.geteuid() == 0 else -1, before.st_gid)
+                shutil.copystat(location, draft)
+            file.write(data)
+            file.flush()
+            os.utime(descriptor)
+            os.fsync(descriptor)
+        draft.replace(location)
+    except BaseException:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def printable(name: str) -> str:
+    """A file name on one line. One with control characters or stray bytes is quoted the way bash reads it."""
+    if name.isprintable():
+        return name
+    escaped = (
+        each if each.isprintable() and each not in "'\\" else "".join(f"\\x{byte:02x}" for byte in encode(each))
+        for each in name
+    )
+    return f"$'{''.join(escaped)}'"

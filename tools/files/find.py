@@ -1,0 +1,30 @@
+"""The `find` tool."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from tools.context import Context
+from tools.files.globs import Selection
+from tools.files.search import Search, run_search
+from tools.result import Result
+from tools.tool import tool
+
+
+@tool("read")
+async def find(
+    context: Context,
+    pattern: Annotated[str, Field(min_length=1, max_length=1000)],
+    path: str = ".",
+    limit: Annotated[int, Field(ge=1)] = 500,
+) -> Result:
+    """Find files and folders under path by a glob, such as *.{js,ts} or src/**/test_*.py. Honours .gitignore."""
+
+    def work(search: Search) -> None:
+        is_absolute = pattern.startswith(f"{search.root}/")
+        selection = Selection(pattern.removeprefix(str(search.root)) if is_absolute else pattern)
+        for entry in search.walk():
+            if selection.matches(entry.parts, entry.is_folder) and search.may_read(entry.path):
+                search.add_match(search.name(entry.path) + ("/" if entry.is_folder else ""))
+
+    return await run_search(context, path, limit, work)

@@ -1,0 +1,129 @@
+"""What `grep` and `find` share: a walk through a folder that is bounded in time and results."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from tools.context import Context
+from tools.files.disk import explained, printable
+from tools.files.ignore import Ignores
+from tools.result import RESULT_BYTES, Result, ToolError
+
+SEARCH_SECONDS = 15.0
+FOLDER_ENTRIES = 200_000
+FOUND_BYTES = RESULT_BYTES - 2000  # The rest is for notes.
+
+# Long searches must not take the threads that all other short work shares.
+_threads = ThreadPoolExecutor(4, "search")
+
+
+class Enough(Exception):
+    """Ends a search early. Its message says why."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: str
+    parts: tuple[str, ...]
+    """Its path from where the search began."""
+    is_folder: bool
+    is_file: bool
+
+
+class Search:
+    def __init__(self, context: Context, root: Path, limit: int, must_end: Callable[[], bool]) -> None:
+        self.root = root
+        self.matches = 0
+        self.notes: list[str] = []
+        self._context = context
+        self._workspace = context.workspace.resolve()
+        self._limit = limit
+        self._must_end = must_end
+        self._lines: list[str] = []
+        self._size = 0
+
+    def walk(self) -> Iterator[Entry]:
+        """What is below the root and not ignored, a folder at a time, by name. Links are not followed."""
+        pending = [(self.root, Ignores.above(self.root, self._workspace))]
+        while pending:
+            folder, ignores = pending.pop()
+            ignores, subfolders = ignores.entering(folder), []
+            for entry in self._entries(folder):
+                self.check_time()
+                parts, is_folder = (*folder.parts, entry.name), entry.is_dir(follow_symlinks=False)
+                if entry.name == ".git" or ignores.covers(parts, is_folder):
+                    continue
+                if is_folder and self.may_read(entry.path):
+                    subfolders.append((folder / entry.name, ignores))
+                yield Entry(entry.path, parts[len(self.root.parts) :], is_folder, entry.is_file(follow_symlinks=False))
+            pending += reversed(subfolders)
+
+    def _entries(self, folder: Path) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(islice(listing, FOLDER_ENTRIES), key=lambda entry: entry.name)
+        except OSError:
+            if folder == self.root:
+                raise
+            return []
+        if len(entries) == FOLDER_ENTRIES:
+            self.notes.append(f"Only {FOLDER_ENTRIES:,} entries of {self.name(str(folder))} were searched.")
+        return entries
+
+    def may_read(self, path: str) -> bool:
+        """A folder that may be read can hold things that may not."""
+        with suppress(ToolError, OSError):
+            self._context.check_path(path, "read")
+            return True
+        return False
+
+    def name(self, path: str) -> str:
+        """A path as the other tools take it."""
+        return printable(path.removeprefix(os.path.join(self._workspace, "")))
+
+    def check_time(self) -> None:
+        if self._must_end():
+            raise Enough(f"Stopped after {SEARCH_SECONDS:g} s, before the end. Search a smaller folder.")
+
+    def add_match(self, *lines: str) -> None:
+        if self.matches == self._limit:
+            raise Enough(f"More than {self._limit} matches. Narrow the search, or raise limit.")
+        self.add(*lines)
+        self.matches += 1
+
+    def add(self, *lines: str) -> None:
+        self._size += sum(len(line.encode()) + 1 for line in lines)
+        if self._size > FOUND_BYTES:
+            raise Enough("More matches than fit here. Narrow the search.")
+        self._lines += lines
+
+    def result(self) -> Result:
+        found = "\n".join(self._lines) or ("No matches so far." if self.notes else "No matches outside ignored files.")
+        notes = "".join(f"\n[{note[:400]}]" for note in self.notes[-3:])
+        details = {"matches": self.matches, "truncated": bool(self.notes)}
+        return Result(f"{found}\n{notes}" if notes else found, bool(self.notes) and not self.matches, details)
+
+
+async def run_search(context: Context, path: str, limit: int, work: Callable[[Search], None]) -> Result:
+    """Runs `work` in a thread, which gives up when the time is over or the call is cancelled."""
+    deadline = time.monotonic() + SEARCH_SECONDS
+
+    def run() -> Result:
+        with explained(path):
+            search = Search(context, context.check_path(path, "read"), limit, lambda: time.monotonic() > deadline)
+            try:
+                work(search)
+            except Enough as reason:
+                search.notes.append(str(reason))
+            return search.result()
+
+    try:
+        return await asyncio.get_running_loop().run_in_executor(_threads, run)
+    finally:
+        deadline = 0
