@@ -1,9 +1,9 @@
 """What was spent on each local day. It outlives the sessions that spent it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from functools import reduce
-from itertools import groupby
 
 from sqlalchemy import Connection, bindparam, select
 
@@ -15,9 +15,12 @@ _GET = select(days).where(days.c.day.between(bindparam("first"), bindparam("last
 
 
 def add(connection: Connection, entries: Sequence[Entry]) -> None:
-    charges = [(entry.at.astimezone().date(), entry.event) for entry in entries if isinstance(entry.event, Charge)]
-    for day, of_day in groupby(charges, key=lambda dated: dated[0]):
-        total = reduce(Spending.plus, (charge for _, charge in of_day), _read(connection, [day])[day])
+    charges: dict[date, list[Charge]] = defaultdict(list)
+    for entry in entries:
+        if isinstance(entry.event, Charge):
+            charges[entry.at.astimezone().date()].append(entry.event)
+    for day, of_day in charges.items():
+        total = reduce(Spending.plus, of_day, _read(connection, [day])[day])
         connection.execute(_PUT, {"day": day.isoformat(), "spending": total.model_dump_json()})
 
 

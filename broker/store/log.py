@@ -39,8 +39,8 @@ _DROP_DRAFT = drafts.delete().where(drafts.c.session == bindparam("id"))
 class LogConflict(StoreUnavailable):
     """The entries don't continue the stored log, so the caller's state is out of date. Load the session again."""
 
-    def __init__(self) -> None:
-        super().__init__("The session has changed in the meantime. Try again.")
+    def __init__(self, message: str = "The session has changed in the meantime. Try again.") -> None:
+        super().__init__(message)
 
 
 @dataclass(frozen=True)

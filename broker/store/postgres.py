@@ -97,6 +97,7 @@ class Postgres:
                 self._last_writer = connection.execute(_WHO_AM_I).one()._asdict()
                 connection.execute(select(func.pg_advisory_lock(LOCK)))
         except DBAPIError as error:
+            connection.invalidate()  # never back into the pool: the next attempt ends this backend
             connection.close()
             if getattr(error.orig, "sqlstate", None) == LOCK_NOT_AVAILABLE:
                 raise Occupied from None

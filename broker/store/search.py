@@ -6,10 +6,10 @@ reading the latest sessions until the page is full. A sample of the passages tel
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, intersect, select
 
 from broker.errors import Refusal
 from broker.events import Session
@@ -23,7 +23,7 @@ from broker.store.tables import passages, sessions
 QUERY_LENGTH = 300
 TERM_LENGTH = OVERLAP // 2
 SAMPLE = 200
-COMMON = 20
+COMMON = 8
 """How many of the sampled passages make a word common."""
 CANDIDATES = 10
 """Among how many of a session's latest matches the snippet is chosen."""
@@ -51,7 +51,7 @@ def search(
     if not words:
         return SessionPage([], None)
     terms = _terms(connection, database, words)
-    conditions = [_session_has(database, term) for term in terms]
+    conditions = list(_having_all(database, terms))
     page = listing.page(connection, conditions, limit=limit, cursor=cursor, workspace=workspace)
     if not page.sessions:
         return page
@@ -71,12 +71,14 @@ def _terms(connection: Connection, database: Database, words: Sequence[str]) -> 
     return sorted(terms, key=lambda term: (term.sampled, -len(term.text)))
 
 
-def _session_has(database: Database, term: _Term) -> ColumnElement[bool]:
-    if term.is_common:
-        # Not EXISTS, which PostgreSQL may turn into a join that reads every passage.
-        first = select(passages.c.id).where(passages.c.session == sessions.c.id, term.held).limit(1)
-        return first.scalar_subquery().is_not(None)
-    return sessions.c.id.in_(select(passages.c.session).where(database.may_contain(term.text), term.held))
+def _having_all(database: Database, terms: Sequence[_Term]) -> Iterator[ColumnElement[bool]]:
+    """Conditions on `sessions`, written so that PostgreSQL doesn't plan them as one join for each term."""
+    holders = select(passages.c.session)
+    if rare := [holders.where(database.may_contain(term.text), term.held) for term in terms if not term.is_common]:
+        yield sessions.c.id.in_(intersect(*rare))
+    for term in terms:
+        if term.is_common:
+            yield holders.where(passages.c.session == sessions.c.id, term.held).limit(1).scalar_subquery().is_not(None)
 
 
 def _candidates(connection: Connection, database: Database, term: _Term, ids: Sequence[str]) -> dict[str, list[int]]:
