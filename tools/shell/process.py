@@ -42,6 +42,7 @@ KEEPER = (
 # The script arrives on a descriptor: an argument is limited to 128 KB, and `pkill -f` would match the shell itself.
 SHELL = (
     "bash",
+    "--norc",  # Under sshd, even `bash -c` would read ~/.bashrc.
     "-c",
     f"IFS= read -rd '' -u {keeper.SCRIPT} BASH_EXECUTION_STRING; "
     f'exec {keeper.SCRIPT}<&-; eval "$BASH_EXECUTION_STRING"',

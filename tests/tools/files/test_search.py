@@ -1,0 +1,186 @@
+import asyncio
+import os
+import random
+import subprocess
+import threading
+import time
+
+import pytest
+
+from tests.support.context import until
+from tools.files.find import find
+from tools.files.grep import grep
+from tools.files.search import run_search
+from tools.result import RESULT_BYTES
+
+
+async def found(context, tool, **arguments):
+    result = await context.run(tool, **arguments)
+    assert not result.is_error, result.text
+    return result.text.split("\n") if result.details["matches"] else []
+
+
+@pytest.mark.parametrize(
+    ("pattern", "paths"),
+    [
+        ("*.py", ["a.py", "src/b.py", "src/deep/c.py"]),
+        ("./*.py", ["a.py"]),
+        ("src/*.py", ["src/b.py"]),
+        ("src/**/*.py", ["src/b.py", "src/deep/c.py"]),
+        ("*.{js,ts}", [".hidden.js", "src/d.ts"]),
+        ("deep", ["src/deep/"]),
+        ("*/", ["src/", "src/deep/"]),
+        ("[^ab].py", ["src/deep/c.py"]),
+        ("WORKSPACE/src/*.ts", ["src/d.ts"]),
+        ("*a" * 100 + "b", []),
+    ],
+)
+async def test_find_matches_globs(context, put, pattern, paths):
+    for name in ("a.py", "src/b.py", "src/deep/c.py", "src/d.ts", ".hidden.js", ".git/e.py", "a" * 200):
+        put(name)
+    assert await found(context, find, pattern=pattern.replace("WORKSPACE", str(context.workspace))) == paths
+
+
+RULES = ["*.log", "!*.log", "!a.log", "b/", "!b/", "/a", "a/b", "b/*", "!b/c", "**/c/a.log", "a/**", "a/**/c", "*"]
+RULES += ["!*/", "?.tx[st]", "[!a]", "c  ", r"\#x", "#x", r"\!y", r"z\ ", "c/**/", "", "!", "/"]
+
+
+@pytest.mark.parametrize("seed", range(25))
+async def test_the_same_files_are_ignored_as_by_git(context, put, seed):
+    chance = random.Random(seed)
+    folders = ["", "a/", "b/", "a/b/", "b/c/", "a/b/c/"]
+    for folder in folders:
+        for name in ("a.log", "d.txt", "e", "#x", "!y", "z "):
+            put(folder + name)
+    subprocess.run(["git", "init", "-q"], cwd=context.workspace, check=True)
+    for name in [".gitignore", ".git/info/exclude", *(f"{each}.gitignore" for each in chance.sample(folders, 2))]:
+        put(name, chance.choice(["", "\ufeff"]) + chance.choice(["\n", "\r\n"]).join(chance.sample(RULES, 4)) + "\n")
+    listing = ["git", "-c", "core.excludesFile=/dev/null", "ls-files", "-oz", "--exclude-standard"]
+    expected = subprocess.check_output(listing, cwd=context.workspace, text=True).split("\0")[:-1]
+    assert {path for path in await found(context, find, pattern="*") if not path.endswith("/")} == set(expected)
+
+
+@pytest.mark.parametrize("is_repository", [True, False])
+async def test_rules_from_above_apply_unless_the_folder_itself_is_ignored(context, put, is_repository):
+    put("../.gitignore", "*.py")
+    put(".gitignore", "*.log\nvendor/")
+    for name in ["src/a.py", "src/a.log", "vendor/lib/b.log"] + [".git/HEAD"] * is_repository:
+        put(name, "text")
+    assert await found(context, find, pattern="*", path="src") == ["src/a.py"]
+    assert await found(context, grep, pattern="text") == ["src/a.py:1:text"]
+    assert await found(context, grep, pattern="text", path="vendor/lib") == ["vendor/lib/b.log:1:text"]
+    assert await found(context, grep, pattern="text", path="src/a.log") == ["src/a.log:1:text"]
+
+
+async def test_a_workspace_inside_a_repository_follows_its_rules(context, put):
+    for name, content in {"../.git/HEAD": "", "../.gitignore": "/workspace/a", "a": "", "b": ""}.items():
+        put(name, content)
+    assert await found(context, find, pattern="*") == ["b"]
+
+
+async def test_loops_fifos_binaries_and_odd_names_are_survived(context, put):
+    put(os.fsdecode(b"caf\xe9\n"), b"needle \xff")
+    put("program", "needle\0")
+    (context.workspace / "loop").symlink_to(".")
+    (context.workspace / "self").symlink_to("self")
+    os.mkfifo(context.workspace / ".gitignore")
+    assert await found(context, grep, pattern="needle") == ["$'caf\\xe9\\x0a':1:needle \ufffd"]
+    assert await found(context, find, pattern="*") == [".gitignore", r"$'caf\xe9\x0a'", "loop", "program", "self"]
+
+
+async def test_what_is_off_limits_stays_unseen_inside_a_searched_folder(context, put):
+    context.off_limits = [put("keys/a", "needle").parent, put("token", "needle")]
+    put("open", "needle")
+    assert await found(context, grep, pattern="needle") == ["open:1:needle"]
+    assert await found(context, find, pattern="*") == ["open"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "lines"),
+    [
+        ({"pattern": "^one$"}, ["a.py:1:one", "b.txt:1:one"]),
+        ({"pattern": "one", "glob": "*.py"}, ["a.py:1:one"]),
+        ({"pattern": "one", "glob": "!*.py"}, ["b.txt:1:one"]),
+        ({"pattern": "été", "ignore_case": True}, ["a.py:2:ÉTÉ"]),
+        ({"pattern": r"one\s+É"}, []),
+        ({"pattern": r"\AÉTÉ(?!\s)"}, ["a.py:2:ÉTÉ"]),
+        ({"pattern": "^$"}, []),
+        ({"pattern": "É", "context_lines": 1}, ["a.py-1-one", "a.py:2:ÉTÉ", "a.py-3-three"]),
+    ],
+)
+async def test_grep_matches_lines(context, put, arguments, lines):
+    put("a.py", "\ufeffone\r\nÉTÉ\r\nthree\r\n")
+    put("b.txt", "one")
+    assert await found(context, grep, **arguments) == lines
+
+
+async def test_numbers_and_context_hold_across_the_blocks_of_a_long_file(context, put):
+    lines = [f"{n} {'.' * 30_000}{'needle' if n in (7, 15, 16, 27) else ''}" for n in range(1, 40)]
+    put("f", "\n".join(lines))
+    shown = await found(context, grep, pattern="needle", context_lines=2)
+    numbers = [*range(5, 10), *range(13, 19), *range(25, 30)]
+    starts = [f"f:{n}:…" if n in (7, 15, 16, 27) else f"f-{n}-{n} " for n in numbers]
+    assert [line[: len(start)] for line, start in zip(shown, starts, strict=True)] == starts
+    assert shown[2].endswith("needle") and max(map(len, shown)) < 500
+
+
+async def test_results_are_bounded_and_say_so(context, put):
+    put("f", ("中" * 300 + "\n") * 500)
+    few = await context.run(grep, pattern="中", limit=3)
+    assert few.details == {"matches": 3, "truncated": True} and "More than 3 matches" in few.text
+    many = await context.run(grep, pattern="中", limit=10**9)
+    assert many.details["truncated"] and len(many.text.encode()) <= RESULT_BYTES
+    assert (await context.run(find, pattern="f", limit=1)).details == {"matches": 1, "truncated": False}
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "words"),
+    [
+        (grep, {"pattern": "f("}, "Invalid regular expression"),
+        (grep, {"pattern": "(" * 1500 + ")" * 1500}, "Invalid regular expression"),
+        (grep, {"pattern": "((a{999}){999}){999}"}, "too large"),
+        (grep, {"pattern": "a", "path": "missing"}, "does not exist"),
+        (grep, {"pattern": "a", "path": "/dev/zero"}, "device"),
+        (find, {"pattern": "*", "path": "missing"}, "does not exist"),
+        (find, {"pattern": "{a,b}" * 40}, "alternatives"),
+    ],
+)
+async def test_bad_searches_get_a_clear_error(context, tool, arguments, words):
+    result = await context.run(tool, **arguments)
+    assert result.is_error and words in result.text
+
+
+async def test_a_catastrophic_pattern_gives_up_and_lets_the_loop_run(context, put):
+    put("a", "a" * 100 + "!")
+    put("b", "aa")
+    search, turns = asyncio.create_task(context.run(grep, pattern="^(a|aa|a?a)+$")), 0
+    while not search.done():
+        await asyncio.sleep(0.005)
+        turns += 1
+    assert search.result().text.startswith("b:1:aa\n\n[The pattern is too slow for a.") and turns > 20
+
+
+async def test_a_search_ends_when_its_time_is_over(context, put, monkeypatch):
+    put("f")
+    monkeypatch.setattr("tools.files.search.SEARCH_SECONDS", 0)
+    result = await context.run(find, pattern="*")
+    assert result.details["truncated"] and "before the end" in result.text
+
+
+async def test_cancelling_ends_the_thread(context, monkeypatch):
+    monkeypatch.setattr("tools.files.search.SEARCH_SECONDS", 60)
+    began, ended = threading.Event(), threading.Event()
+
+    def endless(search):
+        began.set()
+        try:
+            while True:
+                search.check_time()
+                time.sleep(0.001)
+        finally:
+            ended.set()
+
+    call = asyncio.create_task(run_search(context, ".", 1, endless))
+    await until(began.is_set)
+    call.cancel()
+    await until(ended.is_set)

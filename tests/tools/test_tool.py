@@ -1,0 +1,49 @@
+import json
+
+import pytest
+
+from tools.ask import ask
+from tools.builtin import TOOLS
+from tools.files.edit import edit
+from tools.result import ToolError
+from tools.shell.bash import bash
+
+
+def test_the_builtin_schemas_are_small_and_plain():
+    schemas = [{"name": each.name, "description": each.description, "parameters": each.parameters} for each in TOOLS]
+    text = json.dumps(schemas)
+    assert [each.name for each in TOOLS] == ["bash", "jobs", "read", "write", "edit", "grep", "find", "ask"]
+    assert len(text) < 3500 and not any(noise in text for noise in ("$ref", "anyOf", '"title"'))
+
+
+def test_a_nested_model_is_inlined():
+    assert edit.parameters["properties"]["edits"]["items"] == {
+        "type": "object",
+        "properties": {"oldText": {"type": "string"}, "newText": {"type": "string"}},
+        "required": ["oldText", "newText"],
+    }
+
+
+def test_null_means_left_out_and_numbers_may_come_as_text():
+    arguments = bash.validate({"command": "ls", "timeout": "5", "background": None})
+    assert arguments == {"command": "ls", "timeout": 5, "background": False}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "fault"),
+    [({}, "command"), ({"command": "ls", "cwd": "/"}, "cwd"), ({"command": "ls", "timeout": float("inf")}, "timeout")],
+)
+def test_bad_arguments_are_named_with_the_right_ones(arguments, fault):
+    with pytest.raises(ToolError, match=rf"{fault}: .* bash takes: command, timeout, background"):
+        bash.validate(arguments)
+
+
+def test_only_tools_that_change_nothing_are_read_class():
+    assert {each.name for each in TOOLS if each.access_for({}) == "read"} == {"read", "grep", "find", "ask"}
+
+
+async def test_ask_gives_the_persons_answer(context):
+    context.answers.put_nowait("green")
+    result = await context.run(ask, question="Which?", choices=["red", "green"])
+    assert context.questions == [("Which?", ["red", "green"])]
+    assert result.text.endswith("green") and result.details == {"answer": "green"}
