@@ -21,8 +21,8 @@ async def jobs(context: Context, action: Literal["list", "output", "stop"], id: 
     if action == "output":
         outcome = job.outcome or "running"
         return await report(process, f"Job {job.id}: {outcome}.", is_error=False, outcome=outcome, job=job.id)
-    # A job that has ended can still have left something running.
-    was_alive = await process.is_alive()
+    # A job may have yet to start, and one that has ended may have left something running.
+    was_alive = job.outcome is None or await process.is_alive()
     await process.stop()
     return Result(
         f"Stopped job {job.id}." if was_alive else f"Job {job.id} had already ended.", details={"job": job.id}
