@@ -101,6 +101,8 @@ class Document:
     def _hint(self, old: str) -> str:
         """Quotes the file around the longest line of `old` that it holds once."""
         text, lines = self._as_read.text, old.split("\n")
+        if len(lines) > 1 and "\r" in text and "\n" not in text:
+            return "The file's lines end in CR alone: write its line breaks as \\r."
         for index, line in sorted(enumerate(lines), key=lambda each: -len(each[1].strip()))[:10]:
             if len(line.strip()) > 3 and text.count(line.strip()) == 1:
                 first = max(0, text.count("\n", 0, text.find(line.strip())) - index)

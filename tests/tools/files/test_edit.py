@@ -103,6 +103,13 @@ async def test_a_fault_changes_nothing_and_says_what_to_do(context, put, pairs, 
     assert file.read_bytes() == before
 
 
+async def test_old_mac_line_endings_are_named_as_the_cause(context, put):
+    file = put("f", "a\rb\r")
+    assert "CR alone" in (await context.run(edit, path="f", edits=edits(("a\nb", "c")))).text
+    await context.run(edit, path="f", edits=edits(("a\rb", "c")))
+    assert file.read_bytes() == b"c\r"
+
+
 async def test_a_link_and_a_mode_stay(context, put):
     script, link = put("run.sh", "a"), context.workspace / "link"
     script.chmod(0o750)
