@@ -1,0 +1,148 @@
+"""The `moorage` command. Each subcommand imports what it needs, so that none pays for another."""
+
+import gc
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+from typer import Argument, Context, Option, Typer
+
+from broker.errors import Refusal, StartupError
+
+cli = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="moorage")
+    except StartupError as error:
+        _fail(error, 1)
+
+
+@cli.callback(invoke_without_command=True)
+def start(
+    context: Context,
+    host: Annotated[str | None, Option(metavar="H", help="The address to listen on. [default: 127.0.0.1]")] = None,
+    port: Annotated[str | None, Option(metavar="P", help="The port; 0 takes a free one. [default: 3001]")] = None,
+    workspace: Annotated[str, Option(metavar="DIR", help="Where new sessions work.")] = ".",
+    no_open: Annotated[bool, Option("--no-open", help="Print the sign-in link without opening it.")] = False,
+    reload: Annotated[bool, Option("--reload", help="Start again when Moorage's own code changes.")] = False,
+    version: Annotated[bool, Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Give an AI agent a computer, and watch and steer it from any browser.
+
+    Without a command, it serves. Settings come from MOORAGE_* variables.
+
+    \b
+    Examples:
+      moorage --workspace ~/code/shop
+      moorage run "Why does the build fail?"
+      moorage backup ~/moorage.tar.gz
+    """
+    if version:
+        from importlib import metadata
+
+        print(f"moorage {metadata.version('moorage')}")
+        context.exit()
+    if context.invoked_subcommand:
+        return
+    if reload:
+        from server.reload import supervise
+
+        supervise([argument for argument in sys.argv[1:] if argument != "--reload"])
+    else:
+        _serve(host, port, workspace, open_browser=not no_open)
+
+
+@cli.command()
+def run(
+    prompt: Annotated[
+        list[str] | None, Argument(metavar="PROMPT", help="Stdin stands in for none, or for `-`.")
+    ] = None,
+    session: Annotated[str | None, Option("--session", "-s", metavar="ID", help="Continue this session.")] = None,
+    latest: Annotated[bool, Option("--continue", "-c", help="Continue this folder's latest session.")] = False,
+    model: Annotated[str | None, Option("--model", "-m", metavar="PROVIDER/ID", help="The model to use.")] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the turn's events, one a line.")] = False,
+) -> None:
+    """Send a prompt to the running server, and print the answer.
+
+    \b
+    Exit status:
+      0  the turn is done          3  it was stopped from elsewhere
+      1  it ended with an error    4  it waits for a person, in the page
+      2  it could not be followed  130  Ctrl-C stopped it
+    """
+    import asyncio
+
+    from server.settings import Settings
+    from server.terminal.link import Server
+    from server.terminal.run import Outcome, Run, choose_session, read_prompt
+
+    try:
+        if latest and session is not None:
+            raise Refusal("invalid", "Give either --session or --continue.")
+        server, text = Server(Settings.read()), read_prompt(prompt or [])
+        id = choose_session(server, id=session, latest=latest, model=model)
+        sys.exit(asyncio.run(Run(server, id, text, as_json=as_json).follow()).value)
+    except (StartupError, Refusal) as error:
+        _fail(error, Outcome.NOT_FOLLOWED.value)
+
+
+@cli.command()
+def backup(
+    file: Annotated[Path | None, Argument(help="By default, moorage-DATE-TIME.tar.gz in this folder.")] = None,
+) -> None:
+    """Save the home to one file, also while the server runs."""
+    from broker.store.backup import back_up
+    from server.settings import Settings
+
+    settings = Settings.read()
+    target = file or Path()
+    if target.is_dir():
+        target /= time.strftime("moorage-%Y%m%d-%H%M%S.tar.gz")
+    back_up(settings.home, settings.database_url, target)
+    print(f"Saved {settings.home} to {target}. It holds your keys, so keep it private.")
+    if settings.database_url:
+        print("The sessions are in PostgreSQL, and not in this file: save them with pg_dump.")
+
+
+@cli.command()
+def restore(file: Annotated[Path, Argument(help="What `moorage backup` wrote.")]) -> None:
+    """Replace the home with a backup, and keep the old one beside it."""
+    from broker.store import backup
+    from server.settings import Settings
+
+    settings = Settings.read()
+    old = backup.restore(settings.home, file)
+    print(f"Restored {settings.home} from {file}." + (f" The old home is now {old}." if old else ""))
+    if settings.database_url:
+        print("The sessions are in PostgreSQL, and not in this file: put them back with pg_restore.")
+
+
+def _fail(error: Exception, status: int) -> NoReturn:
+    print("moorage:", *str(error).split(), file=sys.stderr)
+    sys.exit(status)
+
+
+def _serve(host: str | None, port: str | None, workspace: str, *, open_browser: bool) -> None:
+    gc.disable()  # Imports make many objects and next to no garbage. `serve` turns it back on.
+    from server import home
+    from server.listener import listen
+    from server.settings import Settings
+
+    settings = Settings.read(host=host, port=port)
+    folder = os.path.expanduser(workspace)
+    if not os.path.isdir(folder):
+        raise StartupError(f"--workspace is {workspace!r}, which is not a folder.")
+    if url := home.running_at(settings.home):
+        raise StartupError(f"Moorage already runs on this home, at {url}. A second one needs its own MOORAGE_HOME.")
+    listener = listen(settings)
+    home.prepare(settings)
+
+    import uvloop
+
+    from server.serve import serve
+
+    uvloop.run(serve(settings, listener, Path(folder).resolve(), open_browser=open_browser))

@@ -1,0 +1,136 @@
+"""The door that every request and socket passes: host, origin, credentials, size, and the headers of the answer."""
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, HTTPConnection
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from server import signin
+from server.dependencies import parts_of
+from server.errors import Problem, problem_of, wants_json
+
+MB = 1024 * 1024
+MAX_BODY_BYTES = 8 * MB  # A prompt of 1 MB takes up to six when JSON escapes it.
+MAX_STRANGER_BODY_BYTES = 64 * 1024
+
+PUBLIC_PATHS = frozenset({"/healthz", "/signin", "/signout"})
+PUBLIC_FOLDER = "/static/"
+SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+
+# A route that sets one of these itself keeps its own.
+DEFAULT_HEADERS = {
+    "content-security-policy": (
+        "default-src 'self'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; "
+        "object-src 'none'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
+    ),
+    "cache-control": "no-store",
+    "cross-origin-resource-policy": "same-origin",
+    "referrer-policy": "same-origin",  # With `no-referrer`, a form's Origin would be `null`.
+    "x-content-type-options": "nosniff",
+}
+NO_CREDENTIALS = Problem(
+    401, "unauthorized", "Sign in, or send the token as `Authorization: Bearer TOKEN`.", {"WWW-Authenticate": "Bearer"}
+)
+
+
+class Guard:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        connection = HTTPConnection(scope)
+        _strip_base(scope, parts_of(connection).site.base)
+        has_answered = False
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal has_answered
+            has_answered = True
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in DEFAULT_HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            if answer := await _intercept(connection):
+                await answer(scope, receive, send_with_headers)
+            elif scope["type"] == "http":
+                await self._app(scope, _bounded(connection, receive), send_with_headers)
+            else:
+                await self._app(scope, receive, send_with_headers)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if has_answered:
+                raise
+            await problem_of(error).response(connection)(scope, receive, send_with_headers)
+
+
+def allow_body(connection: HTTPConnection, limit: int) -> None:
+    """Gives a route another limit than the usual one. It must not have begun to read the body."""
+    connection.state.body_limit = limit
+
+
+def _strip_base(scope: Scope, base: str) -> None:
+    """Some proxies take the sub-path off, and some leave it on."""
+    if base and f"{scope['path']}/".startswith(f"{base}/"):
+        scope["path"] = scope["path"].removeprefix(base) or "/"
+
+
+async def _intercept(connection: HTTPConnection) -> Response | None:
+    """The answer to a request that must not reach the routes."""
+    if problem := _foreign(connection):
+        return problem.response(connection)
+    path: str = connection.scope["path"]
+    is_visit = connection.scope.get("method") in ("GET", "HEAD") and not wants_json(connection)
+    if is_visit and signin.is_link(connection):
+        return await signin.follow_link(connection)
+    if _has_credentials(connection):
+        allow_body(connection, MAX_BODY_BYTES)
+    elif path in PUBLIC_PATHS or path.startswith(PUBLIC_FOLDER):
+        allow_body(connection, MAX_STRANGER_BODY_BYTES)
+    else:
+        return signin.to_form(connection) if is_visit else NO_CREDENTIALS.response(connection)
+    return None
+
+
+def _foreign(connection: HTTPConnection) -> Problem | None:
+    origins = parts_of(connection).origins
+    host, origin = connection.headers.get("host", ""), connection.headers.get("origin")
+    remedy = "If that is your own proxy or tunnel, set MOORAGE_PUBLIC_URL to its address"
+    if not origins.knows_host(host):
+        return Problem(403, "foreign_host", f"Moorage does not answer to the name {host[:100]!r}. {remedy}.")
+    if origin is None or connection.scope.get("method") in SAFE_METHODS or origins.knows_origin(origin, host):
+        return None
+    message = f"Moorage takes no requests from {origin[:100]!r}. {remedy}, or add it to MOORAGE_ALLOWED_ORIGINS."
+    return Problem(403, "foreign_origin", message)
+
+
+def _has_credentials(connection: HTTPConnection) -> bool:
+    access = parts_of(connection).access
+    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+    if access.is_anonymous or (scheme.lower() == "bearer" and access.is_token(token)):
+        return True
+    # A proxy may add an Authorization of its own, so a wrong one does not rule the cookie out.
+    connection.state.device = signin.device_of(connection)
+    return connection.state.device is not None
+
+
+def _bounded(connection: HTTPConnection, receive: Receive) -> Receive:
+    declared, received = int(connection.headers.get("content-length", 0)), 0
+
+    def check(size: int) -> None:
+        if size > (limit := connection.state.body_limit):
+            amount = f"{limit // MB} MB" if limit >= MB else f"{limit // 1024} KB"
+            raise HTTPException(413, f"That is too large: the limit is {amount}.")
+
+    async def receive_within_limit() -> Message:
+        nonlocal received
+        check(declared)
+        message = await receive()
+        received += len(message.get("body", b""))
+        check(received)
+        return message
+
+    return receive_within_limit

@@ -1,0 +1,53 @@
+"""Takes the port. That comes first, so that a server which cannot be reached never takes up a turn."""
+
+import errno
+import socket
+from dataclasses import dataclass
+from ipaddress import ip_address
+
+from broker.errors import StartupError
+from server.origins import authority, is_loopback
+from server.settings import Settings
+
+WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@dataclass(frozen=True)
+class Listener:
+    socket: socket.socket
+    url: str
+    """Where a program on this machine reaches it."""
+    on_loopback: bool
+
+
+def listen(settings: Settings) -> Listener:
+    host, port = settings.host, settings.port
+    try:
+        # Where a name has both, IPv4 is the one that every client tries.
+        family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM), key=lambda found: found[0])
+    except (OSError, ValueError):
+        raise StartupError(f"{settings.source('host')} is {host!r}, which is not an address of this machine.") from None
+    ip = str(address[0])
+    _require_token_unless_private(settings, is_loopback(ip))
+    try:
+        bound = socket.create_server(address, family=family, backlog=2048, dualstack_ipv6=ip == "::")
+    except OSError as error:
+        raise StartupError(_why_not(settings, error)) from None
+    name = WILDCARDS[ip] if ip_address(ip).is_unspecified else host
+    return Listener(bound, f"http://{authority(name, bound.getsockname()[1])}", is_loopback(ip))
+
+
+def _require_token_unless_private(settings: Settings, on_loopback: bool) -> None:
+    if settings.allow_anonymous and not (on_loopback and settings.public_url is None):
+        exposed = f"{settings.source('host')} is {settings.host!r}"
+        if on_loopback:
+            exposed = f"{settings.source('public_url')} is set"
+        anonymous = settings.source("allow_anonymous")
+        raise StartupError(f"{anonymous} is for loopback only, but {exposed}: anyone could run commands here.")
+
+
+def _why_not(settings: Settings, error: OSError) -> str:
+    if error.errno in (errno.EADDRINUSE, errno.EACCES):
+        state = "is in use" if error.errno == errno.EADDRINUSE else "needs root"
+        return f"Port {settings.port} {state}. Choose another with {settings.source('port')}."
+    return f"{settings.source('host')} is {settings.host!r}, which is not an address of this machine."

@@ -1,0 +1,11 @@
+"""Whether the server is up."""
+
+from fastapi import APIRouter
+
+router = APIRouter()
+
+
+@router.get("/healthz", openapi_extra={"security": []})
+async def check_health() -> dict[str, str]:
+    """Answers without a token."""
+    return {"status": "ok"}

@@ -1,0 +1,44 @@
+"""The models that a session can use."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from server.dependencies import BrokerDep
+
+router = APIRouter()
+
+
+class ListedModel(BaseModel):
+    id: str = Field(description="`provider/id`, as a session's `model` takes it.")
+    name: str
+    label: str = Field(description="What to show a person: the id, or the name with MOORAGE_FORCE_MODEL_ALIAS_LABELS.")
+    scoped: bool
+    starred: bool
+    reasoning: bool
+    vision: bool
+    context_window: int
+
+
+class ModelList(BaseModel):
+    models: list[ListedModel]
+    default: str | None = Field(description="The id of the model that a new session gets.")
+
+
+@router.get("/api/models")
+async def list_models(broker: BrokerDep) -> ModelList:
+    """The usable ones, scoped first."""
+    models = [
+        ListedModel(
+            id=listed.model.ref,
+            name=listed.model.name,
+            label=broker.catalogue.label(listed.model),
+            scoped=listed.scoped,
+            starred=listed.starred,
+            reasoning=listed.model.reasoning,
+            vision=listed.model.vision,
+            context_window=listed.model.context_window,
+        )
+        for listed in await broker.catalogue.models()
+    ]
+    default = await broker.catalogue.default()
+    return ModelList(models=models, default=default.ref if default else None)

@@ -1,0 +1,112 @@
+"""The server's life: open the home, serve until told to stop, and say what goes on without it."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+import threading
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlencode
+
+from broker.broker import Broker, Options, StillRunning
+from broker.models.options import ModelOptions
+from broker.state import as_title
+from server import home
+from server.access import Access
+from server.app import create_app
+from server.dependencies import Parts
+from server.listener import Listener
+from server.origins import Origins, origin_of
+from server.settings import Settings
+from server.transport import HttpServer
+from web.site import Site
+
+
+async def serve(settings: Settings, listener: Listener, workspace: Path, *, open_browser: bool) -> None:
+    """Raises StartupError."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", datefmt="%H:%M:%S")
+    stopping = _stop_signal()
+    token = None if settings.allow_anonymous else home.known_token(settings) or home.new_token(settings.home)
+    broker = await Broker.open(_broker_options(settings, workspace, token))
+    try:
+        access = await Access.open(broker.store, token)
+        listed = [*settings.allowed_origins, *filter(None, [origin_of(settings.public_url or "")])]
+        origins = Origins(listed, bind_name=settings.host, on_loopback=listener.on_loopback)
+        parts = Parts(settings, Site(title=settings.title, base=settings.base), origins, access, broker)
+        # Compression costs each socket memory and each frame time, and pays only across a network.
+        server = HttpServer(create_app(parts), deflate=bool(listed) or not listener.on_loopback)
+        stopping.add_done_callback(lambda _: setattr(server, "should_exit", True))
+        with home.announced(settings.home, listener.url):
+            _say_welcome(settings, listener, workspace, token)
+            if open_browser:
+                _open_browser(f"{listener.url}/?ticket={access.new_ticket()}" if token else listener.url)
+            gc.freeze()  # All that exists by now stays for good, so no collection has to walk it again.
+            gc.enable()
+            await server.serve([listener.socket])
+    finally:
+        _say_what_still_runs(await broker.close())
+
+
+def _broker_options(settings: Settings, workspace: Path, token: str | None) -> Options:
+    models = ModelOptions(
+        home=settings.home,
+        pi_dir=settings.pi_dir,
+        default_model=settings.model,
+        scoped_only=settings.restrict_models_to_scoped,
+        names_only=settings.force_model_alias_labels,
+        local_servers=settings.local_servers,
+        litellm_url=settings.litellm_url,
+        litellm_key=settings.litellm_key,
+    )
+    secrets = tuple(filter(None, (token, settings.litellm_key)))
+    return Options(settings.home, workspace, models, settings.database_url, secrets, settings.retention_days)
+
+
+def _stop_signal() -> asyncio.Future[None]:
+    loop = asyncio.get_running_loop()
+    stopping = loop.create_future()
+
+    def stop(number: signal.Signals) -> None:
+        if number == signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)  # A second Ctrl-C kills, which loses nothing either.
+        if not stopping.done():
+            stopping.set_result(None)
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # Under nohup it stays ignored.
+            loop.add_signal_handler(number, stop, number)
+    return stopping
+
+
+def _say_welcome(settings: Settings, listener: Listener, workspace: Path, token: str | None) -> None:
+    query = f"?{urlencode({'token': token})}" if token else ""
+    lines = [f"{settings.title} is running. Ctrl-C stops it.", f"  Open       {listener.url}/{query}"]
+    if settings.public_url:
+        lines.append(f"  Public     {settings.public_url}/{query}")
+    lines += [f"  Workspace  {workspace}", f"  Home       {settings.home}"]
+    if not listener.on_loopback:
+        lines.append(f"Other machines can reach it, over plain HTTP: {settings.source('host')} is {settings.host}.")
+    _say(lines)
+
+
+def _say_what_still_runs(running: list[StillRunning]) -> None:
+    if running:
+        lines = [f"  {as_title(each.command)}  ({each.session.title}, session {each.session.id})" for each in running]
+        _say(["These commands are still running, and Moorage takes them up at its next start:", *lines])
+
+
+def _say(lines: list[str]) -> None:
+    # A model wrote the commands and the titles, and a terminal obeys escapes.
+    text = "\n".join("".join(filter(str.isprintable, line)) for line in lines)
+    with suppress(OSError):  # The terminal may be gone.
+        print(text, flush=True)
+
+
+def _open_browser(url: str) -> None:
+    # With no display, Python would start a text browser, which takes over the terminal.
+    if sys.platform == "darwin" or any(map(os.environ.get, ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY"))):
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()

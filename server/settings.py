@@ -1,0 +1,171 @@
+"""Every setting, read from the environment. No file of the workspace is ever read for them."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from platformdirs import user_data_path
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    AliasGenerator,
+    BeforeValidator,
+    Field,
+    PositiveInt,
+    PrivateAttr,
+    ValidationError,
+    field_validator,
+)
+from pydantic_core import PydanticUseDefault
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from broker.errors import StartupError
+from broker.models.options import USUAL_LOCAL_SERVERS
+from server.origins import origin_of
+from tools.text import Text
+
+FOREIGN_NAMES = {"litellm_url": "LITELLM_URL", "litellm_key": "LITELLM_KEY", "pi_dir": "PI_CODING_AGENT_DIR"}
+LAST_NAMES = {
+    "host": "HOST",
+    "port": "PORT",
+    "model": "PI_MODEL",
+    "session_list_limit": "SESSION_LIST_LIMIT",
+    "session_list_max_limit": "SESSION_LIST_MAX_LIMIT",
+    "message_page_limit": "MESSAGE_PAGE_LIMIT",
+    "message_page_max_limit": "MESSAGE_PAGE_MAX_LIMIT",
+}
+
+
+def variables(setting: str) -> list[str]:
+    """The variables that a setting is read from. The first one with a value counts."""
+    if setting in FOREIGN_NAMES:
+        return [FOREIGN_NAMES[setting]]
+    names = [f"MOORAGE_{setting.upper()}", f"PI_WEBUI_{setting.upper()}"]
+    return [*names, LAST_NAMES[setting]] if setting in LAST_NAMES else names
+
+
+def _items(value: Any) -> Any:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _notify_urls(value: Any) -> Any:
+    """An Apprise address may hold commas of its own, so only one that comes before a scheme separates."""
+    return re.split(r"[\s,]+(?=[\w+.-]+://)", value.strip(", ")) if isinstance(value, str) else value
+
+
+def _web_address(url: str) -> str:
+    if origin_of(url) is None:
+        raise ValueError("should be an address that starts with http:// or https://")
+    return url.rstrip("/")
+
+
+def _public_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.query or parts.fragment or not re.fullmatch(r"(/[\w~-][\w.~-]*)*", parts.path, re.ASCII):
+        raise ValueError("should end with the host or a plain sub-path, such as https://example.com/moorage")
+    return f"{origin_of(url)}{parts.path}"
+
+
+def _model_ref(ref: str) -> str:
+    if not re.fullmatch(r"[^/]+/.+", ref):
+        raise ValueError("should have the form provider/id")
+    return ref
+
+
+def header_safe(token: str) -> str:
+    if not (token.isascii() and token.isprintable()):
+        raise ValueError("should be one line of ASCII, since it travels in a header")
+    return token
+
+
+def _local_servers_unless_emptied() -> tuple[str, ...]:
+    return () if any(name in os.environ for name in variables("local_servers")) else tuple(USUAL_LOCAL_SERVERS)
+
+
+Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.realpath(os.path.expanduser(path))))]
+WebAddress = Annotated[Text, AfterValidator(_web_address)]
+Origin = Annotated[WebAddress, AfterValidator(origin_of)]
+PageSize = Annotated[PositiveInt, Field(le=10_000)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        alias_generator=AliasGenerator(validation_alias=lambda setting: AliasChoices(*variables(setting))),
+        case_sensitive=True,
+        enable_decoding=False,
+        env_ignore_empty=True,
+        frozen=True,
+    )
+
+    home: Folder = Field(default_factory=lambda: user_data_path("moorage"))
+    host: Annotated[Text, AfterValidator(lambda host: host.strip("[]"))] = "127.0.0.1"
+    port: int = Field(default=3001, ge=0, le=65535)
+    title: Text = "Moorage"
+
+    token: Annotated[str, AfterValidator(header_safe)] | None = Field(default=None, repr=False)
+    allow_anonymous: bool = False
+    allowed_origins: Annotated[tuple[Origin, ...], BeforeValidator(_items)] = ()
+    public_url: Annotated[WebAddress, AfterValidator(_public_address)] | None = None
+    file_roots: Annotated[tuple[Folder, ...], BeforeValidator(_items)] = ()
+
+    database_url: str | None = Field(default=None, repr=False)
+    retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    notify_urls: Annotated[tuple[str, ...], BeforeValidator(_notify_urls)] = Field(default=(), repr=False)
+
+    model: Annotated[Text, AfterValidator(_model_ref)] | None = None
+    restrict_models_to_scoped: bool = False
+    force_model_alias_labels: bool = False
+    local_servers: Annotated[tuple[WebAddress, ...], BeforeValidator(_items)] = Field(
+        default_factory=_local_servers_unless_emptied
+    )
+    litellm_url: WebAddress | None = None
+    litellm_key: str | None = Field(default=None, repr=False)
+    pi_dir: Folder = Field(default_factory=lambda: Path.home() / ".pi" / "agent")
+
+    session_list_limit: PageSize = 30
+    session_list_max_limit: PageSize = 100
+    message_page_limit: PageSize = 60
+    message_page_max_limit: PageSize = 200
+
+    _flags: frozenset[str] = PrivateAttr(default=frozenset())
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _trimmed(cls, value: Any) -> Any:
+        """A file of variables that was saved with CRLF leaves a return at the end of each value."""
+        if isinstance(value, str) and not (value := value.strip()):
+            raise PydanticUseDefault
+        return value
+
+    @classmethod
+    def read(cls, **flags: str | None) -> "Settings":
+        """Flags of the command line, by their setting's name, win over the environment. Raises StartupError."""
+        given: dict[str, Any] = {variables(name)[0]: value for name, value in flags.items() if value}
+        flagged = frozenset(name for name, value in flags.items() if value)
+        try:
+            settings = cls(**given)
+        except ValidationError as invalid:
+            # The value is left out, since it may be a secret.
+            error = invalid.errors()[0]
+            setting = next(name for name in cls.model_fields if error["loc"][0] in variables(name))
+            problem = "Input should be true or false" if error["type"] == "bool_parsing" else error["msg"]
+            problem = re.sub(r"^(Value error,|Input) |, unable to .*", "", problem)
+            raise StartupError(f"{_source(setting, flagged)} {problem}.") from None
+        settings._flags = flagged
+        return settings
+
+    def source(self, setting: str) -> str:
+        """The flag or variable that gave a setting its value, for a message about it."""
+        return _source(setting, self._flags)
+
+    @property
+    def base(self) -> str:
+        """The sub-path of the public address, such as `/moor`, or nothing."""
+        return urlsplit(self.public_url or "").path
+
+
+def _source(setting: str, flags: frozenset[str]) -> str:
+    names = variables(setting)
+    return f"--{setting}" if setting in flags else next(filter(os.environ.get, names), names[0])

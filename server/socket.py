@@ -1,0 +1,142 @@
+"""The WebSocket: a session's events out, commands in."""
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated
+
+from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
+
+from broker import events as e
+from broker.broker import Broker
+from broker.commands import COMMAND
+from broker.errors import NotFound, Refusal, StoreUnavailable
+from broker.feed import Attachment, Item
+from server.dependencies import BrokerDep, SiteDep
+from server.errors import problem_of
+
+if TYPE_CHECKING:
+    from web.view import View
+
+HEARTBEAT_SECONDS = 15
+TRY_AGAIN = 1013
+SIGNED_OUT = 4401
+NO_SUCH_SESSION = 4404
+
+router = APIRouter()
+
+
+@router.websocket("/api/ws")
+async def watch(
+    socket: WebSocket,
+    broker: BrokerDep,
+    site: SiteDep,
+    session: str = "",
+    after: Annotated[int, Query(ge=0)] = 0,
+    html: bool = False,
+) -> None:
+    id = session or None
+    with suppress(WebSocketDisconnect):
+        # Accepted first, because a browser can read a close code but not the status of a refused handshake.
+        await socket.accept()
+        try:
+            async with broker.attach(id, after) as attachment:
+                view = None
+                if html:
+                    from web.view import View
+
+                    view = View(broker, site, id)
+                code = await Connection(socket, broker, id, attachment, view).serve()
+        except NotFound:
+            code = NO_SUCH_SESSION
+        except StoreUnavailable:
+            code = TRY_AGAIN
+        if code:
+            await socket.close(code)
+
+
+class Connection:
+    """Acknowledgements and heartbeats join the attachment's backlog: one order, one bound and one writer."""
+
+    def __init__(
+        self, socket: WebSocket, broker: Broker, session: str | None, attachment: Attachment, view: "View | None"
+    ) -> None:
+        self._socket = socket
+        self._broker = broker
+        self._session = session
+        self._attachment = attachment
+        self._view = view
+        self._sent_at = time.monotonic()
+
+    async def serve(self) -> int | None:
+        """Returns the code to close with, or None if the client has left."""
+        reading = asyncio.create_task(self._read())
+        duties = [self._write(), self._beat(), _once(self._attachment.dropped, TRY_AGAIN)]
+        if device := getattr(self._socket.state, "device", None):
+            duties.append(_once(device.signed_out, SIGNED_OUT))
+        tasks = [reading, *map(asyncio.create_task, duties)]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            # What a client sent just before it left is still carried out.
+            return done.pop().result() or await reading
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _write(self) -> int | None:
+        async for item in self._attachment:
+            try:
+                await self._socket.send_text(await self._frame(item))
+            except WebSocketDisconnect:
+                return None
+            self._sent_at = time.monotonic()
+            if isinstance(item, e.SessionDeleted) and item.id == self._session:
+                return NO_SUCH_SESSION
+            await asyncio.sleep(0)  # Nothing above has to wait, so a long backlog would hold the loop.
+        return TRY_AGAIN
+
+    async def _frame(self, item: Item) -> str:
+        content = await self._view.content(item, self._attachment.state) if self._view else None
+        if content is None:
+            return item.frame
+        return f'{item.frame[:-1]},"content":{json.dumps(content, ensure_ascii=False)}}}'
+
+    async def _beat(self) -> int | None:
+        while True:
+            await asyncio.sleep(self._sent_at + HEARTBEAT_SECONDS - time.monotonic())
+            if time.monotonic() >= self._sent_at + HEARTBEAT_SECONDS:
+                self._sent_at = time.monotonic()
+                self._attachment.offer(e.Heartbeat())
+
+    async def _read(self) -> int | None:
+        while (message := await self._socket.receive())["type"] == "websocket.receive":
+            self._attachment.offer(await self._carry_out(message.get("text") or message.get("bytes") or ""))
+            await asyncio.sleep(0)  # Likewise for a flood of frames.
+        return None
+
+    async def _carry_out(self, frame: str | bytes) -> e.Passing:
+        try:
+            fields = json.loads(frame)
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict):
+            return e.Error(id=None, code="invalid", message="A frame is one JSON object.")
+        if fields.get("type") == "ping":
+            return e.Heartbeat()
+        try:
+            command = COMMAND.validate_python(fields)
+            if self._session is None:
+                raise Refusal("no_session", "This socket watches no session. Connect with `?session=ID`.")
+            await self._broker.send(self._session, command)
+        except Exception as error:
+            problem, id = problem_of(error), fields.get("id")
+            is_readable = isinstance(id, str) and len(id) <= 300
+            return e.Error(id=id if is_readable else None, code=problem.code, message=problem.line)
+        return e.Ack(id=command.id)
+
+
+async def _once(event: asyncio.Event, code: int) -> int | None:
+    await event.wait()
+    return code

@@ -1,0 +1,36 @@
+"""Takes a file that is sent as the raw body of a request."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from tempfile import SpooledTemporaryFile
+from typing import BinaryIO, cast
+
+from fastapi import Request, UploadFile
+
+from server.dependencies import parts_of
+from server.guard import MB, allow_body
+
+MAX_UPLOAD_BYTES = 50 * MB
+RAW_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
+"""The `openapi_extra` of a route that uses `received_file`."""
+
+
+@asynccontextmanager
+async def received_file(request: Request) -> AsyncIterator[BinaryIO]:
+    """The whole body, as a file that is gone after the block. A broken or oversized upload never gets that far."""
+    allow_body(request, MAX_UPLOAD_BYTES)
+    # In the home, because the system's temporary folder often lives in memory.
+    spool = SpooledTemporaryFile(max_size=MB, dir=parts_of(request).settings.home)  # noqa: SIM115
+    upload = UploadFile(cast(BinaryIO, spool))
+    try:
+        async for chunk in request.stream():
+            await upload.write(chunk)
+        await upload.seek(0)
+        yield upload.file
+    finally:
+        await upload.close()

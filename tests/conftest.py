@@ -1,0 +1,51 @@
+"""A real server with a scripted provider. The shared ones last for a module, which saves seconds for each test."""
+
+import pytest
+
+from tests.support.server import Moorage
+
+
+@pytest.fixture
+def provider():
+    yield from _provider()
+
+
+@pytest.fixture
+def unstarted(tmp_path, provider):
+    with Moorage(tmp_path, provider) as app:
+        yield app
+
+
+@pytest.fixture
+def app(unstarted):
+    return unstarted.start()
+
+
+@pytest.fixture
+def session(app):
+    return app.session()
+
+
+@pytest.fixture(scope="module")
+def shared_provider():
+    yield from _provider()
+
+
+@pytest.fixture(scope="module")
+def shared_app(tmp_path_factory, shared_provider):
+    with Moorage(tmp_path_factory.mktemp("shared"), shared_provider) as app:
+        yield app.start()
+
+
+@pytest.fixture
+def shared_session(shared_app):
+    """A new session on the module's server."""
+    return shared_app.session()
+
+
+def _provider():
+    from tests.support.provider import Provider
+
+    with Provider() as provider:
+        yield provider
+    assert not provider.refused
