@@ -1,0 +1,64 @@
+"""Maps Moorage's thinking levels to those that a model takes."""
+
+import re
+from dataclasses import dataclass
+from typing import get_args
+
+from broker.blocks import ThinkingLevel
+from broker.models.exchange import Request
+from broker.models.model import Model
+
+LEVELS: tuple[ThinkingLevel, ...] = get_args(ThinkingLevel)
+BUDGETS = dict(zip(LEVELS, (0, 1024, 2048, 8192, 16_384, 32_768, 63_999), strict=True))
+
+# What a model takes where `Model.thinking_levels` doesn't say. The first pattern found in its id counts.
+FAMILIES = {
+    r"claude-(3|\w+-4(?![-.][6-9]\b))": "off minimal low medium high xhigh max",  # these take a budget
+    r"claude-\w+-4[-.]6": "off low medium high max",
+    r"claude-(haiku|(opus|sonnet)-(4|5(?![-.][5-9]\b)))": "off low medium high xhigh max",
+    r"claude-": "low medium high xhigh max",
+    r"gpt-5-pro": "high",
+    r"gpt-5\.\d+-pro": "medium high xhigh",
+    r"gpt-5(?!\.)": "minimal low medium high",
+    r"gpt-5(\.1|\.2)-codex|gpt-oss|\bo\d\b|grok": "low medium high",
+    r"gpt-5\.1": "off=none low medium high",
+    r"gpt-5\.[2-5]": "off=none low medium high xhigh",
+    r"gpt-(5\.6|6)-(luna|sol|terra)": "off=none low medium high xhigh max",
+    r"gpt-[5-9]": "low medium high xhigh max",
+    r"gemini-2\.5-flash": "off=none minimal low medium high",
+    r"gemini-3(\.[1-6])?-flash": "minimal low medium high",
+    r"gemini-": "low medium high",
+    r"": "off low medium high",
+}
+
+
+@dataclass(frozen=True)
+class Thinking:
+    level: ThinkingLevel
+    name: str
+    """What the provider calls the level; "off" where it has no name for that."""
+    budget: int
+    """Tokens, leaving room for the answer."""
+
+    @property
+    def on(self) -> bool:
+        return self.level != "off"
+
+
+def levels_of(model: Model) -> dict[ThinkingLevel, str]:
+    """The levels that a model takes, lowest first, with its names for them."""
+    if not model.reasoning:
+        return {}
+    family = next(levels for pattern, levels in FAMILIES.items() if re.search(pattern, model.id, re.IGNORECASE))
+    names = {word.split("=")[0]: word.split("=")[-1] for word in family.split()} | dict(model.thinking_levels)
+    return {level: name for level in LEVELS if (name := names.get(level))}
+
+
+def thinking_for(request: Request) -> Thinking | None:
+    """The level asked for or else the nearest, a higher one first. None leaves it to the provider."""
+    taken = levels_of(request.model)
+    if request.thinking is None or not taken:
+        return None
+    asked = LEVELS.index(request.thinking)
+    level = next(level for level in (*LEVELS[asked:], *reversed(LEVELS)) if level in taken)
+    return Thinking(level, taken[level], min(BUDGETS[level], request.max_tokens * 3 // 4))

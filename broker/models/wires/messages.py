@@ -1,0 +1,129 @@
+"""Anthropic Messages: the request."""
+
+import re
+from collections.abc import Sequence
+
+import anthropic
+
+from broker.blocks import Block, TextBlock, ToolCall
+from broker.models.exchange import FromModel, FromTool, FromUser, Image, Request
+from broker.models.model import Model
+from broker.models.wires.answer import Json
+from broker.models.wires.levels import levels_of, thinking_for
+from broker.models.wires.messages_reader import MessagesReader
+from broker.models.wires.sdk import Format, SdkWire, bearer, http_client
+
+BASE_URL = "https://api.anthropic.com"
+MIN_BUDGET = 1024
+CACHE = {"type": "ephemeral"}
+THINKING_TYPES = ("thinking", "redacted_thinking")
+
+
+def connect() -> SdkWire:
+    # The real key and address go with each request. These keep the SDK from taking the environment's.
+    client = anthropic.AsyncAnthropic(
+        api_key="unused", base_url=BASE_URL, max_retries=0, open_telemetry=False, http_client=http_client()
+    )
+    return SdkWire(client, anthropic.omit, Format(BASE_URL, "/v1/messages", _headers, _body, MessagesReader))
+
+
+def _headers(request: Request, key: str | None) -> dict[str, str]:
+    signed = {"x-api-key": key} if key and not request.model.bearer else bearer(request, key)
+    return {"anthropic-version": "2023-06-01", **signed}
+
+
+def _body(request: Request) -> Json:
+    messages = _messages(request)
+    body: Json = {"model": request.model.id, "max_tokens": request.max_tokens, "stream": True, "messages": messages}
+    if request.system:
+        body["system"] = [{"type": "text", "text": request.system}]
+    if request.tools:
+        body["tools"] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+            for tool in request.tools
+        ]
+    if request.cache_key:
+        # The last mark writes the cache. The one before finds the previous request's, however much has been added.
+        marked = [message["content"] for message in messages[-3:] if message["role"] == "user"]
+        for blocks in filter(None, (body.get("system"), *marked)):
+            blocks[-1]["cache_control"] = CACHE
+    return body | (_adaptive(request) if _is_adaptive(request.model) else _budgeted(request, messages))
+
+
+def _messages(request: Request) -> list[Json]:
+    messages: list[Json] = []
+    for message in request.messages:
+        match message:
+            case FromUser():
+                role, content = "user", _content(message.text, message.images)
+            case FromTool():
+                result: Json = {"type": "tool_result", "tool_use_id": message.call}
+                result["content"] = _content(message.text, message.images) if message.images else message.text
+                if message.is_error and not message.images:  # an error may hold only text
+                    result["is_error"] = True
+                role, content = "user", [result]
+            case FromModel():
+                role, content = "assistant", _answer(message.blocks, request.model)
+        if messages and messages[-1]["role"] == role:
+            messages[-1]["content"] += content
+        elif content:
+            messages.append({"role": role, "content": content})
+    return messages
+
+
+def _content(text: str, images: Sequence[Image]) -> list[Json]:
+    sources = ({"type": "base64", "media_type": image.media_type, "data": image.base64} for image in images)
+    return [{"type": "text", "text": text}, *({"type": "image", "source": source} for source in sources)]
+
+
+def _answer(blocks: Sequence[Block], model: Model) -> list[Json]:
+    always_thinks = model.compat.get("requiresReasoningContentOnAssistantMessages")
+    content: list[Json] = []
+    for block in blocks:
+        echo = block.echo or {}
+        if isinstance(block, TextBlock):
+            content.append({"type": "text", "text": block.text})
+        elif isinstance(block, ToolCall):
+            content.append({"type": "tool_use", "id": block.id, "name": block.name, "input": block.arguments})
+        elif "redacted" in echo:
+            content.append({"type": "redacted_thinking", "data": echo["redacted"]})
+        elif echo.get("signature") or ("signature" in echo and model.compat.get("allowEmptySignature", always_thinks)):
+            content.append({"type": "thinking", "thinking": block.text, "signature": echo["signature"]})
+    while content and content[-1]["type"] in THINKING_TYPES:  # an answer may not end with thinking
+        content.pop()
+    if always_thinks and content and content[0]["type"] not in THINKING_TYPES:
+        content.insert(0, {"type": "thinking", "thinking": " ", "signature": ""})
+    return content
+
+
+def _is_adaptive(model: Model) -> bool:
+    usual = re.search(r"claude-(?!3|\w+-4(?![-.][6-9]\b))", model.id)  # from Claude 4.6 on
+    known = model.compat.get("thinkingType", "adaptive" if usual else "enabled")
+    return bool(model.compat.get("forceAdaptiveThinking", known == "adaptive"))
+
+
+def _adaptive(request: Request) -> Json:
+    thinking, levels = thinking_for(request), levels_of(request.model)
+    shown = {"thinking": {"type": "adaptive", "display": "summarized"}}
+    if thinking is None:
+        return shown if levels and "off" not in levels else {}  # it thinks anyway, so let the person see it
+    if not thinking.on:
+        return {"thinking": {"type": "between_tools" if thinking.name == "between_tools" else "disabled"}}
+    return shown | {"output_config": {"effort": "low" if thinking.name == "minimal" else thinking.name}}
+
+
+def _budgeted(request: Request, messages: list[Json]) -> Json:
+    thinking = thinking_for(request)
+    if thinking is None:
+        return {}
+    if not thinking.on or thinking.budget < MIN_BUDGET or _turn_began_without_thinking(messages):
+        return {"thinking": {"type": "disabled"}}
+    return {"thinking": {"type": "enabled", "budget_tokens": thinking.budget}}
+
+
+def _turn_began_without_thinking(messages: list[Json]) -> bool:
+    """Thinking with a budget cannot be turned on in the middle of a tool loop, which counts as one answer."""
+    start = len(messages) - 1
+    while messages[start]["content"][0]["type"] == "tool_result":
+        start -= 2
+    return start + 1 < len(messages) and messages[start + 1]["content"][0]["type"] not in THINKING_TYPES

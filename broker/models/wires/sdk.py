@@ -1,0 +1,149 @@
+"""Sends a request through an official SDK and reads the raw stream, which costs half of what its typed events do."""
+
+import asyncio
+import json
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing, suppress
+from dataclasses import dataclass
+from http.cookiejar import CookieJar, DefaultCookiePolicy
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Protocol, cast
+
+import httpx2
+from pydantic_core import to_json
+
+from broker.models.exchange import Credentials, Reply, Request
+from broker.models.wires.answer import MAX_CHARACTERS, Answer, Json
+from broker.models.wires.faults import Failure, refusal
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+    from openai import AsyncOpenAI
+
+MAX_ERROR_BYTES = 65_536
+LINGER_SECONDS = 1
+LOADED_ON_FIRST_REQUEST = ("anyio._backends._asyncio", "httpcore2._backends.anyio", "encodings.idna")
+
+
+class Reader(Protocol):
+    """Reads one wire format's events into an answer."""
+
+    ended: bool
+    """Whether the last event has come."""
+
+    def read(self, event: Json) -> None: ...
+
+    def reply(self) -> Reply | None:
+        """None if the answer is unfinished."""
+
+
+@dataclass(frozen=True)
+class Format:
+    default_base_url: str
+    path: str
+    headers: Callable[[Request, str | None], Mapping[str, str]]
+    body: Callable[[Request], Json]
+    reader: Callable[[Request, Answer], Reader]
+
+
+class SdkWire:
+    def __init__(self, client: "AsyncOpenAI | AsyncAnthropic", omit: object, format: Format) -> None:
+        self._client = client
+        self._format = format
+        # An SDK adds headers from the environment, which are meant for its maker and not for every address.
+        self._headers: dict[str, Any] = {name.lower(): omit for name in ("authorization", *client.default_headers)}
+        self._headers |= {"accept": "application/json", "content-type": "application/json"}
+        self._headers["user-agent"] = client.user_agent
+
+    async def ask(self, request: Request, credentials: Credentials, answer: Answer) -> Reply:
+        base = httpx2.URL(request.model.base_url or self._format.default_base_url)
+        if base.scheme not in ("http", "https") or not base.host:
+            raise Failure("address", "An address starts with http:// or https://")
+        headers = self._headers | dict(self._format.headers(request, credentials.key))
+        response = await self._client.post(
+            str(base.copy_with(path=base.path.rstrip("/") + self._format.path)),
+            cast_to=httpx2.Response,
+            content=to_json(self._format.body(request)),
+            options={"headers": headers | {name.lower(): value for name, value in credentials.headers.items()}},
+            stream=True,
+        )
+        async with aclosing(response):
+            return await _read(response, self._format.reader(request, answer), answer)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def http_client() -> httpx2.AsyncClient:
+    """It follows no redirect and keeps no cookie, so that nothing meant for one address reaches another."""
+    for module in LOADED_ON_FIRST_REQUEST:
+        import_module(module)
+    return httpx2.AsyncClient(
+        timeout=httpx2.Timeout(None, connect=20),  # silence is timed by `Answer`
+        limits=httpx2.Limits(max_connections=512, max_keepalive_connections=32, keepalive_expiry=50),
+        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
+        mounts=dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]")),  # never through a proxy
+        event_hooks={"response": [_expect_stream]},
+    )
+
+
+def bearer(request: Request, key: str | None) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+async def _expect_stream(response: httpx2.Response) -> None:
+    """Runs before the SDK sees a response, because that would read an error of any size."""
+    kind = response.headers.get("content-type", "")
+    if response.is_success and "html" not in kind and "application/json" not in kind:
+        return
+    body = b""
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) >= MAX_ERROR_BYTES:
+            break
+    raise refusal(response.status_code, body[:MAX_ERROR_BYTES].decode(errors="replace"), response.headers)
+
+
+async def _read(response: httpx2.Response, reader: Reader, answer: Answer) -> Reply:
+    labelled = "text/event-stream" in response.headers.get("content-type", "")
+    response.headers["content-type"] = "text/event-stream"  # home-made servers call their streams plain text
+    source = aiter(httpx2.EventSource(response, max_event_size=4 * MAX_CHARACTERS))
+    heard = False
+    async with aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent], source)) as events:
+        try:
+            async for event in events:
+                heard = True
+                if event.data == "[DONE]":
+                    break
+                _pass_on(event, reader)
+                answer.alive()
+                if reader.ended:
+                    break
+        except httpx2.TransportError:
+            if reader.reply() is None:
+                raise
+        reply = reader.reply()
+        if reply is None:
+            if heard or labelled:
+                raise Failure("connection", "The answer broke off before its end")
+            raise Failure("address", "What it sent is not a stream of events")
+        # A connection can be used again only once its response has been read to the end.
+        with suppress(TimeoutError, httpx2.TransportError):
+            async with asyncio.timeout(LINGER_SECONDS):
+                await anext(events, None)
+                await anext(events, None)
+    return reply
+
+
+def _pass_on(event: httpx2.ServerSentEvent, reader: Reader) -> None:
+    if event.event == "error":
+        raise refusal(None, event.data)
+    if not event.data:
+        return
+    try:
+        data = json.loads(event.data)
+        if data.get("error") or data.get("type") == "error" or data.get("object") == "error":
+            raise refusal(None, event.data)
+        reader.read(data)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise Failure("server", f"It sent an event that cannot be read: {event.data}") from None
