@@ -1,0 +1,130 @@
+// Files that are pasted, dropped or picked. Each is uploaded at once, or as soon as there is a session for it.
+
+import { $, UNREACHABLE, base, clone, refusal, session } from "../frame/page.js";
+import { complain } from "../frame/toasts.js";
+import { box, form, save, saved } from "./draft.js";
+
+const MB = 1024 * 1024;
+const { fileLimit, filesLimit } = form.dataset;
+
+/** Each has a `label` and a `chip`; a `file` until it is uploaded, and from then on an artifact's `name`. */
+let attached = [];
+
+const sizeOf = (bytes) => (bytes < MB ? `${Math.ceil(bytes / 1024)} KB` : `${+(bytes / MB).toFixed(1)} MB`);
+
+function changed() {
+  form.classList.toggle("carrying", attached.length > 0);
+  const kept = attached.filter(({ name }) => name).map(({ name, label, size }) => ({ name, label, size }));
+  if (session) save({ files: kept });
+}
+
+function show(item) {
+  const chip = (item.chip = clone("#attachment"));
+  $(".lines span", chip).textContent = item.label;
+  $("small", chip).textContent = item.size ?? "";
+  $("button", chip).ariaLabel = `Remove ${item.label}`;
+  $("button", chip).onclick = () => {
+    remove(item);
+    box.focus();
+  };
+  if (/\.(png|jpe?g|gif|webp)$/i.test(item.label)) {
+    item.preview = item.file ? URL.createObjectURL(item.file) : `${base}/api/sessions/${session}/artifacts/${encodeURIComponent(item.name)}`;
+    const picture = Object.assign(new Image(), { alt: "", src: item.preview });
+    picture.onload = () => $(".thumbnail", chip).replaceChildren(picture);
+  }
+  $("#attached").append(chip);
+  attached.push(item);
+  changed();
+}
+
+function remove(item) {
+  attached = attached.filter((other) => other !== item);
+  item.transfer?.abort();
+  item.chip.remove();
+  URL.revokeObjectURL(item.preview);
+  changed();
+}
+
+// Only XMLHttpRequest tells how far an upload has come.
+function upload(item, into) {
+  const [bar, note] = [$("progress", item.chip), $("small", item.chip)];
+  const transfer = (item.transfer = new XMLHttpRequest());
+  item.chip.classList.remove("failed");
+  note.textContent = item.size;
+  Object.assign(bar, { hidden: false, value: 0 });
+  transfer.open("POST", `${base}/api/sessions/${into}/artifacts?${new URLSearchParams({ name: item.label })}`);
+  transfer.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / (total || 1));
+  return new Promise((resolve, reject) => {
+    transfer.onloadend = () => {
+      bar.hidden = true;
+      item.uploading = null;
+      if (!attached.includes(item)) return resolve();
+      if (transfer.status >= 200 && transfer.status < 300) {
+        item.name = JSON.parse(transfer.responseText).name;
+        changed();
+        return resolve();
+      }
+      item.chip.classList.add("failed");
+      note.textContent = "Not uploaded";
+      reject(new Error(`${item.label}: ${transfer.status ? refusal(transfer.responseText).message : UNREACHABLE}`));
+    };
+    transfer.send(item.file);
+  });
+}
+
+const ensure = (item, into) => item.name ?? (item.uploading ??= upload(item, into));
+
+function add(files) {
+  for (const file of files) {
+    if (attached.length >= filesLimit) return complain({ message: `A message can carry at most ${filesLimit} files.` });
+    if (file.size > fileLimit) {
+      complain({ message: `${file.name} is too large: the limit is ${sizeOf(fileLimit)}.` });
+      continue;
+    }
+    const item = { file, label: file.name, size: sizeOf(file.size) };
+    show(item);
+    if (session) ensure(item, session).catch(complain);
+  }
+}
+
+export const hasAttachments = () => attached.length > 0;
+
+/** Resolves once every file is in the session. One whose upload failed is tried again. */
+export async function uploadAll(into) {
+  while (attached.some(({ name }) => !name)) await Promise.all(attached.map((item) => ensure(item, into)));
+}
+
+/** Empties the composer of its files, and returns their names. */
+export function takeAttachments() {
+  const names = attached.map(({ name }) => name);
+  attached.forEach(remove);
+  return names;
+}
+
+/** An artifact's name is a random word, a dash and the name of its file. */
+export const giveBack = (names) => names.forEach((name) => show({ name, label: name.replace(/^\w+-/, "") }));
+
+saved().files.forEach(show);
+$("#attach").onclick = () => $("#picker").click();
+$("#picker").onchange = ({ target }) => {
+  add(target.files);
+  target.value = "";
+  box.focus();
+};
+
+box.addEventListener("paste", (event) => {
+  // A spreadsheet offers its cells as text and as a picture of them; the text is what is meant.
+  const { files, types } = event.clipboardData;
+  if (!files.length || (types.includes("text/plain") && types.includes("text/html"))) return;
+  event.preventDefault();
+  add(files);
+});
+
+for (const type of ["dragover", "dragleave", "drop"]) {
+  $("#main").addEventListener(type, (event) => {
+    if (!event.dataTransfer.types.includes("Files")) return;
+    event.preventDefault();
+    $("#drop").hidden = type !== "dragover";
+    if (type === "drop") add(event.dataTransfer.files);
+  });
+}

@@ -1,0 +1,101 @@
+// Sending: what a text becomes, and what happens to it until the server has it.
+
+import { pending, send } from "../commands.js";
+import { hasScreenKeyboard } from "../frame/layout.js";
+import { $, base, clone, is, isComposing, recall, remember, request, session } from "../frame/page.js";
+import { complain } from "../frame/toasts.js";
+import { giveBack, hasAttachments, takeAttachments, uploadAll } from "./attachments.js";
+import { box, form, write } from "./draft.js";
+import { runAsCommand } from "./suggestions.js";
+import "./history.js";
+import "./workspace.js";
+
+/** The fields of the form that, where it has them, are the settings of a new session. */
+const SETTINGS = ["workspace", "model", "thinking", "mode", "sandbox"];
+const MESSAGES = ["prompt", "steer", "follow_up", "shell"];
+
+/** A session that this page made, but whose first message has not got out yet. */
+let created = null;
+
+const asTyped = ({ type, text, command }) => (type === "shell" ? `!${command}` : text);
+
+function delivery(isSwapped) {
+  if (!is($("#session-head"), "busy")) return "prompt";
+  return (form.elements.delivery.value === "steer") !== isSwapped ? "steer" : "follow_up";
+}
+
+async function create() {
+  const json = Object.fromEntries([...new FormData(form)].filter(([name, value]) => SETTINGS.includes(name) && value.trim()));
+  return (await (await request("/api/sessions", { method: "POST", json })).json()).id;
+}
+
+async function submit(isSwapped = false) {
+  const isShell = box.value.startsWith("!");
+  const isEmpty = isShell ? !box.value.slice(1).trim() : !box.value.trim() && !hasAttachments();
+  if (form.ariaBusy || isEmpty) return;
+  try {
+    if (runAsCommand(box.value)) return;
+    if (new Blob([box.value]).size > form.dataset.textLimit) throw new Error("The message is over 1 MB. Attach it as a file instead.");
+    form.ariaBusy = box.readOnly = true;
+    const target = session ?? (created ??= await create());
+    if (!isShell && hasAttachments()) await uploadAll(target);
+    const command = isShell
+      ? { type: "shell", command: box.value.slice(1) }
+      : { type: delivery(isSwapped), text: box.value, attachments: takeAttachments() };
+    write("");
+    const sending = send(command, target).catch(() => {}); // A refusal comes as `moorage:error`, also after a reload.
+    if (session) return;
+    await Promise.race([sending, new Promise((resolve) => setTimeout(resolve, 1000))]);
+    if (box.value) return;
+    created = null;
+    location.assign(`${base}/s/${target}`);
+  } catch (error) {
+    complain(error);
+  } finally {
+    form.ariaBusy = null;
+    box.readOnly = false;
+  }
+}
+
+function showPending() {
+  const items = pending(session).filter(({ type }) => MESSAGES.includes(type));
+  $("#pending").replaceChildren(...items.map((command) => {
+    const item = clone("#pending-message");
+    $(".truncate", item).textContent = asTyped(command).slice(0, 300) || "Attached files";
+    return item;
+  }));
+}
+
+document.addEventListener("moorage:error", ({ detail: { command } }) => {
+  if (!MESSAGES.includes(command?.type)) return;
+  write([asTyped(command), box.value].filter(Boolean).join("\n\n"));
+  giveBack(command.attachments ?? []);
+});
+
+box.addEventListener("keydown", (event) => {
+  // A keyboard on the screen has no Shift+Enter, so there Enter makes the new line, and the button sends.
+  if (event.key !== "Enter" || event.defaultPrevented || event.shiftKey || isComposing(event) || hasScreenKeyboard()) return;
+  event.preventDefault();
+  submit(event.altKey);
+});
+
+form.addEventListener("submit", (event) => {
+  event.preventDefault();
+  submit();
+});
+
+form.addEventListener("change", () => remember("delivery", form.elements.delivery.value));
+form.elements.delivery.value = recall("delivery") ?? "steer";
+
+// Pressing Send or Stop leaves the focus, and a phone's keyboard, where they are.
+$(".composer-box").addEventListener("mousedown", (event) => {
+  if (!event.target.matches(".composer-box, .composer-tools, .composer-slot, #send, #send *")) return;
+  event.preventDefault();
+  box.focus();
+});
+
+if (session) {
+  document.addEventListener("moorage:outbox", showPending);
+  showPending();
+}
+if (matchMedia("(pointer: fine)").matches && document.activeElement === document.body) box.focus();

@@ -1,0 +1,101 @@
+// Carries out what menus, the palette, shortcuts and `/` commands offer. templates/actions.html lists it.
+
+import { send } from "../commands.js";
+import { canAskToNotify } from "./attention.js";
+import { isSidebarOpen, setTheme, showSidebar } from "./layout.js";
+import { $, $$, base, is, onFrame, remember, request, session } from "./page.js";
+import { opener } from "./popovers.js";
+import { complain, toast, toastOnNextPage } from "./toasts.js";
+
+const change = ({ id }, json) => request(`/api/sessions/${id}`, { method: "PATCH", json });
+
+/** Shows a dialog until its form has been carried out, or it is closed. A refusal shows inside it. */
+function confirmIn(dialog, carryOut) {
+  const note = $(".note", dialog);
+  note.hidden = true;
+  dialog.onsubmit = (event) => {
+    event.preventDefault();
+    carryOut().then(() => dialog.close(), ({ message }) => Object.assign(note, { textContent: message, hidden: false }));
+  };
+  dialog.showModal();
+}
+
+/** Each gets the facts of its session, and the words after its `/` command. */
+export const actions = {
+  new: () => location.assign(`${base}/`),
+  settings: () => location.assign(`${base}/settings`),
+  stop: () => send({ type: "abort" }),
+  pause: () => send({ type: "pause" }),
+  resume: () => send({ type: "resume" }),
+  compact: () => send({ type: "compact" }),
+  pin: (subject) => change(subject, { pinned: true }),
+  unpin: (subject) => change(subject, { pinned: false }),
+  restore: (subject) => change(subject, { archived: false }),
+  light: () => setTheme("light"),
+  dark: () => setTheme("dark"),
+  system: () => setTheme("system"),
+  sidebar: () => showSidebar(!isSidebarOpen()),
+  shortcuts: () => $("#shortcuts").showModal(),
+
+  search() {
+    showSidebar(true);
+    $("#session-filter [name=q]").focus();
+  },
+
+  rename(subject, title) {
+    if (title) return change(subject, { title });
+    const field = $("#rename input");
+    field.value = subject.title;
+    confirmIn($("#rename"), () => change(subject, { title: field.value }));
+    field.select();
+  },
+
+  async archive(subject) {
+    await change(subject, { archived: true });
+    toast("Session archived", { undo: () => actions.restore(subject).catch(complain) });
+  },
+
+  delete({ id, title }) {
+    $("#delete strong").textContent = title;
+    confirmIn($("#delete"), () => request(`/api/sessions/${id}`, { method: "DELETE" }).then(() => forget({ id })));
+  },
+
+  async notify() {
+    const isAllowed = (await Notification.requestPermission()) === "granted";
+    toast(isAllowed ? "This browser will tell you when a session needs you." : "Notifications stay off.");
+  },
+};
+
+export async function run(name, subject = $("#session-head"), words = "") {
+  try {
+    await actions[name]({ ...subject?.dataset }, words);
+  } catch (error) {
+    complain(error);
+  }
+}
+
+export function isOnOffer({ dataset: { when } }, subject = $("#session-head")) {
+  return !when || (when === "unnotified" ? canAskToNotify() : is(subject, when));
+}
+
+const subjectOf = (element) => (element.closest("#row-menu") ? opener.closest(".row") : undefined);
+
+function forget({ id }) {
+  remember(`draft:${id}`, null);
+  if (id !== session) return;
+  toastOnNextPage("The session was deleted.");
+  location.replace(`${base}/`);
+}
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("[data-action]");
+  if (button && Object.hasOwn(actions, button.dataset.action)) run(button.dataset.action, subjectOf(button));
+});
+
+document.addEventListener("beforetoggle", ({ target, newState }) => {
+  if (newState === "open" && target.matches(".menu")) {
+    $$("[data-when]", target).forEach((item) => (item.hidden = !isOnOffer(item, subjectOf(target))));
+  }
+}, true);
+
+onFrame("session_deleted", forget);

@@ -1,0 +1,6 @@
+// The frame of every signed-in page.
+
+import "../socket.js";
+import "./sidebar.js";
+import "./palette.js";
+import "./shortcuts.js";

@@ -1,0 +1,57 @@
+// The theme, the sidebar as a column or a drawer, and the room that a phone's keyboard leaves.
+
+import { $, recall, remember, root } from "./page.js";
+
+const narrow = matchMedia("(max-width: 760px)");
+const dark = matchMedia("(prefers-color-scheme: dark)");
+const barColour = Object.assign(document.createElement("meta"), { name: "theme-color" });
+
+export function setTheme(theme) {
+  remember("theme", theme);
+  showTheme(theme);
+}
+
+function showTheme(theme = recall("theme") ?? "system") {
+  root.dataset.theme = theme;
+  $(`[name=theme][value=${theme}]`).checked = true;
+  barColour.content = getComputedStyle(document.body).backgroundColor;
+}
+
+export const isSidebarOpen = () => (narrow.matches ? "drawer" in root.dataset : root.dataset.sidebar !== "closed");
+
+export function showSidebar(open) {
+  const hadFocus = document.activeElement.matches("#show-sidebar, #sidebar *");
+  if (narrow.matches) setDrawer(open);
+  else remember("sidebar", (root.dataset.sidebar = open ? "open" : "closed"));
+  if (hadFocus || (open && narrow.matches)) $(open ? "#hide-sidebar" : "#show-sidebar").focus();
+}
+
+function setDrawer(open) {
+  root.toggleAttribute("data-drawer", open);
+  $("#main").inert = open;
+}
+
+let screenRoom = { width: 0, height: 0 };
+
+/** Whether the keys are drawn on the screen, as told by the room that they take. */
+export const hasScreenKeyboard = () => matchMedia("(pointer: coarse)").matches && visualViewport.height < screenRoom.height * 0.8;
+
+// Safari lays its keyboard over the page, and scrolls the top bar away, instead of making the page shorter.
+function fitViewport() {
+  const { width, height, scale } = visualViewport;
+  if (scale > 1.01) return;
+  if (width !== screenRoom.width || height > screenRoom.height) screenRoom = { width, height };
+  root.toggleAttribute("data-keyboard", hasScreenKeyboard());
+  root.style.setProperty("--visible-height", `${height}px`);
+  scrollTo(0, 0);
+}
+
+document.head.append(barColour);
+showTheme();
+fitViewport();
+visualViewport.addEventListener("resize", fitViewport);
+dark.addEventListener("change", () => showTheme());
+narrow.addEventListener("change", () => setDrawer(false));
+addEventListener("pagehide", () => setDrawer(false));
+addEventListener("storage", ({ key }) => key === "moorage:theme" && showTheme());
+$("#main-menu").addEventListener("change", ({ target }) => setTheme(target.value));

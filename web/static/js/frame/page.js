@@ -1,0 +1,59 @@
+// What every module needs: the page's own facts, the server, and the browser's storage.
+
+export const { base, session, site } = document.body.dataset;
+export const root = document.documentElement;
+
+export const $ = (selector, within = document) => within.querySelector(selector);
+export const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
+export const clone = (template) => $(template).content.firstElementChild.cloneNode(true);
+
+/** Whether a fact, such as "pinned", holds for the session that a row or the top bar stands for. */
+export const is = (subject, fact) => Boolean(subject?.matches(`[data-is~="${fact}"]`));
+
+/** Safari ends a composition before the key that confirms it, and marks that key with code 229. */
+export const isComposing = (event) => event.isComposing || event.keyCode === 229;
+
+export const UNREACHABLE = "The server is out of reach. Try again when the connection is back.";
+
+export function refusal(body) {
+  try {
+    return new Error(JSON.parse(body).error.message);
+  } catch {
+    return new Error(UNREACHABLE); // It was a proxy that answered.
+  }
+}
+
+/** Resolves to a good response, or rejects with a message for the person. */
+export async function request(path, { method, json, signal } = {}) {
+  const headers = { "Content-Type": "application/json", "HX-Request": "true" };
+  const response = await fetch(base + path, { method, headers, signal, body: JSON.stringify(json) }).catch(() => null);
+  if (response?.ok) return response;
+  throw refusal(await response?.text());
+}
+
+/** Makes a loader of fragments whose every call cancels the one before. A cancelled call resolves to null. */
+export function latestOnly() {
+  let running;
+  return async (path, query) => {
+    running?.abort();
+    const { signal } = (running = new AbortController());
+    const loading = path ? request(`${path}?${new URLSearchParams(query)}`, { signal }) : Promise.reject();
+    const html = await loading.then((response) => response.text()).catch(() => "");
+    return signal.aborted ? null : html;
+  };
+}
+
+export const recall = (key, storage = localStorage) => JSON.parse(storage.getItem(`moorage:${key}`));
+
+export function remember(key, value, storage = localStorage) {
+  try {
+    if (value === null) storage.removeItem(`moorage:${key}`);
+    else storage.setItem(`moorage:${key}`, JSON.stringify(value));
+  } catch {
+    // The storage is full. The page works on; it only forgets this when it is left.
+  }
+}
+
+export function onFrame(type, listener) {
+  document.addEventListener("moorage:event", ({ detail }) => detail.type === type && listener(detail.data));
+}

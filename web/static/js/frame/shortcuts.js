@@ -1,0 +1,39 @@
+// The keys that work anywhere. templates/dialogs/shortcuts.html lists them.
+
+import { run } from "./actions.js";
+import { showSidebar } from "./layout.js";
+import { $, $$, is, isComposing, root } from "./page.js";
+import { openNeighbour } from "./sidebar.js";
+
+const isApple = /Mac|iPhone|iPad/.test(navigator.userAgent);
+
+const KEYS = {
+  "mod+k": () => run("palette"),
+  "mod+b": () => run("sidebar"),
+  "mod+shift+o": () => run("new"),
+  "mod+shift+f": () => run("search"),
+  "mod+.": () => is($("#session-head"), "busy") && run("stop"),
+  "alt+arrowup": () => openNeighbour(-1),
+  "alt+arrowdown": () => openNeighbour(1),
+};
+
+document.addEventListener("keydown", (event) => {
+  // A field that the browser fills in gets a keydown with no key.
+  if (event.defaultPrevented || isComposing(event) || !event.key) return;
+  const { key, target } = event;
+  const held = [(isApple ? event.metaKey : event.ctrlKey) && "mod", event.altKey && "alt", event.shiftKey && "shift"];
+  const shortcut = KEYS[[...held.filter(Boolean), key.toLowerCase()].join("+")];
+  const isFree = !$("dialog[open], :popover-open");
+  const isTyped = key.length === 1 && key !== " " && !event.ctrlKey && !event.metaKey;
+  if (shortcut && (isFree || target.closest("#palette"))) {
+    event.preventDefault();
+    shortcut();
+  } else if (isFree && key === "Escape" && "drawer" in root.dataset) {
+    showSidebar(false);
+  } else if (isFree && isTyped && !target.closest("input, textarea, select, [contenteditable]")) {
+    if (key === "?") run("shortcuts");
+    else $("#message")?.focus();
+  }
+});
+
+if (isApple) $$("[data-mod]").forEach((key) => (key.textContent = key.textContent.replace("Ctrl", "⌘").replace("Alt", "⌥")));
