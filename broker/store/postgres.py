@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import (
+    URL,
     ColumnElement,
     Connection,
     any_,
@@ -59,23 +60,18 @@ class Postgres:
 
     def __init__(self, url: str) -> None:
         try:
-            address = make_url(url.strip())
-        except (ArgumentError, ValueError):
-            address = None
-        # An unescaped @ would put the rest of the password into the host, and so into error messages.
-        if address is None or address.drivername not in SCHEMES or "@" in (address.host or ""):
-            raise StartupError(
-                "MOORAGE_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/DATABASE, "
-                "with special characters percent-encoded. Leave it unset for SQLite."
-            )
-        try:
             self.engine = create_engine(
-                address.set(drivername="postgresql+psycopg", query={**_CLIENT_DEFAULTS, **address.query}),
+                _address(url),
                 isolation_level="REPEATABLE READ",
                 pool_size=READERS + 1,
                 pool_use_lifo=True,
                 hide_parameters=True,
             )
+        except (ArgumentError, ValueError):
+            raise StartupError(
+                "MOORAGE_DATABASE_URL must look like postgresql://USER:PASSWORD@HOST/DATABASE, "
+                "with special characters percent-encoded. Leave it unset for SQLite."
+            ) from None
         except ImportError:
             raise StartupError(
                 "MOORAGE_DATABASE_URL needs psycopg. Install Moorage with its `postgres` extra: moorage[postgres]."
@@ -133,6 +129,14 @@ class Postgres:
 
     def position(self, term: str) -> ColumnElement[Any]:
         return func.strpos(passages.c.folded, term)
+
+
+def _address(url: str) -> URL:
+    address = make_url(url.strip())
+    # An unescaped @ would put the rest of the password into the host, and so into error messages.
+    if address.drivername not in SCHEMES or "@" in (address.host or ""):
+        raise ValueError
+    return address.set(drivername="postgresql+psycopg", query={**_CLIENT_DEFAULTS, **address.query})
 
 
 def _grams(folded: str) -> str:

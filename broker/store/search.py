@@ -4,6 +4,7 @@ A rare word is looked up in the index. A common one would bring back most of it,
 reading the latest sessions until the page is full. A sample of the passages tells which is which.
 """
 
+import random
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -23,8 +24,8 @@ from broker.store.tables import passages, sessions
 QUERY_LENGTH = 300
 TERM_LENGTH = OVERLAP // 2
 SAMPLE = 200
-COMMON = 8
-"""How many of the sampled passages make a word common."""
+COMMON = 20
+"""How many of the sampled passages make a word common, however they are spread."""
 CANDIDATES = 10
 """Among how many of a session's latest matches the snippet is chosen."""
 BEFORE, AFTER = 40, 120
@@ -33,13 +34,16 @@ BEFORE, AFTER = 40, 120
 @dataclass(frozen=True)
 class _Term:
     text: str
-    sampled: int
     held: ColumnElement[bool]
     """Whether a passage has it."""
+    sampled: list[bool]
+    """The same for each passage of the sample, oldest first."""
 
     @property
     def is_common(self) -> bool:
-        return self.sampled >= COMMON
+        """A word that was used only for a while may be absent from many sessions, which would all be read."""
+        quarters = {4 * place // len(self.sampled) for place, has_it in enumerate(self.sampled) if has_it}
+        return len(quarters) == 4 or sum(self.sampled) >= COMMON
 
 
 def search(
@@ -64,11 +68,11 @@ def search(
 def _terms(connection: Connection, database: Database, words: Sequence[str]) -> list[_Term]:
     """The rarest first, and of those the longest."""
     last = connection.execute(LAST_ID).scalar_one()
-    spread = list(range(last, 0, -(last // SAMPLE | 1)))[:SAMPLE]
-    sample = connection.scalars(select(passages.c.folded).where(passages.c.id.in_(spread))).all()
+    ids = random.Random(0).sample(range(1, last + 1), min(last, SAMPLE))
+    sample = connection.scalars(select(passages.c.folded).where(passages.c.id.in_(ids)).order_by(passages.c.id)).all()
     texts = dict.fromkeys(word[at : at + TERM_LENGTH] for word in words for at in range(0, len(word), TERM_LENGTH))
-    terms = [_Term(text, sum(text in passage for passage in sample), database.position(text) > 0) for text in texts]
-    return sorted(terms, key=lambda term: (term.sampled, -len(term.text)))
+    terms = [_Term(text, database.position(text) > 0, [text in passage for passage in sample]) for text in texts]
+    return sorted(terms, key=lambda term: (term.is_common, sum(term.sampled), -len(term.text)))
 
 
 def _having_all(database: Database, terms: Sequence[_Term]) -> Iterator[ColumnElement[bool]]:

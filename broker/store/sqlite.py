@@ -102,9 +102,9 @@ def _configure(driver: sqlite3.Connection, _: object) -> None:
 
 def _begin(connection: Connection) -> None:
     """Left to itself, the driver would run reads and schema changes outside the transaction."""
-    driver = _driver(connection)
-    driver.rollback()  # a commit that failed can leave its transaction open
-    driver.execute("BEGIN")
+    if _driver(connection).in_transaction:  # a commit that failed can leave it open
+        connection.exec_driver_sql("ROLLBACK")
+    connection.exec_driver_sql("BEGIN")
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:

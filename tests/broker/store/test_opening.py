@@ -170,7 +170,16 @@ async def test_the_short_scheme_works_too(home, postgres_url):
     await used_once(home, postgres_url.replace("postgresql://", "postgres://"))
 
 
-@pytest.mark.parametrize("bad", ["{}", "mysql://me:{}@/db", "postgresql://me:{}@:port/db", "postgresql://me:a@{}@/db"])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        "{}",
+        "mysql://me:{}@/db",
+        "postgresql://me:{}@:port/db",
+        "postgresql://me:a@{}@/db",
+        "postgres://me:{}@/db?port=x",
+    ],
+)
 async def test_a_malformed_url_is_refused_without_its_password(home, bad):
     assert "MOORAGE_DATABASE_URL must look like" in await refusal(home, bad.format(PASSWORD))
 

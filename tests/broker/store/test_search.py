@@ -10,12 +10,11 @@ from broker.store import Hit, passages, search
 from tests.support.logs import Log, answer, said
 
 
-@pytest.fixture(params=["by reading", "by the index"])
-async def store(request, store):
-    """Among few passages every word is common; among many, only the filler is."""
-    if request.param == "by the index":
-        await Log.create(store, "filler", *[said("~~~")] * search.SAMPLE * 2)
-    return store
+@pytest.fixture(autouse=True, params=["by reading", "by the index"])
+def method(request, monkeypatch):
+    """Among so few passages hardly a word is common. Both ways of looking must give the same results."""
+    if request.param == "by reading":
+        monkeypatch.setattr(search, "COMMON", 0)
 
 
 async def found(store, query, **options):
