@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from broker.blocks import ThinkingLevel
 from broker.errors import Refusal, StartupError
@@ -20,10 +19,8 @@ from broker.models.secret_values import Resolver
 from broker.models.sources.file_providers import TOUR
 from broker.models.sources.saved import Saved
 from broker.models.sources.sources import Sources
+from broker.models.wires import Wires
 from broker.store import Store
-
-if TYPE_CHECKING:
-    from broker.models.wires import Wires
 
 SCRIPTED = Model(TOUR, "scripted", "Scripted tour (not a real model)", "scripted", price=Price(0, 0, 0, 0))
 CHECK_SECONDS = 1
@@ -39,7 +36,7 @@ class Listed:
 
 
 class Catalogue:
-    def __init__(self, options: ModelOptions, store: Store, wires: "Wires") -> None:
+    def __init__(self, options: ModelOptions, store: Store, wires: Wires) -> None:
         self.options = options
         self.wires = wires
         self.saved = Saved(store, self._invalidate)
@@ -53,7 +50,7 @@ class Catalogue:
         self._restocking: asyncio.Task[None] | None = None
 
     @classmethod
-    async def open(cls, options: ModelOptions, store: Store, wires: "Wires") -> "Catalogue":
+    async def open(cls, options: ModelOptions, store: Store, wires: Wires) -> "Catalogue":
         """Never waits for a provider."""
         catalogue = cls(options, store, wires)
         try:

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
 from typing import cast, get_args
 
 from broker.blocks import ThinkingLevel
 from broker.models.model import Model
+from tools.files.globs import Selection
+from tools.result import ToolError
 
 DATED = re.compile(r"-\d{8}$")
 
@@ -28,7 +29,7 @@ def matching(pattern: str, listed: Sequence[Model]) -> list[Model]:
     """A glob gives all that it matches. Any other text gives the best model with that in its id or name."""
     pattern = pattern.lower()
     if re.search(r"[*?\[]", pattern):
-        return [model for model in listed if any(_glob(pattern, name.lower()) for name in (model.ref, model.id))]
+        return _globbed(pattern, listed)
     provider, _, rest = pattern.partition("/")
     found = _containing(rest, [model for model in listed if rest and model.provider.lower() == provider])
     if not (found := found or _containing(pattern, listed)):
@@ -41,9 +42,10 @@ def _containing(text: str, models: Iterable[Model]) -> list[Model]:
     return [model for model in models if text in model.id.lower() or text in model.name.lower()]
 
 
-def _glob(pattern: str, name: str) -> bool:
-    """As in a shell: `{a,b}` is a choice, and `*` stops at a slash where `**` doesn't."""
-    if choice := re.search(r"\{([^{}]*)\}", pattern):
-        before, after = pattern[: choice.start()], pattern[choice.end() :]
-        return any(_glob(before + option + after, name) for option in choice[1].split(","))
-    return fnmatchcase(name, pattern) and ("**" in pattern or name.count("/") == pattern.count("/"))
+def _globbed(pattern: str, models: Iterable[Model]) -> list[Model]:
+    """As with paths: `*` stops at a slash, `**` doesn't, and `{a,b}` is a choice."""
+    try:
+        glob = Selection(f"/{pattern}")
+    except ToolError:
+        return []
+    return [it for it in models if any(glob.matches(name.lower().split("/"), False) for name in (it.ref, it.id))]

@@ -81,7 +81,8 @@ def _thinking_levels(entry: Mapping[str, Any]) -> dict[str, str | None]:
         if taken is not None:
             levels[level] = effort if taken else None
     if entry.get("thinking_always_on"):
-        levels["off"] = None
+        between_tools = entry.get("supports_between_tools_thinking") and _family_of(entry) == "anthropic"
+        levels["off"] = "between_tools" if between_tools else None
     return levels
 
 

@@ -38,7 +38,10 @@ class Failed(Exception):
 async def discover(provider: Provider, credentials: Credentials, seconds: float = SECONDS) -> Listing | Fault:
     """A fault's message never quotes the provider, which may repeat the key."""
     url, headers, params = _request(provider, credentials)
-    client = await asyncio.to_thread(_client, url, headers)
+    try:
+        client = await asyncio.to_thread(_client, url, headers)
+    except (ImportError, OSError, ValueError):
+        return Fault("connection", "The environment's proxy or certificate settings cannot be used.")
     try:
         async with client, asyncio.timeout(seconds):
             entries = await _all_pages(client, url, params)

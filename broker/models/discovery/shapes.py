@@ -119,7 +119,7 @@ def _thinking_levels(entry: Any) -> dict[str, str | None] | None:
         for level in ("low", "medium", "high", "xhigh", "max"):
             levels[level] = level if _supported(entry, "effort", level) else None
     if _supported(entry, "thinking", "types", "disabled") is False:
-        levels["off"] = None
+        levels["off"] = "between_tools" if _supported(entry, "thinking", "types", "between_tools") else None
     return levels or None
 
 

@@ -12,7 +12,7 @@ from tools.text import valid, valid_json
 
 MAX_BYTES = 4_000_000
 STRING = r'"(?:\\.|[^"\\\n])*+"?'
-COMMENT = re.compile(rf"({STRING})|//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)")
+COMMENT = re.compile(rf"({STRING})|//[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 TRAILING_COMMA = re.compile(rf"({STRING})|,(?=\s*+[}}\]])")
 
 T = TypeVar("T")
