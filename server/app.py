@@ -1,7 +1,6 @@
 """Puts the routes together behind the guard."""
 
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import FastAPI
 from starlette.middleware import Middleware
@@ -10,11 +9,11 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-import web
 from server import errors, signin, socket
 from server.dependencies import Parts
 from server.guard import Guard
-from server.routes import artifacts, events, health, jobs, models, schema, sessions, spending
+from server.routes import artifacts, composer, events, health, jobs, models, schema, sessions, sidebar, spending
+from web.site import STATIC_FOLDER, STATIC_STAMP
 
 ROUTERS = (
     health.router,
@@ -27,16 +26,19 @@ ROUTERS = (
     models.router,
     spending.router,
     schema.router,
+    sidebar.router,
+    composer.router,
 )
 INCOMPRESSIBLE = (*DEFAULT_EXCLUDED_CONTENT_TYPES, "application/octet-stream", "application/pdf")
 
 
-class RevalidatedFiles(StaticFiles):
-    """A browser keeps these, and asks each time whether they have changed: no script is stale after an upgrade."""
+class CachedFiles(StaticFiles):
+    """A browser keeps these for good under the stamp of their content, and otherwise asks whether they changed."""
 
     async def get_response(self, path: str, scope: Scope) -> Response:
-        response = await super().get_response(path, scope)
-        response.headers["cache-control"] = "no-cache"
+        plain = path.removeprefix(f"{STATIC_STAMP}/")
+        response = await super().get_response(plain, scope)
+        response.headers["cache-control"] = "no-cache" if plain == path else "max-age=31536000, immutable"
         return response
 
 
@@ -58,5 +60,5 @@ def create_app(parts: Parts) -> FastAPI:
     app.state.parts = parts
     for router in ROUTERS:
         app.include_router(router)
-    app.mount("/static", RevalidatedFiles(directory=Path(web.__file__).with_name("static")))
+    app.mount("/static", CachedFiles(directory=STATIC_FOLDER))
     return app

@@ -1,6 +1,18 @@
 """What every template knows about the place that it is served from."""
 
+import hashlib
 from dataclasses import dataclass
+from pathlib import Path
+
+STATIC_FOLDER = Path(__file__).with_name("static")
+
+
+def _stamp() -> str:
+    files = sorted(path for path in STATIC_FOLDER.rglob("*") if path.is_file())
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:10]
+
+
+STATIC_STAMP = _stamp()
 
 
 @dataclass(frozen=True)
@@ -8,3 +20,8 @@ class Site:
     title: str
     base: str
     """The sub-path that every address starts with: empty, or such as `/agent`."""
+
+    @property
+    def static(self) -> str:
+        """Where scripts and styles are. It changes when any of them does, so a browser never has to ask again."""
+        return f"{self.base}/static/{STATIC_STAMP}"

@@ -69,7 +69,7 @@ async def session(
 @router.get("/manifest.webmanifest")
 async def manifest(site: SiteDep) -> Response:
     icons = [
-        {"src": f"{site.base}/static/icons/icon-{size}.png", "sizes": f"{size}x{size}", "purpose": "any maskable"}
+        {"src": f"{site.static}/icons/icon-{size}.png", "sizes": f"{size}x{size}", "purpose": "any maskable"}
         for size in (192, 512)
     ]
     return JSONResponse(
