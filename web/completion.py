@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from tools.files.disk import printable
 from tools.files.ignore import Ignores
+from tools.text import valid
 
 SUGGESTIONS = 8
 MAX_ENTRIES = 50_000
@@ -25,7 +25,7 @@ def paths(workspace: Path, typed: str) -> list[str]:
         if (rank := _rank(path.casefold(), wanted)) is not None
         for name in [_name(path).casefold()]
     )
-    return [printable(path) for *_, path in heapq.nsmallest(SUGGESTIONS, ranked)]
+    return [valid(path) for *_, path in heapq.nsmallest(SUGGESTIONS, ranked)]
 
 
 def folders(start: Path, typed: str) -> list[str]:
@@ -38,7 +38,7 @@ def folders(start: Path, typed: str) -> list[str]:
         and (begun or not entry.name.startswith("."))
         and os.path.isdir(entry)
     ]
-    return [printable(f"{parent}{slash}{name}/") for name in heapq.nsmallest(SUGGESTIONS, names, key=str.casefold)]
+    return [valid(f"{parent}{slash}{name}/") for name in heapq.nsmallest(SUGGESTIONS, names, key=str.casefold)]
 
 
 def _rank(path: str, wanted: str) -> int | None:

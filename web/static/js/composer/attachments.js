@@ -101,10 +101,8 @@ export function takeAttachments() {
   return names;
 }
 
-/** An artifact's name is a random word, a dash and the name of its file. */
-export const giveBack = (names) => names.forEach((name) => show({ name, label: name.replace(/^\w+-/, "") }));
-
 saved().files.forEach(show);
+document.addEventListener("moorage:returned", ({ detail }) => detail.files.forEach(show));
 $("#attach").onclick = () => $("#picker").click();
 $("#picker").onchange = ({ target }) => {
   add(target.files);

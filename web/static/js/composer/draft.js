@@ -41,5 +41,6 @@ box.addEventListener("input", () => {
   fit();
   save({ text: box.value });
 });
+document.addEventListener("moorage:returned", ({ detail }) => write(detail.text));
 addEventListener("resize", fit);
 addEventListener("pageshow", ({ persisted }) => persisted && display(saved().text));

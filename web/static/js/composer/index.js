@@ -3,8 +3,9 @@
 import { pending, send } from "../commands.js";
 import { hasScreenKeyboard } from "../frame/layout.js";
 import { $, base, clone, is, isComposing, recall, remember, request, session } from "../frame/page.js";
-import { complain } from "../frame/toasts.js";
-import { giveBack, hasAttachments, takeAttachments, uploadAll } from "./attachments.js";
+import { asTyped, isMessage } from "../frame/refused.js";
+import { complain, toastOnNextPage } from "../frame/toasts.js";
+import { hasAttachments, takeAttachments, uploadAll } from "./attachments.js";
 import { box, form, write } from "./draft.js";
 import { runAsCommand } from "./suggestions.js";
 import "./history.js";
@@ -12,12 +13,11 @@ import "./workspace.js";
 
 /** The fields of the form that, where it has them, are the settings of a new session. */
 const SETTINGS = ["workspace", "model", "thinking", "mode", "sandbox"];
-const MESSAGES = ["prompt", "steer", "follow_up", "shell"];
+/** How long a new session's page waits for its first message. After that it opens with the message pending. */
+const FIRST_MESSAGE_MS = 1000;
 
 /** A session that this page made, but whose first message has not got out yet. */
 let created = null;
-
-const asTyped = ({ type, text, command }) => (type === "shell" ? `!${command}` : text);
 
 function delivery(isSwapped) {
   if (!is($("#session-head"), "busy")) return "prompt";
@@ -43,10 +43,10 @@ async function submit(isSwapped = false) {
       ? { type: "shell", command: box.value.slice(1) }
       : { type: delivery(isSwapped), text: box.value, attachments: takeAttachments() };
     write("");
-    const sending = send(command, target).catch(() => {}); // A refusal comes as `moorage:error`, also after a reload.
+    const sending = send(command, target).catch(({ message }) => session || toastOnNextPage(message));
     if (session) return;
-    await Promise.race([sending, new Promise((resolve) => setTimeout(resolve, 1000))]);
-    if (box.value) return;
+    // Only a message outlasts the page that sent it.
+    await (isShell ? sending : Promise.race([sending, new Promise((resolve) => setTimeout(resolve, FIRST_MESSAGE_MS))]));
     created = null;
     location.assign(`${base}/s/${target}`);
   } catch (error) {
@@ -58,19 +58,13 @@ async function submit(isSwapped = false) {
 }
 
 function showPending() {
-  const items = pending(session).filter(({ type }) => MESSAGES.includes(type));
+  const items = pending(session).filter(isMessage);
   $("#pending").replaceChildren(...items.map((command) => {
     const item = clone("#pending-message");
     $(".truncate", item).textContent = asTyped(command).slice(0, 300) || "Attached files";
     return item;
   }));
 }
-
-document.addEventListener("moorage:error", ({ detail: { command } }) => {
-  if (!MESSAGES.includes(command?.type)) return;
-  write([asTyped(command), box.value].filter(Boolean).join("\n\n"));
-  giveBack(command.attachments ?? []);
-});
 
 box.addEventListener("keydown", (event) => {
   // A keyboard on the screen has no Shift+Enter, so there Enter makes the new line, and the button sends.

@@ -1,6 +1,7 @@
 // The frame of every signed-in page.
 
 import "../socket.js";
+import "./refused.js";
 import "./sidebar.js";
 import "./palette.js";
 import "./shortcuts.js";
