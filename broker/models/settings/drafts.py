@@ -25,7 +25,7 @@ def draft(form: ProviderForm, earlier: SavedProvider | None, vault: Vault) -> tu
     base_url = _address(form.base_url, api, earlier) or (earlier.base_url if earlier else preset.address(api))
     if base_url is None and (api != "litellm" or preset.url_variables):
         raise Refusal("invalid", "The address is missing.")
-    usual_name = (urlsplit(base_url or "").hostname or "litellm") if preset is CUSTOM else preset.name
+    usual_name = (urlsplit(base_url or "").netloc or "litellm") if preset is CUSTOM else preset.name
     name = form.name or (earlier.name if earlier else usual_name)
     saved = SavedProvider(preset=preset.id, name=name, api=api, base_url=base_url)
     return saved, _secrets(form, earlier, moved=bool(earlier and earlier.base_url != base_url), vault=vault)

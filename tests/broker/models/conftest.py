@@ -133,7 +133,7 @@ class Machine:
 
 @pytest.fixture
 async def machine(tmp_path, monkeypatch, nowhere):
-    # A preset's own address is a hosted one. Through this proxy, no request for it leaves the machine.
+    # Tests give every provider an address of their own. Should one forget, this proxy keeps its request here.
     for name in ("https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"):
         monkeypatch.setenv(name, nowhere)
     for name in ("no_proxy", "NO_PROXY"):

@@ -57,14 +57,15 @@ print(*{"litellm", "openai", "anthropic", "httpx2", "cryptography"} & sys.module
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
 
 
-async def test_a_key_that_two_presets_share_goes_to_one_address(machine):
+async def test_a_key_that_two_presets_share_goes_to_one_address(machine, nowhere):
+    machine.write(moonshotai={"baseUrl": nowhere})
     await machine.start({"MOONSHOT_API_KEY": "key"})
     assert [provider.id for provider in (await machine.settings.overview()).providers] == ["moonshotai"]
 
 
 async def test_a_provider_of_another_name_gets_no_key_from_the_environment(machine):
     machine.write(mine={"baseUrl": "https://api.openai.com/v1", "models": ["gpt-5.4"]})
-    catalogue = await machine.start()
+    await machine.start({"OPENAI_API_KEY": "sk-env"})
     assert "It has no key" in (await machine.settings.provider("mine")).problems[0]
     machine.write(mine=LAB)
     catalogue = await machine.start({"OPENAI_API_KEY": "sk-env"})
