@@ -117,7 +117,7 @@ class Broker:
         created = e.SessionCreated(
             workspace=await asyncio.to_thread(_existing_folder, self.options.workspace, workspace or "."),
             model=chosen.ref if chosen else None,
-            thinking=thinking or self.catalogue.default_thinking,
+            thinking=thinking or (self.catalogue.thinking_for(chosen) if chosen else None),
             mode=mode or "full",
             sandbox=sandbox or "off",
         )

@@ -62,7 +62,7 @@ async def _ask(agent: Agent, conversation: Conversation, model: Model, tokens: i
         cache_key=state.id,
     )
     credentials = await catalogue.credentials(model)
-    live.begin_answer(model.ref, catalogue.label(model))
+    live.begin_answer(model.ref, model.name)
     saving = asyncio.create_task(_save_drafts(agent))
     try:
         outcome = await agent.services.wires.ask(request, credentials, live.write)
@@ -73,11 +73,11 @@ async def _ask(agent: Agent, conversation: Conversation, model: Model, tokens: i
             await _keep_partial_answer(agent)
         return outcome
     agent.retries = agent.overflows = 0
-    await agent.journal.append(_message(outcome, model, catalogue.label(model)))
+    await agent.journal.append(_message(outcome, model))
     return None
 
 
-def _message(reply: Reply, model: Model, name: str) -> e.AssistantMessage:
+def _message(reply: Reply, model: Model) -> e.AssistantMessage:
     blocks = tuple(
         block.model_copy(update={"id": new_call_id()}) if isinstance(block, ToolCall) else block
         for block in reply.blocks
@@ -85,7 +85,7 @@ def _message(reply: Reply, model: Model, name: str) -> e.AssistantMessage:
     )
     cost = model.price.of(reply.usage) if model.price else None
     return e.AssistantMessage(
-        blocks=blocks, stop=reply.stop, model=model.ref, model_name=name, usage=reply.usage, cost=cost
+        blocks=blocks, stop=reply.stop, model=model.ref, model_name=model.name, usage=reply.usage, cost=cost
     )
 
 
