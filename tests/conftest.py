@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.provider import Provider
 from tests.support.server import Moorage
 
 
@@ -44,8 +45,6 @@ def shared_session(shared_app):
 
 
 def _provider():
-    from tests.support.provider import Provider
-
     with Provider() as provider:
         yield provider
     assert not provider.refused
