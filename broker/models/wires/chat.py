@@ -2,7 +2,7 @@
 
 from broker.models.exchange import Request
 from broker.models.wires.answer import Json
-from broker.models.wires.chat_history import chat_messages, chat_tools, mark_for_cache
+from broker.models.wires.chat_history import chat_messages, chat_tools
 from broker.models.wires.chat_reader import ChatReader
 from broker.models.wires.chat_thinking import thinking_fields
 from broker.models.wires.openai_sdk import BASE_URL, openai_wire
@@ -36,6 +36,4 @@ def _body(request: Request) -> Json:
         body["provider"] = compat["openRouterRouting"]
     if compat.get("vercelGatewayRouting"):
         body["providerOptions"] = {"gateway": compat["vercelGatewayRouting"]}
-    if request.cache_key and compat.get("cacheControlFormat", "claude" in model.id.lower()):
-        mark_for_cache(body["messages"])
     return body | cache_key_field(request, at_openai) | thinking_fields(request) | sampling_fields(request)

@@ -19,28 +19,29 @@ def chat_tools(request: Request) -> list[Json]:
     return [{"type": "function", "function": tool.model_dump()} for tool in request.tools]
 
 
-def chat_messages(request: Request, images_in_results: bool = False) -> list[Json]:
+def chat_messages(request: Request) -> list[Json]:
     model, compat = request.model, request.model.compat
     ids = _call_ids(request)
     bridged = compat.get("requiresAssistantAfterToolResult", "mistral" in model.id.lower())
     messages: list[Json] = [{"role": "system", "content": request.system}] if request.system else []
-    for message in request.messages if images_in_results else with_images_after_results(request.messages):
+    for message in with_images_after_results(request.messages):
         match message:
             case FromUser():
                 if bridged and messages and messages[-1]["role"] == "tool":
                     messages.append({"role": "assistant", "content": "I have the results."})
                 messages.append({"role": "user", "content": _content(message.text, message.images)})
             case FromTool():
-                content = _content(message.text, message.images)
                 name = {"name": message.name} if compat.get("requiresToolResultName") else {}
-                messages.append({"role": "tool", "tool_call_id": ids[message.call], "content": content, **name})
+                messages.append({"role": "tool", "tool_call_id": ids[message.call], "content": message.text, **name})
             case FromModel() if not all(isinstance(block, ThinkingBlock) for block in message.blocks):
                 messages.append(_assistant(message.blocks, ids))
     _fill_in([message for message in messages if message["role"] == "assistant"], model)
+    if request.cache_key and compat.get("cacheControlFormat", "claude" in model.id.lower()):
+        _mark_for_cache(messages)
     return messages
 
 
-def mark_for_cache(messages: list[Json]) -> None:
+def _mark_for_cache(messages: list[Json]) -> None:
     """Claude caches only up to a mark: here the system prompt, and the end of the conversation."""
     for message in (*(first for first in messages[:1] if first["role"] == "system"), messages[-1]):
         if isinstance(message["content"], str):

@@ -16,6 +16,7 @@ from broker.models.model import Model
 from tools.text import valid
 
 MAX_WORDS = 400
+BROKE_OFF = "The answer broke off before its end"
 
 LEADS: dict[FaultKind, str] = {
     "rate_limit": "{provider} is limiting the rate of requests",

@@ -11,7 +11,7 @@ from broker.models.model import Model
 from broker.models.wires.answer import Json
 from broker.models.wires.levels import levels_of, thinking_for
 from broker.models.wires.messages_reader import MessagesReader
-from broker.models.wires.sdk import Format, SdkWire, bearer, http_client
+from broker.models.wires.sdk import Format, HttpClient, SdkWire, bearer
 
 BASE_URL = "https://api.anthropic.com"
 MIN_BUDGET = 1024
@@ -22,7 +22,7 @@ THINKING_TYPES = ("thinking", "redacted_thinking")
 def connect() -> SdkWire:
     # The real key and address go with each request. These keep the SDK from taking the environment's.
     client = anthropic.AsyncAnthropic(
-        api_key="unused", base_url=BASE_URL, max_retries=0, open_telemetry=False, http_client=http_client()
+        api_key="unused", base_url=BASE_URL, max_retries=0, open_telemetry=False, http_client=HttpClient()
     )
     return SdkWire(client, anthropic.omit, Format(BASE_URL, "/v1/messages", _headers, _body, MessagesReader))
 

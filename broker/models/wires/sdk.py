@@ -5,7 +5,6 @@ import json
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
-from http.cookiejar import CookieJar, DefaultCookiePolicy
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Protocol, cast
 
@@ -14,13 +13,13 @@ from pydantic_core import to_json
 
 from broker.models.exchange import Credentials, Reply, Request
 from broker.models.wires.answer import MAX_CHARACTERS, Answer, Json
-from broker.models.wires.faults import Failure, refusal
+from broker.models.wires.connections import client_settings, expect_stream
+from broker.models.wires.faults import BROKE_OFF, Failure, refusal
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
     from openai import AsyncOpenAI
 
-MAX_ERROR_BYTES = 65_536
 LINGER_SECONDS = 1
 LOADED_ON_FIRST_REQUEST = ("anyio._backends._asyncio", "httpcore2._backends.anyio", "encodings.idna")
 
@@ -74,34 +73,30 @@ class SdkWire:
         await self._client.close()
 
 
-def http_client() -> httpx2.AsyncClient:
-    """It follows no redirect and keeps no cookie, so that nothing meant for one address reaches another."""
-    for module in LOADED_ON_FIRST_REQUEST:
-        import_module(module)
-    return httpx2.AsyncClient(
-        timeout=httpx2.Timeout(None, connect=20),  # silence is timed by `Answer`
-        limits=httpx2.Limits(max_connections=512, max_keepalive_connections=32, keepalive_expiry=50),
-        cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[])),
-        mounts=dict.fromkeys(("all://localhost", "all://127.0.0.1", "all://[::1]")),  # never through a proxy
-        event_hooks={"response": [_expect_stream]},
-    )
+class HttpClient(httpx2.AsyncClient):
+    def __init__(self) -> None:
+        for module in LOADED_ON_FIRST_REQUEST:
+            import_module(module)
+        super().__init__(**client_settings(httpx2, expect_stream))
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        """A server may close a kept connection just as it is used again; llama.cpp does after every answer."""
+        steps: set[str] = set()
+
+        async def trace(step: str, details: object) -> None:
+            steps.add(step)
+
+        request.extensions["trace"] = trace
+        try:
+            return await super().send(request, **options)
+        except (httpx2.RemoteProtocolError, httpx2.NetworkError):
+            if steps & {"connection.connect_tcp.started", "http11.receive_response_headers.complete"}:
+                raise
+        return await super().send(request, **options)
 
 
 def bearer(request: Request, key: str | None) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
-
-
-async def _expect_stream(response: httpx2.Response) -> None:
-    """Runs before the SDK sees a response, because that would read an error of any size."""
-    kind = response.headers.get("content-type", "")
-    if response.is_success and "html" not in kind and "application/json" not in kind:
-        return
-    body = b""
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) >= MAX_ERROR_BYTES:
-            break
-    raise refusal(response.status_code, body[:MAX_ERROR_BYTES].decode(errors="replace"), response.headers)
 
 
 async def _read(response: httpx2.Response, reader: Reader, answer: Answer) -> Reply:
@@ -125,7 +120,7 @@ async def _read(response: httpx2.Response, reader: Reader, answer: Answer) -> Re
         reply = reader.reply()
         if reply is None:
             if heard or labelled:
-                raise Failure("connection", "The answer broke off before its end")
+                raise Failure("connection", BROKE_OFF)
             raise Failure("address", "What it sent is not a stream of events")
         # A connection can be used again only once its response has been read to the end.
         with suppress(TimeoutError, httpx2.TransportError):
