@@ -12,7 +12,20 @@ from starlette.types import Scope
 from server import errors, signin, socket
 from server.dependencies import Parts
 from server.guard import Guard
-from server.routes import artifacts, composer, events, health, jobs, models, schema, sessions, sidebar, spending
+from server.routes import (
+    artifacts,
+    composer,
+    conversation,
+    events,
+    health,
+    jobs,
+    models,
+    pages,
+    schema,
+    sessions,
+    sidebar,
+    spending,
+)
 from web.site import STATIC_FOLDER, STATIC_STAMP
 
 ROUTERS = (
@@ -28,6 +41,8 @@ ROUTERS = (
     schema.router,
     sidebar.router,
     composer.router,
+    conversation.router,
+    pages.router,
 )
 INCOMPRESSIBLE = (*DEFAULT_EXCLUDED_CONTENT_TYPES, "application/octet-stream", "application/pdf")
 

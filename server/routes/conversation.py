@@ -1,0 +1,51 @@
+"""The parts of a conversation that its page fetches later."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+from starlette.responses import HTMLResponse, PlainTextResponse
+
+from server.dependencies import BrokerDep, SettingsDep, SiteDep
+from web.conversation import parts
+from web.conversation.history import History
+from web.conversation.page import Pages
+from web.links import Links
+
+Place = Annotated[int, Path(ge=0, lt=2**31 - 1)]
+Seq = Annotated[int, Query(ge=0, lt=2**31 - 1)]
+
+router = APIRouter(prefix="/s/{id}", include_in_schema=False)
+
+
+@router.get("/messages")
+async def messages(
+    broker: BrokerDep,
+    site: SiteDep,
+    settings: SettingsDep,
+    id: str,
+    before: Seq,
+    after: Seq = 0,
+    forward: bool = False,
+    limit: Annotated[int | None, Query(ge=1)] = None,
+) -> HTMLResponse:
+    """The last page between two events, or the first."""
+    size = min(limit or settings.message_page_limit, settings.message_page_max_limit)
+    pages = Pages(broker, site, await broker.state(id), size)
+    return HTMLResponse(await (pages.forward if forward else pages.back)(after, before))
+
+
+@router.get("/parts/{seq}/{place}")
+async def part(broker: BrokerDep, site: SiteDep, id: str, seq: Place, place: Place, result: Seq = 0) -> HTMLResponse:
+    state = await broker.state(id)
+    links = Links(site.base, id, state.workspace)
+    return HTMLResponse(await parts.part(History(broker, state), links, seq, place, result or None))
+
+
+@router.get("/texts/{seq}")
+async def text(broker: BrokerDep, id: str, seq: Place) -> PlainTextResponse:
+    return PlainTextResponse(await parts.text(History(broker, await broker.state(id)), seq))
+
+
+@router.get("/editor")
+async def editor(broker: BrokerDep, id: str, message: str) -> HTMLResponse:
+    return HTMLResponse(parts.editor(History(broker, await broker.state(id)), message))

@@ -1,0 +1,54 @@
+"""A tool call as one line with one toggle. It blocks."""
+
+from markupsafe import Markup
+
+from web.conversation import figures, names
+from web.conversation.tools import TEMPLATE, Call, line, presenter
+from web.links import Links
+from web.templating import macro
+
+INLINE_CHARACTERS = 1500
+
+
+def row(links: Links, call: Call, *, is_match: bool = False, is_open: bool = False) -> Markup:
+    summary, result = presenter(call).summary(call), call.result
+    facts = [line(fact) for fact in summary.facts if fact]
+    if result and result.is_error and not facts:
+        facts = [line(call.detail("outcome", str) or "failed")]
+    is_open = is_open or is_match
+    is_small = _characters(call) <= INLINE_CHARACTERS
+    place = call.answer.blocks.index(call.block)
+    return macro(TEMPLATE, "call")(
+        links,
+        key=names.key(call.block.id),
+        summary=summary,
+        file=links.file(summary.path),
+        facts=facts,
+        progress=_progress(call),
+        since=None if result else call.started_at,
+        pictures=result.pictures if result else (),
+        answer=(call.detail("answer", str) or "")[:INLINE_CHARACTERS],
+        body=body(call) if is_small or is_open else None,
+        source=None if is_small else names.path(links, f"parts/{call.asked_in}/{place}", result=call.result_seq),
+        is_match=is_match,
+        is_open=is_open,
+    )
+
+
+def body(call: Call) -> Markup:
+    """The input and the result, and what the answer that made the call cost."""
+    facts = [call.answer.model_name, *figures.charge(call.answer)]
+    return macro(TEMPLATE, "sections")(list(presenter(call).body(call)), facts)
+
+
+def _progress(call: Call) -> str:
+    if call.result:
+        return "failed" if call.result.is_error else "done"
+    if not call.answer.whole:
+        return "failed"
+    return "running" if call.started_at else "queued"
+
+
+def _characters(call: Call) -> int:
+    result = len(call.result.text) + len(str(call.result.details)) if call.result else 0
+    return len(str(call.block.arguments)) + len(call.block.malformed or "") + result

@@ -1,0 +1,89 @@
+"""The person's messages and the model's answers. It blocks."""
+
+from collections.abc import Mapping
+
+from markupsafe import Markup, escape
+
+from broker import events as e
+from broker.blocks import TextBlock, ToolCall
+from broker.state import as_title
+from web import markdown
+from web.conversation import calls, figures, names
+from web.conversation.tools import Call
+from web.links import Links
+from web.templating import macro
+
+TEMPLATE = "conversation/messages.html"
+PROMPT_CHARACTERS = 2000
+PROMPT_LINES = 20
+PROSE_CHARACTERS = 32_000
+ASIDE_CHARACTERS = 500
+"""Text up to this length that leads to calls gets no footer; the calls show what its answer cost."""
+
+ENDINGS = {
+    "interrupted": "Interrupted",
+    "aborted": "Cut short",
+    "error": "Cut short by an error",
+    "length": "Reached the output limit",
+    "refusal": "The model declined to answer",
+}
+
+
+def prompt(links: Links, seq: int, message: e.UserMessage, *, is_match: bool) -> Markup:
+    text = message.text.rstrip()
+    start = text if is_match else "\n".join(text[:PROMPT_CHARACTERS].split("\n")[:PROMPT_LINES])
+    html = escape(text) if start == text else f"{start}…" + _rest(links, seq, 0, text)
+    return macro(TEMPLATE, "prompt")(links, seq, html, message.attachments, is_match)
+
+
+def answer(links: Links, seq: int, message: e.AssistantMessage, made: Mapping[str, Call], match: int | None) -> Markup:
+    is_match = match == seq
+    words, actions = [], []
+    for place, block in enumerate(message.blocks):
+        if isinstance(block, ToolCall):
+            call = made[block.id]
+            is_its_result = match is not None and call.result_seq == match
+            actions.append(calls.row(links, call, is_match=is_its_result, is_open=is_match))
+        elif block.text.strip():
+            show = _text if isinstance(block, TextBlock) else _thinking
+            words.append(show(links, seq, place, block.text, is_match))
+    return macro(TEMPLATE, "answer")(seq, [*words, _footer(links, seq, message), *actions], is_match)
+
+
+def prose(links: Links, text: str) -> Markup:
+    """All of a text, as the body of a toggle."""
+    return macro(TEMPLATE, "prose")(markdown.render(text, links))
+
+
+def _text(links: Links, seq: int, place: int, text: str, is_match: bool) -> Markup:
+    if is_match or len(text) <= PROSE_CHARACTERS:
+        return prose(links, text)
+    start = markdown.render(text[:PROSE_CHARACTERS], links)
+    return macro(TEMPLATE, "prose")(start + _rest(links, seq, place, text))
+
+
+def _thinking(links: Links, seq: int, place: int, text: str, is_match: bool) -> Markup:
+    is_small = len(text) <= calls.INLINE_CHARACTERS
+    return macro(TEMPLATE, "thinking")(
+        prose(links, text) if is_small or is_match else None,
+        source=None if is_small else names.path(links, f"parts/{seq}/{place}"),
+        preview=as_title(text.lstrip()[:200].split("\n")[0].strip("*# "), 160),
+        is_open=is_match,
+    )
+
+
+def _rest(links: Links, seq: int, place: int, text: str) -> Markup:
+    return macro(TEMPLATE, "rest")(names.path(links, f"parts/{seq}/{place}"), figures.size(len(text)))
+
+
+def _footer(links: Links, seq: int, message: e.AssistantMessage) -> Markup:
+    text, ending = message.text.strip(), ENDINGS.get(message.stop)
+    if message.calls and not ending and len(text) <= ASIDE_CHARACTERS:
+        return Markup()
+    is_long = len(text) > PROSE_CHARACTERS
+    return macro(TEMPLATE, "footer")(
+        text="" if is_long else text,
+        text_from=names.path(links, f"texts/{seq}") if is_long else None,
+        ending=ending or (None if text else "The model gave no answer"),
+        facts=[message.model_name, *figures.charge(message)],
+    )

@@ -1,0 +1,56 @@
+"""What the page fetches only when the person asks to see it."""
+
+import asyncio
+
+from markupsafe import Markup, escape
+
+from broker import events as e
+from broker import transcript
+from broker.blocks import TextBlock, ToolCall
+from broker.errors import NotFound
+from web import markdown
+from web.conversation import calls, messages, present, rows
+from web.conversation.history import History, advanced
+from web.conversation.tools import Call
+from web.links import Links
+from web.templating import macro
+
+
+async def part(history: History, links: Links, seq: int, place: int, result: int | None) -> Markup:
+    """An event's long part. In an answer, `place` is that of a block, and `result` the seq of a call's result."""
+    match event := await history.event(seq):
+        case e.UserMessage():
+            return escape(event.text.rstrip())
+        case e.Compacted():
+            return await asyncio.to_thread(messages.prose, links, event.summary)
+        case e.JobEnded():
+            return await asyncio.to_thread(rows.job_body, await history.job_start(event.job, seq), event)
+        case e.AssistantMessage() if place < len(event.blocks):
+            block = event.blocks[place]
+            if isinstance(block, ToolCall):
+                return await _call_body(history, Call(seq, event, block), result)
+            if isinstance(block, TextBlock):
+                return await asyncio.to_thread(markdown.render, block.text, links)
+            return await asyncio.to_thread(messages.prose, links, block.text)
+    raise NotFound("That event has no such part.")
+
+
+async def text(history: History, seq: int) -> str:
+    """An answer's Markdown, for copying."""
+    event = await history.event(seq)
+    if not isinstance(event, e.AssistantMessage):
+        raise NotFound("That event is not an answer.")
+    return event.text.strip()
+
+
+def editor(history: History, message: str) -> Markup:
+    for waiting in history.state.queue:
+        if waiting.id == message:
+            return macro(present.TEMPLATE, "editor")(waiting)
+    raise NotFound("That message is no longer waiting: it was sent or withdrawn.")
+
+
+async def _call_body(history: History, call: Call, result: int | None) -> Markup:
+    if result is not None:
+        call = advanced(call, await transcript.entry_at(history.broker.store, history.state.id, result))
+    return await asyncio.to_thread(calls.body, call)

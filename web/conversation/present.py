@@ -1,0 +1,70 @@
+"""What follows the session's state rather than its log: open questions, activity, waiting messages and jobs."""
+
+from datetime import UTC, datetime
+
+from markupsafe import Markup
+
+from broker import events as e
+from broker.state import State, as_title
+from web import markdown
+from web.conversation import names
+from web.conversation.tools import line
+from web.links import Links
+from web.site import Site
+from web.templating import macro
+
+TEMPLATE = "conversation/present.html"
+PREVIEW_LENGTH = 300
+
+
+def questions(links: Links, state: State) -> Markup:
+    """It blocks."""
+    card = macro(TEMPLATE, "question")
+    return Markup().join(
+        card(names.key(asked.question), asked, markdown.render(asked.text, links) if asked.kind == "ask" else None)
+        for asked in (state.turn.questions if state.turn else ())
+    )
+
+
+def activity(state: State, hold_up: e.Activity | None = None) -> Markup:
+    kind, turn = _doing(state, hold_up), state.turn
+    if kind is None:
+        return Markup()
+    since = turn.started_at if turn else datetime.now(UTC)
+    return macro(TEMPLATE, "activity")(kind, hold_up if hold_up and hold_up.kind == kind else None, since)
+
+
+def dock(site: Site, state: State) -> Markup:
+    """Running jobs and waiting messages, for just above the composer."""
+    links = Links(site.base, state.id, state.workspace)
+    jobs = [
+        macro(TEMPLATE, "job")(links, names.key(it.start.job), line(it.start.command), it) for it in state.running_jobs
+    ]
+    waiting = [
+        macro(TEMPLATE, "waiting")(
+            names.key(message.id),
+            message,
+            as_title(message.text, PREVIEW_LENGTH),
+            # With the text's key in the address, an editor is fetched anew after an edit.
+            names.path(links, "editor", message=message.id, text=names.key(message.text)),
+        )
+        for message in state.queue
+    ]
+    return macro(TEMPLATE, "dock")(jobs + waiting, sum(message.held for message in state.queue))
+
+
+def _doing(state: State, hold_up: e.Activity | None) -> str | None:
+    turn, held_by = state.turn, hold_up.kind if hold_up else None
+    if held_by == "storage":
+        return held_by
+    if state.status == "idle":
+        return None
+    if turn is None:
+        return held_by or ("compacting" if state.compaction_requested else "working")
+    if turn.aborting:
+        return "stopping"
+    if turn.questions:
+        return "waiting"
+    if turn.paused:
+        return "paused" if state.status == "waiting" else "pausing"
+    return held_by or "working"

@@ -1,0 +1,136 @@
+"""Which row each stored event gets. A row is planned on the loop, where the log can be read, and drawn off it."""
+
+import logging
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
+from pathlib import PurePath
+
+from markupsafe import Markup
+
+from broker import events as e
+from broker.errors import StoreUnavailable
+from web.conversation import figures, messages, names, terminal
+from web.conversation.calls import INLINE_CHARACTERS
+from web.conversation.history import History
+from web.conversation.tools import Call, line
+from web.links import Links
+from web.templating import macro
+
+log = logging.getLogger(__name__)
+
+TEMPLATE = "conversation/marks.html"
+REASON_LENGTH = 4000
+OWN_OUTPUT_CHARACTERS = 20_000
+
+Drawing = Callable[[], Markup]
+
+
+@dataclass(frozen=True)
+class Rows:
+    history: History
+    links: Links
+    match: int | None = None
+    """The seq of the event that a search has led to."""
+
+    async def plan(self, entry: e.Entry, calls: Mapping[str, Call]) -> Drawing | None:
+        """None for an event that has no row. One that cannot be shown gets a row that says so."""
+        try:
+            drawing = await self._plan(entry, calls)
+        except StoreUnavailable:
+            raise
+        except Exception:
+            return _unshowable(entry)
+        return drawing and partial(_draw_safely, drawing, entry)
+
+    async def _plan(self, entry: e.Entry, calls: Mapping[str, Call]) -> Drawing | None:
+        is_match = entry.seq == self.match
+        match event := entry.event:
+            case e.SessionCreated():
+                return await self.resources()
+            case e.UserMessage():
+                return partial(messages.prompt, self.links, entry.seq, event, is_match=is_match)
+            case e.AssistantMessage():
+                return partial(messages.answer, self.links, entry.seq, event, calls, self.match)
+            case e.Configured():
+                model = event.model and await self.history.model_name(event.model)
+                return _macro("configured", model, event)
+            case e.Notice(job=None):
+                return _macro("repeating")
+            case e.Recovered():
+                return _macro("restarted")
+            case e.TurnEnded(reason="aborted"):
+                return _macro("stopped", await self.history.can_retry(entry))
+            case e.TurnEnded(reason="error"):
+                return _macro("failed", (event.message or "")[:REASON_LENGTH], await self.history.can_retry(entry))
+            case e.Compacted():
+                return partial(self._compacted, entry.seq, event)
+            case e.CompactionFailed():
+                return _macro("not_compacted", event.message[:REASON_LENGTH])
+            case e.JobStarted(by="person"):
+                return partial(self.job, event, entry.at, await self.history.job_end(event.job, entry.seq))
+            case e.JobEnded() if (start := await self.history.job_start(event.job, entry.seq)).by == "agent":
+                return partial(self.job, start, None, entry)
+        return None
+
+    async def resources(self) -> Drawing:
+        """The session's first row, which follows its latest `prefix_set`."""
+        history = self.history
+        created = await history.event(1)
+        prefix = await history.event(history.state.prefix_at) if history.state.prefix_at else None
+        model = await history.model_name(created.model if isinstance(created, e.SessionCreated) else None)
+        files, tools = (prefix.instruction_files, prefix.tools) if isinstance(prefix, e.PrefixSet) else ((), ())
+        facts = [
+            model,
+            *dict.fromkeys(PurePath(file).name for file in files),
+            tools and figures.count(len(tools), "tool"),
+        ]
+        name = PurePath(self.links.workspace).name or self.links.workspace
+        return _macro("resources", self.links, name, facts, model, files, tools, prefix is not None)
+
+    def job(self, start: e.JobStarted, since: datetime | None, end: e.Entry | None) -> Markup:
+        """The person's own command where it started, or the agent's job where it ended."""
+        ended = end.event if end and isinstance(end.event, e.JobEnded) else None
+        is_own, is_match = start.by == "person", end is not None and end.seq == self.match
+        is_small = not ended or len(ended.output) <= (OWN_OUTPUT_CHARACTERS if is_own else INLINE_CHARACTERS)
+        return macro(TEMPLATE, "job")(
+            key=names.key(start.job),
+            start=start,
+            command=line(start.command),
+            since=since,
+            end=ended,
+            body=job_body(start, ended) if ended and (is_small or is_match) else None,
+            source=names.path(self.links, f"parts/{end.seq}/0") if end and not is_small else None,
+            is_match=is_match,
+        )
+
+    def _compacted(self, seq: int, event: e.Compacted) -> Markup:
+        is_match = seq == self.match
+        return macro(TEMPLATE, "compacted")(
+            f"{figures.tokens(event.tokens_before)} → {figures.tokens(event.tokens_after)} tokens",
+            messages.prose(self.links, event.summary) if is_match else None,
+            names.path(self.links, f"parts/{seq}/0"),
+            is_match,
+        )
+
+
+def job_body(start: e.JobStarted, end: e.JobEnded) -> Markup:
+    whole_command = start.command[:OWN_OUTPUT_CHARACTERS] if line(start.command) != start.command.strip() else ""
+    return macro(TEMPLATE, "job_body")(whole_command, terminal.render(end.output.rstrip()))
+
+
+def _macro(name: str, *arguments: object) -> Drawing:
+    return lambda: macro(TEMPLATE, name)(*arguments)
+
+
+def _draw_safely(drawing: Drawing, entry: e.Entry) -> Markup:
+    try:
+        return drawing()
+    except Exception:
+        return _unshowable(entry)()
+
+
+def _unshowable(entry: e.Entry) -> Drawing:
+    log.exception("Event %d, a %s, could not be shown", entry.seq, entry.event.type)
+    return _macro("unshowable", entry.seq)

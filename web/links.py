@@ -1,0 +1,58 @@
+"""The addresses of what belongs to a session: its workspace's files and its artifacts."""
+
+import posixpath
+import re
+from dataclasses import dataclass
+from urllib.parse import quote
+
+PLACE = re.compile(r"(?::|#L)(\d{1,9})(?:[:-]L?\d+)?$")
+PATH = re.compile(r"(?:~?/)?(?:[\w@.+-]+/)*[\w@.+-]*\.([A-Za-z][A-Za-z0-9]{0,9})")
+# Without a slash, only these tell `calc.py` from `os.path`.
+FILE_TYPES = re.compile(
+    "c|cc|cfg|cpp|cs|css|csv|gif|go|h|hpp|html|ini|ipynb|java|jpe?g|[cm]?js|jsonl?|jsx|kt|lock|lua|md|mp[34]|pdf|php|png"
+    "|py|rb|rs|rst|scss|sh|sql|svg|swift|toml|tsv|tsx?|txt|vue|wav|webp|xml|ya?ml|zip"
+)
+LONGEST_PATH = 1000
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    """From the workspace where it lies inside, and else absolute."""
+    address: str
+    line: str | None
+
+
+@dataclass(frozen=True)
+class Links:
+    base: str
+    session: str
+    workspace: str
+
+    @property
+    def api(self) -> str:
+        return f"{self.base}/api/sessions/{self.session}"
+
+    def artifact(self, name: str) -> str:
+        return f"{self.api}/artifacts/{quote(name, safe='')}"
+
+    def file(self, written: str) -> File | None:
+        """The file that a path names, which may end in a line's number: `calc.py:12` or `calc.py#L12`."""
+        if not 0 < len(written) <= LONGEST_PATH:
+            return None
+        place = PLACE.search(written)
+        path = written[: place.start()] if place else written
+        # Normalised here, since a browser would resolve `..` into some other route.
+        whole = posixpath.normpath(posixpath.join(self.workspace, _expanded(path)))
+        inside = posixpath.relpath(whole, self.workspace)
+        path = whole if inside.split("/")[0] == ".." else inside
+        return File(path, f"{self.api}/files/{quote(path)}", place[1] if place else None)
+
+    def mentioned(self, text: str) -> File | None:
+        """The same for a piece of code that may or may not be a path."""
+        found = PATH.fullmatch(PLACE.sub("", text)) if len(text) <= 200 else None
+        return self.file(text) if found and ("/" in text or FILE_TYPES.fullmatch(found[1])) else None
+
+
+def _expanded(path: str) -> str:
+    return posixpath.expanduser(path) if path.startswith("~/") else path

@@ -1,0 +1,144 @@
+"""Markdown from a model, as HTML that runs nothing and loads nothing from elsewhere. It blocks."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+from markupsafe import Markup, escape
+
+from web.highlight import highlight
+from web.links import File, Links
+from web.templating import macro
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.token import Token
+
+TEMPLATE = "conversation/markdown.html"
+REMOTE = re.compile(r"https?://|mailto:|//", re.IGNORECASE)
+NOT_A_FILE = re.compile(r"#|(?![\w.-]+:\d+$)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Block:
+    """A top-level block, which is always exactly one element."""
+
+    html: Markup
+    first_line: int
+    end_line: int
+    fence: str | None
+    """The code, if it is a fence."""
+    is_closed: bool
+
+
+def render(source: str, links: Links) -> Markup:
+    return Markup().join(block.html for block in blocks(source, links))
+
+
+def blocks(source: str, links: Links, *, is_growing: bool = False) -> list[Block]:
+    """While the text is growing, a fence that is still open stays plain."""
+    parser = _parser()
+    found = []
+    for tokens in _top_level(parser.parse(source)):
+        for token in tokens:
+            _adapt(token, links, is_growing)
+        first = tokens[0]
+        html = Markup(parser.renderer.render(tokens, parser.options, {}).strip())
+        start, end = first.map or (0, 0)
+        is_fence = first.type == "fence"
+        found.append(Block(html, start, end, first.content if is_fence else None, is_fence and _is_closed(first)))
+    return found
+
+
+@cache
+def _parser() -> "MarkdownIt":
+    from markdown_it import MarkdownIt
+    from mdit_py_plugins.gfm_autolink import gfm_autolink_plugin
+
+    parser = MarkdownIt("js-default", {"breaks": True, "tasklists": True, "maxNesting": 30}).use(gfm_autolink_plugin)
+    parser.add_render_rule("ready", _ready)
+    for kind in ("fence", "code_block", "list_item_open", "table_open", "table_close"):
+        parser.add_render_rule(kind, _ready)
+    return parser
+
+
+def _ready(_renderer: object, tokens: Sequence["Token"], index: int, *_: Any) -> str:
+    return str(tokens[index].meta["html"])
+
+
+def _top_level(tokens: list["Token"]) -> Iterator[list["Token"]]:
+    start = 0
+    for end, token in enumerate(tokens, 1):
+        if token.level == 0 and token.nesting <= 0:
+            yield tokens[start:end]
+            start = end
+
+
+def _is_closed(fence: "Token") -> bool:
+    start, end = fence.map or (0, 0)
+    lines = fence.content.count("\n") + bool(fence.content and not fence.content.endswith("\n"))
+    return end - start == lines + 2
+
+
+def _adapt(token: "Token", links: Links, is_growing: bool) -> None:
+    match token.type:
+        case "inline":
+            _adapt_inline(token.children or [], links)
+        case "fence" | "code_block":
+            language = next(iter(token.info.split()), "")[:40]
+            code = token.content if is_growing and not _is_closed(token) else highlight(token.content, language)
+            token.meta["html"] = macro(TEMPLATE, "code")(code, language)
+        case "list_item_open":
+            token.meta["html"] = macro(TEMPLATE, "item")(token.meta.get("checked"))
+        case "table_open":
+            token.meta["html"] = '<div class="table" tabindex="0"><table>'
+        case "table_close":
+            token.meta["html"] = "</table></div>"
+        case "th_open" | "td_open" if token.attrs:  # The content security policy allows no style attribute.
+            token.attrs = {"class": str(token.attrs["style"]).replace("text-align:", "to-")}
+
+
+def _adapt_inline(tokens: list["Token"], links: Links) -> None:
+    closers: list[str] = []
+    for token in tokens:
+        html: str
+        match token.type:
+            case "link_open":
+                html = "" if any(closers) else _link(str(token.attrs["href"]), links)
+                closers.append("</a>" if html else "")
+            case "link_close":
+                html = closers.pop()
+            case "image":
+                html = _image(token, links, is_in_link=any(closers))
+            case "code_inline" if not any(closers) and (file := links.mentioned(token.content)):
+                html = Markup("{}<code>{}</code></a>").format(macro(TEMPLATE, "to_file")(file), token.content)
+            case _:
+                continue
+        token.type, token.meta = "ready", {"html": html}
+
+
+def _link(address: str, links: Links) -> str:
+    """The opening tag; none for an address that leads neither to the web nor to a file."""
+    if REMOTE.match(address):
+        return macro(TEMPLATE, "to_remote")(address)
+    file = _file(address, links)
+    return macro(TEMPLATE, "to_file")(file) if file else ""
+
+
+def _file(address: str, links: Links) -> File | None:
+    if REMOTE.match(address) or NOT_A_FILE.match(address):
+        return None
+    return links.file(unquote(re.sub(r"#(?!L\d).*", "", address)))
+
+
+def _image(token: "Token", links: Links, *, is_in_link: bool) -> str:
+    address, text = str(token.attrs["src"]), token.content
+    if is_in_link:
+        return escape(text or "Picture")
+    if REMOTE.match(address):
+        return macro(TEMPLATE, "remote_picture")(address, text)
+    file = _file(address, links)
+    return macro(TEMPLATE, "picture")(file, text) if file else escape(text)

@@ -1,0 +1,42 @@
+// Copy buttons: of a block of code, and of an answer's Markdown.
+
+import { $, request } from "../frame/page.js";
+import { complain } from "../frame/toasts.js";
+import { announce } from "./announce.js";
+
+const CONFIRMED_MS = 1500;
+
+/** Plain HTTP has no clipboard API, and a browser may refuse it. The old way works there. */
+async function write(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+  } catch {
+    const fill = (event) => {
+      event.clipboardData.setData("text/plain", text);
+      event.preventDefault();
+    };
+    document.addEventListener("copy", fill);
+    const isCopied = document.execCommand("copy");
+    document.removeEventListener("copy", fill);
+    if (!isCopied) throw new Error("The browser did not allow copying.");
+  }
+}
+
+async function textFor(button) {
+  const { text, from } = button.dataset;
+  if (from) return (await request(from)).text();
+  return text ?? $("pre", button.closest(".code")).textContent.replace(/\n$/, "");
+}
+
+document.addEventListener("click", async ({ target }) => {
+  const button = target.closest(".copy");
+  if (!button) return;
+  try {
+    await write(await textFor(button));
+  } catch (error) {
+    return complain(error);
+  }
+  button.classList.add("copied");
+  announce("Copied");
+  setTimeout(() => button.classList.remove("copied"), CONFIRMED_MS);
+});

@@ -1,0 +1,62 @@
+// Fetches what the page left out: messages further up, the body of a toggle, the rest of a long text.
+
+import { $, $$, onFrame, request } from "../frame/page.js";
+import { foldRuns } from "./runs.js";
+import { keepingPlace, scroller } from "./scroll.js";
+import { swap } from "./swap.js";
+
+const asked = new WeakMap();
+
+/** Fetches an address once for an element. After a failure the element says so, and asking again tries again. */
+async function load(element, path, show) {
+  if (asked.get(element) === path) return;
+  asked.set(element, path);
+  element.classList.remove("unreachable");
+  const html = await request(path).then((response) => response.text()).catch(() => null);
+  if (asked.get(element) !== path || !element.isConnected) return;
+  if (html !== null) return show(html);
+  asked.delete(element);
+  element.classList.add("unreachable");
+}
+
+function fillGap(gap) {
+  const isAbove = gap.offsetTop < scroller.scrollTop + scroller.clientHeight / 2 || !gap.dataset.forward;
+  load(gap, isAbove ? gap.dataset.back : gap.dataset.forward, (html) => {
+    nearing.unobserve(gap);
+    const insert = () => {
+      swap(html, gap, "outerHTML");
+      foldRuns();
+    };
+    if (isAbove) keepingPlace(insert);
+    else insert();
+    watchGaps();
+  });
+}
+
+const nearing = new IntersectionObserver(
+  (changes) => changes.forEach(({ target, isIntersecting }) => isIntersecting && fillGap(target)),
+  { root: scroller, rootMargin: "600px 0px" },
+);
+
+function watchGaps() {
+  nearing.disconnect();
+  for (const gap of $$(".gap")) nearing.observe(gap);
+}
+
+function fillOpenBodies() {
+  for (const body of $$("details[open] > [data-body]")) load(body, body.dataset.body, (html) => swap(html, body, "innerMorph"));
+}
+
+document.addEventListener("click", ({ target }) => {
+  if (target.closest(".gap button")) fillGap(target.closest(".gap"));
+  const rest = target.closest("[data-whole]");
+  if (rest) load(rest, rest.dataset.whole, (html) => swap(html, rest.parentElement, "innerMorph"));
+});
+
+document.addEventListener("toggle", fillOpenBodies, true);
+document.addEventListener("moorage:event", ({ detail }) => detail.seq && fillOpenBodies());
+onFrame("synced", () => {
+  fillOpenBodies();
+  if ($(".gap.unreachable")) watchGaps();
+});
+watchGaps();

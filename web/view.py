@@ -1,0 +1,135 @@
+"""What one tab is sent: the HTML that each item of its socket calls for."""
+
+import logging
+from functools import partial
+
+from markupsafe import Markup
+
+from broker import events as e
+from broker.broker import Broker
+from broker.errors import StoreUnavailable
+from broker.feed import Item
+from broker.live import OUTPUT_TAIL
+from broker.state import State
+from web import frame
+from web.conversation import calls, names, page, present, shared, terminal
+from web.conversation.draft import Draft
+from web.conversation.history import History, advanced, calls_of
+from web.conversation.rows import Rows
+from web.conversation.swaps import DRAFT, swap
+from web.conversation.tools import Call
+from web.links import Links
+from web.site import Site
+from web.templating import macro
+
+log = logging.getLogger(__name__)
+
+
+class View:
+    def __init__(self, broker: Broker, site: Site, session: str | None) -> None:
+        self._broker = broker
+        self._site = site
+        self._session = session
+        self._state: State | None = None
+        self._is_synced = False
+        self._draft: Draft | None = None
+        self._calls: dict[str, Call] = {}
+        self._outputs: dict[str, str] = {}
+        self._hold_up: e.Activity | None = None
+        self._sent: dict[str, object] = {}
+
+    async def content(self, item: Item, state: State | None) -> str | None:
+        """Raises only StoreUnavailable, after which the tab comes back for the same item."""
+        before, self._state = self._state, state
+        try:
+            html = await self._conversation(item, state) if self._session and state else ""
+            if not isinstance(item, e.Delta | e.ToolOutput):
+                html = f"{html}{frame.content(self._site, item, before, state)}"
+        except StoreUnavailable:
+            raise
+        except Exception:
+            log.exception("A %s could not be shown", (item.event if isinstance(item, e.Entry) else item).type)
+            return None
+        return html or None
+
+    async def _conversation(self, item: Item, state: State) -> Markup:
+        links = Links(self._site.base, state.id, state.workspace)
+        html = Markup()
+        match item:
+            case e.Delta():
+                self._draft = self._draft or Draft(links)
+                return await self._draft.write(item)
+            case e.ToolOutput():
+                return await self._output(item)
+            case e.Entry():
+                html = await self._stored(item, Rows(History(self._broker, state), links))
+            case e.Synced():
+                self._is_synced = True
+                html = Markup() if state.turn else swap(DRAFT, "innerHTML")
+            case e.Activity():
+                self._hold_up = item
+            case _:
+                return html
+        # While catching up, the state is ahead of the events.
+        return html + await self._present(links, state) if self._is_synced else html
+
+    async def _output(self, output: e.ToolOutput) -> Markup:
+        tail = self._outputs[output.call] = (self._outputs.get(output.call, "") + output.text)[-OUTPUT_TAIL:]
+        html = await shared.once(tail, partial(terminal.last_lines, tail))
+        return swap(f".output-{names.key(output.call)}", "innerHTML", html)
+
+    async def _stored(self, entry: e.Entry, rows: Rows) -> Markup:
+        event = entry.event
+        if isinstance(event, e.AssistantMessage):
+            self._draft, self._calls = None, calls_of(entry.seq, event)
+        drawing = await rows.plan(entry, dict(self._calls))
+        row = await shared.once((rows.links, entry.seq, rows.history.state.seq), drawing) if drawing else Markup()
+        if isinstance(event, e.AssistantMessage):
+            return swap(DRAFT, "outerMorph", row) + swap("#thread", "beforeend", macro(page.TEMPLATE, "draft")())
+        return await self._amend(entry, rows) + (swap(DRAFT, "beforebegin", row) if row else Markup())
+
+    async def _amend(self, entry: e.Entry, rows: Rows) -> Markup:
+        """What an event changes in the rows before it."""
+        match event := entry.event:
+            case e.ToolStarted() | e.ToolResult():
+                return await self._advance(entry, event, rows)
+            case e.JobEnded():
+                self._outputs.pop(event.job, None)
+                start = await rows.history.job_start(event.job, entry.seq)
+                if start.by == "person":
+                    row = await shared.once((rows.links, entry.seq), partial(rows.job, start, None, entry))
+                    return swap(f"#job-{names.key(event.job)}", "outerMorph", row)
+            case e.PrefixSet():
+                return swap("#resources", "outerMorph", (await rows.resources())())
+            case e.TurnStarted():
+                return swap("#thread .retry", "delete")
+            case e.UserMessage() | e.JobStarted():
+                return swap("#nothing-yet", "delete")
+            case e.Recovered() if self._draft is None:
+                return swap(DRAFT, "innerHTML")  # The last server died before it had saved this much.
+        return Markup()
+
+    async def _advance(self, entry: e.Entry, event: e.ToolStarted | e.ToolResult, rows: Rows) -> Markup:
+        if event.call not in self._calls:
+            self._calls = calls_of(event.asked_in, await rows.history.event(event.asked_in))
+        self._outputs.pop(event.call, None)
+        call = advanced(self._calls[event.call], entry)
+        row = await shared.once((rows.links, entry.seq), partial(calls.row, rows.links, call))
+        return swap(f"#call-{names.key(event.call)}", "outerMorph", row)
+
+    async def _present(self, links: Links, state: State) -> Markup:
+        html = Markup()
+        asked = state.turn.questions if state.turn else ()
+        if self._is_news("questions", asked):
+            cards = await shared.once((links, asked), partial(present.questions, links, state)) if asked else ""
+            html += swap("#questions", "innerMorph", cards)
+        if self._is_news("activity", activity := present.activity(state, self._hold_up)):
+            html += swap("#activity", "innerMorph", activity)
+        if self._is_news("dock", (state.queue, state.running_jobs)):
+            html += swap("#dock", "outerMorph", present.dock(self._site, state))
+        return html
+
+    def _is_news(self, part: str, value: object) -> bool:
+        is_news = self._sent.get(part) != value
+        self._sent[part] = value
+        return is_news
