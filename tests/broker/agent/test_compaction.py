@@ -1,0 +1,108 @@
+import threading
+
+import pytest
+
+from broker import events as e
+from tests.support.harness import of
+from tests.support.provider import Call, Fail, Hold, Say
+
+WINDOW = 12_000
+OVERFLOW = Fail(400, "This model's maximum context length is 8000 tokens (context_length_exceeded).")
+
+
+@pytest.fixture
+async def small(harness, provider):
+    """A session whose model has a small window. The provider fails the test if a request goes past it."""
+    provider.window = WINDOW
+    provider.side = lambda request: Say("The notes.")
+    harness.write_models(contextWindow=WINDOW, maxTokens=2000)
+    return await harness.session()
+
+
+async def test_a_long_tool_loop_is_summarised_in_mid_turn_and_keeps_what_matters(harness, small, provider):
+    provider.script(Call("write", path="plan.md", content="the plan"))
+    provider.script(*(Call("bash", command=f"seq {n}00000 {n}00500") for n in range(1, 16)), Say("All read."))
+    tab = await small.tab()
+    turn = await small.ask("Read all the reports")
+    assert of(e.Compacted, turn) and len(of(e.ToolResult, turn)) == 16
+    assert of(e.AssistantMessage, turn)[-1].text == "All read."
+    last = provider.requests[-1].text
+    assert all(kept in last for kept in ("Read all the reports", "The notes.", "plan.md", "1500500"))
+    assert "\\n100250" not in last
+    assert e.Activity(kind="compacting") in await tab.until(e.Activity)
+
+
+@pytest.mark.parametrize("command", ["seq 1000000", "python3 -c \"print('数' * 100000)\""])
+async def test_one_huge_result_is_cut_to_fit(small, provider, command):
+    provider.script(Call("bash", command=command))
+    assert of(e.TurnEnded, await small.ask("go"))[0].reason == "done"
+
+
+async def test_the_summariser_s_input_is_bounded(harness, provider):
+    chat = await harness.session()
+    for turn in range(12):
+        provider.script(Say(f"answer {turn} " + "filler " * 3000))
+        await chat.ask(f"question {turn}")
+    provider.window = WINDOW
+    harness.write_models(contextWindow=WINDOW, maxTokens=2000)
+    await harness.restart()
+    assert of(e.TurnEnded, await chat.ask("and now?"))[0].reason == "done"
+    summarised = " ".join(request.text for request in provider.side_requests[1:])
+    assert "question 0" in summarised and "answer 11" in summarised and len(provider.side_requests) <= 7
+
+
+async def test_an_overflow_that_the_provider_reports_triggers_it_too(chat, provider):
+    await chat.ask("earlier " * 200)
+    provider.script(OVERFLOW, Say("Fits now."))
+    turn = await chat.ask("go on")
+    assert len(of(e.Compacted, turn)) == 1 and of(e.AssistantMessage, turn)[0].text == "Fits now."
+
+
+async def test_endless_overflows_end_the_turn(chat, provider):
+    await chat.ask("earlier " * 200)
+    provider.otherwise = lambda request: OVERFLOW
+    [end] = of(e.TurnEnded, await chat.ask("go on"))
+    assert end.reason == "error" and "context window" in end.message and len(provider.requests) <= 5
+
+
+async def test_when_nothing_can_be_freed_the_turn_stops_and_the_session_lives(small, provider):
+    await small.ask("hello")
+    turn = await small.ask("too long " * 10_000)
+    assert "Nothing was lost" in of(e.TurnEnded, turn)[0].message and not of(e.Compacted, turn)
+    assert of(e.TurnEnded, await small.ask("shorter"))[0].reason == "done"
+
+
+async def test_compact_works_on_demand_and_lasts(harness, chat, provider):
+    provider.script(Say("an old answer"))
+    await chat.ask("one")
+    await chat.ask("two")
+    await chat.send("compact")
+    await chat.until(e.Compacted)
+    await harness.restart()
+    await chat.ask("three")
+    assert "Notes" in provider.requests[-1].text and "an old answer" not in provider.requests[-1].text
+    assert of(e.AssistantMessage, await chat.entries())[0].text == "an old answer"
+
+
+async def test_a_summary_that_fails_changes_nothing(chat, provider):
+    await chat.send("compact")
+    assert "nothing to summarise" in of(e.CompactionFailed, await chat.until(e.CompactionFailed))[0].message
+    await chat.ask("one")
+    provider.side = lambda request: Fail(400, "not today")
+    await chat.send("compact")
+    assert "not today" in of(e.CompactionFailed, await chat.until(e.CompactionFailed, 2))[1].message
+    state = await chat.state()
+    assert (state.status, state.context_from) == ("idle", 0)
+
+
+async def test_abort_ends_a_compaction(chat, provider):
+    await chat.ask("one")
+    await chat.until(e.Titled)
+    release = threading.Event()
+    provider.side = lambda request: [Hold(release), Say("late")]
+    tab = await chat.tab()
+    await chat.send("compact")
+    await tab.until(e.Activity)
+    await chat.send("abort")
+    assert (await tab.until(e.Activity, 2))[1].kind is None and (await chat.state()).status == "idle"
+    release.set()

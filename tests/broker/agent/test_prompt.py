@@ -1,0 +1,63 @@
+import json
+import os
+import platform
+from datetime import datetime
+
+import pytest
+
+from broker import events as e
+from broker.agent import prompt
+from tests.support.harness import of
+from tests.support.provider import Call
+
+
+def test_it_names_the_workspace_the_platform_and_the_date(tmp_path):
+    system = prompt.build(tmp_path, []).system
+    assert all(part in system for part in (str(tmp_path), platform.system(), str(datetime.now().astimezone().year)))
+
+
+def test_each_folder_gives_its_agents_md_or_else_its_claude_md_outermost_first(tmp_path):
+    inner = tmp_path / "middle" / "inner"
+    inner.mkdir(parents=True)
+    (tmp_path / "CLAUDE.md").write_text("Outer rule.")
+    (inner / "AGENTS.md").write_text("Inner rule.")
+    (inner / "CLAUDE.md").write_text("Shadowed rule.")
+    os.mkfifo(inner.parent / "AGENTS.md")
+    prefix = prompt.build(inner, [])
+    assert prefix.system.index("Outer rule.") < prefix.system.index("Inner rule.") and "Shadowed" not in prefix.system
+    assert prefix.instruction_files[-2:] == (str(tmp_path / "CLAUDE.md"), str(inner / "AGENTS.md"))
+
+
+@pytest.mark.parametrize(
+    ("saved", "read"),
+    [
+        ("\ufeffCafé\r\nrules\r\n".encode(), ":\n\nCafé\nrules"),
+        ("Café rules".encode("utf-16"), "save it as UTF-8.]"),
+        (b"x" * 10_000_000, "read the rest if you need it.]"),
+    ],
+    ids=["windows", "utf-16", "huge"],
+)
+def test_instructions_are_read_as_people_save_them(tmp_path, saved, read):
+    (tmp_path / "AGENTS.md").write_bytes(saved)
+    system = prompt.build(tmp_path, []).system
+    assert system.endswith(read) and len(system) < 50_000
+
+
+async def test_the_first_request_is_small(chat, provider):
+    await chat.ask("hello")
+    assert len(json.dumps(provider.requests[0].body)) < 6000
+
+
+async def test_each_request_extends_the_last_and_changed_instructions_wait_for_the_next_turn(harness, chat, provider):
+    provider.script(Call("write", path="AGENTS.md", content="Be kind."), Call("read", path="."))
+    await chat.ask("one")
+    await chat.ask("two")
+    await harness.restart()
+    await chat.ask("three")
+    bodies = [request.body for request in provider.requests]
+    assert ["Be kind." in body["messages"][0]["content"] for body in bodies] == [False] * 3 + [True] * 2
+    for earlier, later in (bodies[0:2], bodies[1:3], bodies[3:5]):
+        assert (
+            earlier["tools"] == later["tools"] and earlier["messages"] == later["messages"][: len(earlier["messages"])]
+        )
+    assert len(of(e.PrefixSet, await chat.entries())) == 2

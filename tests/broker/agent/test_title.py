@@ -1,0 +1,36 @@
+import threading
+
+from broker import events as e
+from tests.support.provider import Fail, Hold, Say
+from tests.support.waiting import eventually
+
+
+async def test_the_model_names_a_session_once_without_moving_it_in_the_list(harness, chat, provider):
+    release = threading.Event()
+    provider.side = lambda request: [Hold(release), Say('"Fixing the mean."\nI hope that helps!')]
+    await chat.ask("  the mean\nis wrong ")
+    before = await chat.state()
+    release.set()
+    await chat.until(e.Titled)
+    after = await chat.state()
+    assert (before.title, after.title, after.active_at) == ("the mean is wrong", "Fixing the mean", before.active_at)
+    await chat.ask("more")
+    await eventually(lambda: not harness.broker._awake)
+    assert len(provider.side_requests) == 1
+
+
+async def test_the_person_s_title_is_never_replaced(harness, chat, provider):
+    release = threading.Event()
+    provider.side = lambda request: [Hold(release), Say("The model's")]
+    await chat.ask("hello")
+    await harness.broker.update(chat.id, title="Mine")
+    release.set()
+    await eventually(lambda: not harness.broker._awake)
+    assert (await chat.state()).title == "Mine"
+
+
+async def test_the_first_prompt_stays_when_the_model_gives_no_title(harness, chat, provider):
+    provider.side = lambda request: Fail(500, "no")
+    await chat.ask("word " * 100)
+    await eventually(lambda: not harness.broker._awake)
+    assert (await chat.state()).title == ("word " * 16).strip() + "…"

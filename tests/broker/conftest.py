@@ -1,0 +1,16 @@
+import pytest
+
+from tests.support.harness import Harness
+
+
+@pytest.fixture
+async def harness(tmp_path, provider):
+    harness = Harness(tmp_path, provider)
+    yield harness
+    await harness.close()
+
+
+@pytest.fixture
+async def chat(harness):
+    """A new session."""
+    return await harness.session()
