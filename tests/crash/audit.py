@@ -1,0 +1,106 @@
+"""Holds a session's final log against what its client was told and what its tools did."""
+
+import re
+from collections import Counter
+
+from tests.support.server import data_of
+
+
+def audit(person, log, workspace, counts):
+    """Yields violations, and adds to `counts`."""
+    yield from _delivery(person, log)
+    yield from _commands(person.acknowledged, log)
+    yield from _turns(log)
+    yield from _effects(log, Counter(((workspace / "effects").read_text() + (workspace / "edits").read_text()).split()))
+    yield from _cut_answers(person.cut_answers, log, counts)
+    counts.update(_exercised(log), events=len(log), acknowledged_commands=len(person.acknowledged))
+
+
+def _delivery(person, log):
+    if [event["seq"] for event in log] != list(range(1, len(log) + 1)):
+        yield "the log has a gap"
+    if person.delivered[: len(log)] != log:
+        yield "the delivered events are not the stored ones, each once and in order"
+
+
+def _commands(acknowledged, log):
+    sent = Counter(command["id"] for command in acknowledged if "text" in command)
+    entered = Counter(message["message"] for message in data_of("user_message", log))
+    if sent != entered:
+        yield f"messages lost: {list(sent - entered)}; repeated or never acknowledged: {list(entered - sent)}"
+    answers = Counter(command["question"] for command in acknowledged if command["type"] == "answer")
+    if answers != Counter(answer["question"] for answer in data_of("answered", log)):
+        yield "the acknowledged answers are not the stored ones"
+
+
+def _turns(log):
+    marks = [event["type"] for event in log if event["type"] in ("turn_started", "turn_ended")]
+    if marks != ["turn_started", "turn_ended"] * (len(marks) // 2):
+        yield "a turn has no end"
+    for end in data_of("turn_ended", log):
+        if end["reason"] == "error" and "three times" not in end["message"]:
+            yield f"a turn failed: {end['message']}"
+    results = Counter(result["call"] for result in data_of("tool_result", log))
+    if results != Counter(list(_calls(log))):
+        yield "a call has no result, or more than one"
+
+
+def _effects(log, done):
+    yield from (f"the effect {mark} happened {times} times" for mark, times in done.items() if times > 1)
+    calls, started = _calls(log), {start["call"] for start in data_of("tool_started", log)}
+    jobs = {end["job"]: end for end in data_of("job_ended", log)}
+    for result in data_of("tool_result", log):
+        call, outcome = calls[result["call"]], result["details"].get("outcome")
+        if call["name"] not in ("bash", "edit"):
+            continue
+        mark = re.search(r"m\d+", str(call["arguments"]))[0]
+        if call["id"] not in started:
+            if done[mark]:
+                yield f"the effect {mark} happened before its tool_started"
+        elif call["name"] == "edit":
+            if not (result["is_error"] or done[mark]):
+                yield f"the edit {mark} was reported and not made"
+        elif outcome != "aborted":
+            text, outcome = (
+                (job["output"], job["outcome"]) if (job := jobs.get(call["id"])) else (result["text"], outcome)
+            )
+            if not (done[mark] and outcome == "exit 3" and text.startswith(f"begin-{mark}\nend-{mark}")):
+                yield f"the command {mark} lost output or its status: {outcome}, {text!r}"
+
+
+def _cut_answers(cut_answers, log, counts):
+    """Also measures the longest stretch of streaming that a client saw and the log lost."""
+    for seq, pieces in cut_answers:
+        following = next(event for event in log[seq:] if event["type"] in ("assistant_message", "recovered"))
+        kept = "".join(block["text"] for block in following["data"].get("blocks", ()) if block["type"] == "text")
+        seen = "".join(text for _, text in pieces)
+        if not (seen.startswith(kept) or kept.startswith(seen)):
+            yield f"the answer after {seq} is not what was streamed"
+        length = 0
+        lost = [moment for moment, text in pieces if (length := length + len(text)) > len(kept)]
+        counts["answers_cut"] += 1
+        counts["most_seconds_of_text_lost"] = max(
+            counts["most_seconds_of_text_lost"], lost[-1] - lost[0] if lost else 0
+        )
+
+
+def _exercised(log):
+    calls, running, counts = _calls(log), set(), Counter()
+    for event in log:
+        type, data = event["type"], event["data"]
+        if type == "tool_started":
+            running.add(data["call"])
+        elif type == "tool_result":
+            running.discard(data["call"])
+        elif type == "recovered":
+            counts.update(["turns_recovered", *(f"{calls[call]['name']}_calls_recovered" for call in running)])
+        elif type == "turn_ended":
+            counts[f"turns_{data['reason']}"] += 1
+        elif type in ("job_ended", "compacted", "answered", "message_queued"):
+            counts[type] += 1
+    return counts
+
+
+def _calls(log):
+    blocks = [block for message in data_of("assistant_message", log) for block in message["blocks"]]
+    return {block["id"]: block for block in blocks if block["type"] == "tool_call"}

@@ -1,0 +1,203 @@
+"""Kills the real server at random moments while several sessions work, then audits what became of it all.
+
+python -m tests.crash.storm --kills 200 --seed 1 [--postgres]
+"""
+
+import argparse
+import json
+import random
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from itertools import count
+from pathlib import Path
+
+import httpx2
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import connect
+
+from tests.crash.audit import audit
+from tests.support.postgres import shared_postgres
+from tests.support.provider import Call, Drop, Fail, Provider, Say, Think
+from tests.support.server import Moorage, data_of
+from tests.support.waiting import wait
+
+WIRES = ("openai-completions", "anthropic-messages", "openai-responses")
+
+
+class Model:
+    """Answers at random. Every side effect writes a mark of its own, so that one that happens twice shows."""
+
+    def __init__(self, dice):
+        self.dice, self.marks, self.winding_down = dice, count(), False
+
+    def __call__(self, request):
+        dice = self.dice
+        words = Say([f"w{index} " for index in range(dice.choice([3, 20, 120]))], gap=0.02)
+        if self.winding_down:
+            return Say("Done.")
+        roll = dice.random()
+        if roll < 0.05:
+            return dice.choice([Fail(503, "overloaded"), [words, Drop()]])
+        if roll < 0.3:
+            return words
+        return [*dice.choice([[], [Think("hm")], [words]]), *(self.call() for _ in range(dice.choice([1, 1, 2, 3])))]
+
+    def call(self):
+        mark, seconds = f"m{next(self.marks)}", self.dice.choice([0, 0, 0.2, 1, 3])
+        command = f"echo {mark} >> effects; echo begin-{mark}; sleep {seconds}; echo end-{mark}; exit 3"
+        return self.dice.choice(
+            [
+                Call("bash", command=command),
+                Call("bash", command=command),
+                Call("bash", command=command, background=True),
+                Call("edit", path="edits", edits=[{"oldText": "END", "newText": f"{mark}\nEND"}]),
+                Call("read", path="edits", limit=3),
+                Call("ask", question=f"{mark}?"),
+            ]
+        )
+
+
+class Person:
+    """Watches one session and sends it commands, as a client should: again, with the same id, until answered."""
+
+    def __init__(self, app, session, dice):
+        self.app, self.session, self.dice = app, session, dice
+        self.headers = {"Authorization": f"Bearer {app.token}"}
+        self.http = app.client(**self.headers)
+        self.delivered, self.acknowledged, self.cut_answers = [], [], []
+        self.ids = (f"{session.id}-{number}" for number in count())
+        self.is_sending, self.is_watching = True, True
+        self.sender, self.watcher = (threading.Thread(target=each, daemon=True) for each in (self.act, self.watch))
+
+    def watch(self):
+        while self.is_watching:
+            after, pieces = self.delivered[-1]["seq"] if self.delivered else 0, []
+            address = f"ws://127.0.0.1:{self.app.port}/api/ws?session={self.session.id}&after={after}"
+            with (
+                suppress(OSError, WebSocketException),
+                connect(address, additional_headers=self.headers, proxy=None) as socket,
+            ):
+                while self.is_watching:
+                    with suppress(TimeoutError):
+                        frame = json.loads(socket.recv(0.2))
+                        self.delivered += [frame] if "seq" in frame else []
+                        if frame["type"] == "assistant_message":
+                            pieces = []
+                        elif frame["type"] == "delta" and frame["data"]["kind"] == "text":
+                            pieces.append((time.monotonic(), frame["data"]["text"]))
+            if pieces:
+                self.cut_answers.append((self.delivered[-1]["seq"], pieces))
+            time.sleep(0.05)
+
+    def act(self):
+        while self.is_sending:
+            time.sleep(self.dice.random() * 0.8)
+            self.answer()
+            events = list(self.delivered)
+            entered = len(data_of("user_message", events))
+            is_behind = sum("text" in command for command in self.acknowledged) - entered > 3
+            choices = ["resume", "release_message"] + ["prompt", "steer", "follow_up"] * (not is_behind)
+            type = (
+                self.dice.choice(choices)
+                if self.dice.random() < 0.9
+                else self.dice.choice(["abort", "pause", "compact"])
+            )
+            self.send(type, **{"text": "Carry on."} if type in ("prompt", "steer", "follow_up") else {})
+
+    def answer(self):
+        events = list(self.delivered)
+        answered = {answer["question"] for answer in data_of("answered", events)}
+        closed = {result["call"] for result in data_of("tool_result", events)}
+        for question in data_of("question", events):
+            if question["question"] not in answered and question["call"] not in closed:
+                self.send("answer", question=question["question"], value="yes")
+
+    def send(self, type, **fields):
+        command = {"id": next(self.ids), "type": type, **fields}
+
+        def attempt():
+            with suppress(httpx2.TransportError):
+                return self.http.post(f"{self.session.path}/commands", json=command).status_code
+
+        status = wait(attempt, 600)
+        if status == 202:
+            self.acknowledged.append(command)
+            if self.dice.random() < 0.1:
+                wait(attempt, 600)
+
+    def is_at_rest(self):
+        self.answer()
+        self.send("resume")
+        self.send("release_message")
+        session = self.app.get(self.session.path)
+        return session["status"] == "idle" and not session["running_jobs"]
+
+
+def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None):
+    """Returns the violations, and counts of what was exercised."""
+    dice = random.Random(seed)
+    with Provider() as provider, Moorage(root, provider) as app, ExitStack() as cleanup:
+        provider.otherwise = model = Model(random.Random(dice.random()))
+        app.env |= {"MOORAGE_DATABASE_URL": database_url} if database_url else {}
+        (app.workspace / "effects").touch()
+        (app.workspace / "edits").write_text("END\n")
+        app.start()
+        people = [
+            Person(app, app.session(model=f"{wires[index % len(wires)]}/m"), random.Random(dice.random()))
+            for index in range(sessions)
+        ]
+        for person in people:
+            cleanup.callback(vars(person).update, is_sending=False, is_watching=False)
+            person.sender.start()
+            person.watcher.start()
+
+        for kill in range(kills):
+            if kill and dice.random() < 0.2:
+                time.sleep(dice.random() * 2)  # While it starts, or has only just recovered.
+            else:
+                requests = len(provider.requests)
+                wait(lambda requests=requests: len(provider.requests) > requests, 300)
+                time.sleep(dice.random() * 4)
+            assert app.process.poll() is None, app.log.read_text()
+            app.crash()
+            time.sleep(dice.choice([0, 0, 1]))
+            app.launch()
+
+        model.winding_down = True
+        app.wait_until_up()
+        for person in people:
+            person.is_sending = False
+            person.sender.join(120)
+        violations, counts = [], Counter(kills=kills, requests=len(provider.requests))
+        for person in people:
+            wait(person.is_at_rest, 120)
+        for person in people:
+            log = person.session.events()
+            wait(lambda person=person, log=log: len(person.delivered) >= len(log), 60)
+            violations += [f"{person.session.id}: {each}" for each in audit(person, log, app.workspace, counts)]
+        violations += [f"an invalid request: {reason}" for reason in provider.refused]
+        if "Traceback" in (server_log := app.log.read_text()):
+            violations.append(f"the server logged an error: {server_log}")
+        return violations, counts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--postgres", action="store_true")
+    arguments = parser.parse_args()
+    url = shared_postgres().new_database() if arguments.postgres else None
+    root = Path(tempfile.mkdtemp(prefix="moorage-storm-"))
+    violations, counts = storm(root, kills=arguments.kills, seed=arguments.seed, database_url=url)
+    print(*(f"{name}: {value:g}" for name, value in sorted(counts.items())), *violations, sep="\n")
+    print(f"{len(violations)} violations. The home and the server's log are in {root}")
+    sys.exit(bool(violations))
+
+
+if __name__ == "__main__":
+    main()
