@@ -17,7 +17,7 @@ cli = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enabl
 def main() -> None:
     try:
         cli(prog_name="moorage")
-    except StartupError as error:
+    except (StartupError, OSError) as error:
         _fail(error, 1)
 
 
@@ -86,7 +86,7 @@ def run(
         server, text = Server(Settings.read()), read_prompt(prompt or [])
         id = choose_session(server, id=session, latest=latest, model=model)
         sys.exit(asyncio.run(Run(server, id, text, as_json=as_json).follow()).value)
-    except (StartupError, Refusal) as error:
+    except (StartupError, Refusal, FileNotFoundError) as error:
         _fail(error, Outcome.NOT_FOLLOWED.value)
 
 
@@ -145,4 +145,7 @@ def _serve(host: str | None, port: str | None, workspace: str, *, open_browser: 
 
     from server.serve import serve
 
-    uvloop.run(serve(settings, listener, Path(folder).resolve(), open_browser=open_browser))
+    try:
+        uvloop.run(serve(settings, listener, Path(folder).resolve(), open_browser=open_browser))
+    except StartupError as error:
+        raise StartupError(settings.reword(str(error))) from None

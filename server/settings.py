@@ -160,6 +160,11 @@ class Settings(BaseSettings):
         """The flag or variable that gave a setting its value, for a message about it."""
         return _source(setting, self._flags)
 
+    def reword(self, message: str) -> str:
+        """The broker knows each setting by its first name alone. This puts in the one that was really read."""
+        sources = {variables(setting)[0]: self.source(setting) for setting in type(self).model_fields}
+        return re.sub(r"MOORAGE_\w+", lambda name: sources.get(name[0], name[0]), message)
+
     @property
     def base(self) -> str:
         """The sub-path of the public address, such as `/moor`, or nothing."""

@@ -4,7 +4,7 @@ import asyncio
 import json
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 
@@ -15,9 +15,7 @@ from broker.errors import NotFound, Refusal, StoreUnavailable
 from broker.feed import Attachment, Item
 from server.dependencies import BrokerDep, SiteDep
 from server.errors import problem_of
-
-if TYPE_CHECKING:
-    from web.view import View
+from web.view import View
 
 HEARTBEAT_SECONDS = 15
 TRY_AGAIN = 1013
@@ -42,11 +40,7 @@ async def watch(
         await socket.accept()
         try:
             async with broker.attach(id, after) as attachment:
-                view = None
-                if html:
-                    from web.view import View
-
-                    view = View(broker, site, id)
+                view = View(broker, site, id) if html else None
                 code = await Connection(socket, broker, id, attachment, view).serve()
         except NotFound:
             code = NO_SUCH_SESSION
@@ -60,7 +54,7 @@ class Connection:
     """Acknowledgements and heartbeats join the attachment's backlog: one order, one bound and one writer."""
 
     def __init__(
-        self, socket: WebSocket, broker: Broker, session: str | None, attachment: Attachment, view: "View | None"
+        self, socket: WebSocket, broker: Broker, session: str | None, attachment: Attachment, view: View | None
     ) -> None:
         self._socket = socket
         self._broker = broker

@@ -25,7 +25,7 @@ async def received_file(request: Request) -> AsyncIterator[BinaryIO]:
     """The whole body, as a file that is gone after the block. A broken or oversized upload never gets that far."""
     allow_body(request, MAX_UPLOAD_BYTES)
     # In the home, because the system's temporary folder often lives in memory.
-    spool = SpooledTemporaryFile(max_size=MB, dir=parts_of(request).settings.home)  # noqa: SIM115
+    spool = SpooledTemporaryFile(max_size=MB, dir=str(parts_of(request).settings.home))  # noqa: SIM115
     upload = UploadFile(cast(BinaryIO, spool))
     try:
         async for chunk in request.stream():

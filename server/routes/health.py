@@ -5,6 +5,7 @@ from fastapi import APIRouter
 router = APIRouter()
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", openapi_extra={"security": []})
 async def check_health() -> dict[str, str]:
     """Answers without a token."""

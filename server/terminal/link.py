@@ -42,7 +42,7 @@ class Server:
         headers = self.headers() | {"Content-Type": "application/json"}
         try:
             with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=PATIENCE_SECONDS)) as connection:
-                connection.request(method, path, body and json.dumps(body), headers)
+                connection.request(method, path, json.dumps(body) if body else None, headers)
                 response = connection.getresponse()
                 answer: Json = json.load(response)
         except (OSError, HTTPException) as error:

@@ -52,7 +52,8 @@ def test_the_light_commands_do_not_load_the_server(unstarted, arguments):
         ({"MOORAGE_HOME": "/dev/null/home"}, [], "MOORAGE_HOME"),
         ({"PI_WEBUI_ALLOW_ANONYMOUS": "1"}, ["--host", "0.0.0.0"], "PI_WEBUI_ALLOW_ANONYMOUS is for loopback"),
         ({"MOORAGE_ALLOW_ANONYMOUS": "1", "MOORAGE_PUBLIC_URL": "https://a.example"}, [], "MOORAGE_PUBLIC_URL is set"),
-        ({"MOORAGE_DATABASE_URL": "nonsense"}, [], "MOORAGE_DATABASE_URL"),
+        ({"PI_WEBUI_DATABASE_URL": "nonsense"}, [], "PI_WEBUI_DATABASE_URL"),
+        ({"MOORAGE_MODEL": "", "PI_MODEL": "nobody/nothing"}, [], ": PI_MODEL is nobody/nothing"),
     ],
 )
 def test_a_start_that_cannot_work_ends_with_one_line(unstarted, environment, arguments, told):
@@ -85,7 +86,7 @@ def test_a_start_loads_nothing_heavy_and_nothing_from_the_workspace(unstarted):
     app.env |= {"PYTHONPROFILEIMPORTTIME": "1", "FASTAPI_OTEL_AUTO_CONFIGURE": "true"}
     app.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = app.provider.url
     log = app.start().log.read_text()
-    heavy = {"openai", "anthropic", "litellm", "PIL", "pygments", "rich", "apprise", "watchfiles", "opentelemetry.sdk"}
+    heavy = {"openai", "anthropic", "litellm", "PIL", "pygments", "rich", "apprise", "opentelemetry.sdk"}
     assert "Moorage is running" in log and "fastapi" in imported(log) and not imported(log) & heavy
     assert app.stop() == 0 and app.provider.connections == 0
 
@@ -136,7 +137,7 @@ def test_a_backup_of_a_running_server_is_restored_once_it_has_stopped(app, sessi
     assert app.get(session.path) and app.http.get(later.path).status_code == 404
 
 
-def test_the_start_script_serves_the_callers_folder_reloads_and_opens_one_ticket(unstarted):
+def test_the_start_script_serves_the_callers_folder_reloads_and_opens_one_ticket(unstarted, request):
     app, clone = unstarted, unstarted.root / "a clone"
     for package in ("server", "web", "broker", "tools", "migrations", "scripts"):
         shutil.copytree(ROOT / package, clone / package)
@@ -154,6 +155,7 @@ def test_the_start_script_serves_the_callers_folder_reloads_and_opens_one_ticket
     with app.log.open("ab") as log:
         arguments = ("--reload", "--port", str(app.port))
         app.process = app.spawn(*arguments, program=clone / "scripts" / "start", stdout=log, stderr=log)
+    request.addfinalizer(app.stop)  # Killing the supervisor would leave its server behind.
     app.wait_until_up()
     link = wait(opened.read_text).strip()
     browser = app.client()

@@ -25,6 +25,10 @@ def test_every_api_address_wants_the_token_before_anything_else(shared_app, head
             assert error_of(stranger.request(method, path, content="{")) == (401, "unauthorized"), (method, path)
 
 
+def test_a_monitor_needs_no_token(shared_app):
+    assert [shared_app.client().request(method, "/healthz").status_code for method in ("GET", "HEAD")] == [200, 200]
+
+
 def test_a_socket_wants_the_token_at_its_handshake_and_not_in_its_address(shared_app):
     assert refusal_of_socket(shared_app, f"token={shared_app.token}", headers={}) == (401, "unauthorized")
     assert shared_app.client().get(f"/api/sessions?token={shared_app.token}").status_code == 401

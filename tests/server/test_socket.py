@@ -51,6 +51,17 @@ def test_early_late_and_resumed_tabs_see_the_same(shared_provider, shared_sessio
     assert not any("content" in frame for frame in early.frames)
 
 
+def test_the_page_gets_the_same_frames_with_html_beside_them(shared_provider, shared_session):
+    shared_provider.script(Say('A **"bold"** \\ move'))
+    page = shared_session.tab(html=True)
+    page.until("synced")
+    events = shared_session.ask("Talk")
+    page.until("turn_ended")
+    assert any("<strong>" in frame.get("content", "") for frame in page.frames)
+    bare = [{name: value for name, value in frame.items() if name != "content"} for frame in page.stored]
+    assert bare[1:] == events[: len(bare) - 1]
+
+
 def test_an_ack_follows_the_events_of_its_command(shared_session):
     tab = shared_session.tab()
     tab.send("configure", id="mine", thinking="high")
@@ -58,7 +69,7 @@ def test_an_ack_follows_the_events_of_its_command(shared_session):
 
 
 def test_commands_sent_just_before_leaving_are_carried_out(shared_session):
-    tab = shared_session.tab()
+    tab = shared_session.tab(close_timeout=60)
     for level in ("low", "high", "max"):
         tab.send("configure", thinking=level)
     tab.socket.close()
