@@ -30,8 +30,13 @@ class Journal:
 
     async def commit(self, rule: Rule, *, command: str | None = None) -> None:
         """Appends what the rule makes of the state, with nothing in between. A known command does nothing."""
-        # Shielded, because a write that has begun must be folded and told even if its author is cancelled.
-        await asyncio.shield(self._commit(rule, command))
+        writing = asyncio.create_task(self._commit(rule, command))
+        try:
+            await asyncio.shield(writing)
+        finally:
+            # A cancelled author stays until the write is told, or the session could fall asleep in the middle of it.
+            if not writing.done():
+                await asyncio.wait([writing])
 
     async def record(self, rule: Rule) -> None:
         """Commits the agent's own progress, which has nobody to refuse to: it waits until the store takes it."""

@@ -87,7 +87,13 @@ class Runtime:
         try:
             await work
         except* LogConflict:
-            pass
+            pass  # The journal catches up with the log at its next write.
+        except* StoreUnavailable as faults:
+            self.journal.live.show(e.Activity(kind="storage", reason=str(faults.exceptions[0])))
+            try:
+                await asyncio.sleep(FAILURE_PAUSE_SECONDS)
+            finally:
+                self.journal.live.show(None)
         except* Exception:
             log.exception("Session %s met an unexpected error", self.journal.state.id)
             await asyncio.sleep(FAILURE_PAUSE_SECONDS)
