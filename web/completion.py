@@ -14,6 +14,8 @@ from tools.text import valid
 SUGGESTIONS = 8
 MAX_ENTRIES = 50_000
 MAX_SECONDS = 0.5
+SCATTERED = 3
+"""The rank of a path that only has the letters in order. Such paths are offered when nothing fits better."""
 
 
 def paths(workspace: Path, typed: str) -> list[str]:
@@ -25,7 +27,8 @@ def paths(workspace: Path, typed: str) -> list[str]:
         if (rank := _rank(path.casefold(), wanted)) is not None
         for name in [_name(path).casefold()]
     )
-    return [valid(path) for *_, path in heapq.nsmallest(SUGGESTIONS, ranked)]
+    best = heapq.nsmallest(SUGGESTIONS, ranked)
+    return [valid(path) for rank, *_, path in best if rank < SCATTERED or best[0][0] == SCATTERED]
 
 
 def folders(start: Path, typed: str) -> list[str]:

@@ -16,15 +16,10 @@ def tree(tmp_path):
     return make
 
 
-def test_a_name_that_starts_so_beats_one_that_contains_it_and_scattered_letters_come_last(tree):
+def test_a_name_that_starts_so_beats_one_that_contains_it_and_scattered_letters_are_the_last_resort(tree):
     root = tree("c_a_l_c.txt", "calc/notes.md", "test_calc.py", "src/deep/Calc.py", "other.py")
-    assert completion.paths(root, "calc") == [
-        "calc/",
-        "src/deep/Calc.py",
-        "test_calc.py",
-        "calc/notes.md",
-        "c_a_l_c.txt",
-    ]
+    assert completion.paths(root, "calc") == ["calc/", "src/deep/Calc.py", "test_calc.py", "calc/notes.md"]
+    assert completion.paths(root, "sdcalc") == ["src/deep/Calc.py"]
 
 
 def test_a_folder_lists_what_is_in_it_nearest_first(tree):

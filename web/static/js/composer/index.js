@@ -29,7 +29,7 @@ async function create() {
   return (await (await request("/api/sessions", { method: "POST", json })).json()).id;
 }
 
-async function submit(isSwapped = false) {
+async function submit(isSwapped) {
   const isShell = box.value.startsWith("!");
   const isEmpty = isShell ? !box.value.slice(1).trim() : !box.value.trim() && !hasAttachments();
   if (form.ariaBusy || isEmpty) return;
@@ -70,18 +70,18 @@ box.addEventListener("keydown", (event) => {
   // A keyboard on the screen has no Shift+Enter, so there Enter makes the new line, and the button sends.
   if (event.key !== "Enter" || event.defaultPrevented || event.shiftKey || isComposing(event) || hasScreenKeyboard()) return;
   event.preventDefault();
-  submit(event.altKey);
+  form.dispatchEvent(new CustomEvent("submit", { bubbles: true, cancelable: true, detail: event.altKey }));
 });
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  submit();
+  submit(event.detail === true);
 });
 
 form.addEventListener("change", () => remember("delivery", form.elements.delivery.value));
 form.elements.delivery.value = recall("delivery") ?? "steer";
 
-// Pressing Send or Stop leaves the focus, and a phone's keyboard, where they are.
+// A press on Send, or beside the text, leaves the focus, and a phone's keyboard, where they are.
 $(".composer-box").addEventListener("mousedown", (event) => {
   if (!event.target.matches(".composer-box, .composer-tools, .composer-slot, #send, #send *")) return;
   event.preventDefault();

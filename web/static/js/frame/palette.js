@@ -25,7 +25,8 @@ async function narrow() {
   if (html === null) return;
   dialog.ariaBusy = null;
   const chosen = listbox.selected;
-  found.innerHTML = html.trim();
+  found.innerHTML = html;
+  if (!words.length) $$("a", found).find((link) => link.pathname === location.pathname)?.remove();
   listbox.update(chosen?.isConnected ? { select: chosen } : {});
 }
 
