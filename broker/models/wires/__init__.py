@@ -8,7 +8,7 @@ from typing import Protocol
 from broker.models.exchange import Credentials, Fault, OnDelta, Reply, Request
 from broker.models.model import Api
 from broker.models.wires.answer import Answer
-from broker.models.wires.faults import Failure, UnknownHost, failure_behind
+from broker.models.wires.faults import Failure, UnknownHost, failure_behind, host_in
 
 MODULES: dict[Api, str] = {
     "openai-completions": "chat",
@@ -57,9 +57,7 @@ class Wires:
                 await wire.close()
 
     async def _ask(self, request: Request, credentials: Credentials, on_delta: OnDelta) -> Reply:
-        secrets = "".join([credentials.key or "", *credentials.headers.values()])
-        if not (secrets.isascii() and secrets.isprintable()):
-            raise Failure("key", "It, or a header that goes with it, holds a line break or a character outside ASCII")
+        _check_sendable(request.model.base_url, credentials)
         wire = await self._wire(MODULES[request.model.api])
         deadline = asyncio.timeout(None)
         try:
@@ -68,7 +66,7 @@ class Wires:
                 return await wire.ask(request, credentials, answer)
         except TimeoutError:
             if deadline.expired():
-                raise Failure("stalled", f"Nothing came for {answer.patience:g} seconds") from None
+                raise Failure("stalled", f"Nothing came for {answer.patience:g} s") from None
             raise
 
     async def _wire(self, module: str) -> Wire:
@@ -76,6 +74,15 @@ class Wires:
         if task is None or (task.done() and task.exception()):
             task = self._wires[module] = asyncio.create_task(asyncio.to_thread(_connect, module))
         return await asyncio.shield(task)
+
+
+def _check_sendable(address: str | None, credentials: Credentials) -> None:
+    """An HTTP client would refuse these too, but with the key in its message."""
+    if address and not host_in(address):
+        raise Failure("address", "An address looks like https://example.com/v1 or http://localhost:8080/v1")
+    secrets = "".join([credentials.key or "", *credentials.headers.values()])
+    if not (secrets.isascii() and secrets.isprintable()):
+        raise Failure("key", "It, or a header that goes with it, holds a line break or a character outside ASCII")
 
 
 def _connect(module: str) -> Wire:

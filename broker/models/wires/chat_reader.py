@@ -42,8 +42,9 @@ class ChatReader:
             for fragment in delta.get("tool_calls") or ():
                 self._calls.read(fragment)
         if finish := choice.get("finish_reason"):
-            if finish in FAILED:
-                raise Failure("server", f"It ended the answer with “{finish}”")
+            native = (choice.get("provider_specific_fields") or choice).get("native_finish_reason") or finish
+            if finish in FAILED or native.lower() in FAILED:
+                raise Failure("server", f"It ended the answer with “{native}”")
             self._finish = finish
 
     def reply(self) -> Reply | None:

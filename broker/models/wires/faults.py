@@ -16,6 +16,8 @@ from broker.models.model import Model
 from tools.text import valid
 
 MAX_WORDS = 400
+MESSAGE_FIELDS = ("error", "message", "Message", "detail", "msg")
+NO_STREAM = "What it sent is not a stream of events"
 BROKE_OFF = "The answer broke off before its end"
 
 LEADS: dict[FaultKind, str] = {
@@ -81,7 +83,7 @@ class Failure(Exception):
         self.retry_after = retry_after
 
     def fault(self, model: Model, credentials: Credentials) -> Fault:
-        host = urlsplit(model.base_url or "").netloc.rpartition("@")[2]
+        host = host_in(model.base_url or "")
         place = f"{model.provider} ({host})" if host else model.provider
         lead = LEADS[self.kind].format(provider=model.provider, model=model.id, place=place)
         words = " ".join(_without_secrets(valid(self.words), credentials).split())
@@ -92,6 +94,16 @@ class Failure(Exception):
 
 class UnknownHost(Failure):
     pass
+
+
+def host_in(address: str) -> str | None:
+    """With its port, and without any password. None if it is not an HTTP address."""
+    try:
+        parts = urlsplit(address)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        return None
+    return parts.netloc.rpartition("@")[2] if usable else None
 
 
 def refusal(status: int | None, body: str, headers: Mapping[str, str] | None = None) -> Failure:
@@ -109,7 +121,9 @@ def refusal(status: int | None, body: str, headers: Mapping[str, str] | None = N
         words, body = f"It answered {status} with a web page" + (f", “{title[1].strip()}”" if title else ""), ""
     elif status and 300 <= status < 400:
         words = f"It redirects to {headers.get('location', 'another address').partition('?')[0]}"
-    kind = _kind(status or _status_within(error), body)
+    elif status == 200 and not (isinstance(error, dict) and error.keys() & MESSAGE_FIELDS):
+        return Failure("address", NO_STREAM)
+    kind = _kind((_status_within(error) or status) if status in (None, 200) else status, body)
     if is_page and kind in ("key", "request") and status != 401:
         kind = "address"
     return Failure(kind, words or f"HTTP {status}", _retry_after(headers, body))
@@ -132,7 +146,7 @@ def failure_behind(error: BaseException) -> Failure:
             return Failure("connection", "Nothing is listening there")
     # By name, because there are two HTTP clients, and neither is imported before it is needed.
     families = {family.__name__ for cause in causes for family in type(cause).__mro__}
-    if families & {"InvalidURL", "UnsupportedProtocol"}:
+    if "InvalidURL" in families:
         return Failure("address", words)
     if families & {"TimeoutException", "TimeoutError"}:
         return Failure("connection", "It timed out")
@@ -182,7 +196,7 @@ def _words(error: Any, depth: int = 0) -> str:
         return _words(error[0], depth + 1) if error else ""
     if not isinstance(error, dict):
         return str(error)
-    places = (error.get(name) for name in ("error", "message", "Message", "detail", "msg"))
+    places = (error.get(name) for name in MESSAGE_FIELDS)
     words = next(filter(None, (_words(place, depth + 1) for place in places)), "")
     if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):  # OpenRouter's upstream
         words = f"{words}: {refusal(None, str(metadata['raw'])).words}"

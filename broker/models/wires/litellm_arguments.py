@@ -45,8 +45,6 @@ def arguments_for(request: Request, credentials: Credentials) -> Json:
 def _destination(model: Model, key: str | None) -> Json:
     """litellm takes whichever is missing, the key or the address, from the environment. So give it both or neither."""
     provider = litellm_provider(model)
-    if model.base_url and not model.base_url.startswith(("http://", "https://")):
-        raise Failure("address", "An address starts with http:// or https://")
     address = (model.base_url or "").rstrip("/") or (GEMINI_URL if provider == "gemini" else None)
     if address and not key and provider not in CLOUDS:
         key = "none"

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
@@ -14,13 +15,14 @@ from pydantic_core import to_json
 from broker.models.exchange import Credentials, Reply, Request
 from broker.models.wires.answer import MAX_CHARACTERS, Answer, Json
 from broker.models.wires.connections import client_settings, expect_stream
-from broker.models.wires.faults import BROKE_OFF, Failure, refusal
+from broker.models.wires.faults import BROKE_OFF, NO_STREAM, Failure, refusal
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
     from openai import AsyncOpenAI
 
 LINGER_SECONDS = 1
+REST_SECONDS = 0.02
 LOADED_ON_FIRST_REQUEST = ("anyio._backends._asyncio", "httpcore2._backends.anyio", "encodings.idna")
 
 
@@ -56,8 +58,6 @@ class SdkWire:
 
     async def ask(self, request: Request, credentials: Credentials, answer: Answer) -> Reply:
         base = httpx2.URL(request.model.base_url or self._format.default_base_url)
-        if base.scheme not in ("http", "https") or not base.host:
-            raise Failure("address", "An address starts with http:// or https://")
         headers = self._headers | dict(self._format.headers(request, credentials.key))
         response = await self._client.post(
             str(base.copy_with(path=base.path.rstrip("/") + self._format.path)),
@@ -95,6 +95,27 @@ class HttpClient(httpx2.AsyncClient):
         return await super().send(request, **options)
 
 
+class Pace:
+    """A read costs several times what an event does, so a fast trickle is left to gather into fewer reads."""
+
+    def __init__(self) -> None:
+        self._last = 0.0
+        self._short_waits = 0
+        self._without_waiting = 0
+
+    def is_trickling(self) -> bool:
+        """Called for each event. A stream that is slow, has just begun or is ahead of its reader is not held up."""
+        now = time.monotonic()
+        waited, self._last = now - self._last, now
+        if waited < 0.001:
+            self._without_waiting += 1
+            return False
+        trickling = waited < REST_SECONDS / 2 and self._without_waiting < 20
+        self._short_waits += trickling
+        self._without_waiting = 0
+        return trickling and self._short_waits > 20
+
+
 def bearer(request: Request, key: str | None) -> dict[str, str]:
     return {"authorization": f"Bearer {key}"} if key else {}
 
@@ -103,25 +124,20 @@ async def _read(response: httpx2.Response, reader: Reader, answer: Answer) -> Re
     labelled = "text/event-stream" in response.headers.get("content-type", "")
     response.headers["content-type"] = "text/event-stream"  # home-made servers call their streams plain text
     source = aiter(httpx2.EventSource(response, max_event_size=4 * MAX_CHARACTERS))
-    heard = False
+    heard, pace = False, Pace()
     async with aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent], source)) as events:
-        try:
-            async for event in events:
-                heard = True
-                if event.data == "[DONE]":
-                    break
-                _pass_on(event, reader)
-                answer.alive()
-                if reader.ended:
-                    break
-        except httpx2.TransportError:
-            if reader.reply() is None:
-                raise
-        reply = reader.reply()
-        if reply is None:
-            if heard or labelled:
-                raise Failure("connection", BROKE_OFF)
-            raise Failure("address", "What it sent is not a stream of events")
+        async for event in events:
+            heard = True
+            if event.data == "[DONE]":
+                break
+            _pass_on(event, reader)
+            answer.alive()
+            if reader.ended:
+                break
+            if pace.is_trickling():
+                await asyncio.sleep(REST_SECONDS)
+        if (reply := reader.reply()) is None:
+            raise Failure("connection", BROKE_OFF) if heard or labelled else Failure("address", NO_STREAM)
         # A connection can be used again only once its response has been read to the end.
         with suppress(TimeoutError, httpx2.TransportError):
             async with asyncio.timeout(LINGER_SECONDS):

@@ -9,8 +9,10 @@ import functools
 import importlib
 import logging
 import os
+import re
 import sys
 import threading
+import warnings
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from typing import Any
@@ -19,9 +21,16 @@ import httpx
 
 from broker.models.exchange import Credentials, Reply, Request
 from broker.models.model import Model
-from broker.models.wires.answer import Answer, Json
+from broker.models.wires.answer import Answer, Json, json_object
 from broker.models.wires.chat_reader import ChatReader
-from broker.models.wires.connections import CONNECT_SECONDS, Response, client_settings, expect_stream, expect_success
+from broker.models.wires.connections import (
+    CONNECT_SECONDS,
+    MAX_ERROR_BYTES,
+    Response,
+    client_settings,
+    expect_stream,
+    expect_success,
+)
 from broker.models.wires.faults import BROKE_OFF, Failure, causes_of, failure_behind, refusal
 from broker.models.wires.litellm_arguments import arguments_for, litellm_name, litellm_provider
 
@@ -29,12 +38,13 @@ from broker.models.wires.litellm_arguments import arguments_for, litellm_name, l
 ENVIRONMENT = {"LITELLM_OFFLINE_MODE": "true", "LITELLM_MODE": "PRODUCTION", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
 # These take our client as an argument, and those that use OpenAI's SDK take it from `aclient_session`. The others
 # put the key in `Authorization`, which no client carries along a redirect to another host.
-TAKE_A_CLIENT = ("gemini", "vertex_ai", "bedrock", "anthropic")
+TAKE_A_CLIENT = ("gemini", "vertex_ai", "bedrock", "anthropic", "mistral")
 
 
 class LitellmWire:
     def __init__(self) -> None:
         os.environ.update(ENVIRONMENT)
+        warnings.filterwarnings("ignore", message="Items? .* `ReadOnly` qualifier")  # pydantic, on litellm's types
         litellm: Any = importlib.import_module("litellm")
         logging.getLogger("LiteLLM").disabled = True  # its faults reach the person, without the key
         litellm.suppress_debug_info = litellm.disable_streaming_logging = litellm.disable_hf_tokenizer_download = True
@@ -106,5 +116,7 @@ def _explain(error: Exception) -> Failure:
             return Failure("request", f"It needs a Python package that is not installed: {cause}")
         if isinstance(status := getattr(cause, "status_code", None), int):
             headers = getattr(getattr(cause, "response", None), "headers", None)
-            return refusal(status, str(getattr(cause, "message", cause)), headers)
+            message = str(getattr(cause, "message", cause))
+            body = re.search(r"\{.*\}", message[:MAX_ERROR_BYTES], re.DOTALL)
+            return refusal(status, body[0] if body and json_object(body[0]) else message, headers)
     return failure

@@ -35,8 +35,8 @@ def check(request, dialect):
     pairing = Pairing(r".{1,40}")
     for message in body["messages"]:
         only(message, f"{FIELDS[message['role']]} {dialect}", f"a {message['role']} message")
-        require(message["content"] or message.get("tool_calls"), f"a {message['role']} message is empty")
-        for part in message["content"] if isinstance(message["content"], list) else ():
+        require(message.get("content") or message.get("tool_calls"), f"a {message['role']} message is empty")
+        for part in message["content"] if isinstance(message.get("content"), list) else ():
             if part["type"] == "image_url":
                 require(message["role"] == "user", "images are only allowed in messages with the role user")
                 check_data_url(part["image_url"]["url"])
