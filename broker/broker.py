@@ -57,6 +57,7 @@ class Broker:
         self.store = services.store
         self.catalogue = services.catalogue
         self.budget = services.budget
+        self.tools = services.tools
         self._services = services
         self._feed = Feed()
         self._awake: dict[str, Runtime] = {}

@@ -19,6 +19,15 @@ AbortHandler = Callable[[Context], Awaitable[Result]]
 
 
 @dataclass(frozen=True)
+class Declaration:
+    """Stands in for the signature and the docstring of a tool that runs elsewhere, and checks its arguments there."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class Tool:
     function: Function
     access: AccessRule
@@ -27,17 +36,20 @@ class Tool:
     """Whether running a call again picks up the first run instead of repeating its effect."""
     on_abort: AbortHandler | None = None
     """Ends what outlives a cancelled call. Cancelling alone must not: a stopping server cancels too."""
+    declared: Declaration | None = None
 
     @property
     def name(self) -> str:
-        return self.function.__name__
+        return self.declared.name if self.declared else self.function.__name__
 
     @property
     def description(self) -> str:
-        return " ".join((self.function.__doc__ or "").split())
+        return self.declared.description if self.declared else " ".join((self.function.__doc__ or "").split())
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
+        if self.declared:
+            return self.declared.parameters
         return self._arguments.model_json_schema(schema_generator=CompactSchema)
 
     @cached_property
@@ -53,6 +65,8 @@ class Tool:
 
     def validate(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The function's keyword arguments; raises ToolError if they don't fit."""
+        if self.declared:
+            return dict(arguments)
         try:
             # Models often send null for an argument that they mean to leave out.
             return dict(self._arguments.model_validate({k: v for k, v in arguments.items() if v is not None}))
