@@ -28,7 +28,9 @@ def connect() -> SdkWire:
 
 
 def _headers(request: Request, key: str | None) -> dict[str, str]:
-    signed = {"x-api-key": key} if key and not request.model.bearer else bearer(request, key)
+    # Anthropic's SDK has moved the key into `Authorization`. Most servers that copy the format have not.
+    as_bearer = request.model.bearer or (request.model.base_url or BASE_URL).rstrip("/") == BASE_URL
+    signed = {"x-api-key": key} if key and not as_bearer else bearer(request, key)
     return {"anthropic-version": "2023-06-01", **signed}
 
 

@@ -22,6 +22,7 @@ class ResponsesReader:
     def __init__(self, request: Request, answer: Answer) -> None:
         self.ended = False
         self._answer = answer
+        self._max_tokens = request.max_tokens
         self._parts: dict[tuple[Kind, int | str | None], Part] = {}
         self._stop: Stop = "end"
 
@@ -80,10 +81,11 @@ class ResponsesReader:
         if not self._parts:
             for index, item in enumerate(response.get("output") or ()):
                 self._complete({"output_index": index, "item": item})
-        if response.get("status") == "incomplete":
+        self._answer.usage = usage_of(response.get("usage") or {})
+        # llama.cpp calls an answer completed even when it was cut off.
+        if response.get("status") == "incomplete" or self._answer.usage.output == self._max_tokens:
             filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
             self._stop = "refusal" if filtered else "length"
-        self._answer.usage = usage_of(response.get("usage") or {})
         self.ended = True
 
 

@@ -112,6 +112,8 @@ def _explain(error: Exception) -> Failure:
     if failure.kind != "request" or failure in causes:
         return failure
     for cause in reversed(causes):
+        if "ended before a finish_reason" in str(cause):
+            return Failure("connection", BROKE_OFF)
         if isinstance(cause, ImportError):
             return Failure("request", f"It needs a Python package that is not installed: {cause}")
         if isinstance(status := getattr(cause, "status_code", None), int):

@@ -78,6 +78,12 @@ async def test_an_answer_that_comes_only_in_the_last_event_is_read(connect):
     assert outline(reply) == ["Hi", ("bash", {"command": "ls"})]
 
 
+async def test_an_answer_that_used_all_its_tokens_was_cut_off_whatever_its_status(connect):
+    assert (
+        await connect(API).ask(Raw([end(output=[CALL], usage={"output_tokens": 50})]), max_tokens=50)
+    ).stop == "length"
+
+
 async def test_a_refusal_and_a_filter_are_refusals(connect):
     client, refused = connect(API), {"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}
     reply = await client.ask(Raw([event("output_item.done", output_index=0, item=refused), end()]))
