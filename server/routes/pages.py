@@ -41,6 +41,7 @@ FrameDep = Annotated[Frame, Depends(_frame)]
 async def home(frame: FrameDep, broker: BrokerDep) -> Response:
     return await frame.page(
         "home.html",
+        state=None,
         workspace=sidebar.abbreviate(str(broker.options.workspace)),
         has_model=await broker.catalogue.default() is not None,
         **COMPOSER_LIMITS,

@@ -75,6 +75,7 @@ def test_everything_but_notifications_works_over_plain_http(page, shared_session
 
 def test_the_theme_follows_the_system_until_one_is_chosen_and_never_flashes(page):
     other = visit(page.context.new_page())
+    page.bring_to_front()
     visit(page).emulate_media(color_scheme="dark")
     dark = page.evaluate(BACKGROUND)
     page.emulate_media(color_scheme="light")
@@ -104,7 +105,6 @@ def test_the_palette_runs_actions_and_finds_sessions(page, shared_app):
     page.keyboard.type("quokz")
     expect(page.get_by_text("No matches")).to_be_visible()
     page.keyboard.press("Backspace")
-    expect(chosen).to_contain_text("Quokka habits")
     page.keyboard.press("Enter")
     expect(page).to_have_url(f"/s/{wanted.id}")
 
@@ -112,10 +112,11 @@ def test_the_palette_runs_actions_and_finds_sessions(page, shared_app):
 def test_the_keyboard_reaches_shortcuts_menus_and_the_sidebar(page, shared_app, shared_provider):
     session, press = titled(shared_app, "Keys"), page.keyboard.press
     shared_provider.script([Say("Begun"), Hold(threading.Event())])
-    say(visit(page, f"/s/{session.id}"), "Why?")
+    visit(page, f"/s/{session.id}").keyboard.type("?? Why\n")
     expect(page.locator("#thread")).to_contain_text("Begun")
     press("Control+.")
     assert data_of("turn_ended", session.finished())[0]["reason"] == "aborted"
+    assert data_of("user_message", session.events())[0]["text"] == "? Why"
     button(page, "Menu").focus()
     press("?")
     expect(page.get_by_role("dialog", name="Keyboard shortcuts")).to_be_visible()

@@ -107,7 +107,7 @@ def test_a_refused_title_stays_in_its_dialog_with_the_reason(page, shared_app, p
 def test_deleting_asks_first_and_sends_every_tab_of_the_session_home(page, shared_app):
     session = titled(shared_app, "Doomed")
     other = visit(page.context.new_page(), f"/s/{session.id}")
-    visit(page, f"/s/{session.id}")
+    visit(page, f"/s/{session.id}").bring_to_front()
     choose(page, "Delete")
     expect(page.get_by_role("dialog")).to_contain_text("Doomed")
     page.keyboard.press("Enter")
@@ -131,6 +131,8 @@ def test_pages_load_on_scrolling_and_outlast_moving_between_sessions(page, share
     for count in (2 * PAGE, len(sessions)):
         scroller.evaluate("list => list.scrollTop = list.scrollHeight")
         expect(rows).to_have_count(count)
+    shared_app.http.patch(sessions[2].path, json={"title": "Loaded by now"})
+    expect(row(page, sessions[2])).to_have_text("Loaded by now")
     row(page, sessions[0]).scroll_into_view_if_needed()
     scrolled = scroller.evaluate("list => list.scrollTop")
     with page.expect_response("**/sidebar?*"):
@@ -143,6 +145,13 @@ def test_pages_load_on_scrolling_and_outlast_moving_between_sessions(page, share
     page.go_back()
     expect(page).to_have_title("Session 0 · Moorage")
     expect(row(page, sessions[0])).to_be_in_viewport()
+
+
+def test_a_tall_window_fills_itself(page, shared_app):
+    sessions = [shared_app.session() for _ in range(2 * PAGE + 1)]
+    page.set_viewport_size({"width": 1280, "height": 2000})
+    expect(visit(page).locator("#session-list .row")).to_have_count(len(sessions))
+    expect(button(page, "Older sessions")).to_have_count(0)
 
 
 def test_the_workspace_filter_holds_for_news_too(page, shared_app, tmp_path):

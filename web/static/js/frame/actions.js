@@ -82,9 +82,7 @@ const subjectOf = (element) => (element.closest("#row-menu") ? opener.closest(".
 
 function forget({ id }) {
   remember(`draft:${id}`, null);
-  if (id !== session) return;
-  toastOnNextPage("The session was deleted.");
-  location.replace(`${base}/`);
+  if (id === session) toastOnNextPage("The session was deleted."); // socket.js leaves its page.
 }
 
 document.addEventListener("click", ({ target }) => {

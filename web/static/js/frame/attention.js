@@ -1,7 +1,7 @@
 // Tells a person who is looking elsewhere that a session has finished or waits: by title, icon and notification.
 
 import { send } from "../commands.js";
-import { $, $$, base, is, recall, remember, session, site } from "./page.js";
+import { $, $$, base, is, onFrame, recall, remember, root, session, site } from "./page.js";
 
 /** Long enough for a tab that shows the session to mark it as seen. */
 const GRACE_MS = 1000;
@@ -12,7 +12,6 @@ const plainIcon = icon.href;
 const plainTitle = document.title;
 const needs = new Map();
 const unnoticed = new Set();
-let isMarking = false;
 
 const head = () => $("#session-head");
 const isLookedAt = () => document.visibilityState === "visible" && document.hasFocus();
@@ -55,16 +54,13 @@ function show() {
   if (icon.href !== picture) icon.href = picture;
 }
 
-async function look() {
+function look() {
   if (isLookedAt()) remember("watched", session ?? null);
   else if (recall("watched") === session) remember("watched", null);
   if (!isLookedAt()) return;
   unnoticed.clear();
   show();
-  if (isMarking || !is(head(), "unread")) return;
-  isMarking = true;
-  await send({ type: "mark_seen" }).catch(() => {});
-  isMarking = false;
+  if (is(head(), "unread") && root.dataset.connection === "online") send({ type: "mark_seen" }).catch(() => {});
 }
 
 if (session) {
@@ -77,4 +73,5 @@ if (session) {
 $$(".row").forEach((row) => row.dataset.id === session || observe(row));
 document.addEventListener("moorage:session", ({ detail: row }) => row.dataset.id === session || observe(row));
 for (const change of ["focus", "blur", "visibilitychange"]) addEventListener(change, look);
+onFrame("synced", look);
 look();

@@ -2,15 +2,17 @@
 
 import { actions, isOnOffer } from "./actions.js";
 import { Listbox } from "./listbox.js";
-import { $, $$, latestOnly } from "./page.js";
+import { $, $$, isComposing, latestOnly } from "./page.js";
 
 const dialog = $("#palette");
 const field = $("input", dialog);
 const found = $("#palette-sessions");
 const listbox = new Listbox(field, $("#palette-options"));
 const load = latestOnly();
+let isEnterOwed = false;
 
 async function narrow() {
+  isEnterOwed = false;
   const words = field.value.toLowerCase().split(/\s+/).filter(Boolean);
   for (const option of $$("#palette-actions > *")) {
     option.hidden = !isOnOffer(option) || !words.every((word) => option.textContent.toLowerCase().includes(word));
@@ -28,6 +30,7 @@ async function narrow() {
   found.innerHTML = html;
   if (!words.length) $$("a", found).find((link) => link.pathname === location.pathname)?.remove();
   listbox.update(chosen?.isConnected ? { select: chosen } : {});
+  if (isEnterOwed && dialog.open) listbox.selected?.click();
 }
 
 actions.palette = () => {
@@ -38,4 +41,6 @@ actions.palette = () => {
 };
 
 field.addEventListener("input", narrow);
+// Who types faster than the server answers still gets the first match.
+field.addEventListener("keydown", (event) => (isEnterOwed = event.key === "Enter" && !event.defaultPrevented && !isComposing(event)));
 listbox.list.addEventListener("click", ({ target }) => target.closest("[role=option]") && dialog.close());

@@ -1,7 +1,7 @@
 // The keys that work anywhere. templates/dialogs/shortcuts.html lists them.
 
 import { run } from "./actions.js";
-import { showSidebar } from "./layout.js";
+import { hasScreenKeyboard, showSidebar } from "./layout.js";
 import { $, $$, is, isComposing, root } from "./page.js";
 import { openNeighbour } from "./sidebar.js";
 
@@ -25,14 +25,19 @@ document.addEventListener("keydown", (event) => {
   const shortcut = KEYS[[...held.filter(Boolean), key.toLowerCase()].join("+")];
   const isFree = !$("dialog[open], :popover-open");
   const isTyped = key.length === 1 && key !== " " && !event.ctrlKey && !event.metaKey;
+  const isInField = target.closest("input:not([type=radio], [type=checkbox]), textarea, select, [contenteditable]");
   if (shortcut && (isFree || target.closest("#palette"))) {
     event.preventDefault();
     shortcut();
   } else if (isFree && key === "Escape" && "drawer" in root.dataset) {
     showSidebar(false);
-  } else if (isFree && isTyped && !target.closest("input, textarea, select, [contenteditable]")) {
-    if (key === "?") run("shortcuts");
-    else $("#message")?.focus();
+  } else if (key === "?" && target.closest("#shortcuts")) {
+    $("#shortcuts").close(); // The focus goes back, so a second one does start a message.
+  } else if (key === "?" && isFree && (!isInField || (target.id === "message" && !target.value && !hasScreenKeyboard()))) {
+    event.preventDefault();
+    run("shortcuts");
+  } else if (isFree && isTyped && !isInField) {
+    $("#message")?.focus();
   }
 });
 

@@ -1,7 +1,7 @@
 // Keeps the list of sessions in order and up to date. The server draws the rows; this files them.
 
 import { dayOf } from "./days.js";
-import { $, $$, is, onFrame, recall, remember, request, session } from "./page.js";
+import { $, $$, base, is, onFrame, recall, remember, request, session } from "./page.js";
 
 const scroller = $("#session-scroller");
 const form = $("#session-filter");
@@ -12,8 +12,8 @@ const rows = () => $$(".row", scroller);
 /** How many answers are on their way. News waits for them, because they may be older than it. */
 let loading = 0;
 
-const isByDay = () => !list().dataset.q;
-const isPinned = (row) => isByDay() && is(row, "pinned") && !is(row, "archived");
+const isSearch = () => Boolean(list().dataset.q);
+const isPinned = (row) => !isSearch() && is(row, "pinned") && !is(row, "archived");
 const place = (row) => `${Number(isPinned(row))} ${row.dataset.active} ${row.dataset.id}`;
 const announce = (row) => document.dispatchEvent(new CustomEvent("moorage:session", { detail: row }));
 
@@ -25,10 +25,10 @@ function belongs(row) {
 }
 
 function file(row) {
-  const old = document.getElementById(`row-${row.dataset.id}`)?.closest("#session-list > *");
-  if (is(row, "deleted") || (isByDay() && !belongs(row))) return old?.remove();
-  if (!old) return isByDay() && list().prepend(row);
-  if (!isByDay()) keepMatch(old, row);
+  const old = $(`#row-${row.dataset.id}`, scroller);
+  if (is(row, "deleted") || !(isSearch() ? old : belongs(row))) return old?.remove();
+  if (!old) return list().prepend(row);
+  if (isSearch()) keepMatch(old, row);
   htmx.swap({ text: row.outerHTML, target: old, swap: "outerMorph", sourceElement: old });
 }
 
@@ -57,7 +57,7 @@ function takeNews() {
   arrange();
 }
 
-/** Sorts the rows and puts headings between them, moving as little as it can. */
+/** Sorts the rows, of which a later page may repeat some, and puts headings between them. It moves few. */
 function arrange() {
   const focused = document.activeElement;
   $$(".day", scroller).forEach((heading) => heading.remove());
@@ -109,7 +109,7 @@ function settle() {
 /** The next page starts with the list as it is now. */
 function keep() {
   const kept = { html: list().outerHTML, scroll: scroller.scrollTop };
-  remember("sessions", kept, sessionStorage);
+  remember(`sessions${base}`, kept, sessionStorage);
 }
 
 function putBack({ html, scroll }) {
@@ -118,9 +118,9 @@ function putBack({ html, scroll }) {
   const { q, workspace, archived } = list().dataset;
   if ($(".home") && (q || archived)) return list().replaceWith(fresh); // A new session would not show in those.
   offerWorkspace(workspace);
-  Object.assign(form.elements.q, { value: q });
-  Object.assign(form.elements.workspace, { value: workspace });
-  Object.assign(form.elements.archived, { checked: Boolean(archived) });
+  form.elements.q.value = q;
+  form.elements.workspace.value = workspace;
+  form.elements.archived.checked = Boolean(archived);
   $$(".row", fresh).forEach(file);
   arrange();
   scroller.scrollTop = scroll;
@@ -155,7 +155,7 @@ $("#sidebar").addEventListener("keydown", (event) => {
   stops[stops.indexOf(event.target) + step]?.focus();
 });
 
-const kept = recall("sessions", sessionStorage);
+const kept = recall(`sessions${base}`, sessionStorage);
 if (kept) putBack(kept);
 arrange();
 new MutationObserver(takeNews).observe(news, { childList: true });
