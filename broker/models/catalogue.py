@@ -15,12 +15,12 @@ from broker.models.model import Model, Price
 from broker.models.options import ModelOptions
 from broker.models.presets import CHAT, PRESETS
 from broker.models.provider import Provider
-from broker.models.secret_values import Resolver
 from broker.models.sources.file_providers import TOUR
 from broker.models.sources.saved import Saved
 from broker.models.sources.sources import Sources
 from broker.models.wires import Wires
 from broker.store import Store
+from tools.secret_values import Resolver
 
 SCRIPTED = Model(TOUR, "scripted", "Scripted tour (not a real model)", "scripted", price=Price(0, 0, 0, 0))
 CHECK_SECONDS = 1

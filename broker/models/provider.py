@@ -10,7 +10,7 @@ from broker.models.facts import FREE, UNKNOWN, Facts
 from broker.models.model import Api, Model
 from broker.models.presets import CUSTOM, Preset
 from broker.models.reference import Family
-from broker.models.secret_values import Resolver, Unresolved, variables_in
+from tools.secret_values import Resolver, Unresolved, variables_in
 
 Source = Literal["settings", "file", "pi", "environment"]
 SET_IN = {"file": "models.json", "pi": "Pi's files", "environment": "the environment"}

@@ -15,8 +15,8 @@ from broker.models.discovery.fetch import discover
 from broker.models.exchange import Fault
 from broker.models.facts import Facts
 from broker.models.provider import Provider
-from broker.models.secret_values import Resolver
 from broker.store import Store
+from tools.secret_values import Resolver
 
 KIND = "model_list"
 FRESH_SECONDS = 3600

@@ -10,10 +10,10 @@ from broker.errors import Refusal
 from broker.models.addresses import tidy_address
 from broker.models.model import Api
 from broker.models.presets import CUSTOM, PRESETS
-from broker.models.secret_values import Unresolved, fit_for_header
 from broker.models.settings.forms import ProviderForm
 from broker.models.sources.saved import SavedProvider, Secrets
 from broker.models.sources.vault import Unreadable, Vault
+from tools.secret_values import Unresolved, fit_for_header
 
 
 def draft(form: ProviderForm, earlier: SavedProvider | None, vault: Vault) -> tuple[SavedProvider, Secrets]:

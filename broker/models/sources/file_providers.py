@@ -8,8 +8,8 @@ from broker.models.addresses import tidy_address
 from broker.models.model import Api
 from broker.models.presets import CHAT, CUSTOM, PRESETS, Preset, preset_at
 from broker.models.provider import Described, Key, Provider, Source
-from broker.models.sources.json_file import explain
 from broker.models.sources.pi_formats import ModelsFile, ProviderEntry
+from tools.json_file import explain
 
 APIS = [api for api in get_args(Api) if api != "scripted"]
 TOUR = "tour"

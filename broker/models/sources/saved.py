@@ -11,9 +11,9 @@ from broker.models.facts import Facts
 from broker.models.model import Api
 from broker.models.presets import CUSTOM, PRESETS, preset_at
 from broker.models.provider import Key, Provider
-from broker.models.secret_values import literal
 from broker.models.sources.vault import Unreadable, Vault
 from broker.store import Store
+from tools.secret_values import literal
 
 PROVIDERS = "provider"
 PREFERENCES = "model_preferences"

@@ -11,12 +11,12 @@ from broker.models.addresses import tidy_address
 from broker.models.options import ModelOptions
 from broker.models.presets import CHAT, CUSTOM, PRESETS, ROWS, Preset
 from broker.models.provider import SET_IN, Key, Provider, Source
-from broker.models.secret_values import literal, variables_in
 from broker.models.sources.file_providers import home_providers, pi_providers
-from broker.models.sources.json_file import JsonFile, Stamp, explain, stamp_of
 from broker.models.sources.pi_formats import Login, PiSettings
 from broker.models.sources.saved import Saved
 from broker.models.sources.vault import Vault
+from tools.json_file import JsonFile, Stamp, explain, stamp_of
+from tools.secret_values import literal, variables_in
 
 # A header may well mention these, but they are no secrets, and a shell needs them.
 ORDINARY_VARIABLES = {"HOME", "USER", "LOGNAME", "HOSTNAME", "PATH", "PWD", "SHELL", "LANG", "TMPDIR"}

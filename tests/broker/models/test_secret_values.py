@@ -4,9 +4,9 @@ import psutil
 import pytest
 
 from broker.errors import Refusal
-from broker.models import secret_values
-from broker.models.secret_values import Resolver, Unresolved, literal
 from tests.support.waiting import eventually
+from tools import secret_values
+from tools.secret_values import Resolver, Unresolved, literal
 
 
 @pytest.mark.parametrize(
