@@ -15,6 +15,11 @@ class NotFound(Refusal):
         super().__init__("not_found", message)
 
 
+class Forbidden(Refusal):
+    def __init__(self, message: str) -> None:
+        super().__init__("forbidden", message)
+
+
 class Conflict(Refusal):
     """The request is well formed, but the session has moved on."""
 

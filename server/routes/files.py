@@ -1,0 +1,77 @@
+"""A session's files and artifacts, as they are on the disk."""
+
+import asyncio
+import os
+from pathlib import Path, PurePath
+from typing import Annotated
+from urllib.parse import unquote_to_bytes
+
+from fastapi import APIRouter, Depends, Query, Request
+from pydantic import BaseModel
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.responses import Response
+
+from server.dependencies import BrokerDep, SessionDep, SettingsDep
+from server.downloads import FOR_GOOD, UNTIL_CHANGED, file_response
+from server.uploads import RAW_BODY, received_file
+from tools.text import valid
+from web.files import saving
+from web.files.reach import Reach
+
+
+class AnyPath(PathConvertor):
+    regex = "(?s:.*)"  # A name may hold a line break.
+
+
+register_url_convertor("any", AnyPath())
+
+
+async def _path(request: Request, path: str) -> str:
+    """The route's `{path}` byte for byte, since a name need not be UTF-8."""
+    segments = unquote_to_bytes(request.scope["raw_path"]).split(b"/")
+    return os.fsdecode(b"/".join(segments[-1 - path.count("/") :]))
+
+
+async def _reach(session: SessionDep, settings: SettingsDep) -> Reach:
+    workspace = Path(session.workspace)
+    return await asyncio.to_thread(Reach, session.id, workspace, settings.file_roots, settings.home, settings.pi_dir)
+
+
+PathDep = Annotated[str, Depends(_path)]
+ReachDep = Annotated[Reach, Depends(_reach)]
+Download = Annotated[str | None, Query(description="If present, a browser saves the file instead of showing it.")]
+
+router = APIRouter(prefix="/api/sessions/{id}")
+
+
+class Saved(BaseModel):
+    name: str
+
+
+@router.head("/files/{path:any}", include_in_schema=False)
+@router.get("/files/{path:any}", response_class=Response)
+def read_file(reach: ReachDep, where: PathDep, download: Download = None) -> Response:
+    """`path` starts at the workspace, or is absolute."""
+    return file_response(reach.read(where), PurePath(where).name, caching=UNTIL_CHANGED, save=download is not None)
+
+
+@router.put("/files/{path:any}", status_code=201, openapi_extra=RAW_BODY)
+async def upload_file(
+    request: Request, reach: ReachDep, where: PathDep, if_exists: saving.IfExists = "refuse"
+) -> Saved:
+    """The body is the file, of at most 50 MB. Its folder must exist. `rename` gives it a numbered name."""
+    await asyncio.to_thread(saving.check, reach, where, if_exists)
+    async with received_file(request) as content:
+        saved = await asyncio.to_thread(saving.save, reach, where, content, if_exists)
+    return Saved(name=valid(saved.name))
+
+
+@router.head("/artifacts/{name}", include_in_schema=False)
+@router.get("/artifacts/{name}", response_class=Response)
+async def read_artifact(
+    broker: BrokerDep, session: SessionDep, reach: ReachDep, name: str, download: Download = None
+) -> Response:
+    artifact = await broker.folder(session.id).artifact(name)
+    file = await asyncio.to_thread(reach.read, reach.artifacts / artifact.name)
+    given_name = name.partition("-")[2] or name
+    return await asyncio.to_thread(file_response, file, given_name, caching=FOR_GOOD, save=download is not None)

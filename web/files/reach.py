@@ -1,0 +1,168 @@
+"""Which files a session's page may reach, and the one way to open them. It blocks.
+
+A path is resolved, and then walked from `/` with no link followed, so a link that is put in between the check and the
+opening leads nowhere. Secrets are known by their inode as well, which covers hard links, bind mounts and disks that
+ignore case.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from broker.errors import Forbidden, NotFound, Refusal
+from broker.folder import Folder
+from tools.files.disk import KINDS
+
+PI_KEY_FILES = ("auth.json", "models.json", "mcp.json", "mcp-auth.json")
+LONGEST_PATH = 4096
+# Where the system can, a folder is passed through without the right to list it.
+PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+
+OUTSIDE = "This is outside the workspace. To see a folder here, add it to MOORAGE_FILE_ROOTS."
+SECRET = "This belongs to Moorage's own data or keys, which are never served."
+MISSING = "There is no such file. It may have been moved or deleted."
+
+
+@dataclass(frozen=True)
+class Place:
+    kind: Literal["workspace", "artifacts", "root"]
+    path: Path
+
+
+@dataclass(frozen=True)
+class Spot:
+    """A name in a folder that is held open. `status` is None while nothing has that name."""
+
+    path: Path
+    folder: int
+    status: os.stat_result | None
+
+    @property
+    def name(self) -> str:
+        return self.path.name or "."
+
+    @property
+    def is_folder(self) -> bool:
+        return self.status is not None and stat.S_ISDIR(self.status.st_mode)
+
+    def open(self) -> int:
+        """A regular file or a folder. A FIFO would block, and a device can act on being opened."""
+        if self.status is None:
+            raise NotFound(MISSING)
+        if not (self.is_folder or stat.S_ISREG(self.status.st_mode)):
+            raise _not_a_file(self.status)
+        return _open_same(self.name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, self.folder, self.status)
+
+    def read(self) -> BinaryIO:
+        if self.status and self.is_folder:
+            raise _not_a_file(self.status)
+        return open(self.open(), "rb")
+
+
+class Reach:
+    def __init__(self, session: str, workspace: Path, roots: Sequence[Path], home: Path, pi_dir: Path) -> None:
+        folder = Folder(home, session)
+        sessions = _real(folder.path.parent)
+        self.workspace = workspace
+        self.artifacts = sessions / folder.artifacts.relative_to(folder.path.parent)
+        others = [Place("root", root) for root in dict.fromkeys(roots) if root != workspace]
+        self.places = [Place("workspace", workspace), Place("artifacts", self.artifacts), *others]
+        self._home = home
+        keys = [*filter(os.path.isfile, home.iterdir()), *(pi_dir / name for name in PI_KEY_FILES)]
+        self._secrets = {sessions, Path("/proc"), *map(_real, keys)}
+        self._by_inode: dict[tuple[int, int], Path] = {}
+        for path in (home, *self._secrets):
+            with suppress(OSError):
+                self._by_inode[_inode(path.stat())] = path
+
+    def place_of(self, real: Path) -> Place:
+        """Raises Forbidden. The answer doesn't depend on whether the path exists."""
+        if real.is_relative_to(self.artifacts):
+            return self.places[1]
+        around = [place for place in self.places if real.is_relative_to(place.path)]
+        if real.is_relative_to(self._home):  # Only a place inside the home opens a part of it.
+            around = [place for place in around if self._home in place.path.parents]
+            if not around:
+                raise Forbidden(SECRET)
+        if not self._secrets.isdisjoint((real, *real.parents)):
+            raise Forbidden(SECRET)
+        if not around:
+            raise Forbidden(OUTSIDE)
+        return around[0]
+
+    def resolve(self, path: str | Path) -> Path:
+        """Where a path, from the workspace or absolute, really leads. Raises Refusal if that is out of reach."""
+        if "\0" in str(path) or len(str(path)) > LONGEST_PATH:
+            raise NotFound(MISSING)
+        with _explained():
+            real = _real(self.workspace / path)
+        self.place_of(real)
+        return real
+
+    @contextmanager
+    def find(self, path: str | Path) -> Iterator[Spot]:
+        """Raises Refusal, also for what the system refuses inside the block."""
+        real = self.resolve(path)
+        folder, known_as = os.open("/", PASS_THROUGH), Path("/")
+        try:
+            with _explained():
+                for name in real.parts[1:-1]:
+                    inner = os.open(name, PASS_THROUGH, dir_fd=folder)
+                    os.close(folder)
+                    folder = inner
+                    known_as = self._by_inode.get(_inode(os.fstat(folder)), known_as / name)
+                status, known_as = None, known_as / real.name
+                # Checked before it is opened: closing the database's file would drop SQLite's locks on it.
+                with suppress(FileNotFoundError):
+                    status = os.stat(real.name or ".", dir_fd=folder, follow_symlinks=False)
+                    known_as = self._by_inode.get(_inode(status), known_as)
+                self.place_of(known_as)
+                yield Spot(real, folder, status)
+        finally:
+            os.close(folder)
+
+    def read(self, path: str | Path) -> BinaryIO:
+        with self.find(path) as spot:
+            return spot.read()
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _inode(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino
+
+
+def _open_same(name: str, flags: int, folder: int, checked: os.stat_result) -> int:
+    descriptor = os.open(name, flags, dir_fd=folder)
+    if not os.path.samestat(os.fstat(descriptor), checked):
+        os.close(descriptor)
+        raise Refusal("changed", "The file was replaced while it was being opened. Try again.")
+    return descriptor
+
+
+def _not_a_file(status: os.stat_result) -> Refusal:
+    kind = KINDS.get(stat.S_IFMT(status.st_mode), "a link that leads nowhere")
+    return Refusal("not_a_file", f"This is {kind}, not a regular file.")
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except RecursionError:  # A chain of a thousand links.
+        raise NotFound(MISSING) from None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            raise NotFound(MISSING) from None
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise Forbidden(f"The system refuses this: {error.strerror}.") from None
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise Refusal("bad_file", f"The system refuses this: {error.strerror}.") from None
