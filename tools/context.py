@@ -52,6 +52,9 @@ class Context(Protocol):
     async def save_artifact(self, name: str, data: bytes, media_type: str) -> Artifact:
         """Keeps a file with the session, under a unique name that ends in `name`."""
 
+    def locate(self, artifact: Artifact) -> Path:
+        """Where the model can read it."""
+
     async def ask(self, text: str, choices: Sequence[str] = ()) -> str:
         """Waits for the person's answer, through restarts."""
 

@@ -50,6 +50,9 @@ class CallContext:
     async def save_artifact(self, name: str, data: bytes, media_type: str) -> Artifact:
         return await self._agent.folder.save(name, data, media_type)
 
+    def locate(self, artifact: Artifact) -> Path:
+        return self._agent.folder.artifacts / artifact.name
+
     async def ask(self, text: str, choices: Sequence[str] = ()) -> str:
         # The id is the same each time the call runs, so after a restart it finds its question, or its answer.
         self._questions_asked += 1

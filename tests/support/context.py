@@ -79,6 +79,9 @@ class FolderContext:
         (self.home / name).write_bytes(data)
         return Artifact(name=name, media_type=media_type)
 
+    def locate(self, artifact):
+        return self.home / artifact.name
+
     async def ask(self, text, choices=()):
         self.questions.append((text, list(choices)))
         return await self.answers.get()

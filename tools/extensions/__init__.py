@@ -1,0 +1,1 @@
+"""Tools that a person adds: Python files and MCP servers."""

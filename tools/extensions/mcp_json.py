@@ -1,0 +1,137 @@
+"""The entries of `mcp.json`, as other MCP clients write them. No message here quotes a value, which may be a key."""
+
+import json
+import os
+import shlex
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Self
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, ValidationError, model_validator
+
+from tools.extensions.extension import LONGEST_CALL_SECONDS
+from tools.json_file import explain
+
+MAX_SERVERS = 50
+HARMLESS_FIELDS = ("description", "name", "$schema", "$comment")
+STDIO_TYPES = ("stdio", "local")
+HTTP_TYPES = ("http", "streamablehttp", "remote")
+
+Word = Annotated[str, BeforeValidator(lambda value: json.dumps(value) if isinstance(value, int | float) else value)]
+Patterns = Annotated[list[str], BeforeValidator(lambda value: ["*"] if value is True else value or [])]
+
+
+def _also(*names: str) -> Any:
+    return Field(None, validation_alias=AliasChoices(*names))
+
+
+class Entry(BaseModel, frozen=True, extra="allow", defer_build=True):
+    type: str | None = _also("type", "transport", "transportType")
+    command: str | None = None
+    args: list[Word] = []
+    env: dict[str, Word | None] | None = _also("env", "environment")
+    cwd: str | None = None
+    url: str | None = _also("url", "serverUrl", "httpUrl")
+    headers: dict[str, Word | None] = {}
+    disabled: bool = False
+    enabled: bool = True
+    timeout: Annotated[float, Field(gt=0)] | None = None
+    read_only: Patterns = Field([], alias="readOnly")
+    included: list[str] | None = _also("includeTools", "tools")
+    excluded: list[str] | None = _also("excludeTools", "disabledTools")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, fields: Any) -> Any:
+        if not isinstance(fields, dict):
+            return fields
+        fields = {name: value for name, value in fields.items() if value not in (None, "")}
+        command, arguments = fields.get("command"), fields.get("args", [])
+        # A whole command line, unless it is the path of a program with a space in it.
+        if isinstance(command, str) and not os.path.exists(os.path.expanduser(command)):
+            is_path = arguments and command.startswith(("/", "~", "$"))
+            command = [command.strip()] if is_path else _words(command)
+        if isinstance(command, list) and isinstance(arguments, list):
+            fields |= {"command": next(iter(command), None), "args": [*command[1:], *arguments]}
+        return fields
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        kind = "".join(filter(str.isalpha, (self.type or "").lower()))
+        if kind == "sse":
+            raise ValueError("has the old SSE transport. Use the server's streamable HTTP address, often at /mcp")
+        if kind and kind not in STDIO_TYPES + HTTP_TYPES:
+            raise ValueError("has an unknown type; it should be stdio or http")
+        if bool(self.command) == bool(self.url):
+            raise ValueError("should have either a command or a url")
+        if kind and (kind in HTTP_TYPES) != bool(self.url):
+            raise ValueError(f"has the type {kind}, which needs a {'url' if self.command else 'command'}")
+        return self
+
+    @property
+    def seconds(self) -> float | None:
+        """Some clients count a timeout in milliseconds."""
+        if self.timeout and self.timeout > LONGEST_CALL_SECONDS:
+            return min(self.timeout / 1000, LONGEST_CALL_SECONDS)
+        return self.timeout
+
+    @property
+    def ignored(self) -> list[str]:
+        return [name[:40] for name in self.model_extra or () if name not in HARMLESS_FIELDS][:20]
+
+    def offers(self, tool: str) -> bool:
+        return (self.included is None or _matches(tool, self.included)) and not _matches(tool, self.excluded or [])
+
+    def only_reads(self, tool: str) -> bool:
+        return _matches(tool, self.read_only)
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """An entry that is switched off, or that has this fault."""
+
+    fault: str | None
+
+
+def parse(content: dict[str, Any]) -> dict[str, Entry | Unusable]:
+    """Raises ValueError for a fault of the whole file; that of one entry spoils no other."""
+    servers = _servers(content)
+    if not isinstance(servers, dict):
+        raise ValueError("mcpServers should be an object, with an entry for each server")
+    if len(servers) > MAX_SERVERS:
+        raise ValueError(f"has more than {MAX_SERVERS} servers")
+    return {name: _entry(fields) for name, fields in servers.items()}
+
+
+def _servers(content: dict[str, Any]) -> Any:
+    for key in ("mcpServers", "servers"):
+        if key in content:
+            return content[key]
+    if isinstance(inner := content.get("mcp"), dict):
+        return inner.get("servers", inner)
+    bare = {name: fields for name, fields in content.items() if name not in HARMLESS_FIELDS}
+    if all(isinstance(fields, dict) and fields.keys() & {"command", "url"} for fields in bare.values()):
+        return bare
+    raise ValueError('should have the shape {"mcpServers": {"NAME": {…}}}')
+
+
+def _entry(fields: Any) -> Entry | Unusable:
+    if isinstance(fields, dict) and (fields.get("disabled") is True or fields.get("enabled") is False):
+        return Unusable(None)
+    try:
+        entry = Entry.model_validate(fields)
+    except ValidationError as error:
+        subject = "In mcp.json," if error.errors()[0]["loc"] else "Its entry in mcp.json"
+        return Unusable(f"{subject} {explain(error)}.")
+    return entry if entry.enabled and not entry.disabled else Unusable(None)
+
+
+def _words(line: str) -> list[str]:
+    try:
+        return shlex.split(line)
+    except ValueError:
+        raise ValueError("has a command with a quotation mark that is not closed") from None
+
+
+def _matches(tool: str, patterns: list[str]) -> bool:
+    return any(fnmatchcase(tool, pattern) for pattern in patterns)

@@ -1,0 +1,167 @@
+"""An MCP server's tools, and a connection that is made again whenever it is lost."""
+
+import asyncio
+import importlib
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from tools.context import Access, Context
+from tools.extensions import extension
+from tools.extensions.child import Broken
+from tools.extensions.extension import Environment, Extension, Offer, with_output
+from tools.extensions.mcp_json import Entry
+from tools.extensions.mcp_target import Target
+from tools.extensions.results import File, result_of
+from tools.extensions.schemas import TooLarge, plain_schema
+from tools.result import Result
+from tools.text import shorten, valid
+from tools.untrusted import fence
+
+if TYPE_CHECKING:
+    from tools.extensions.mcp_link import Link
+
+FIRST_PAUSE_SECONDS = 1
+LONGEST_PAUSE_SECONDS = 300
+STEADY_SECONDS = 60
+# Withdrawing tools changes every session's prefix, which costs its cache.
+KEEP_TOOLS_SECONDS = 600
+ERROR_CHARACTERS = 3000
+
+
+class McpServer(Extension):
+    kind = "mcp"
+
+    def __init__(
+        self, name: str, entry: Entry, target: Target, environment: Environment, on_offers: Callable[[], None]
+    ) -> None:
+        super().__init__(name, on_offers)
+        self._entry = entry
+        self._target = target
+        self._environment = environment
+        self._start_seconds = max(extension.START_SECONDS, entry.seconds or 0)
+        self._link: Link | None = None
+        self._wanted = asyncio.Event()
+        self._settled = asyncio.Event()
+
+    @property
+    def address(self) -> str:
+        return self._target.address
+
+    async def _run(self) -> None:
+        clock = asyncio.get_running_loop().time
+        pause, last_seen = FIRST_PAUSE_SECONDS, clock()
+        while True:
+            began = clock()
+            fault = await self._stay_connected()
+            if self.status == "ready":
+                last_seen = clock()
+                pause = FIRST_PAUSE_SECONDS if last_seen - began > STEADY_SECONDS else pause
+            else:
+                self._wanted.clear()
+                self._settled.set()
+            if clock() - last_seen > KEEP_TOOLS_SECONDS:
+                self._offer(())
+            self._settle("failed", shorten(valid(self._target.hide(fault)), ERROR_CHARACTERS))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), pause)
+            pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
+
+    async def _stay_connected(self) -> str:
+        """Returns why the connection failed or ended."""
+        link = None
+        try:
+            target = await self._target.resolve(self._environment())
+            link = (await asyncio.to_thread(importlib.import_module, "tools.extensions.mcp_link")).Link(target)
+            async with asyncio.timeout(self._start_seconds) as deadline, link.open():
+                try:
+                    while not link.is_lost:
+                        await self._list_tools(link)
+                        deadline.reschedule(None)
+                        await link.until_stale()
+                        deadline.reschedule(asyncio.get_running_loop().time() + self._start_seconds)
+                finally:
+                    self._link = None
+                raise Broken("The connection was lost.")
+        except TimeoutError:
+            fault = f"It did not answer in {self._start_seconds:g} s."
+        except Broken as error:
+            fault = str(error)
+        except Exception as error:  # Calls wait on this task, so nothing may end it.
+            fault = f"Moorage met an unexpected error: {type(error).__name__}: {error}"
+        return with_output(fault, link.output if link else "")
+
+    async def _list_tools(self, link: "Link") -> None:
+        link.stale.clear()
+        tools, is_all = await link.tools()
+        offers, notes = await asyncio.to_thread(self._offers, tools)
+        if not is_all:
+            notes.append(f"Its list of tools goes on; only the first {len(tools):,} were read.")
+        if self._entry.ignored:
+            notes.append(f"Ignored in mcp.json: {', '.join(self._entry.ignored)}.")
+        self._link, self.notes = link, tuple(notes)
+        self._offer(offers)
+        self._settle("ready")
+        self._wanted.clear()
+        self._settled.set()
+
+    def _offers(self, tools: list[Any]) -> tuple[tuple[Offer, ...], list[str]]:
+        entry, offers, notes = self._entry, [], []
+        for tool in sorted(tools, key=lambda tool: tool.name):
+            try:
+                if entry.offers(tool.name):
+                    description = valid(tool.description or tool.title or tool.name)
+                    schema, timeout = plain_schema(tool.input_schema), entry.seconds or extension.CALL_SECONDS
+                    access: Access = "read" if entry.only_reads(tool.name) else "write"
+                    offers.append(Offer(tool.name, description, schema, access, timeout))
+            except TooLarge as error:
+                notes.append(f"{valid(tool.name[:80])} is left out: {error}.")
+        return tuple(offers), notes
+
+    async def _call(self, offer: Offer, arguments: Mapping[str, Any], context: Context) -> Result:
+        from tools.extensions.mcp_link import Undelivered
+
+        for _ in range(2):
+            if not (link := await self._connected()):
+                break
+            try:
+                parts, is_error = await self._ask(link, offer, arguments, context)
+            except Undelivered:
+                continue
+            except TimeoutError:
+                link.stale.set()  # If it is stuck for good, it will not list its tools either, and is started again.
+                self.mishap = f"{self.name} did not answer a call in {offer.timeout:g} s; outcome unknown."
+                return Result(self.mishap, is_error=True)
+            except Broken as error:
+                return self._failure("failed; outcome unknown", with_output(str(error), link.output))
+            self.mishap = None
+            if is_error:
+                parts = [self._target.hide(part) if isinstance(part, str) else part for part in parts]
+            return await result_of(context, parts, is_error=is_error, untrusted=True)
+        return self._failure("cannot be reached, so the call was not run", self.error or "")
+
+    async def _connected(self) -> "Link | None":
+        """A call does not wait out the pause between attempts."""
+        if not self._link or self._link.is_lost:
+            self._settled.clear()
+            self._wanted.set()
+            await self._settled.wait()
+        return self._link
+
+    async def _ask(
+        self, link: "Link", offer: Offer, arguments: Mapping[str, Any], context: Context
+    ) -> tuple[list[str | File], bool]:
+        clock = asyncio.get_running_loop().time
+        latest = clock() + extension.LONGEST_CALL_SECONDS
+
+        async def on_progress(done: float, total: float | None, message: str | None) -> None:
+            deadline.reschedule(min(clock() + offer.timeout, latest))
+            if message:
+                context.progress(valid(self._target.hide(message)[:1000]) + "\n")
+
+        async with asyncio.timeout(offer.timeout) as deadline:
+            return await link.call(offer.name, arguments, on_progress)
+
+    def _failure(self, what: str, why: str) -> Result:
+        said = fence("mcp", shorten(valid(self._target.hide(why)), ERROR_CHARACTERS))
+        return Result(f"The MCP server {self.name} {what}.\n{said}", is_error=True)

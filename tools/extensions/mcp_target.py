@@ -1,0 +1,129 @@
+"""Fills in an entry's variables and commands, and remembers the secrets that must never be shown."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+from tools.extensions.child import Broken
+from tools.extensions.mcp_json import Entry
+from tools.secret_values import Resolver, Unresolved, fit_for_header
+
+BRACED = r"(?:\$\{(?:env:)?|\{env:)(?P<name>[A-Za-z_][\w:.-]*?)(?::-(?P<default>[^}]*))?\}"
+VARIABLE = re.compile(BRACED, re.ASCII)
+VARIABLE_OR_BARE = re.compile(rf"{BRACED}|\$(?P<bare>[A-Za-z_]\w*)", re.ASCII)
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+USER_INFO = re.compile(r"(?<=://)[^\s/@]+(?=@)")
+SHORTEST_SECRET = 6
+SHORTEST_SECRET_IN_PATH = 16
+HIDDEN = "[hidden]"
+
+
+@dataclass(frozen=True, repr=False)
+class Program:
+    command: list[str]
+    folder: Path
+    environment: dict[str, str]
+
+
+@dataclass(frozen=True, repr=False)
+class Endpoint:
+    url: str
+    headers: dict[str, str]
+
+
+class Target:
+    def __init__(self, entry: Entry, home: Path, resolver: Resolver) -> None:
+        self._entry = entry
+        self._home = home
+        self._resolver = resolver
+        self._secrets: set[str] = set()
+
+    @property
+    def address(self) -> str:
+        """The program or the host, as it is typed. Arguments, paths and queries often hold keys."""
+        if self._entry.url:
+            return re.split(r"[/?#]", self._entry.url.split("://", 1)[-1])[0].rpartition("@")[2]
+        return os.path.basename(self._entry.command or "").partition("=")[0]
+
+    async def resolve(self, environment: dict[str, str]) -> Program | Endpoint:
+        """Raises Broken."""
+        entry = self._entry
+        if entry.url:
+            return Endpoint(self._url(entry.url), await self._headers(environment))
+        command = [self._path(word) for word in (entry.command or "", *entry.args)]
+        folder = self._home / self._path(entry.cwd or ".")
+        return Program(command, folder, environment | await self._values("env", entry.env or {}, environment))
+
+    def hide(self, text: str) -> str:
+        for secret in sorted(self._secrets, key=len, reverse=True):
+            text = text.replace(secret, HIDDEN)
+        return USER_INFO.sub(HIDDEN, text)
+
+    def _path(self, typed: str) -> str:
+        return os.path.expanduser(self._expand(typed))
+
+    def _url(self, typed: str) -> str:
+        url = self._expand(typed).strip()
+        try:
+            parts = urlsplit(url)
+            is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            is_valid = False
+        if not is_valid:
+            raise Broken("In mcp.json, url should be an address that starts with http:// or https://.")
+        self._remember(parts.password or "", parts.query, *(value for _, value in parse_qsl(parts.query)))
+        self._remember(*(step for step in parts.path.split("/") if len(step) >= SHORTEST_SECRET_IN_PATH))
+        return url
+
+    async def _headers(self, environment: dict[str, str]) -> dict[str, str]:
+        headers = {}
+        for name, value in (await self._values("headers", self._entry.headers, environment)).items():
+            if not HEADER_NAME.fullmatch(name := name.strip()):
+                raise Broken("In mcp.json, headers has a name with a space, a colon or the like in it.")
+            try:
+                headers[name] = fit_for_header(value)
+            except Unresolved as error:
+                raise Broken(f"In mcp.json, headers.{name} {error}.") from None
+            self._remember(headers[name].rpartition(" ")[2])
+        return headers
+
+    async def _values(self, field: str, typed: Mapping[str, str | None], environment: dict[str, str]) -> dict[str, str]:
+        values = {}
+        for name, value in typed.items():
+            if "=" in name:
+                raise Broken(f"In mcp.json, {field} has a name with an equals sign in it.")
+            if value and value.startswith("!"):
+                try:
+                    values[name] = await self._resolver.resolve(value, environment)
+                except Unresolved as error:
+                    raise Broken(f"In mcp.json, {field}.{name} {error}. Write $! for a plain leading !.") from None
+            elif value is not None:
+                values[name] = self._expand(value[1:] if value.startswith("$!") else value, VARIABLE_OR_BARE)
+        self._remember(*(line.strip() for value in values.values() for line in value.splitlines()))
+        return values
+
+    def _expand(self, text: str, pattern: re.Pattern[str] = VARIABLE) -> str:
+        def value_of(match: re.Match[str]) -> str:
+            name, default = match["name"] or match["bare"], match["default"]
+            if name in ("userHome", "HOME"):
+                return os.path.expanduser("~")
+            if value := os.environ.get(name):
+                self._remember(value)
+                return value
+            if default is not None or not match["name"]:  # Passwords have dollar signs too.
+                return match[0] if default is None else default
+            if name.startswith("workspaceFolder"):
+                raise Broken(
+                    "In mcp.json, write the folder in place of ${workspaceFolder}: a server serves all sessions."
+                )
+            if name.startswith("input:"):
+                raise Broken(f"In mcp.json, write the value or ${{A_VARIABLE}} in place of ${{{name}}}.")
+            raise Broken(f"It needs the environment variable {name}, which is not set.")
+
+        return pattern.sub(value_of, text)
+
+    def _remember(self, *values: str) -> None:
+        self._secrets.update(value for value in values if len(value) >= SHORTEST_SECRET)

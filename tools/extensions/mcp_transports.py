@@ -1,0 +1,121 @@
+"""The two ways to an MCP server, each with a bound on a message and an account of why it ended."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import anyio
+import httpx2
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from mcp.types import jsonrpc_message_adapter
+
+from tools.extensions.child import MESSAGE_BYTES, Broken, Child
+from tools.extensions.mcp_target import Endpoint, Program
+
+CONNECT_SECONDS = 15
+STRAY_LINE_SECONDS = 0.001
+SIGN_IN = " Check the key in its headers; signing in with OAuth is not supported."
+HINTS = {401: SIGN_IN, 403: SIGN_IN, **dict.fromkeys((404, 405), " Check its url, which often ends in /mcp.")}
+
+
+class Stdio:
+    """In place of the SDK's, which leaves a server running after kill -9 and tells nobody when one exits."""
+
+    def __init__(self, program: Program, on_end: Callable[[], None]) -> None:
+        self.fault: str | None = None
+        self._program = program
+        self._on_end = on_end
+        self._child: Child | None = None
+
+    @property
+    def output(self) -> str:
+        return self._child.output if self._child else ""
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Any]:
+        incoming, to_read = anyio.create_memory_object_stream[SessionMessage | Exception]()
+        to_write, outgoing = anyio.create_memory_object_stream[SessionMessage]()
+
+        async def read() -> None:
+            with incoming, suppress(anyio.BrokenResourceError):
+                try:
+                    while True:
+                        await incoming.send(await _next_message(child))
+                except Broken as error:
+                    self.fault = str(error)
+                    self._on_end()
+
+        async def write() -> None:
+            async for each in outgoing:
+                child.send(each.message.model_dump_json(by_alias=True, exclude_unset=True).encode())
+
+        with incoming, to_read, to_write, outgoing:
+            child = self._child = await Child.start(
+                self._program.command, self._program.folder, self._program.environment
+            )
+            pumps = [asyncio.create_task(read()), asyncio.create_task(write())]
+            try:
+                yield to_read, to_write
+            finally:
+                for pump in pumps:
+                    pump.cancel()
+                await child.stop()
+
+
+async def _next_message(child: Child) -> SessionMessage:
+    while True:
+        line = await child.receive()
+        try:
+            return SessionMessage(jsonrpc_message_adapter.validate_json(line.decode(errors="replace"), by_name=False))
+        except ValueError:
+            # Many servers log to stdout. A flood of that must not hold up the event loop.
+            child.overhear(line)
+            await asyncio.sleep(STRAY_LINE_SECONDS)
+
+
+class Http:
+    output = ""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.fault: str | None = None
+        self._endpoint = endpoint
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Any]:
+        http = await asyncio.to_thread(  # It reads the certificates.
+            httpx2.AsyncClient,
+            headers=self._endpoint.headers,
+            timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
+            event_hooks={"response": [self._inspect]},
+        )
+        transport = streamable_http_client(
+            self._endpoint.url, http_client=http, max_sse_event_size=MESSAGE_BYTES, keep_open_on_network_error=True
+        )
+        async with http, transport as streams:
+            yield streams
+
+    async def _inspect(self, response: httpx2.Response) -> None:
+        """The SDK drops the status of a refusal, and reads a body of any size."""
+        if response.request.method != "POST":
+            return
+        status = response.status_code
+        self.fault = f"It answered with HTTP status {status}.{HINTS.get(status, '')}" if response.is_error else None
+        if isinstance(response.stream, httpx2.AsyncByteStream):
+            response.stream = _Bounded(response.stream)
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MESSAGE_BYTES:
+                raise httpx2.StreamError(f"It sent a message of more than {MESSAGE_BYTES // 10**6} MB.")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

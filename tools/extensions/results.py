@@ -1,0 +1,53 @@
+"""Turns what an extension answered into a bounded result."""
+
+import asyncio
+import io
+import mimetypes
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tools.context import Context
+from tools.files.picture import load_picture
+from tools.result import RESULT_BYTES, Artifact, Result, ToolError
+from tools.text import head, tail, valid
+from tools.untrusted import fence
+
+MAX_FILES = 10
+ROOM_FOR_NOTES = 5000
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    media_type: str | None = None
+
+
+async def result_of(
+    context: Context, parts: Sequence[str | File], *, is_error: bool = False, untrusted: bool = False
+) -> Result:
+    files = [part for part in parts if isinstance(part, File)]
+    saved = [await _save(context, file) for file in files[:MAX_FILES]]
+    notes = [f"[{'Picture' if each.is_picture else 'File'}: {context.locate(each)}]" for each in saved]
+    if len(files) > MAX_FILES:
+        notes.append(f"[Left out: {len(files) - MAX_FILES} more. A result holds at most {MAX_FILES} files.]")
+    text = valid("\n".join(part for part in parts if isinstance(part, str)))
+    room = RESULT_BYTES - ROOM_FOR_NOTES
+    if len(data := text.encode()) > room:
+        whole = await context.save_artifact("result.txt", data, "text/plain")
+        text = f"{head(text[:room], room * 3 // 4)}\n[… cut here …]\n{tail(text[-room:], room // 4)}"
+        notes.append(f"[The whole result ({len(data):,} bytes): {context.locate(whole)}]")
+    lines = [fence("mcp", text) if untrusted else text, *notes] if text else notes
+    pictures = tuple(each for each in saved if each.is_picture)
+    return Result("\n".join(lines) or "(no output)", is_error, pictures=pictures)
+
+
+async def _save(context: Context, file: File) -> Artifact:
+    """The bytes decide what is a picture: a provider refuses one that only claims to be."""
+    try:
+        picture = await asyncio.to_thread(load_picture, io.BytesIO(file.data), "The result")
+    except ToolError:
+        picture = None
+    if picture:
+        return await context.save_artifact(f"picture.{picture.media_type[6:]}", file.data, picture.media_type)
+    suffix = mimetypes.guess_extension(file.media_type or "") or ".bin"
+    return await context.save_artifact(f"result{suffix}", file.data, "application/octet-stream")

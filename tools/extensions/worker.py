@@ -1,0 +1,152 @@
+"""Runs one extension file in a process of its own: `python -I -B worker.py FILE`.
+
+It writes one JSON line that describes the file's tools, and then answers each call, a line, with a line. It imports
+nothing of Moorage or of the MCP SDK, which would more than double its memory and take a second to load.
+"""
+
+import base64
+import functools
+import importlib.util
+import inspect
+import json
+import os
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import to_json
+
+NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,63}")
+
+
+class Unfit(Exception):
+    pass
+
+
+class Function:
+    def __init__(self, function: Any) -> None:
+        if not (inspect.isroutine(function) and NAME.fullmatch(function.__name__)):
+            raise Unfit("it must be a function whose name has at most 64 ASCII letters, digits and underscores")
+        if not inspect.getdoc(function):
+            raise Unfit("it needs a docstring, which tells the model what it does")
+        parameters = inspect.signature(function).parameters.values()
+        if any(each.kind in (each.POSITIONAL_ONLY, each.VAR_POSITIONAL) for each in parameters):
+            raise Unfit("its arguments must all be possible to pass by name")
+        timeout = getattr(function, "timeout", None)
+        if timeout is not None and not (type(timeout) in (int, float) and timeout > 0):
+            raise Unfit("its timeout must be a number of seconds")
+
+        @functools.wraps(function)
+        def gather(**arguments: Any) -> dict[str, Any]:
+            return arguments
+
+        self.function = function
+        self.adapter: TypeAdapter[Any] = TypeAdapter(gather, config=ConfigDict(arbitrary_types_allowed=True))
+        self.listing = {
+            "name": function.__name__,
+            "description": inspect.getdoc(function),
+            "schema": self.adapter.json_schema(),
+            "read_only": getattr(function, "read_only", False) is True,
+            "timeout": timeout,
+        }
+
+    def answer(self, arguments: dict[str, Any], workspace: str) -> dict[str, Any]:
+        try:
+            checked = self.adapter.validate_python(arguments)
+        except ValidationError as error:
+            faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
+            return {"error": f"Invalid arguments: {faults}."}
+        os.chdir(workspace)
+        value = self.function(**checked)
+        if inspect.isawaitable(value):
+            value = event_loop().run_until_complete(value)
+        is_mixed = isinstance(value, list | tuple) and any(map(data_of, value))
+        return {"parts": [part_of(each) for each in (value if is_mixed else [value]) if each is not None]}
+
+
+@functools.cache
+def event_loop() -> Any:
+    """One for all calls, so that a client made in one still works in the next."""
+    import asyncio
+
+    return asyncio.new_event_loop()
+
+
+def data_of(value: Any) -> bytes | None:
+    """`_repr_png_` is how Pillow's pictures, among others, show themselves in a notebook."""
+    data = value._repr_png_() if hasattr(value, "_repr_png_") else value
+    return bytes(data) if isinstance(data, bytes | bytearray) else None
+
+
+def part_of(value: Any) -> dict[str, str]:
+    if data := data_of(value):
+        return {"data": base64.b64encode(data).decode()}
+    return {"text": value if isinstance(value, str) else to_json(value, fallback=str, bytes_mode="base64").decode()}
+
+
+def load(path: str) -> tuple[dict[str, Function], list[str]]:
+    # Last on the path and under another name, so that a file called `email.py` hides no library.
+    sys.path.append(os.path.dirname(path))
+    spec = importlib.util.spec_from_file_location("__extension__", path)
+    assert spec
+    assert spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    if not isinstance(listed := getattr(module, "TOOLS", None), list | tuple):
+        raise Unfit("It has no list named TOOLS. End the file with `TOOLS = [my_function]`.")
+    functions: dict[str, Function] = {}
+    notes = []
+    for each in listed:
+        name = getattr(each, "__name__", repr(each)[:60])
+        try:
+            if name in functions:
+                raise Unfit("TOOLS has that name twice")
+            functions[name] = Function(each)
+        except Exception as error:
+            notes.append(f"{name} is left out: {str(error).partition(chr(10))[0].rstrip('.')}.")
+    return functions, notes
+
+
+def explain(error: BaseException) -> str:
+    """The traceback from the extension's own code on."""
+    if isinstance(error, Unfit):
+        return str(error)
+    summary = traceback.TracebackException.from_exception(error)
+    folder = os.path.dirname(sys.argv[1])
+    while summary.stack and os.path.dirname(summary.stack[0].filename) != folder:
+        del summary.stack[0]
+    return "".join(summary.format()).strip()
+
+
+def take_pipes() -> tuple[Any, Callable[[dict[str, Any]], None]]:
+    """The extension gets an empty input, and what it prints goes to stderr."""
+    calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    return calls, lambda message: print(json.dumps(message, default=str), file=answers, flush=True)
+
+
+def main() -> None:
+    calls, send = take_pipes()
+    try:
+        functions, notes = load(sys.argv[1])
+    except BaseException as error:
+        return send({"error": explain(error)})
+    send({"tools": [function.listing for function in functions.values()], "notes": notes})
+    for line in calls:
+        call = json.loads(line)
+        try:
+            if call["name"] not in functions:
+                raise Unfit("The file has changed, and has this tool no more.")
+            send(functions[call["name"]].answer(call["arguments"], call["workspace"]))
+        except BaseException as error:
+            send({"error": explain(error)})
+    return None
+
+
+if __name__ == "__main__":
+    main()
