@@ -18,7 +18,7 @@ from broker.blocks import ThinkingLevel
 from broker.errors import NotFound, Refusal, StoreUnavailable
 from broker.feed import Attachment, Feed
 from broker.folder import Folder, new_id
-from broker.models.catalogue import Catalogue
+from broker.models.catalogue import SCRIPTED, Catalogue
 from broker.models.options import ModelOptions
 from broker.models.wires import Wires
 from broker.rules import decide
@@ -27,11 +27,14 @@ from broker.spending import Budget
 from broker.state import State, as_title
 from broker.store import Loaded, Store
 from tools.builtin import TOOLS
+from tools.extensions.registry import Registry
+from tools.shell.environment import command_environment
 from tools.tool import Tool
 
 log = logging.getLogger(__name__)
 
 RETENTION_SWEEP_SECONDS = 3600
+TOUR_ELSEWHERE = "The scripted tour runs only in a scratch workspace of its own. Start it from /settings."
 
 
 @dataclass(frozen=True)
@@ -72,9 +75,11 @@ class Broker:
         try:
             wires = Wires()
             catalogue = await Catalogue.open(options.models, store, wires)
-            by_name = {tool.name: tool for tool in tools}
+            registry = Registry(
+                tools, options.home, lambda: command_environment(catalogue.key_variables, options.secrets)
+            )
             services = Services(
-                options.home, store, catalogue, wires, await Budget.open(store), by_name, options.secrets
+                options.home, store, catalogue, wires, await Budget.open(store), registry, options.secrets
             )
             broker = cls(options, services)
             for id in await store.unfinished():
@@ -83,6 +88,7 @@ class Broker:
         except BaseException:
             await store.close()
             raise
+        registry.start()
         if options.retention_days is not None:
             broker._sweeper = asyncio.create_task(broker._sweep(timedelta(days=options.retention_days)))
         return broker
@@ -99,6 +105,7 @@ class Broker:
             for id, command in state.commands.items()
             if await self.folder(state.id).process(id).is_alive()
         ]
+        await self.tools.close()
         await self.catalogue.close()
         await self._services.wires.close()
         await self.store.close()
@@ -115,6 +122,11 @@ class Broker:
     ) -> e.Session:
         policy.require_supported(mode, sandbox)
         chosen = await self.catalogue.find(model) if model else await self.catalogue.default()
+        state = State(id=new_id(16))
+        if chosen is SCRIPTED:
+            if workspace:
+                raise Refusal("bad_workspace", TOUR_ELSEWHERE)
+            workspace = await self.folder(state.id).make_scratch()
         created = e.SessionCreated(
             workspace=await asyncio.to_thread(_existing_folder, self.options.workspace, workspace or "."),
             model=chosen.ref if chosen else None,
@@ -122,7 +134,6 @@ class Broker:
             mode=mode or "full",
             sandbox=sandbox or "off",
         )
-        state = State(id=new_id(16))
         async with self._hold(state.id, new=Loaded(state, None)) as runtime:
             await runtime.journal.commit(lambda _: [created])
             return runtime.journal.state.session
@@ -138,7 +149,10 @@ class Broker:
             if isinstance(command, c.Configure) and not await self.store.knows_command(id, command.id):
                 policy.require_supported(command.mode, command.sandbox)
                 if command.model:
-                    command = command.model_copy(update={"model": (await self.catalogue.find(command.model)).ref})
+                    chosen = await self.catalogue.find(command.model)
+                    if chosen is SCRIPTED and not await self.folder(id).is_scratch(runtime.journal.state.workspace):
+                        raise Refusal("unknown_model", TOUR_ELSEWHERE)
+                    command = command.model_copy(update={"model": chosen.ref})
             await runtime.journal.commit(lambda state: decide(state, command, tuple(attachments)), command=command.id)
             if isinstance(command, c.StopJob):
                 await self.folder(id).process(command.job).stop()

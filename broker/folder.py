@@ -31,6 +31,7 @@ class Folder:
     def __init__(self, home: Path, session: str) -> None:
         self.path = home / "sessions" / session
         self.artifacts = self.path / "artifacts"
+        self.scratch = self.path / "tour"
 
     def process(self, id: str) -> Process:
         if not id.isalnum():
@@ -66,6 +67,19 @@ class Folder:
             return Artifact(name=name, media_type=_media_type(name))
 
         return await asyncio.to_thread(find)
+
+    async def make_scratch(self) -> str:
+        """A workspace that goes when the session does."""
+
+        def make() -> str:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self.scratch.mkdir()
+            return os.path.realpath(self.scratch)
+
+        return await asyncio.to_thread(make)
+
+    async def is_scratch(self, workspace: str) -> bool:
+        return workspace == await asyncio.to_thread(os.path.realpath, self.scratch)
 
     async def remove(self) -> None:
         await asyncio.to_thread(shutil.rmtree, self.path, ignore_errors=True)

@@ -37,7 +37,9 @@ async def complete_workspace(broker: BrokerDep, q: Typed = "") -> Response:
     known = dict.fromkeys([*await broker.store.workspaces(sidebar.MAX_WORKSPACES), str(start)])
 
     def find() -> tuple[list[str], list[str]]:
-        spelled = (sidebar.abbreviate(path) for path in known if os.path.isdir(path))
+        scratch = (broker.options.home / "sessions").resolve()
+        usable = (path for path in known if os.path.isdir(path) and not Path(path).is_relative_to(scratch))
+        spelled = map(sidebar.abbreviate, usable)
         recent = [path for path in spelled if q.casefold() in path.casefold()][:RECENT_WORKSPACES]
         return recent, [path for path in completion.folders(start, q) if path[:-1] not in recent] if q else []
 

@@ -1,6 +1,7 @@
 """Maps Moorage's thinking levels to those that a model takes."""
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import get_args
 
@@ -54,11 +55,15 @@ def levels_of(model: Model) -> dict[ThinkingLevel, str]:
     return {level: name for level in LEVELS if (name := names.get(level))}
 
 
+def nearest(asked: ThinkingLevel, taken: Container[ThinkingLevel]) -> ThinkingLevel:
+    """The level asked for or else the nearest, a higher one first."""
+    return next(level for level in (*LEVELS[LEVELS.index(asked) :], *reversed(LEVELS)) if level in taken)
+
+
 def thinking_for(request: Request) -> Thinking | None:
-    """The level asked for or else the nearest, a higher one first. None leaves it to the provider."""
+    """None leaves it to the provider."""
     taken = levels_of(request.model)
     if request.thinking is None or not taken:
         return None
-    asked = LEVELS.index(request.thinking)
-    level = next(level for level in (*LEVELS[asked:], *reversed(LEVELS)) if level in taken)
+    level = nearest(request.thinking, taken)
     return Thinking(level, taken[level], min(BUDGETS[level], request.max_tokens * 3 // 4))
