@@ -1,5 +1,6 @@
 """The addresses of what belongs to a session: its workspace's files and its artifacts."""
 
+import os
 import posixpath
 import re
 from dataclasses import dataclass
@@ -46,7 +47,7 @@ class Links:
         whole = posixpath.normpath(posixpath.join(self.workspace, _expanded(path)))
         inside = posixpath.relpath(whole, self.workspace)
         path = whole if inside.split("/")[0] == ".." else inside
-        return File(path, f"{self.api}/files/{quote(path)}", place[1] if place else None)
+        return File(path, f"{self.api}/files/{quote(os.fsencode(path))}", place[1] if place else None)
 
     def mentioned(self, text: str) -> File | None:
         """The same for a piece of code that may or may not be a path."""

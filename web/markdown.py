@@ -34,13 +34,13 @@ class Block:
     is_closed: bool
 
 
-def render(source: str, links: Links) -> Markup:
-    return Markup().join(block.html for block in blocks(source, links))
+def render(source: str, links: Links, *, is_file: bool = False) -> Markup:
+    return Markup().join(block.html for block in blocks(source, links, is_file=is_file))
 
 
-def blocks(source: str, links: Links, *, is_growing: bool = False) -> list[Block]:
-    """While the text is growing, a fence that is still open stays plain."""
-    parser = _parser()
+def blocks(source: str, links: Links, *, is_growing: bool = False, is_file: bool = False) -> list[Block]:
+    """While the text is growing, a fence that is still open stays plain. A file's wrapped lines are joined."""
+    parser = _parser(breaks=not is_file)
     found = []
     for tokens in _top_level(parser.parse(source)):
         for token in tokens:
@@ -54,11 +54,12 @@ def blocks(source: str, links: Links, *, is_growing: bool = False) -> list[Block
 
 
 @cache
-def _parser() -> "MarkdownIt":
+def _parser(*, breaks: bool) -> "MarkdownIt":
     from markdown_it import MarkdownIt
     from mdit_py_plugins.gfm_autolink import gfm_autolink_plugin
 
-    parser = MarkdownIt("js-default", {"breaks": True, "tasklists": True, "maxNesting": 30}).use(gfm_autolink_plugin)
+    parser = MarkdownIt("js-default", {"breaks": breaks, "tasklists": True, "maxNesting": 30})
+    parser.use(gfm_autolink_plugin)
     parser.add_render_rule("ready", _ready)
     for kind in ("fence", "code_block", "list_item_open", "table_open", "table_close"):
         parser.add_render_rule(kind, _ready)

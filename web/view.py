@@ -1,5 +1,6 @@
 """What one tab is sent: the HTML that each item of its socket calls for."""
 
+import asyncio
 import logging
 from functools import partial
 
@@ -19,6 +20,7 @@ from web.conversation.rows import Rows
 from web.conversation.swaps import DRAFT, swap
 from web.conversation.tools import Call
 from web.links import Links
+from web.models import controls
 from web.site import Site
 from web.templating import macro
 
@@ -100,7 +102,8 @@ class View:
                     row = await shared.once((rows.links, entry.seq), partial(rows.job, start, None, entry))
                     return swap(f"#job-{names.key(event.job)}", "outerMorph", row)
             case e.PrefixSet():
-                return swap("#resources", "outerMorph", (await rows.resources())())
+                row = await asyncio.to_thread(await rows.resources())
+                return swap("#resources", "outerMorph", row)
             case e.TurnStarted():
                 return swap("#thread .retry", "delete")
             case e.UserMessage() | e.JobStarted():
@@ -127,6 +130,8 @@ class View:
             html += swap("#activity", "innerMorph", activity)
         if self._is_news("dock", (state.queue, state.running_jobs)):
             html += swap("#dock", "outerMorph", present.dock(self._site, state))
+        if self._is_news("controls", controls.depend_on(state)):
+            html += (await controls.for_session(self._broker.catalogue, state)).changes(self._site)
         return html
 
     def _is_news(self, part: str, value: object) -> bool:

@@ -24,8 +24,8 @@ FENCE_MARK = re.compile(r"``|~~")
 ENDS_IN_TEXT = re.compile(r"[^>\s](?:</p>|</li>|</[uo]l>|</blockquote>|\s)+$")
 SETTLED_LINE = 20
 """Once a line is this long, more words cannot make it another kind of block."""
-LONG_BLOCK = 4000
-LONG_BLOCK_GROWTH = 1.02
+LONG_BLOCK = 2500
+LONG_BLOCK_GROWTH = 1.04
 """A long block waits until it has grown by this much, which keeps the work for all of it linear."""
 
 
@@ -91,8 +91,10 @@ class Part:
     async def _render(self) -> Markup:
         key = (self._links, self._source)
         rendering = await shared.once(key, partial(_render, *key))
-        html = Markup().join(rendering.blocks)
-        change = self._begin(html) if self._last is None else self._replace(html, self._last)
+        if self._last is None:
+            change = self._begin(Markup().join(rendering.blocks))
+        else:
+            change = self._replace(rendering.blocks, len(self._last.blocks) - self._last.finished)
         self._last, self._source = rendering, rendering.rest
         self._finished += rendering.finished
         self._shown = len(self._source.rstrip() if rendering.ends_in == "text" else self._source)
@@ -106,12 +108,15 @@ class Part:
         is_missing = f"{DRAFT}:not(:has(> :nth-child({self.place})))"
         return swap(self._element, "outerMorph", part) + swap(is_missing, "beforeend", part)
 
-    def _replace(self, html: Markup, last: Rendering) -> Markup:
-        unfinished = len(last.blocks) - last.finished
+    def _replace(self, blocks: list[Markup], unfinished: int) -> Markup:
+        """Each unfinished block is morphed into its new form, and the last one also into all that follow it."""
         if not unfinished:
-            return swap(self._prose, "beforeend", html) if html else Markup()
-        others = swap(f"{self._prose} > :nth-child(n+{self._finished + 2})", "delete") if unfinished > 1 else Markup()
-        return others + swap(f"{self._prose} > :nth-child({self._finished + 1})", "outerMorph", html)
+            return swap(self._prose, "beforeend", Markup().join(blocks)) if blocks else Markup()
+        forms = [blocks[place : place + 1] for place in range(unfinished - 1)] + [blocks[unfinished - 1 :]]
+        return Markup().join(
+            swap(f"{self._prose} > :nth-child({place})", "outerMorph", Markup().join(form))
+            for place, form in enumerate(forms, self._finished + 1)
+        )
 
     def _unshown(self) -> Markup:
         return macro(TEMPLATE, "unshown")(figures.size(self._length))

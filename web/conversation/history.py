@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from broker import events as e
 from broker import transcript
 from broker.broker import Broker
-from broker.errors import NotFound
 from broker.models.catalogue import SCRIPTED
 from broker.state import State
 from web.conversation.tools import Call
@@ -22,12 +21,12 @@ class History:
         return (await transcript.entry_at(self.broker.store, self.state.id, seq)).event
 
     async def model_name(self, ref: str | None) -> str:
-        """As an answer's `model_name` would give it, so a model that may be shown by name alone is."""
+        """The page never shows more of a model than its name."""
         catalogue = self.broker.catalogue
         if ref is None:
             return "Default model"
         if model := SCRIPTED if ref == SCRIPTED.ref else (await catalogue.inventory()).get(ref):
-            return catalogue.label(model)
+            return model.name
         return "A model that has been removed" if catalogue.options.names_only else ref
 
     async def can_retry(self, end: e.Entry) -> bool:
@@ -48,7 +47,7 @@ class History:
                 if isinstance(entry.event, e.JobStarted) and entry.event.job == job:
                     return entry.event
             before = starts[0].seq
-        raise NotFound("There is no such job.")
+        return e.JobStarted(job=job, command="", by="agent")
 
     async def job_end(self, job: str, after: int) -> e.Entry | None:
         if any(each.start.job == job for each in self.state.running_jobs):

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from web.highlight import highlight
 
-HUNK = re.compile(r"^@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@.*\n", re.MULTILINE)
+HUNK = re.compile(r"^@@ -(\d{1,12})(?:,\d+)? \+(\d{1,12})(?:,\d+)? @@.*\n", re.MULTILINE)
 
 
 @dataclass(frozen=True)

@@ -50,7 +50,7 @@ def dock(site: Site, state: State) -> Markup:
         )
         for message in state.queue
     ]
-    return macro(TEMPLATE, "dock")(jobs + waiting, sum(message.held for message in state.queue))
+    return macro(TEMPLATE, "dock")(jobs, waiting, sum(message.held for message in state.queue))
 
 
 def _doing(state: State, hold_up: e.Activity | None) -> str | None:

@@ -87,7 +87,8 @@ class Rows:
             tools and figures.count(len(tools), "tool"),
         ]
         name = PurePath(self.links.workspace).name or self.links.workspace
-        return _macro("resources", self.links, name, facts, model, files, tools, prefix is not None)
+        linked = list(filter(None, map(self.links.file, files)))
+        return _macro("resources", self.links, name, facts, model, linked, tools, prefix is not None)
 
     def job(self, start: e.JobStarted, since: datetime | None, end: e.Entry | None) -> Markup:
         """The person's own command where it started, or the agent's job where it ended."""

@@ -80,7 +80,7 @@ def _of_kind(value: Any, kind: type[T]) -> T | None:
 
 def _shell(call: Call) -> Summary:
     seconds = call.detail("seconds", float) or call.detail("seconds", int)
-    took = figures.duration(seconds) if seconds else None
+    took = figures.duration(seconds) if seconds and seconds >= 0.05 else None
     return Summary("Shell", "terminal", line(call.argument("command")), facts=(call.detail("outcome", str), took))
 
 
@@ -112,8 +112,7 @@ def _search(call: Call) -> Summary:
 
 
 def _ask(call: Call) -> Summary:
-    # Until it is answered, the question has a card of its own.
-    question = line(call.argument("question")) if call.result else ""
+    question = line(call.argument("question").replace("**", "").replace("`", ""))
     return Summary("Ask", "question", question, is_code=False, stands_out=True)
 
 
@@ -166,6 +165,10 @@ def _shell_body(call: Call) -> Iterator[Markup]:
     yield from _output(call)
 
 
+def _ask_body(call: Call) -> Iterator[Markup]:
+    yield from [_input(call.argument("question"), "markdown")] if call.has_succeeded else _plain_body(call)
+
+
 def _read_body(call: Call) -> Iterator[Markup]:
     count = call.detail("lines", int)
     if not (call.result and count and call.detail("kind", str) == "text"):
@@ -184,7 +187,7 @@ def _change_body(call: Call) -> Iterator[Markup]:
 
 GENERIC = Presenter(_generic, _plain_body)
 PRESENTERS = {
-    "ask": Presenter(_ask, _plain_body),
+    "ask": Presenter(_ask, _ask_body),
     "bash": Presenter(_shell, _shell_body),
     "edit": Presenter(_change, _change_body),
     "find": Presenter(_search, _plain_body),

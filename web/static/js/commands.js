@@ -6,7 +6,7 @@ import { UNREACHABLE, base, onFrame, recall, remember, session as current } from
 const MESSAGES = ["prompt", "follow_up", "steer"];
 const TRY_AGAIN = [401, 408, 429, 502, 503, 504];
 const FRESH_MS = 8000; // Any other command is given up after this: a late Stop would hit another turn.
-const REQUEST_MS = 60_000;
+const REQUEST_MS = 10_000; // And a millisecond more for every ten characters.
 const RETRY_MS = 1500;
 const OUTBOX = `outbox${base}:`;
 
@@ -40,7 +40,7 @@ export function send(fields, session = current) {
       letter.signal.onabort = () => own.has(command.id) && settle(letter, letter.problem ?? { code: "offline", message: UNREACHABLE });
     }
     own.set(command.id, Object.assign(letter, { resolve, reject }));
-    tell("outbox");
+    tell("outbox", command);
     flush();
   });
 }
@@ -56,11 +56,12 @@ function settle({ session, command, resolve, reject }, refusal) {
 
 /** Says whether the server gave a final answer. */
 async function post(letter) {
+  const body = JSON.stringify(letter.command);
   const response = await fetch(`${base}/api/sessions/${letter.session}/commands`, {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(letter.command),
-    signal: letter.signal ?? AbortSignal.timeout(REQUEST_MS),
+    body,
+    signal: letter.signal ?? AbortSignal.timeout(REQUEST_MS + Math.ceil(body.length / 10)),
   }).catch(() => null);
   if (!response) return false;
   const { error } = await response.json().catch(() => ({}));

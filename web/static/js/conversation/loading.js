@@ -19,15 +19,16 @@ async function load(element, path, show) {
   element.classList.add("unreachable");
 }
 
+const isAbove = (gap) => !gap.dataset.forward || gap.offsetTop < scroller.scrollTop + scroller.clientHeight / 2;
+
+/** A gap fills from the side that the person comes from. */
 function fillGap(gap) {
-  const isAbove = gap.offsetTop < scroller.scrollTop + scroller.clientHeight / 2 || !gap.dataset.forward;
-  load(gap, isAbove ? gap.dataset.back : gap.dataset.forward, (html) => {
-    nearing.unobserve(gap);
+  load(gap, isAbove(gap) ? gap.dataset.back : gap.dataset.forward, (html) => {
     const insert = () => {
       swap(html, gap, "outerHTML");
       foldRuns();
     };
-    if (isAbove) keepingPlace(insert);
+    if (isAbove(gap)) keepingPlace(insert);
     else insert();
     watchGaps();
   });
@@ -44,7 +45,12 @@ function watchGaps() {
 }
 
 function fillOpenBodies() {
-  for (const body of $$("details[open] > [data-body]")) load(body, body.dataset.body, (html) => swap(html, body, "innerMorph"));
+  for (const body of $$("details[open] > [data-body]")) {
+    load(body, body.dataset.body, (html) => {
+      swap(html, body, "innerMorph");
+      if (body.parentElement.matches(":focus-within")) $("textarea", body)?.focus();
+    });
+  }
 }
 
 document.addEventListener("click", ({ target }) => {

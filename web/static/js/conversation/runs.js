@@ -36,11 +36,13 @@ function fold(steps, isGrowing) {
   const line = lines.at(-1) ?? clone("#run");
   if (line.nextElementSibling !== steps[0]) steps[0].before(line);
   describe(line, calls);
+  const isExpanded = line.ariaExpanded === "true";
   // The newest call of a working turn stays, or quick ones would only flash by.
   const newest = isGrowing && steps.findLast((step) => step.dataset.tool);
   for (const step of steps) {
     const isInUse = step.matches(".running, .queued, .match, :focus-within") || $("[open]", step);
-    step.hidden = line.ariaExpanded !== "true" && !isInUse && step !== newest;
+    step.hidden = !isExpanded && !isInUse && step !== newest;
+    step.classList.toggle("in-run", isExpanded);
   }
   return line;
 }

@@ -4,6 +4,7 @@ import { $ } from "../frame/page.js";
 import { foldRuns } from "./runs.js";
 
 const NEAR_PX = 24;
+const SPEAKING = ["prompt", "steer", "follow_up", "shell", "answer", "retry", "release_message"];
 
 export const scroller = $("#scroller");
 const jump = $("#jump");
@@ -59,7 +60,7 @@ jump.addEventListener("click", () => {
   scroller.focus({ preventScroll: true });
 });
 
-document.addEventListener("submit", follow);
+document.addEventListener("moorage:outbox", ({ detail: sent }) => SPEAKING.includes(sent?.type) && follow());
 
 const sizes = new ResizeObserver(update);
 sizes.observe(scroller);

@@ -1,0 +1,145 @@
+"""What the person does to a turn, and what the page says of it."""
+
+import json
+import re
+import threading
+
+from playwright.sync_api import expect
+
+from tests.support.conversation import assert_same_as_reloaded, say, visit
+from tests.support.provider import Call, Drop, Fail, Hold, Say
+from tests.support.server import data_of
+
+
+def test_waiting_messages_are_edited_withdrawn_held_and_sent_on_in_any_tab(page, shared_session, shared_provider):
+    shared_provider.script([Say("Half an ans"), Hold(threading.Event())])
+    other = visit(page.context.new_page(), shared_session)
+    say(visit(page, shared_session), "Start")
+    expect(page.locator(".draft")).to_have_text("Half an ans")
+    shared_session.send("steer", text="Not needed")
+    shared_session.send("follow_up", text="\nThe <first> draft", id='an "odd" id')
+    expect(other.locator(".waiting .label")).to_have_text(["Steering", "Queued"])
+
+    page.locator(".waiting summary").last.click()
+    editor = page.get_by_role("textbox", name="The waiting message")
+    expect(editor).to_have_value("\nThe <first> draft")
+    expect(editor).to_be_focused()
+    editor.fill("The second draft")
+    other.get_by_role("button", name="Withdraw").first.click()
+    expect(page.locator(".waiting")).to_have_count(1)
+    expect(editor).to_have_value("The second draft")
+    editor.press("Enter")
+    expect(editor).to_be_hidden()
+    expect(other.locator(".waiting .subject")).to_have_text("The second draft")
+
+    page.locator(".waiting summary").click()
+    expect(editor).to_have_value("The second draft")
+    editor.press("Escape")
+    expect(editor).to_be_hidden()
+    expect(page.locator("#activity")).to_contain_text("Working")
+
+    shared_session.send("abort")
+    expect(page.locator(".answer[data-seq]")).to_contain_text("Half an ans Cut short")
+    expect(page.locator(".remark")).to_contain_text("Stopped")
+    expect(page.locator(".waiting .label")).to_have_text("Held")
+    assert_same_as_reloaded(other, shared_session)
+    other.get_by_role("button", name="Send on").click()
+    expect(page.locator(".bubble")).to_have_text(["Start", "The second draft"])
+    expect(page.locator("#dock")).to_be_hidden()
+
+
+def test_answering_one_question_leaves_what_is_typed_into_another(page, shared_session, shared_provider):
+    shared_provider.script([Call("ask", question="Which?", choices=["It's <A>", "B"]), Call("ask", question="Why?")])
+    other = visit(page.context.new_page(), shared_session)
+    say(visit(page, shared_session), "Ask")
+    expect(page.locator(".question")).to_have_count(2)
+    expect(page.locator("#activity")).to_contain_text("Waiting for you")
+    why = page.locator(".question", has_text="Why?").get_by_role("textbox")
+    why.fill("Because")
+    other.get_by_role("button", name="It's <A>").click()
+    expect(page.locator(".question")).to_have_count(1)
+    expect(why).to_be_focused()
+    why.dispatch_event("keydown", {"key": "Enter", "isComposing": True})
+    page.keyboard.type(" I say so")
+    page.keyboard.press("Enter")
+    expect(other.locator(".call .bubble")).to_have_text(["It's <A>", "Because I say so"])
+    expect(other.locator("#activity")).to_be_empty()
+    assert_same_as_reloaded(other, shared_session)
+
+
+def test_a_paused_turn_says_so_and_goes_on_with_resume(page, shared_session, shared_provider):
+    go_on = threading.Event()
+    shared_provider.script([Say("First"), Hold(go_on), Call("find", pattern="*")], Say("Second"))
+    say(visit(page, shared_session), "Go")
+    expect(page.locator(".draft")).to_have_text("First")
+    shared_session.send("pause")
+    go_on.set()
+    expect(page.locator(".call.queued")).to_be_visible()
+    expect(page.locator("#activity")).to_contain_text(re.compile(r"Paused\s+· [1-9]\d* s"))
+    page.locator("#activity").get_by_role("button", name="Resume").click()
+    expect(page.get_by_text("Second")).to_be_visible()
+
+
+def test_a_retry_shows_its_reason_and_counts_down_on_a_device_whose_clock_is_wrong(
+    page, shared_session, shared_provider
+):
+    page.add_init_script("{ const now = Date.now; Date.now = () => now() + 3_600_000; }")
+    shared_provider.script([Say("Half"), Drop()], Fail(429, "Slow down", {"retry-after": "55"}))
+    say(visit(page, shared_session), "Go")
+    expect(page.locator("#activity")).to_contain_text("Slow down")
+    countdown = page.locator("[data-until]")
+    expect(countdown).to_have_text(re.compile(r"^[1-6]\d s$"))
+    expect(countdown).not_to_have_text(countdown.text_content())
+    expect(page.locator(".answer[data-seq]")).to_contain_text("Half Interrupted")
+    page.reload()
+    expect(page.locator("#activity")).to_contain_text("Retrying in")
+    shared_session.send("abort")
+    expect(page.locator("#activity")).to_be_empty()
+
+
+def test_only_the_latest_failure_offers_retry(page, shared_session, shared_provider):
+    shared_provider.script(Fail(401, "Wrong key"), Fail(401, "Wrong key"), Say("At last"))
+    say(visit(page, shared_session), "Go")
+    retry = page.get_by_role("button", name="Retry")
+    retry.click()
+    expect(page.locator(".failure")).to_contain_text(["Wrong key", "Wrong key"])
+    expect(retry).to_have_count(1)
+    assert_same_as_reloaded(page, shared_session)
+    retry.click()
+    expect(page.get_by_text("At last")).to_be_visible()
+    expect(retry).to_have_count(0)
+
+
+def test_compaction_shows_as_it_happens_and_leaves_the_history(page, shared_session, shared_provider, monkeypatch):
+    go_on = threading.Event()
+    for text in ("First " * 300, "Second"):
+        shared_session.ask(text)
+    monkeypatch.setattr(shared_provider, "side", lambda _: [Hold(go_on), Say("The **gist**")])
+    visit(page, shared_session)
+    shared_session.send("compact")
+    expect(page.locator("#activity")).to_contain_text("Compacting")
+    go_on.set()
+    expect(page.locator("#activity")).to_be_empty()
+    shared_session.send("configure", model="anthropic-messages/m")
+    expect(page.locator(".remark")).to_have_text("Switched to m")
+    assert_same_as_reloaded(page, shared_session)
+    page.locator(".compacted summary").click()
+    expect(page.locator(".compacted strong")).to_have_text("gist")
+    expect(page.locator(".bubble")).to_have_count(2)
+
+
+def test_an_answer_shows_its_cost_and_a_cap_asks_before_the_next(unstarted, provider, new_page):
+    cost = {"input": 1000, "output": 1000, "cacheRead": 100, "cacheWrite": 0}
+    (unstarted.home / "models.json").write_text(json.dumps(provider.models_json(name="Dear", cost=cost)))
+    provider.cached = 500
+    app = unstarted.start()
+    assert app.http.put("/api/spending/caps", json={"session": 0.01}).is_success
+    session = app.session()
+    [answer] = data_of("assistant_message", session.ask("One"))
+    page = visit(new_page(app), session)
+    expect(page.locator("footer.charge")).to_have_text(
+        re.compile(rf"Dear · [\d.k]+ in \(500 cached\) · \d+ out · \${answer['cost']:.2f}")
+    )
+    say(page, "Two")
+    page.get_by_role("group", name="Spending cap reached").get_by_role("button", name="Allow").click()
+    expect(page.locator("footer.charge")).to_have_count(2)

@@ -1,0 +1,44 @@
+import asyncio
+
+import pytest
+
+from broker.events import Delta
+from web.conversation import shared
+from web.conversation.draft import Draft
+from web.links import Links
+
+
+async def sent_for(pieces):
+    draft = Draft(Links("", "abc", "/work"))
+    return [str(await draft.write(Delta(kind="text", text=piece))) for piece in pieces]
+
+
+async def test_a_finished_block_is_not_sent_again():
+    sent = await sent_for(["First.\n\n```py\nif x: pass\n```\n", "Second ", "*one*.\n\nThird\n", "line"])
+    assert [("First" in it, "t-keyword" in it, "Second" in it) for it in sent[1:]] == [
+        (False, False, True),
+        (False, False, True),
+        (False, False, False),
+    ]
+
+
+@pytest.mark.parametrize(("start", "piece"), [("A paragraph that has begun", " and words"), ("```\na", "\n*b* <c>")])
+async def test_more_words_or_code_are_sent_alone(start, piece):
+    sent = await sent_for([start, *[piece] * 2000])
+    assert max(map(len, sent[1:])) < 150
+
+
+async def test_a_long_block_is_rendered_ever_less_often():
+    sent = await sent_for([f"- an item, **with markup** and {'words ' * 8}\n"] * 300)
+    assert 5 < sum(map(bool, sent[150:])) < 20
+
+
+async def test_tabs_share_a_rendering_and_nothing_is_kept_for_long(monkeypatch):
+    monkeypatch.setattr(shared, "KEPT_SECONDS", 0)
+    leaving, staying, other = (asyncio.create_task(shared.once("key", object)) for _ in range(3))
+    await asyncio.sleep(0)
+    leaving.cancel()
+    first = await staying
+    assert await other is first
+    await asyncio.sleep(0.01)
+    assert await shared.once("key", object) is not first

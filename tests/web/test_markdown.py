@@ -1,0 +1,104 @@
+import html
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from web import markdown
+from web.highlight import highlight
+from web.links import Links
+
+LINKS = Links("/base", "abc", "/work/app")
+FILES = "/base/api/sessions/abc/files/"
+
+
+def render(text):
+    return str(markdown.render(text, LINKS))
+
+
+def text_of(markup):
+    return html.unescape(re.sub("<[^>]+>", "", markup))
+
+
+@pytest.mark.parametrize(
+    "typed", ["List<int>", "$5 or $10", '<b hx-get="/x">a</b>', "<!-- note -->", '"quoted" -- (c) ...', "~5 to ~10"]
+)
+def test_text_is_shown_as_typed(typed):
+    assert render(typed) == f"<p>{html.escape(typed, quote=False).replace(chr(34), '&quot;')}</p>"
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["javascript:alert(1)", "JaVaScRiPt:x", "data:text/html,x", "data:image/png;base64,AA", "app:run", "#top"],
+)
+def test_an_address_that_is_neither_the_web_nor_a_file_is_no_link_and_no_picture(address):
+    assert not re.search("<a|<img", render(f"[a]({address}) ![b]({address}) <{address}>"))
+
+
+@pytest.mark.parametrize(
+    "address", ["https://x.example/?secret", "HTTP://x.example/a", "//x.example/a", "mailto:a@b.c"]
+)
+def test_a_remote_picture_is_a_link(address):
+    shown = render(f"![x]({address})")
+    assert "<img" not in shown
+    assert f'href="{address}"' in shown and 'rel="noopener noreferrer"' in shown
+
+
+def test_a_picture_of_the_workspace_is_shown():
+    assert f'<img src="{FILES}out/a%20b.png" alt="plot"' in render("![plot](<out/a b.png>)")
+
+
+def test_links_never_nest():
+    assert render("[![badge](https://a.example/b.svg) `calc.py`](https://c.example)").count("<a ") == 1
+
+
+@pytest.mark.parametrize(
+    ("written", "path"),
+    [
+        ("`calc.py`", "calc.py"),
+        ("`./src/a.zig:12:3`", "src/a.zig"),
+        ("`/work/app/src/a.py`", "src/a.py"),
+        ("[a](calc.py:12)", "calc.py"),
+        ("[a](docs/a.md#usage)", "docs/a.md"),
+        ("[a](../../../sign-out)", "/sign-out"),
+        ("[a](%2e%2e/other.txt)", "/work/other.txt"),
+    ],
+)
+def test_a_path_links_to_its_file_and_to_no_other_route(written, path):
+    assert f'href="{FILES}{path}" target="_blank" data-path="{path}"' in render(written)
+
+
+def test_a_line_number_goes_with_the_link():
+    assert 'data-line="12"' in render("[a](calc.py#L12-L20)")
+
+
+@pytest.mark.parametrize("code", ["os.path", "a/b", "1.5", "console.log", "rm a.py", "https://a.example/b.py", "*.py"])
+def test_other_inline_code_is_no_link(code):
+    assert "<a" not in render(f"`{code}`")
+
+
+def test_a_table_is_aligned_and_code_is_coloured_without_style_attributes():
+    shown = render("|a|b|\n|:-:|-:|\n|1|2|\n\n```py\nif x: pass\n```")
+    assert 'class="to-center"' in shown and 'class="to-right"' in shown and 'class="t-keyword"' in shown
+    assert "style=" not in shown
+
+
+def test_tasks_are_labelled_boxes():
+    assert re.findall(r"<input[^>]*disabled (.*?)>", render("- [x] a\n- [ ] b\n- c")) == [
+        'checked aria-label="Done"',
+        'aria-label="To do"',
+    ]
+
+
+def test_a_growing_fence_is_coloured_only_once_it_is_closed():
+    assert "t-keyword" not in markdown.blocks("```py\nif x:\n", LINKS, is_growing=True)[0].html
+    assert "t-keyword" in markdown.blocks("```py\nif x:\n```", LINKS, is_growing=True)[0].html
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(st.text("ab<>&'\"#/*\\\r\n\t {$`\ufeff"), st.sampled_from(["py", "bash", "console", "json", "html", "md", "?"]))
+def test_highlighting_changes_no_character_and_spans_no_line(code, language):
+    lines = highlight(code, language).split("\n")
+    assert [text_of(line) for line in lines] == code.split("\n")
+    assert all(line.count("<span") == line.count("</span>") for line in lines)
