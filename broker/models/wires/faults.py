@@ -47,11 +47,14 @@ OVERFLOW = _any_of(
     r"request_too_large|token count.{0,40}exceeds the (maximum|limit)|prompt exceeds max length",
     r"(longer|greater|larger) than (the )?(model's )?(maximum )?context",
     r"reduce the length of the messages|range of input length|too many (total text bytes|input tokens)",
+    r"n_keep.{0,20}>= n_ctx|loaded with context length of only",  # LM Studio
+    r'"code": "1261"',  # GLM, whose words may be Chinese
 )
 QUOTA = _any_of(
     r"insufficient[_ ](account )?(quota|balance|credits?|funds)|exceeded_current_quota|exceeded your current quota",
-    r"credit balance|out of credits|credits are depleted|billing_(error|hard_limit|not_active)|arrearage",
-    r"spend(ing)? (limit|cap)|usage[_ ]limits?|budget (has been )?exceeded|key limit exceeded|余额不足|欠费",
+    r"credit[_ ]balance|out of credits|credits are depleted|billing_(error|hard_limit|not_active)|arrearage",
+    r"spend(ing)?[_ ](limit|cap)|usage[_ ]limits?|budget[_ ](has been |limit )?exceeded|key limit exceeded",
+    r'FreeTierOnly|free-models-per-day|limit exhausted|余额不足|欠费|"code": "13(08|10)"',
 )
 # Gemini and Alibaba word a limit per minute as OpenAI words an empty account.
 BRIEF_QUOTA = _any_of(r"PerMinute|per minute|error-code#token-limit")
@@ -65,11 +68,13 @@ KEY = _any_of(
 MODEL = _any_of(
     r"model_not_found|DeploymentNotFound|(unknown|invalid|unsupported|no such)[_ ]model\b|not a valid model",
     r"\bmodels?\b[ /:]*\S* ?(is |was )?(not found|does not exist|not exist|not supported|has been decommissioned)",
-    r"not found the model|no endpoints found for|model identifier is invalid|模型不存在",
+    r"not found the model|no endpoints found|model identifier is invalid|模型不存在",
 )
 OVERLOADED = _any_of(r"overloaded|at capacity|high demand|loading model|insufficient_system_resource")
 RATE_LIMIT = _any_of(r"rate[_ ]?limit|too many requests|throttl|resource_exhausted")
 REFUSED = _any_of(r"invalid_(request|prompt|argument|image)|_policy|content_filter|data_inspection_failed")
+# These come with a status that blames the key or the server: MiniMax's and llama.cpp's are 500s.
+NEVER_TAKEN = _any_of(r"requires moderation|new_sensitive|image input is not supported")
 NO_SUCH_PATH = _any_of(r"unexpected endpoint|unknown (request )?url|invalid url|no route")
 
 
@@ -164,6 +169,8 @@ def causes_of(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _kind(status: int | None, text: str) -> FaultKind:
+    if "openrouter_in_flight_budget" in text:  # a 402 that lasts only until other requests have ended
+        return "rate_limit"
     if status == 402 or (QUOTA.search(text) and (LASTING_QUOTA.search(text) or not BRIEF_QUOTA.search(text))):
         return "quota"
     # OpenAI's 429 for a request that exceeds a whole minute's allowance never passes, but a shorter one would.
@@ -171,6 +178,8 @@ def _kind(status: int | None, text: str) -> FaultKind:
         return "overflow"
     if status == 429:
         return "overloaded" if OVERLOADED.search(text) else "rate_limit"
+    if NEVER_TAKEN.search(text):
+        return "request"
     if status == 401 or KEY.search(text):
         return "key"
     if MODEL.search(text) or (status == 404 and re.search(r"\bmodel\b", text, re.IGNORECASE)):
