@@ -1,6 +1,6 @@
 """What a route or a socket can ask for. Each is async, which spares it a trip to a thread."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends
@@ -12,6 +12,7 @@ from broker.errors import NotFound
 from server.access import Access
 from server.origins import Origins
 from server.settings import Settings
+from web.files.passes import Passes
 from web.site import Site
 
 
@@ -22,6 +23,7 @@ class Parts:
     origins: Origins
     access: Access
     broker: Broker
+    passes: Passes = field(default_factory=Passes)
 
 
 def parts_of(connection: HTTPConnection) -> Parts:

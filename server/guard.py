@@ -15,7 +15,7 @@ MAX_BODY_BYTES = 8 * MB  # A prompt of 1 MB takes up to six when JSON escapes it
 MAX_STRANGER_BODY_BYTES = 64 * 1024
 
 PUBLIC_PATHS = frozenset({"/healthz", "/signin", "/signout"})
-PUBLIC_FOLDER = "/static/"
+PUBLIC_FOLDERS = ("/static/", "/preview/")  # A preview's address holds a pass, which its route checks.
 SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
 
 # A route that sets one of these itself keeps its own.
@@ -88,7 +88,7 @@ async def _intercept(connection: HTTPConnection) -> Response | None:
         return await signin.follow_link(connection)
     if _has_credentials(connection):
         allow_body(connection, MAX_BODY_BYTES)
-    elif path in PUBLIC_PATHS or path.startswith(PUBLIC_FOLDER):
+    elif path in PUBLIC_PATHS or path.startswith(PUBLIC_FOLDERS):
         allow_body(connection, MAX_STRANGER_BODY_BYTES)
     else:
         return signin.to_form(connection) if is_visit else NO_CREDENTIALS.response(connection)

@@ -32,13 +32,13 @@ async def _path(request: Request, path: str) -> str:
     return os.fsdecode(b"/".join(segments[-1 - path.count("/") :]))
 
 
-async def _reach(session: SessionDep, settings: SettingsDep) -> Reach:
+async def reach_of(session: SessionDep, settings: SettingsDep) -> Reach:
     workspace = Path(session.workspace)
     return await asyncio.to_thread(Reach, session.id, workspace, settings.file_roots, settings.home, settings.pi_dir)
 
 
 PathDep = Annotated[str, Depends(_path)]
-ReachDep = Annotated[Reach, Depends(_reach)]
+ReachDep = Annotated[Reach, Depends(reach_of)]
 Download = Annotated[str | None, Query(description="If present, a browser saves the file instead of showing it.")]
 
 router = APIRouter(prefix="/api/sessions/{id}")

@@ -1,0 +1,59 @@
+"""Where the panel finds a file, and its view."""
+
+import os
+import posixpath
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+from web.files.reach import Reach
+from web.links import File, Links
+
+
+def quoted(path: str | Path) -> str:
+    return quote(os.fsencode(path))
+
+
+def readable(name: str | Path) -> str:
+    """A name as it is shown: stray bytes, and characters that would hide or reorder others, become a sign."""
+    return "".join(each if each.isprintable() or each in "\xa0\u200d\u202f\u3000" else "\ufffd" for each in str(name))
+
+
+@dataclass(frozen=True)
+class Addresses:
+    links: Links
+    reach: Reach
+
+    def file(self, path: Path) -> str:
+        return f"{self.links.api}/{self._tail(path)}"
+
+    def view(self, path: Path) -> str:
+        """Without the site's base, which the script adds."""
+        return f"/s/{self.links.session}/{self._tail(path)}"
+
+    def label(self, path: Path) -> str:
+        """An artifact's name starts with a random word and a dash."""
+        if path.parent == self.reach.artifacts:
+            return readable(path.name.partition("-")[2] or path.name)
+        return "Artifacts" if path == self.reach.artifacts else readable(path.name or "/")
+
+    def _tail(self, path: Path) -> str:
+        if self.reach.artifacts in (path, path.parent):
+            return f"artifacts/{'' if path == self.reach.artifacts else quoted(path.name)}"
+        if path.is_relative_to(self.reach.workspace):
+            return f"files/{quoted('/'.join(path.relative_to(self.reach.workspace).parts))}"
+        return f"files/{quoted(path)}"
+
+
+@dataclass(frozen=True)
+class DocumentLinks(Links):
+    """The links of a Markdown file, which start at its own folder."""
+
+    folder: str
+
+    def file(self, written: str) -> File | None:
+        return super().file(posixpath.join(self.folder, written)) if written else None
+
+    def mentioned(self, text: str) -> File | None:
+        """A path in backticks could start anywhere, so it stays text."""
+        return None

@@ -1,0 +1,156 @@
+"""What the panel shows for a path: a folder, a preview, or the reason why there is neither."""
+
+import asyncio
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
+from pydantic import BaseModel, Field
+
+from broker.errors import Forbidden, NotFound, Refusal
+from web.files import folders, kinds, pdf, tables, texts
+from web.files.addresses import Addresses, DocumentLinks, quoted, readable
+from web.files.paging import Page
+from web.files.passes import Passes
+from web.files.reach import Reach
+from web.links import Links
+from web.templating import macro
+
+PDF_PAGES = 100
+DOCUMENTS, TABLES = (".md", ".markdown"), (".csv", ".tsv")
+
+Number = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Options(BaseModel, frozen=True):
+    start: Number = 1
+    """A line, row, entry or page that should be among those shown."""
+    line: Number = 0
+    """A line to mark, which implies `source`."""
+    source: bool = False
+    scripts: bool = False
+    known: str = ""
+    """The stamp of what the panel shows already."""
+
+
+@dataclass
+class Shown:
+    """`kind` names a macro of files/bodies.html, and `content` holds its arguments."""
+
+    kind: str
+    content: dict[str, object] = field(default_factory=dict)
+    page: Page | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+class View:
+    """One answer. The templates read its public attributes."""
+
+    def __init__(self, links: Links, reach: Reach, passes: Passes, path: str | Path, options: Options) -> None:
+        self.addresses = Addresses(links, reach)
+        self.options = options
+        self.places = reach.places
+        self.path = Path(os.path.normpath(reach.workspace / path))
+        self.size: int | None = None
+        self.stamp = ""
+        self.has_two_forms = False
+        self._asked = path
+        self._links = links
+        self._reach = reach
+        self._passes = passes
+
+    async def render(self) -> str | None:
+        """None if the panel shows just this already."""
+        try:
+            shown = await asyncio.to_thread(self._look)
+            if shown and shown.kind == "pdf":
+                shown = await self._pdf()
+        except Refusal as refusal:
+            kind = {NotFound: "missing", Forbidden: "refused"}.get(type(refusal), "unshown")
+            shown, self.stamp = Shown(kind, {"message": refusal.message}), ""
+        return await asyncio.to_thread(macro("files/view.html", "view"), self, shown) if shown else None
+
+    @property
+    def trail(self) -> list[Path]:
+        """The folders from the path's place down to the path; for one that is in no place, the workspace and it."""
+        around = [place.path for place in self.places if self.path.is_relative_to(place.path)]
+        if not around:
+            return [self._reach.workspace, self.path]
+        start = max(around, key=lambda path: len(path.parts))
+        return [each for each in (*reversed(self.path.parents), self.path) if each.is_relative_to(start)]
+
+    @property
+    def whole_path(self) -> str:
+        return readable(self.path)
+
+    @property
+    def takes_uploads(self) -> bool:
+        return not self.path.is_relative_to(self._reach.artifacts)
+
+    def _look(self) -> Shown | None:
+        if self.path == self._reach.artifacts and not self.path.exists():
+            return Shown("folder", {"entries": []})
+        with self._reach.find(self._asked) as spot:
+            self.path = spot.path
+            if spot.is_folder:
+                found = folders.listing(self._reach, spot, self.options.start)
+                notes = [f"Only {folders.MOST_ENTRIES:,} of this folder's entries are listed."] * found.is_cut
+                return Shown("folder", {"entries": found.entries}, found.page, notes)
+            file = spot.read()
+        with file:
+            status = os.fstat(file.fileno())
+            self.size, self.stamp = status.st_size, kinds.stamp(status)
+            return None if self.stamp == self.options.known else self._preview(file)
+
+    def _preview(self, file: BinaryIO) -> Shown:
+        media_type, suffix = kinds.media_type(self.path), self.path.suffix.lower()
+        family = media_type.partition("/")[0]
+        if not self.size:
+            return Shown("blank")
+        self.has_two_forms = media_type in ("text/html", "image/svg+xml") or suffix in DOCUMENTS + TABLES
+        if not (self.has_two_forms and (self.options.source or self.options.line)):
+            if family in ("image", "audio", "video"):
+                return Shown(family)
+            if suffix == ".pdf":
+                return Shown("pdf")
+            if media_type == "text/html":
+                return self._frame(file)
+        try:
+            return self._text(texts.read(file), suffix)
+        except texts.NotText as other:
+            self.has_two_forms = media_type == "text/html"
+            return Shown("unshown", {"message": str(other)})
+
+    def _text(self, text: texts.Text, suffix: str) -> Shown:
+        options, notes = self.options, text.notes
+        if suffix in TABLES and not (options.source or options.line):
+            try:
+                table = tables.table(text, suffix, options.start)
+                return Shown("table", {"table": table}, table.page, notes + table.notes)
+            except tables.NotATable as fault:
+                notes, self.has_two_forms = [*notes, str(fault)], False
+        if suffix in DOCUMENTS and len(text.content) > texts.LONGEST_DOCUMENT:
+            notes, self.has_two_forms = [*notes, "This document is too long to lay out, so this is its source."], False
+        elif suffix in DOCUMENTS and not (options.source or options.line):
+            links = DocumentLinks(**vars(self._links), folder=str(self.path.parent))
+            return Shown("document", {"html": texts.document(text, links)}, notes=notes)
+        lines, page = texts.lines(text, self.path, options.line or options.start)
+        return Shown("source", {"lines": lines, "first": page.first}, page, notes)
+
+    def _frame(self, file: BinaryIO) -> Shown:
+        self.stamp = ""  # Its styles or scripts may change without it.
+        place, scripts = self._reach.place_of(self.path).path, self.options.scripts
+        secret = self._passes.issue(self._links.session, place, self.path, runs_scripts=scripts).secret
+        address = f"{self._links.base}/preview/{secret}/{quoted(self.path.relative_to(place))}"
+        return Shown("frame", {"address": address, "has_scripts": b"<script" in file.read(texts.MOST_BYTES).lower()})
+
+    async def _pdf(self) -> Shown:
+        with await asyncio.to_thread(self._reach.read, self.path) as file:
+            try:
+                sizes = await pdf.sizes(file)
+            except Refusal as refusal:
+                return Shown("unshown", {"message": refusal.message})
+        page = Page("Pages", PDF_PAGES, len(sizes), self.options.start)
+        address = f"{self._links.base}/s/{self._links.session}/pdf/{quoted(self.path.relative_to('/'))}"
+        return Shown("pdf", {"address": address, "sizes": page.of(sizes), "first": page.first}, page)

@@ -1,0 +1,88 @@
+// The Files tab: shows the view that a click asks for, and keeps it fresh without losing the person's place.
+
+import { swap } from "../conversation/swap.js";
+import { $, $$, base, onFrame, recall, remember, request, session } from "../frame/page.js";
+import { showTab } from "./panel.js";
+import "./uploads.js";
+
+const REFRESH_MS = 700;
+const API = `${base}/api/sessions/${session}/`;
+const [tab, view, failed] = [$("#tab-files"), $("#files-view"), $("#files-failed")];
+const scrolled = new Map();
+
+let wanted = recall(`files:${session}`, sessionStorage) ?? `/s/${session}/files/`;
+let shown, loading, timer;
+
+const facts = () => $("[data-here]", view)?.dataset ?? {};
+
+async function load() {
+  loading?.abort();
+  const { signal } = (loading = new AbortController());
+  const isSame = wanted === shown;
+  view.ariaBusy = !isSame;
+  try {
+    const known = isSame ? `${wanted.includes("?") ? "&" : "?"}known=${facts().stamp}` : "";
+    const html = await (await request(wanted + known, { signal })).text();
+    if (!isSame) arrive(html);
+    else if (html) swap(html, view, "innerMorph");
+    failed.hidden = true;
+  } catch ({ message }) {
+    if (signal.aborted) return;
+    $("span", failed).textContent = message;
+    failed.hidden = false;
+  }
+  loading = view.ariaBusy = null;
+}
+
+function arrive(html) {
+  const [left, hadFocus] = [facts().here, view.contains(document.activeElement)];
+  swap(html, view, "innerHTML");
+  remember(`files:${session}`, (shown = wanted), sessionStorage);
+  const body = $("#files-body");
+  body.scrollTop = scrolled.get(shown) ?? 0;
+  $(".marked", body)?.scrollIntoView({ block: "center" });
+  if (hadFocus) ($$(".menu-item", body).find((entry) => entry.dataset.view === left) ?? body).focus();
+}
+
+/** Events come in bursts, and a slow view must be let finish. */
+function refreshSoon() {
+  timer ??= setTimeout(() => {
+    timer = null;
+    if (loading) refreshSoon();
+    else if (!tab.hidden && !document.hidden) load();
+  }, REFRESH_MS);
+}
+
+function viewOf(link) {
+  if (link.dataset.view) return link.dataset.view;
+  if (!link.pathname.startsWith(API) || "plain" in link.dataset) return null;
+  const [rest, { line }] = [link.pathname.slice(API.length), link.dataset];
+  return /^(files|artifacts)\//.test(rest) && `/s/${session}/${rest}${line ? `?line=${line}` : ""}`;
+}
+
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href], [data-view]");
+  const address = link && !(link.href && (event.ctrlKey || event.metaKey || event.shiftKey)) && viewOf(link);
+  if (!address) return;
+  event.preventDefault();
+  [wanted, shown] = [address, null];
+  if (tab.hidden) showTab("files");
+  else load();
+});
+
+view.addEventListener("keydown", (event) => {
+  const step = { ArrowDown: "nextElementSibling", ArrowUp: "previousElementSibling" }[event.key];
+  const next = event.target.matches(".menu-item") && event.target[step];
+  if (!next) return;
+  event.preventDefault();
+  next.focus();
+});
+
+view.addEventListener("scroll", ({ target }) => target.id === "files-body" && scrolled.set(shown, target.scrollTop), true);
+view.addEventListener("error", ({ target }) => target.classList.add("broken"), true);
+tab.addEventListener("moorage:tab", () => (tab.hidden ? $("audio, video", view)?.pause() : load()));
+tab.addEventListener("moorage:uploaded", load);
+$("button", failed).onclick = load;
+for (const type of ["tool_output", "tool_result", "job_ended", "user_message", "synced"]) onFrame(type, refreshSoon);
+for (const type of ["focus", "visibilitychange"]) addEventListener(type, refreshSoon);
+if (!tab.hidden) load();

@@ -1,0 +1,56 @@
+// Uploads into the folder that is shown, by picking or dropping. Nothing is overwritten unless the person says so.
+
+import { $, UNREACHABLE, clone, refusal } from "../frame/page.js";
+
+const [tab, list, picker, cover] = [$("#tab-files"), $("#uploads"), $("#upload-picker"), $("#upload-drop")];
+const folder = () => $("[data-upload]", tab)?.dataset;
+
+function add(file, isFolder) {
+  const [row, address] = [clone("#upload"), folder().upload + encodeURIComponent(file.name)];
+  const transfer = new XMLHttpRequest(); // Only it tells how far an upload has come.
+  const say = (state, words = "") => ([row.className, $("small", row).textContent] = [state, words]);
+  const send = (ifExists) => {
+    say("sending");
+    transfer.open("PUT", `${address}?if_exists=${ifExists}`);
+    transfer.send(file);
+  };
+  transfer.upload.onprogress = ({ loaded, total }) => ($("progress", row).value = loaded / (total || 1));
+  transfer.onloadend = () => {
+    const { status, responseText } = transfer;
+    if (status === 409) return say("taken", "This name is taken.");
+    if (status !== 201) return say("failed", status ? refusal(responseText).message : UNREACHABLE);
+    row.remove();
+    tab.dispatchEvent(new Event("moorage:uploaded"));
+  };
+  row.onclick = ({ target }) => {
+    const button = target.closest("button");
+    if (!button) return;
+    $("#files-body").focus();
+    if (button.value) return send(button.value);
+    transfer.abort();
+    row.remove();
+  };
+  $(".truncate", row).textContent = file.name;
+  list.append(row);
+  if (isFolder) say("refused", "This is a folder. Drop the files in it instead.");
+  else if (file.size > list.dataset.limit) say("refused", `Too large: the limit is ${list.dataset.limit / 2 ** 20} MB.`);
+  else send("refuse");
+}
+
+tab.addEventListener("click", ({ target }) => target.closest("[data-upload]") && picker.click());
+picker.onchange = () => {
+  for (const file of picker.files) add(file);
+  picker.value = "";
+};
+
+tab.ondragover = tab.ondragleave = tab.ondrop = (event) => {
+  const { type, dataTransfer } = event;
+  if (!dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  cover.hidden = type !== "dragover";
+  $("strong", cover).textContent = folder() ? `Upload to ${folder().name}` : "Open a folder to upload to it";
+  if (type !== "drop" || !folder()) return;
+  for (const item of dataTransfer.items) if (item.kind === "file") add(item.getAsFile(), item.webkitGetAsEntry()?.isDirectory);
+};
+
+addEventListener("beforeunload", (event) => $(".sending", list) && event.preventDefault());
