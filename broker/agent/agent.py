@@ -1,6 +1,5 @@
 """What the steps of the loop work with."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from broker.models.wires import Wires
 from broker.spending import Budget
 from broker.state import State, Turn
 from broker.store import Store
-from tools.tool import Tool
+from tools.extensions.registry import Registry
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Services:
     catalogue: Catalogue
     wires: Wires
     budget: Budget
-    tools: Mapping[str, Tool]
+    tools: Registry
     secrets: tuple[str, ...]
 
 

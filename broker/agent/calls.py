@@ -31,6 +31,7 @@ INTERRUPTED = Result(
 
 async def run(agent: Agent) -> None:
     """One step: the calls that a restart found running, or else neighbouring reads, or else a single call."""
+    await agent.services.tools.expect([call.name for call in agent.turn.calls[:SIDE_BY_SIDE]])
     turn = agent.turn
     running = [call for call in turn.calls if call.id in turn.started]
     reads = list(takewhile(lambda call: _only_reads(agent, call), turn.calls[:SIDE_BY_SIDE]))
@@ -70,6 +71,8 @@ async def _perform(agent: Agent, call: ToolCall) -> Result:
         raise ToolError(
             f"The arguments are not a JSON object. Send the call again. Got: {shorten(call.malformed, 500)}"
         )
+    if call.id in turn.started and call.name not in agent.services.tools:
+        return INTERRUPTED  # Its extension has not come back.
     tool, arguments = _resolve(agent, call.name, call.arguments)
     if call.id not in turn.started:
         policy.check_call(agent.state, tool, arguments)

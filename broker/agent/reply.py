@@ -45,7 +45,8 @@ async def request(agent: Agent) -> None:
 
 async def _refresh_prefix(agent: Agent) -> None:
     """Only before a turn's first answer: from then on, its requests must extend one another."""
-    fresh = await asyncio.to_thread(prompt.build, Path(agent.state.workspace), agent.services.tools.values())
+    await agent.services.tools.refresh()
+    fresh = await asyncio.to_thread(prompt.build, Path(agent.state.workspace), tuple(agent.services.tools.values()))
     if fresh != await agent.history.prefix(agent.state):
         await agent.journal.append(fresh)
 
