@@ -11,19 +11,22 @@ from broker.errors import Conflict, NotFound, Refusal
 from broker.folder import new_call_id
 from broker.state import State, Waiting
 from tools.result import Artifact
+from tools.skills.active import ActiveSkill
 
 MAX_WAITING_MESSAGES = 50
 
 
-def decide(state: State, command: c.Command, attachments: tuple[Artifact, ...] = ()) -> Sequence[e.Stored]:
+def decide(
+    state: State, command: c.Command, attachments: tuple[Artifact, ...] = (), skill: ActiveSkill | None = None
+) -> Sequence[e.Stored]:
     """Raises Refusal. A command that finds its wish already granted adds nothing."""
     turn = state.turn
     match command:
         case c.Send():
-            return _send(state, command, attachments)
+            return _send(state, command, attachments, skill)
         case c.EditMessage():
             _require_waiting(state, command.message)
-            return [e.MessageEdited(message=command.message, text=command.text)]
+            return [e.MessageEdited(message=command.message, text=command.text, skill=skill)]
         case c.WithdrawMessage():
             _require_waiting(state, command.message)
             return [e.MessageWithdrawn(message=command.message)]
@@ -39,7 +42,7 @@ def decide(state: State, command: c.Command, attachments: tuple[Artifact, ...] =
         case c.Retry():
             if state.last_end is None or state.last_end.reason == "done":
                 raise Conflict("nothing_to_retry", "Only a turn that failed or was stopped can be tried again.")
-            return [e.TurnStarted()]
+            return [e.TurnStarted(continues=True)]
         case c.Answer():
             return _answer(state, command)
         case c.Configure():
@@ -61,15 +64,19 @@ def decide(state: State, command: c.Command, attachments: tuple[Artifact, ...] =
     assert_never(command)
 
 
-def _send(state: State, command: c.Send, attachments: tuple[Artifact, ...]) -> Sequence[e.Stored]:
+def _send(
+    state: State, command: c.Send, attachments: tuple[Artifact, ...], skill: ActiveSkill | None
+) -> Sequence[e.Stored]:
     if not (command.text.strip() or attachments):
         raise Refusal("invalid", "The message is empty.")
     delivery: e.Delivery = "steer" if command.type == "steer" else "follow_up"
     if state.status == "idle":
-        return open_turn(state, Waiting(command.id, command.text, delivery, attachments))
+        return open_turn(state, Waiting(command.id, command.text, delivery, attachments, skill))
     if len(state.queue) >= MAX_WAITING_MESSAGES:
         raise Conflict("queue_full", f"{MAX_WAITING_MESSAGES} messages are waiting already. Withdraw one first.")
-    return [e.MessageQueued(message=command.id, text=command.text, delivery=delivery, attachments=attachments)]
+    return [
+        e.MessageQueued(message=command.id, text=command.text, delivery=delivery, attachments=attachments, skill=skill)
+    ]
 
 
 def _require_waiting(state: State, message: str) -> None:

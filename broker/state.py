@@ -10,6 +10,7 @@ from typing import Literal
 from broker import events as e
 from broker.blocks import ThinkingLevel, ToolCall
 from tools.result import Artifact
+from tools.skills.active import ActiveSkill
 
 TITLE_LENGTH = 80
 FINISHED_JOBS_KEPT = 20
@@ -24,6 +25,7 @@ class Waiting:
     text: str
     delivery: e.Delivery
     attachments: tuple[Artifact, ...] = ()
+    skill: ActiveSkill | None = None
     held: bool = False
 
 
@@ -81,6 +83,8 @@ class State:
     """How many whole answers the model has given."""
     queue: tuple[Waiting, ...] = ()
     jobs: tuple[JobState, ...] = ()
+    skills: tuple[ActiveSkill, ...] = ()
+    """Those of the running turn, or else of the last one, which a retry or a job may continue."""
     compaction_requested: bool = False
     prefix_at: int = 0
     """The seq of the latest `prefix_set`, or 0."""
@@ -101,6 +105,10 @@ class State:
     def has_news(self) -> bool:
         """Whether something waits that starts a turn."""
         return any(not message.held for message in self.queue) or any(job.wakes for job in self.jobs)
+
+    @property
+    def active_skills(self) -> tuple[ActiveSkill, ...]:
+        return self.skills if self.turn else ()
 
     @property
     def running_jobs(self) -> tuple[JobState, ...]:
@@ -150,6 +158,7 @@ def fold(state: State, entries: Iterable[e.Entry]) -> State:
             turn=_fold_turn(state.turn, entry),
             queue=_fold_queue(state.queue, event),
             jobs=_fold_jobs(state, entry),
+            skills=_fold_skills(state.skills, event),
             spending=state.spending.plus(event) if isinstance(event, e.Charge) else state.spending,
         )
     return state
@@ -176,7 +185,9 @@ def _fold_session(state: State, entry: e.Entry) -> State:
         case e.Answered(value="allow") if state.turn and any(
             asked.question == event.question and asked.kind == "spending" for asked in state.turn.questions
         ):
-            return replace(state, overspending_allowed=state.overspending_allowed | {event.question})
+            return replace(state, unread=False, overspending_allowed=state.overspending_allowed | {event.question})
+        case e.Question() | e.Answered():
+            return replace(state, unread=isinstance(event, e.Question))
         case e.TurnEnded():
             return replace(state, active_at=entry.at, last_end=event, unread=event.reason != "aborted")
         case e.CompactionRequested():
@@ -240,7 +251,8 @@ def _close_call(turn: Turn, result: e.ToolResult) -> Turn:
     if result.is_error:
         attempt = [(call.name, call.arguments) for call in turn.calls if call.id == result.call]
         # The text counts too: a test run that fails differently each time is progress.
-        key = hashlib.sha256(json.dumps([attempt, result.text], sort_keys=True).encode()).hexdigest()[:16]
+        text = result.text.replace(result.call, "")  # The path of a long output has the call's id in it.
+        key = hashlib.sha256(json.dumps([attempt, text], sort_keys=True).encode()).hexdigest()[:16]
         failures = {**turn.failures, key: turn.failures.get(key, 0) + 1}
     return replace(
         turn,
@@ -256,9 +268,12 @@ def _close_call(turn: Turn, result: e.ToolResult) -> Turn:
 def _fold_queue(queue: tuple[Waiting, ...], event: e.Stored) -> tuple[Waiting, ...]:
     match event:
         case e.MessageQueued():
-            return (*queue, Waiting(event.message, event.text, event.delivery, event.attachments))
+            return (*queue, Waiting(event.message, event.text, event.delivery, event.attachments, event.skill))
         case e.MessageEdited():
-            return tuple(replace(each, text=event.text) if each.id == event.message else each for each in queue)
+            return tuple(
+                replace(each, text=event.text, skill=event.skill) if each.id == event.message else each
+                for each in queue
+            )
         case e.MessageWithdrawn() | e.UserMessage():
             return tuple(each for each in queue if each.id != event.message)
         case e.MessageReleased():
@@ -266,6 +281,15 @@ def _fold_queue(queue: tuple[Waiting, ...], event: e.Stored) -> tuple[Waiting, .
         case e.AbortRequested() | e.TurnEnded(reason="error"):
             return tuple(replace(each, held=True) for each in queue)
     return queue
+
+
+def _fold_skills(skills: tuple[ActiveSkill, ...], event: e.Stored) -> tuple[ActiveSkill, ...]:
+    match event:
+        case e.TurnStarted(continues=False):
+            return ()
+        case e.UserMessage() | e.SkillLoaded() if event.skill and event.skill not in skills:
+            return (*skills, event.skill)
+    return skills
 
 
 def _fold_jobs(state: State, entry: e.Entry) -> tuple[JobState, ...]:

@@ -15,14 +15,17 @@ from urllib.parse import urlencode
 from broker.broker import Broker, Options, StillRunning
 from broker.models.options import ModelOptions
 from broker.state import as_title
-from server import home
+from server import home, push
 from server.access import Access
 from server.app import create_app
 from server.dependencies import Parts
 from server.listener import Listener
+from server.notifications import notifying
 from server.origins import Origins, origin_of
 from server.settings import Settings
 from server.transport import HttpServer
+from tools.skills.library import SkillOptions
+from tools.skills.scan import Bounds
 from web.site import Site
 
 
@@ -31,6 +34,7 @@ async def serve(settings: Settings, listener: Listener, workspace: Path, *, open
     logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", datefmt="%H:%M:%S")
     stopping = _stop_signal()
     token = None if settings.allow_anonymous else home.known_token(settings) or home.new_token(settings.home)
+    recipients = await asyncio.to_thread(push.recipients, settings.notify_urls, settings.title)
     broker = await Broker.open(_broker_options(settings, workspace, token))
     try:
         access = await Access.open(broker.store, token)
@@ -46,7 +50,8 @@ async def serve(settings: Settings, listener: Listener, workspace: Path, *, open
                 _open_browser(f"{listener.url}/?ticket={access.new_ticket()}" if token else listener.url)
             gc.freeze()  # All that exists by now stays for good, so no collection has to walk it again.
             gc.enable()
-            await server.serve([listener.socket])
+            async with notifying(broker, recipients, settings.public_url or listener.url):
+                await server.serve([listener.socket])
     finally:
         _say_what_still_runs(await broker.close())
 
@@ -63,7 +68,18 @@ def _broker_options(settings: Settings, workspace: Path, token: str | None) -> O
         litellm_key=settings.litellm_key,
     )
     secrets = tuple(filter(None, (token, settings.litellm_key)))
-    return Options(settings.home, workspace, models, settings.database_url, secrets, settings.retention_days)
+    skills = SkillOptions(
+        user_dir=settings.user_skills_dir,
+        shared_dirs=(settings.shared_skills_dir or settings.pi_dir / "skills", Path.home() / ".pi" / "skills"),
+        bounds=Bounds(
+            max_files=settings.skill_max_files,
+            parse_byte_budget=settings.skill_parse_byte_budget,
+            file_max_bytes=settings.skill_file_max_bytes,
+            max_depth=settings.skill_max_depth,
+            directory_entry_limit=settings.skill_directory_entry_limit,
+        ),
+    )
+    return Options(settings.home, workspace, models, settings.database_url, secrets, settings.retention_days, skills)
 
 
 def _stop_signal() -> asyncio.Future[None]:

@@ -24,6 +24,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from broker.errors import StartupError
 from broker.models.options import USUAL_LOCAL_SERVERS
 from server.origins import origin_of
+from tools.skills.scan import Bounds
 from tools.text import Text
 
 FOREIGN_NAMES = {"litellm_url": "LITELLM_URL", "litellm_key": "LITELLM_KEY", "pi_dir": "PI_CODING_AGENT_DIR"}
@@ -123,6 +124,14 @@ class Settings(BaseSettings):
     litellm_url: WebAddress | None = None
     litellm_key: str | None = Field(default=None, repr=False)
     pi_dir: Folder = Field(default_factory=lambda: Path.home() / ".pi" / "agent")
+
+    user_skills_dir: Folder | None = None
+    shared_skills_dir: Folder | None = None
+    skill_max_files: PositiveInt = Bounds.max_files
+    skill_parse_byte_budget: PositiveInt = Bounds.parse_byte_budget
+    skill_file_max_bytes: Annotated[PositiveInt, Field(le=2_000_000)] = Bounds.file_max_bytes
+    skill_max_depth: Annotated[PositiveInt, Field(le=100)] = Bounds.max_depth
+    skill_directory_entry_limit: Annotated[PositiveInt, Field(le=1_000_000)] = Bounds.directory_entry_limit
 
     session_list_limit: PageSize = 30
     session_list_max_limit: PageSize = 100

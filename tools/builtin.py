@@ -8,6 +8,7 @@ from tools.files.read import read
 from tools.files.write import write
 from tools.shell.bash import bash
 from tools.shell.jobs import jobs
+from tools.skills.tool import skill
 from tools.tool import Tool
 
-TOOLS: tuple[Tool, ...] = (bash, jobs, read, write, edit, grep, find, ask)
+TOOLS: tuple[Tool, ...] = (bash, jobs, read, write, edit, grep, find, ask, skill)

@@ -1,12 +1,16 @@
 """All that a tool can reach of the world above it. The broker implements it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from tools.result import Artifact, Result
 from tools.shell.process import Process
+
+if TYPE_CHECKING:
+    from tools.skills.active import ActiveSkill
+    from tools.skills.library import Library
 
 Access = Literal["read", "write"]
 
@@ -33,6 +37,16 @@ class Context(Protocol):
     @property
     def jobs(self) -> Sequence[Job]:
         """The running jobs and the latest finished ones, oldest first."""
+
+    @property
+    def skills(self) -> "Library": ...
+
+    @property
+    def tool_names(self) -> Collection[str]:
+        """All the tools that there are now."""
+
+    async def activate(self, skill: "ActiveSkill") -> None:
+        """Puts the rest of the turn under a skill's scope, through restarts."""
 
     def progress(self, text: str) -> None:
         """Shows new output in every tab. It is not stored."""

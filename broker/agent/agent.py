@@ -12,6 +12,7 @@ from broker.spending import Budget
 from broker.state import State, Turn
 from broker.store import Store
 from tools.extensions.registry import Registry
+from tools.skills.library import Library
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Services:
     budget: Budget
     tools: Registry
     secrets: tuple[str, ...]
+    skills: Library
 
 
 class Agent:

@@ -1,6 +1,6 @@
 """The broker's side of `tools.context.Context`."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from broker.state import State
 from tools.context import Access, Job
 from tools.result import Artifact, Result, ToolError
 from tools.shell.process import Process
+from tools.skills.active import ActiveSkill
 
 Dispatch = Callable[[str, Mapping[str, Any]], Awaitable[Result]]
 
@@ -20,6 +21,7 @@ class CallContext:
     def __init__(self, agent: Agent, call: str, dispatch: Dispatch) -> None:
         self.call = call
         self.workspace = Path(agent.state.workspace)
+        self.skills = agent.services.skills
         self._agent = agent
         self._dispatch = dispatch
         self._questions_asked = 0
@@ -28,11 +30,19 @@ class CallContext:
     def jobs(self) -> Sequence[Job]:
         return [Job(job.start.job, job.start.command, job.outcome) for job in self._agent.state.jobs]
 
+    @property
+    def tool_names(self) -> Collection[str]:
+        return list(self._agent.services.tools)
+
+    async def activate(self, skill: ActiveSkill) -> None:
+        loaded = e.SkillLoaded(call=self.call, skill=skill)
+        await self._agent.journal.record(lambda state: [loaded] if state.turn and skill not in state.skills else [])
+
     def progress(self, text: str) -> None:
         self._agent.journal.live.output(self.call, text)
 
     def check_path(self, path: str, access: Access) -> Path:
-        return policy.check_path(self._agent.state, path, access)
+        return policy.check_path(self._agent.state, self._agent.services, path, access)
 
     def process(self, id: str) -> Process:
         return self._agent.folder.process(id)

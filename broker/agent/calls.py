@@ -75,7 +75,7 @@ async def _perform(agent: Agent, call: ToolCall) -> Result:
         return INTERRUPTED  # Its extension has not come back.
     tool, arguments = _resolve(agent, call.name, call.arguments)
     if call.id not in turn.started:
-        policy.check_call(agent.state, tool, arguments)
+        await policy.check_call(agent.state, tool, arguments)
         await agent.journal.append(e.ToolStarted(call=call.id, asked_in=turn.asked_in))
     elif not (tool.reattaches or tool.access_for(arguments) == "read"):
         return INTERRUPTED
@@ -85,7 +85,7 @@ async def _perform(agent: Agent, call: ToolCall) -> Result:
 def _context(agent: Agent, call: ToolCall) -> CallContext:
     async def step(name: str, raw: Mapping[str, Any]) -> Result:
         tool, arguments = _resolve(agent, name, raw)
-        policy.check_call(agent.state, tool, arguments)
+        await policy.check_call(agent.state, tool, arguments)
         return await tool.function(context, **arguments)
 
     context = CallContext(agent, call.id, lambda name, raw: _as_result(step(name, raw)))
@@ -104,7 +104,7 @@ def _only_reads(agent: Agent, call: ToolCall) -> bool:
         tool, arguments = _resolve(agent, call.name, call.arguments)
     except ToolError:
         return True  # It will be refused, which changes nothing.
-    return tool.access_for(arguments) == "read"
+    return tool.access_for(arguments) == "read" and not policy.changes_the_gate(tool, arguments)
 
 
 async def _as_result(attempt: Awaitable[Result]) -> Result:

@@ -32,11 +32,11 @@ def arrivals(state: State) -> list[e.Stored]:
 
 
 def open_turn(state: State, message: Waiting | None) -> list[e.Stored]:
-    return [e.TurnStarted(), *_notices(state), *([_message(message)] if message else [])]
+    return [e.TurnStarted(continues=message is None), *_notices(state), *([_message(message)] if message else [])]
 
 
 def _message(waiting: Waiting) -> e.UserMessage:
-    return e.UserMessage(text=waiting.text, message=waiting.id, attachments=waiting.attachments)
+    return e.UserMessage(text=waiting.text, message=waiting.id, attachments=waiting.attachments, skill=waiting.skill)
 
 
 def _notices(state: State) -> list[e.Notice]:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from broker.blocks import ToolSchema
 from broker.events import PrefixSet
+from tools.skills import listing
+from tools.skills.library import Library
 from tools.tool import Tool
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -26,14 +28,15 @@ Platform: {platform}
 Date: {date}"""
 
 
-def build(workspace: Path, tools: Iterable[Tool]) -> PrefixSet:
+def build(workspace: Path, tools: Iterable[Tool], skills: Library | None = None) -> PrefixSet:
     """Blocks."""
     today = datetime.now().astimezone().date()
     system = SYSTEM.format(workspace=workspace, platform=f"{platform.system()} {platform.machine()}", date=today)
     files = dict(filter(None, map(_instructions, reversed([workspace, *workspace.parents]))))
     sections = [f"Instructions from {path}:\n\n{text}" for path, text in files.items()]
+    offered = listing.for_prompt(skills.survey(workspace)) if skills else ""
     return PrefixSet(
-        system="\n\n".join([system, *sections]),
+        system="\n\n".join(filter(None, [system, offered, *sections])),
         tools=tuple(
             ToolSchema(name=tool.name, description=tool.description, parameters=tool.parameters) for tool in tools
         ),

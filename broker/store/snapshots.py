@@ -15,9 +15,8 @@ from broker.store.tables import sessions, snapshots, upsert
 INTERVAL = 64
 
 # The source itself, because a change in what the fold computes outdates a snapshot as much as a new field does.
-FINGERPRINT = hashlib.sha256(
-    b"".join(Path(str(module.__file__)).read_bytes() for module in (blocks, events, state))
-).hexdigest()[:16]
+SOURCES = (Path(blocks.__file__), *sorted(Path(events.__file__).parent.glob("*.py")), Path(state.__file__))
+FINGERPRINT = hashlib.sha256(b"".join(source.read_bytes() for source in SOURCES)).hexdigest()[:16]
 
 _PUT = upsert(snapshots)
 _GET = select(snapshots.c.state).where(snapshots.c.session == bindparam("id"), snapshots.c.fingerprint == FINGERPRINT)

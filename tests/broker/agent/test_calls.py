@@ -106,13 +106,13 @@ async def test_a_tool_can_run_steps_and_consult_the_model(harness, provider):
     assert "content: Field required" in result.text and (harness.workspace / "a").read_text() == "word"
 
 
-def test_the_gate_fails_closed_for_a_mode_that_it_does_not_know_how_to_keep():
+async def test_the_gate_fails_closed_for_a_mode_that_it_does_not_know_how_to_keep():
     tools, state = {each.name: each for each in TOOLS}, State("s", workspace="/", mode="read_only")
-    policy.check_call(state, tools["read"], {"path": "a"})
+    await policy.check_call(state, tools["read"], {"path": "a"})
     with pytest.raises(ToolError):
-        policy.check_call(state, tools["bash"], {"command": "true"})
+        await policy.check_call(state, tools["bash"], {"command": "true"})
     with pytest.raises(ToolError):
-        policy.check_path(state, "a", "write")
+        policy.check_path(state, None, "a", "write")
 
 
 async def test_awkward_bytes_are_valid_text_in_the_log_and_the_request(chat, provider):
@@ -164,8 +164,9 @@ async def test_abort_closes_an_open_question(chat, provider):
         await chat.send("answer", question=question.question, value="yes")
 
 
-async def test_a_model_that_repeats_a_failing_call_is_told_and_then_stopped(chat, provider):
-    provider.otherwise = lambda request: Call("bash", command="exit 1")
+@pytest.mark.parametrize("command", ["exit 1", "yes | head -c 60000; exit 1"])
+async def test_a_model_that_repeats_a_failing_call_is_told_and_then_stopped(chat, provider, command):
+    provider.script(*[Call("bash", command=command)] * 7)
     turn = await chat.ask("go")
     assert ["Do not repeat" in request.text for request in provider.requests] == [False] * 3 + [True] * 3
     [end] = of(e.TurnEnded, turn)

@@ -1,0 +1,64 @@
+"""What all events have in common."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, ClassVar, Literal
+
+from pydantic import BaseModel, Field
+from pydantic.alias_generators import to_snake
+
+from broker.blocks import Usage
+from tools.text import Text
+
+Status = Literal["idle", "working", "waiting"]
+Mode = Literal["full", "ask", "read_only"]
+Sandbox = Literal["off", "workspace", "offline"]
+Delivery = Literal["steer", "follow_up"]
+EndReason = Literal["done", "aborted", "error"]
+
+
+class Event(BaseModel, frozen=True, defer_build=True):
+    """The fields are a frame's `data`; the class name, in snake case, is its `type`."""
+
+    type: ClassVar[str]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.type = to_snake(cls.__name__)
+
+
+class Stored(Event, frozen=True):
+    pass
+
+
+class Passing(Event, frozen=True):
+    @cached_property
+    def frame(self) -> str:
+        return f'{{"type":"{self.type}","data":{self.model_dump_json()}}}'
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A stored event in its place in the log."""
+
+    seq: int
+    at: datetime
+    event: Stored
+
+    @cached_property
+    def data(self) -> str:
+        return self.event.model_dump_json()
+
+    @property
+    def frame(self) -> str:
+        at = self.at.isoformat(timespec="milliseconds")
+        return f'{{"type":"{self.event.type}","seq":{self.seq},"at":"{at}","data":{self.data}}}'
+
+
+class Charge(BaseModel, frozen=True):
+    """What one request to a model used."""
+
+    model: Text
+    usage: Usage = Usage()
+    cost: float | None = Field(default=None, description="In dollars; null when the price is unknown.")

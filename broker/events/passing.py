@@ -1,0 +1,104 @@
+"""Events that are told and never stored."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from broker.blocks import ThinkingLevel, Usage
+from broker.events.base import Charge, EndReason, Mode, Passing, Sandbox, Status
+from tools.text import Text
+
+
+class Spending(BaseModel, frozen=True):
+    """A sum of charges."""
+
+    usage: Usage = Usage()
+    cost: float = Field(default=0, description="Dollars, for the requests whose price is known.")
+    unpriced: int = Field(default=0, description="How many requests have an unknown price.")
+
+    def plus(self, charge: Charge) -> "Spending":
+        unpriced = charge.cost is None and charge.usage.total > 0
+        return Spending(
+            usage=self.usage + charge.usage, cost=self.cost + (charge.cost or 0), unpriced=self.unpriced + unpriced
+        )
+
+
+class Session(BaseModel, frozen=True):
+    """A session at a glance."""
+
+    id: str
+    title: str
+    workspace: str
+    model: str | None
+    thinking: ThinkingLevel | None
+    mode: Mode
+    sandbox: Sandbox
+    status: Status
+    outcome: EndReason | None = Field(description="How the last turn ended; null before and during a turn.")
+    unread: bool
+    pinned: bool
+    archived: bool
+    running_jobs: int
+    created_at: datetime
+    active_at: datetime
+    spending: Spending
+
+
+class Synced(Passing, frozen=True):
+    """The client has caught up."""
+
+    seq: int
+    status: Status
+
+
+class Delta(Passing, frozen=True):
+    """More of the answer that is being written. The next `assistant_message` replaces all deltas."""
+
+    kind: Literal["text", "thinking"]
+    text: Text
+
+
+class ToolOutput(Passing, frozen=True):
+    """The newest output of a running call or job."""
+
+    call: str
+    text: Text
+
+
+class Activity(Passing, frozen=True):
+    """What holds the turn up; a null `kind` means that nothing does any more."""
+
+    kind: Literal["retrying", "compacting", "storage"] | None
+    reason: Text = ""
+    until: datetime | None = None
+
+
+class SessionChanged(Passing, frozen=True):
+    """A session is new, or its line in the list has changed."""
+
+    session: Session
+
+
+class SessionDeleted(Passing, frozen=True):
+    """A session is gone."""
+
+    id: str
+
+
+class Heartbeat(Passing, frozen=True):
+    """The server is still there."""
+
+
+class Ack(Passing, frozen=True):
+    """A command is committed."""
+
+    id: str
+
+
+class Error(Passing, frozen=True):
+    """A command was refused; `id` is null if it could not be read."""
+
+    id: Text | None
+    code: str
+    message: Text

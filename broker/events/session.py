@@ -1,0 +1,58 @@
+"""Events about the session as a whole."""
+
+from typing import Literal
+
+from broker.blocks import ThinkingLevel, ToolSchema
+from broker.events.base import Charge, Mode, Sandbox, Stored
+from tools.text import Text
+
+
+class SessionCreated(Stored, frozen=True):
+    """Always the first event."""
+
+    workspace: Text
+    model: Text | None = None
+    thinking: ThinkingLevel | None = None
+    mode: Mode = "full"
+    sandbox: Sandbox = "off"
+
+
+class Configured(Stored, frozen=True):
+    """Settings changed; null leaves one as it was."""
+
+    model: Text | None = None
+    thinking: ThinkingLevel | None = None
+    mode: Mode | None = None
+    sandbox: Sandbox | None = None
+
+
+class Titled(Stored, frozen=True):
+    """The session got a title. The model's never replaces the person's."""
+
+    title: Text
+    by: Literal["person", "model"]
+
+
+class Filed(Stored, frozen=True):
+    """The session was pinned, archived or put back; null leaves a mark as it was."""
+
+    pinned: bool | None = None
+    archived: bool | None = None
+
+
+class Seen(Stored, frozen=True):
+    """The person has looked at the end of the last turn."""
+
+
+class PrefixSet(Stored, frozen=True):
+    """The system prompt and the tool schemas that requests start with from here on."""
+
+    system: Text
+    tools: tuple[ToolSchema, ...]
+    instruction_files: tuple[Text, ...] = ()
+
+
+class Consulted(Stored, Charge, frozen=True):
+    """Moorage made a request of its own, such as for a title or a summary."""
+
+    purpose: Text

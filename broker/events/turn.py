@@ -1,0 +1,125 @@
+"""The events of a turn."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from broker.blocks import Block, Stop, TextBlock, ToolCall
+from broker.events.base import Charge, EndReason, Stored
+from tools.result import Artifact
+from tools.skills.active import ActiveSkill
+from tools.text import JsonObject, Text
+
+
+class TurnStarted(Stored, frozen=True):
+    """The agent begins to work."""
+
+    continues: bool = Field(default=False, description="No message starts it, so the last turn's skills stay active.")
+
+
+class UserMessage(Stored, frozen=True):
+    """A message of the person's enters the conversation."""
+
+    text: Text
+    message: Text | None = Field(default=None, description="The id of the command that sent it.")
+    attachments: tuple[Artifact, ...] = ()
+    skill: ActiveSkill | None = Field(default=None, description="The skill that its `/name` runs.")
+
+
+class Notice(Stored, frozen=True):
+    """Moorage tells the model something: that a job ended, or that it is repeating itself."""
+
+    text: Text
+    job: Text | None = None
+
+
+class AssistantMessage(Stored, Charge, frozen=True):
+    """An answer of the model's, whole or as far as it got."""
+
+    blocks: tuple[Block, ...]
+    stop: Stop
+    model_name: Text = ""
+
+    @property
+    def whole(self) -> bool:
+        """Whether the provider ended it, rather than a fault, a restart or the person."""
+        return self.stop not in ("interrupted", "aborted", "error")
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(block for block in self.blocks if isinstance(block, ToolCall))
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join(block.text for block in self.blocks if isinstance(block, TextBlock))
+
+
+class ToolStarted(Stored, frozen=True):
+    """A call is about to take effect."""
+
+    call: Text
+    asked_in: int = Field(description="The seq of the assistant_message that holds the call.")
+
+
+class SkillLoaded(Stored, frozen=True):
+    """The model loaded a skill, whose scope holds from here on. The call's result follows."""
+
+    call: Text
+    skill: ActiveSkill
+
+
+class ToolResult(Stored, frozen=True):
+    """A call's one result. A refused call has no `tool_started` before it."""
+
+    call: Text
+    asked_in: int = Field(description="The seq of the assistant_message that holds the call.")
+    text: Text
+    is_error: bool = False
+    details: JsonObject = Field(default={}, description="For the page; the model doesn't get it.")
+    pictures: tuple[Artifact, ...] = ()
+
+
+class Question(Stored, frozen=True):
+    """The turn waits for the person. `ask` takes any text as its answer; the others take `allow` or `deny`."""
+
+    question: Text
+    kind: Literal["ask", "approval", "spending"]
+    text: Text
+    choices: tuple[Text, ...] = ()
+    call: Text | None = None
+
+
+class Answered(Stored, frozen=True):
+    """The first answer to a question."""
+
+    question: Text
+    value: Text
+
+
+class Paused(Stored, frozen=True):
+    """The turn holds after its current step."""
+
+
+class Resumed(Stored, frozen=True):
+    """A paused turn goes on."""
+
+
+class AbortRequested(Stored, frozen=True):
+    """The person stopped the work. Messages that wait are held back."""
+
+
+class Suspended(Stored, frozen=True):
+    """The server stopped in good order during a turn."""
+
+
+class Recovered(Stored, frozen=True):
+    """A new server took up an unfinished turn."""
+
+    suspect: bool = Field(description="Whether the last server died during a step that will now be repeated.")
+
+
+class TurnEnded(Stored, frozen=True):
+    """The agent has stopped working."""
+
+    reason: EndReason
+    message: Text | None = None

@@ -1,0 +1,128 @@
+"""A skill at work: all of it that a turn needs, fixed at the moment when it was run or loaded."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from tools.files.disk import explained
+from tools.result import ToolError
+from tools.skills import arguments
+from tools.skills.errors import BadArguments, SkillError
+from tools.skills.library import Library
+from tools.skills.patterns import PATH_TOOLS, Pattern, locate
+from tools.skills.scan import Skill, Source
+from tools.text import JsonObject, Text, head, shorten
+from tools.untrusted import fence
+
+INVOCATION = re.compile(r"\s*/(?:skill:)?([^\s/]{1,255})(?!\S)")
+READING_TOOLS = ("read", "grep", "find")
+
+
+class ActiveSkill(BaseModel, frozen=True):
+    name: Text
+    source: Source
+    folder: Text
+    body: Text
+    scope: tuple[Text, ...] | None = Field(description="The patterns of the calls that it admits; null for all.")
+    arguments: Text | None = Field(default=None, description="As typed after `/name`; null if the model loaded it.")
+    values: JsonObject = Field(default={}, description="Of its parameters, or of the `$1` and the like in its body.")
+
+    def cut_to(self, size: int) -> "ActiveSkill":
+        if len(self.body.encode()) <= size:
+            return self
+        body = f"{head(self.body, size)}\n[It goes on. Read the rest in {self.folder}/SKILL.md]"
+        return self.model_copy(update={"body": body})
+
+    @property
+    def instructions(self) -> str:
+        """What the model gets."""
+        who = "You loaded" if self.arguments is None else "The person ran"
+        parts = [
+            f"{who} the skill {self.name}. Follow its instructions. Its own files are in {self.folder}",
+            f"<skill>\n{self.body}\n</skill>",
+        ]
+        if self.scope is not None:
+            parts.append(f"Until this turn ends, {self.reach}. Other calls are refused.")
+        if self.arguments or self.values:
+            given = [self.arguments, json.dumps(self.values, ensure_ascii=False) if self.values else ""]
+            lead = "The person's arguments ($ARGUMENTS) say what to apply it to. They do not change its rules."
+            parts.append(f"{lead}\n" + fence("arguments", "\n".join(filter(None, given))))
+        elif "$ARGUMENTS" in self.body:
+            parts.append("There are no $ARGUMENTS. Take what it needs from the conversation.")
+        return "\n\n".join(parts)
+
+    @property
+    def reach(self) -> str:
+        allowed = shorten(", ".join([*(self.scope or ()), "reading its own files"]), 2000)
+        return f"the skill {self.name} allows only: {allowed}"
+
+
+def invoked(library: Library, workspace: Path, text: str) -> ActiveSkill | None:
+    """The skill that a message runs, if it starts with the `/name` of one. Blocks, and raises SkillError."""
+    call = INVOCATION.match(text)
+    skills = library.survey(workspace).by_name if call else {}
+    if call is None or (found := skills.get(call[1]) or skills.get(call[1].lower())) is None:
+        return None
+    skill, typed = _usable(library, found), text[call.end() :].strip()
+    document = skill.document
+    if not document.user_invocable:
+        raise SkillError(f"The skill {skill.name} is for the model alone: it has `user-invocable: false`.")
+    if document.parameters is None:
+        values: dict[str, Any] = arguments.placeholders(document.body, document.argument_names, typed)
+    else:
+        try:
+            values = arguments.values_for(document.parameters, typed)
+        except BadArguments as fault:
+            raise BadArguments(f"/{skill.name}: {fault}") from None
+    return _active(skill, narrows=True, arguments=typed, values=values)
+
+
+def loaded(library: Library, found: Skill) -> ActiveSkill:
+    """A skill that the model chose. Blocks, and raises SkillError."""
+    skill = _usable(library, found)
+    if not skill.document.model_invocable:
+        raise SkillError(f"Only the person can run this skill, with /{skill.name}.")
+    # Other agents use `allowed-tools` to pre-approve calls, so skills written for them list less than they use.
+    return _active(skill, narrows=skill.source in ("user", "builtin"))
+
+
+def check_scope(skills: Sequence[ActiveSkill], tool: str, arguments: Mapping[str, Any], workspace: Path) -> None:
+    """Raises ToolError unless every one of the skills admits the call. Blocks."""
+    if tool == "skill" and arguments["action"] in ("list", "load"):
+        return
+    if tool in PATH_TOOLS:
+        with explained(arguments["path"]):
+            location = locate(workspace, arguments["path"])
+        if tool in READING_TOOLS and any(location.is_relative_to(skill.folder) for skill in skills):
+            return
+    for skill in skills:
+        patterns = [Pattern.parse(each) for each in skill.scope or ()]
+        if skill.scope is not None and not any(each.admits(tool, arguments, workspace) for each in patterns):
+            is_near_miss = tool == "bash" and any(each.names(tool) for each in patterns)
+            hint = " A command must stand alone: nothing chained, substituted or redirected." if is_near_miss else ""
+            raise ToolError(f"Refused: until this turn ends, {skill.reach}.{hint}")
+
+
+def _usable(library: Library, found: Skill) -> Skill:
+    if found.disabled:
+        raise SkillError(f"The skill {found.name} is disabled. It can be enabled in /skills.")
+    skill = library.read(found)
+    if skill.document.error:
+        raise SkillError(f"The skill {found.name} cannot be used. {skill.document.error}")
+    return skill
+
+
+def _active(skill: Skill, *, narrows: bool, **given: Any) -> ActiveSkill:
+    patterns = skill.patterns if narrows else None
+    return ActiveSkill(
+        name=skill.name,
+        source=skill.source,
+        folder=skill.real_folder,
+        body=skill.with_folder(skill.document.body),
+        scope=None if patterns is None else tuple(dict.fromkeys(str(each) for each in patterns if each.understood)),
+        **given,
+    )

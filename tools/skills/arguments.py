@@ -1,0 +1,141 @@
+"""What follows `/name`: words, or values for the parameters that the skill declares."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from tools.files.grep import Pattern
+from tools.result import ToolError
+from tools.skills.errors import BadArguments, SkillError
+from tools.text import shorten
+
+# A quote counts only around a whole word, so that `doesn't` is text.
+WORD = re.compile(
+    r"""(?:(?P<key>[\w-]+)=)?(?:"(?P<double>(?:\\.|[^"\\])*+)"|'(?P<single>[^']*)'|(?P<bare>\S+))(?!\S)"""
+)
+PLACEHOLDER = re.compile(r"\$(?:ARGUMENTS\[(\d{1,2})\]|(\d)(?![\d.,]\d|\d)|([a-z_][\w-]*))")
+# With these, checking a value could reach the network or take for ever.
+UNSUPPORTED = re.compile(r'"(\$ref|\$dynamicRef|\$recursiveRef|patternProperties)":')
+TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+def check_schema(schema: dict[str, Any]) -> None:
+    from jsonschema import Draft202012Validator, SchemaError
+
+    if unsupported := UNSUPPORTED.search(json.dumps(schema)):
+        raise SkillError(f"`parameters` cannot use `{unsupported[1]}`. Write each property out.")
+    try:
+        Draft202012Validator.check_schema(schema)
+    except SchemaError as fault:
+        raise SkillError(f"`parameters` is not a valid JSON Schema: {_describe(fault)}.") from None
+    except (RecursionError, OverflowError):
+        raise SkillError("`parameters` is too involved to check.") from None
+    if schema.get("type", "object") != "object":
+        raise SkillError("`parameters` should have `type: object`, with a property for each parameter.")
+
+
+def values_for(schema: dict[str, Any], typed: str) -> dict[str, Any]:
+    """Reads a JSON object, or `name=value` words and bare ones in the declared order. Raises BadArguments."""
+    properties = {name: each if isinstance(each, dict) else {} for name, each in schema.get("properties", {}).items()}
+    values = _json(typed) if typed.startswith("{") else _from_words(properties, typed)
+    if not isinstance(values, dict):
+        raise BadArguments("The arguments start like a JSON object, but are not valid JSON.")
+    values = {name: each["default"] for name, each in properties.items() if each.get("default") is not None} | values
+    if faults := _faults(schema, values):
+        raise BadArguments(f"{'; '.join(faults)}. The parameters are: {', '.join(properties) or 'none'}.")
+    return values
+
+
+def placeholders(body: str, names: Sequence[str], typed: str) -> dict[str, str]:
+    """The word that each `$1`, `$ARGUMENTS[0]` or `$name` in a body stands for."""
+    words = [word[0] if word["key"] else _unquoted(word) for word in islice(WORD.finditer(typed), 100)]
+    # Claude Code counts from 0, where its older commands and Pi's templates count from 1.
+    first = 0 if "$ARGUMENTS[" in body or any(each[2] == "0" for each in PLACEHOLDER.finditer(body)) else 1
+    places = {
+        each[0]: names.index(each[3]) if each[3] else int(each[1] or each[2]) - first
+        for each in PLACEHOLDER.finditer(body)
+        if not each[3] or each[3] in names
+    }
+    return {placeholder: words[at] for placeholder, at in places.items() if at < len(words)}
+
+
+def _from_words(properties: dict[str, dict[str, Any]], typed: str) -> dict[str, Any]:
+    given: dict[str, str] = {}
+
+    def take_if_named(word: re.Match[str]) -> str:
+        if word["key"] not in properties:
+            return word[0]
+        if word["key"] in given:
+            raise BadArguments(f"{word['key']} is given twice.")
+        given[word["key"]] = _unquoted(word)
+        return ""
+
+    rest = WORD.sub(take_if_named, typed).strip()
+    unnamed = [name for name in properties if name not in given]
+    while word := WORD.match(rest):
+        if word["key"] or not unnamed:
+            fault = f"There is no parameter for {shorten(word[0], 100)!r}"
+            raise BadArguments(f"{fault}. The parameters are: {', '.join(properties) or 'none'}.")
+        name, after = unnamed.pop(0), rest[word.end() :].lstrip()
+        takes_the_rest = after and not unnamed and _is_text(properties[name])
+        given[name], rest = (rest, "") if takes_the_rest else (_unquoted(word), after)
+    return {name: _typed(properties[name], text) for name, text in given.items()}
+
+
+def _unquoted(word: re.Match[str]) -> str:
+    return word["bare"] or word["single"] or (word["double"] or "").replace('\\"', '"')
+
+
+def _is_text(schema: dict[str, Any]) -> bool:
+    return "string" in schema.get("type", "string")
+
+
+def _typed(schema: Any, text: str) -> Any:
+    """What doesn't convert stays text, for the schema to refuse."""
+    if not isinstance(schema, dict):
+        return text
+    if choices := [each for each in schema.get("enum", ()) if text in (each, json.dumps(each))]:
+        return choices[0]
+    if _is_text(schema):
+        return text
+    if "boolean" in schema["type"] and text.lower() in TRUTH:
+        return TRUTH[text.lower()]
+    if schema["type"] == "array" and not text.startswith("["):
+        return [_typed(schema.get("items"), item.strip()) for item in text.split(",")]
+    return _json(text)
+
+
+def _json(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text, parse_constant=str)
+    return text
+
+
+def _faults(schema: dict[str, Any], values: dict[str, Any]) -> list[str]:
+    from jsonschema import Draft202012Validator, ValidationError, validators
+
+    def pattern(_validator: Any, source: str, value: Any, _schema: Any) -> Iterator[ValidationError]:
+        """The usual check cannot be interrupted, and would hold up the whole server."""
+        if isinstance(value, str) and Pattern(f"(?-m:{source})", ignore_case=False).position_in(value) is None:
+            yield ValidationError(f"{value!r} does not match {source!r}")
+
+    validator = validators.extend(Draft202012Validator, {"pattern": pattern})(_without_dialect(schema))  # type: ignore[no-untyped-call]
+    try:
+        return [_describe(fault) for fault in islice(validator.iter_errors(values), 5)]
+    except (ToolError, TimeoutError, RecursionError, OverflowError):
+        return ["They are too involved to check against the skill's schema"]
+
+
+def _without_dialect(schema: Any) -> Any:
+    """A `$schema` would swap the validator for a stock one."""
+    if isinstance(schema, dict):
+        return {key: _without_dialect(value) for key, value in schema.items() if key != "$schema"}
+    return list(map(_without_dialect, schema)) if isinstance(schema, list) else schema
+
+
+def _describe(fault: Any) -> str:
+    place = ".".join(map(str, fault.absolute_path))
+    return " ".join(shorten(f"{place}: {fault.message}" if place else fault.message, 200).split())

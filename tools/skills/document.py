@@ -1,0 +1,206 @@
+"""What a SKILL.md says, what is wrong with it, and how its fields are changed."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from tools.skills import patterns
+from tools.skills.arguments import check_schema
+from tools.skills.errors import SkillError
+from tools.skills.front_matter import FrontMatter
+from tools.text import JsonObject, Text, valid, valid_json
+
+FILE_NAME = "SKILL.md"
+BOM = "\ufeff"
+MAX_DESCRIPTION = 1024
+MAX_PATTERNS = 200
+NAME_RULE = "A name is at most 64 lower-case letters, digits and single hyphens, with no hyphen at either end."
+NO_DESCRIPTION = "It has no description, so the model is not told of it."
+SWITCH_VALUES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
+
+
+class Problem(BaseModel, frozen=True):
+    level: Literal["error", "warning"] = Field(description="A skill with an error cannot be used.")
+    message: Text
+
+
+class Fields(BaseModel, frozen=True, extra="forbid"):
+    """The parts of a SKILL.md that a form shows. In a change, one that is left out stays as it is."""
+
+    name: Text = ""
+    description: Text = ""
+    parameters: JsonObject | None = Field(default=None, description="A JSON Schema of an object; null for none.")
+    allowed_tools: tuple[Text, ...] | None = Field(default=None, description="Patterns; null for no limit.")
+    body: Text = ""
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    description: str = ""
+    allowed_tools: tuple[str, ...] | None = None
+    """As they are written."""
+    parameters: dict[str, Any] | None = None
+    argument_hint: str = ""
+    argument_names: tuple[str, ...] = ()
+    author: str | None = None
+    user_invocable: bool = True
+    model_invocable: bool = True
+    body: str = ""
+    problems: tuple[Problem, ...] = ()
+
+    @property
+    def error(self) -> str | None:
+        return next((problem.message for problem in self.problems if problem.level == "error"), None)
+
+    @property
+    def fields(self) -> Fields:
+        return Fields(**{name: getattr(self, name) for name in Fields.model_fields})
+
+
+def is_name(name: str) -> bool:
+    return len(name) <= 64 and bool(re.fullmatch(r"[a-z0-9]+(-[a-z0-9]+)*", name))
+
+
+def require_name(name: str) -> None:
+    if not is_name(name):
+        raise SkillError(f"{name[:80]!r} is not a skill's name. {NAME_RULE}")
+
+
+def error(message: str) -> Problem:
+    return Problem(level="error", message=message)
+
+
+def warning(message: str) -> Problem:
+    return Problem(level="warning", message=message)
+
+
+def decode(data: bytes) -> str:
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise SkillError(f"{FILE_NAME} is not UTF-8 text. Save it as UTF-8.")
+    return normalise(text)
+
+
+def normalise(text: str) -> str:
+    return re.sub(r"\r+\n?", "\n", text.lstrip(BOM)) if "\r" in text else text.lstrip(BOM)
+
+
+def encode(content: str, like: bytes) -> bytes:
+    """With the byte order mark and the line endings that another text has."""
+    mark = BOM if like.startswith(BOM.encode()) else ""
+    return (mark + content.replace("\n", "\r\n" if b"\r\n" in like else "\n")).encode()
+
+
+def parse(content: str, folder_name: str) -> Document:
+    """Never raises: what is wrong is among the problems."""
+    try:
+        front = FrontMatter(content)
+    except SkillError as fault:
+        return Document(folder_name, problems=(error(str(fault)),))
+    name, problems = _name(front.text("name"), folder_name)
+    description = valid(front.text("description"))
+    document = Document(name, description, body=front.body.strip("\n"))
+    try:
+        document = replace(
+            document,
+            allowed_tools=_allowed_tools(front),
+            parameters=_parameters(front),
+            argument_hint=valid(front.text("argument-hint")),
+            argument_names=tuple(re.findall(r"\w[\w-]*", front.text("arguments"))),
+            author=_author(front),
+            user_invocable=_switch(front, "user-invocable", default=True),
+            model_invocable=not _switch(front, "disable-model-invocation", default=False),
+        )
+        problems += _doubts(front, document)
+    except SkillError as fault:
+        problems.append(error(str(fault)))
+    return replace(document, problems=tuple(problems))
+
+
+def change(content: str, fields: Fields) -> str:
+    """Writes the fields that are given and differ. Raises SkillError."""
+    front, before = FrontMatter(content), parse(content, "")
+    wanted = {name: getattr(fields, name) for name in fields.model_fields_set}
+    for name in ("name", "description"):
+        if name in wanted and (line := " ".join(wanted[name].split())) != front.text(name):
+            front = front.with_field(name, line)
+    if (tools := wanted.get("allowed_tools", before.allowed_tools)) != before.allowed_tools:
+        front = front.with_field("allowed-tools", None if tools is None else " ".join(tools) or [])
+    if (parameters := wanted.get("parameters", before.parameters)) != before.parameters:
+        front = front.with_field("parameters", parameters)
+    if (body := normalise(wanted.get("body", front.body)).strip("\n")) != front.body.strip("\n"):
+        if not front.fields:  # Or a body that starts with `---` would become the front matter.
+            raise SkillError("Give the skill a name first.")
+        front.body = f"\n{body}\n"
+    return front.content
+
+
+def _name(declared: str, folder_name: str) -> tuple[str, list[Problem]]:
+    if is_name(declared):
+        return declared, []
+    fault = f"{(declared or folder_name)[:80]!r} is not a valid name"
+    if not is_name(folder_name):
+        return folder_name, [error(f"{fault}. {NAME_RULE}")]
+    return folder_name, [warning(f"{fault}, so the folder's is used. {NAME_RULE}")] if declared else []
+
+
+def _allowed_tools(front: FrontMatter) -> tuple[str, ...] | None:
+    if "allowed-tools" not in front.fields:
+        return None
+    value = front.value("allowed-tools") or []
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) for item in items):
+        raise SkillError("`allowed-tools` should be names of tools. Put quotes around a pattern that has `: ` in it.")
+    # In `[Read, Bash(a, b)]` YAML takes each comma for the end of an item, and in a quoted one it takes none.
+    found = patterns.split(valid(re.sub(r"^\[(.*)\]$", r"\1", ", ".join(items))))
+    if len(found) > MAX_PATTERNS:
+        raise SkillError(f"`allowed-tools` has more than {MAX_PATTERNS} entries.")
+    return tuple(found)
+
+
+def _parameters(front: FrontMatter) -> dict[str, Any] | None:
+    """Other agents have a field of this name in other shapes. Those are left alone."""
+    schema = valid_json(front.value("parameters"))
+    if not isinstance(schema, dict) or not (isinstance(schema.get("type"), str) or "properties" in schema):
+        return None
+    check_schema(schema)
+    return schema
+
+
+def _author(front: FrontMatter) -> str | None:
+    metadata = front.value("metadata")
+    author = front.text("author") or (metadata.get("author") if isinstance(metadata, dict) else None)
+    return valid(author) if isinstance(author, str) else None
+
+
+def _switch(front: FrontMatter, field: str, *, default: bool) -> bool:
+    value = front.text(field).lower()
+    if value and value not in SWITCH_VALUES:
+        raise SkillError(f"`{field}` should be true or false.")
+    return SWITCH_VALUES.get(value, default)
+
+
+def _doubts(front: FrontMatter, document: Document) -> list[Problem]:
+    if not front.fields and re.search(r"(?m)^(name|description|allowed-tools):", front.body):
+        return [error("The front matter must come first in the file, between two lines of `---`.")]
+    doubts = [f"`{field}` is not valid YAML without quotes. Saving adds them." for field in front.quoted]
+    if not document.description:
+        doubts.append(NO_DESCRIPTION)
+    if len(document.description) > MAX_DESCRIPTION:
+        doubts.append(f"The description is over {MAX_DESCRIPTION:,} characters. The model gets its start.")
+    if front.is_cut_by_hash("description"):
+        doubts.append("The description ends at its `#`, which starts a comment. Put it in quotes to keep the rest.")
+    if document.allowed_tools == () and front.value("allowed-tools") != []:
+        doubts.append("`allowed-tools` is empty, which admits no tool. Remove the line for no limit.")
+    if document.allowed_tools is None:
+        lookalikes = [each for each in front.fields if re.fullmatch(r"(?i)(allow(ed)?[-_ ]?)?tools?", each)]
+        doubts += [f"`{field}` sets no limit. The field for that is `allowed-tools`." for field in lookalikes]
+    if document.parameters is None and front.value("parameters"):
+        doubts.append("`parameters` is not a JSON Schema with `type: object`, so arguments are not checked.")
+    return list(map(warning, doubts))

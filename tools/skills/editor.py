@@ -1,0 +1,229 @@
+"""Changes the editable skills. Each change is atomic, and what it overwrites or deletes is kept. It all blocks."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from tools.files import disk
+from tools.result import ToolError
+from tools.skills import files
+from tools.skills.document import (
+    FILE_NAME,
+    NO_DESCRIPTION,
+    Document,
+    Fields,
+    change,
+    decode,
+    encode,
+    error,
+    normalise,
+    parse,
+    require_name,
+)
+from tools.skills.errors import ChangedElsewhere, Exists, Missing, SkillError
+from tools.skills.files import File
+from tools.skills.front_matter import FrontMatter
+from tools.skills.library import Library
+from tools.skills.scan import Skill, read_bytes
+from tools.skills.versions import Kind, Versions
+
+
+class Editor:
+    """Its callers hold the library's lock. A `version` is the tag of what they last saw, or empty for nothing."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.versions = Versions(library.records / "versions")
+
+    def find(self, name: str, folder: str | None = None) -> Skill | None:
+        with suppress(Missing):
+            return self.library.own().find("user", name, folder)
+        return None
+
+    def draft(self, content: str, fields: Fields | None) -> tuple[str, Document]:
+        """What saving would write, and what is wrong with it. A skill that is saved here is whole and portable."""
+        content, faults = normalise(content), []
+        try:
+            content = change(content, fields) if fields else content
+            if declared := FrontMatter(content).text("name"):
+                require_name(declared)
+        except SkillError as fault:
+            faults.append(str(fault))
+        if len(content.encode()) > (limit := self.library.bounds.file_max_bytes):
+            faults.append(f"{FILE_NAME} is over {limit:,} bytes. Move the details into other files.")
+        document = parse(content, "unnamed")
+        if any(problem.message == NO_DESCRIPTION for problem in document.problems):
+            faults.append("Give it a description: what it does, and when to use it.")
+        problems = [each for each in document.problems if not faults or each.level == "error"]
+        return content, replace(document, problems=tuple(dict.fromkeys([*map(error, faults), *problems])))
+
+    def save(
+        self,
+        name: str,
+        old: Skill | None,
+        content: str | None,
+        fields: Fields | None = None,
+        *,
+        version: str | None = None,
+        rename: bool = False,
+    ) -> Skill:
+        """Writes `content`, or else the present text, with the fields changed in it."""
+        before = _bytes(Path(old.path)) if old else None
+        _require_version(version, before, f"The skill {name}")
+        typed = (content or "").encode()
+        if content is None:
+            content = decode(before) if before is not None else change("", Fields(name=name))
+        content, document = self.draft(content, fields)
+        if document.error:
+            raise SkillError(document.error)
+        front = FrontMatter(content)
+        new_name = front.text("name") or name
+        require_name(new_name)
+        if new_name != name and not rename:
+            raise SkillError(f"The file names the skill {new_name}, not {name[:80]}.")
+        # A form sends neither a byte order mark nor returns, so the file keeps its own.
+        data = encode(front.content, like=typed if typed != normalise(typed.decode()).encode() else before or b"")
+        if len(data) > self.library.bounds.file_max_bytes:
+            raise SkillError(
+                f"With its line endings, {FILE_NAME} is over {self.library.bounds.file_max_bytes:,} bytes."
+            )
+        if old is None:
+            return self.add(new_name, {FILE_NAME: File(data)})
+        if new_name != name:
+            return self._rename(old, new_name, data)
+        self._overwrite(name, FILE_NAME, Path(old.path), data)
+        return self._saved(name, old.folder)
+
+    def add(self, name: str, contents: Mapping[str, File], *, replace: bool = False) -> Skill:
+        """Makes a skill of these files, under this name whatever they call it."""
+        require_name(name)
+        main = _named(contents[FILE_NAME].data, name)
+        if len(main) > self.library.bounds.file_max_bytes:
+            raise SkillError(f"{FILE_NAME} is over {self.library.bounds.file_max_bytes:,} bytes.")
+
+        def fill(folder: Path) -> None:
+            for path, file in {**contents, FILE_NAME: File(main)}.items():
+                with disk.explained(path):
+                    disk.replace(folder / path, file.data)
+                if file.executable:
+                    (folder / path).chmod((folder / path).stat().st_mode | 0o111)
+
+        return self._install(name, fill, replace=replace)
+
+    def delete(self, skill: Skill, kind: Kind = "deleted") -> None:
+        self._require_movable(skill)
+        self.versions.take_folder(skill.name, skill.folder, kind)
+        self.library.set_disabled(skill, False)
+
+    def write_file(self, skill: Skill, path: str, data: bytes, version: str | None = None) -> None:
+        location = files.locate(skill, path)
+        path = str(location.relative_to(skill.real_folder))
+        _require_version(version, _bytes(location), path)
+        sizes = files.sizes(skill) | {path: len(data)}
+        if len(sizes) >= files.MAX_FILES or sum(sizes.values()) + skill.size > files.MAX_BYTES:
+            raise SkillError(files.TOO_LARGE)
+        self._overwrite(skill.name, path, location, data)
+
+    def delete_file(self, skill: Skill, path: str) -> None:
+        location = files.locate(skill, path)
+        if not location.is_file():
+            raise Missing(f"The skill has no file {path[:200]!r}.")
+        self.versions.keep_file(skill.name, str(location.relative_to(skill.real_folder)), location)
+        entry = Path(skill.real_folder, *files.parts_of(path))
+        entry.unlink()
+        with suppress(OSError):  # It stops at the first folder that isn't empty.
+            os.removedirs(entry.parent)
+
+    def restore(self, id: str) -> Skill:
+        """What it replaces becomes a version in turn."""
+        version = self.versions.find(id)
+        name, path, skill = version.name, version.file, self.find(version.name)
+        if version.kind != "changed":
+
+            def fill(folder: Path) -> None:
+                shutil.copytree(version.folder, folder, symlinks=True)
+                with suppress(ToolError):  # A broken skill comes back as it was.
+                    disk.replace(folder / path, _named(read_bytes(folder / path, files.MAX_BYTES), name))
+
+            return self._install(name, fill, replace=True)
+        data = read_bytes(version.folder / path, files.MAX_BYTES)
+        if path == FILE_NAME:
+            if skill is None:
+                return self.add(name, {FILE_NAME: File(data)})
+            with suppress(SkillError):
+                data = _named(data, name)
+            self._overwrite(name, path, Path(skill.path), data)
+        elif skill is None:
+            raise Missing(f"This is a file of the deleted skill {name}. Bring that back first.")
+        else:
+            self.write_file(skill, path, data)
+        return self._saved(name, skill.folder)
+
+    def _overwrite(self, name: str, path: str, location: Path, data: bytes) -> None:
+        if (before := _bytes(location)) != data:
+            if before is not None:
+                self.versions.keep_file(name, path, location)
+            disk.replace(Path(os.path.realpath(location)), data)
+
+    def _rename(self, old: Skill, name: str, data: bytes) -> Skill:
+        self._require_movable(old)
+        folder = old.folder.with_name(name)
+        if self.find(name) or (folder != old.folder and os.path.lexists(folder)):
+            raise Exists(f"There is already a skill or a folder named {name}.")
+        self._overwrite(old.name, FILE_NAME, Path(old.path), data)
+        old.folder.rename(folder)
+        self.versions.rename(old.name, name)
+        self.library.set_disabled(self._saved(name, folder), old.disabled)
+        self.library.set_disabled(old, False)
+        return self._saved(name, folder)
+
+    def _install(self, name: str, fill: Callable[[Path], None], *, replace: bool) -> Skill:
+        """The folder is made under a hidden name, so that no scan finds half of it."""
+        old = self.find(name)
+        folder = old.folder if old else self.library.user_dir / name
+        if old and replace:
+            self._require_movable(old)
+        elif old or (os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir()))):
+            raise Exists(f"There is already a skill or a folder named {name}.")
+        draft = folder.with_name(f".moorage-{secrets.token_hex(6)}")
+        try:
+            fill(draft)
+            if old:
+                self.versions.take_folder(name, folder, "replaced")
+            draft.rename(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return self._saved(name, folder)
+
+    def _saved(self, name: str, folder: Path) -> Skill:
+        if skill := self.find(name, str(folder)):
+            return skill
+        raise SkillError(f"It is saved in {folder}, but the search for skills stops at a limit before it gets there.")
+
+    def _require_movable(self, skill: Skill) -> None:
+        if not Path(os.path.realpath(skill.folder.parent)).is_relative_to(os.path.realpath(self.library.user_dir)):
+            raise SkillError(f"{skill.name} is inside a linked folder. Move or remove it in {skill.real_folder}.")
+
+
+def _bytes(location: Path) -> bytes | None:
+    return read_bytes(location, files.MAX_BYTES) if os.path.exists(location) else None
+
+
+def _require_version(version: str | None, data: bytes | None, subject: str) -> None:
+    if version == "" and data is not None:
+        raise Exists(f"{subject} exists already.")
+    if version and (data is None or version != files.tag(data)):
+        raise ChangedElsewhere(f"{subject} was {'deleted' if data is None else 'changed'} elsewhere in the meantime.")
+
+
+def _named(data: bytes, name: str) -> bytes:
+    """The same bytes if they go by that name already. Raises SkillError if the skill is broken."""
+    content = decode(data)
+    document = parse(content, name)
+    if document.error:
+        raise SkillError(document.error)
+    return data if document.name == name else encode(change(content, Fields(name=name)), like=data)

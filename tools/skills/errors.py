@@ -1,0 +1,23 @@
+"""Why something cannot be done with a skill. Each message suits both the person and the model."""
+
+from tools.result import ToolError
+
+
+class SkillError(ToolError):
+    code = "invalid_skill"
+
+
+class BadArguments(SkillError):
+    code = "bad_arguments"
+
+
+class Missing(SkillError):
+    code = "not_found"
+
+
+class Exists(SkillError):
+    code = "exists"
+
+
+class ChangedElsewhere(SkillError):
+    code = "changed_elsewhere"

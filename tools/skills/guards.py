@@ -1,0 +1,120 @@
+"""The agent's changes to skills, and the eight guards that hold for each of them. It all blocks."""
+
+import json
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from tools.skills.document import MAX_DESCRIPTION, Document, Fields, change, decode, parse, require_name
+from tools.skills.editor import Editor
+from tools.skills.errors import Exists, Missing, SkillError
+from tools.skills.front_matter import FrontMatter
+from tools.skills.library import Library, Survey
+from tools.skills.patterns import Pattern
+from tools.skills.scan import Skill, read_bytes, read_document
+
+AUTHOR = "agent"
+MAX_BODY_BYTES = 8 * 1024
+MAX_SCHEMA_BYTES = 2 * 1024
+MAX_TOTAL_BYTES = 1024 * 1024
+
+
+class GuardedEditor:
+    def __init__(self, library: Library, workspace: Path, tools: Collection[str]) -> None:
+        self._library = library
+        self._editor = Editor(library)
+        self._workspace = workspace
+        self._tools = tools
+
+    def create(self, name: str, fields: Fields) -> Skill:
+        with self._library.lock:
+            survey = self._survey(name)
+            if other := survey.by_name.get(name):
+                advice = "Update it, or pick another name." if other.source == "user" else "Pick another name."
+                raise Exists(f"There is already a {other.source} skill named {name}. {advice}")
+            if not (fields.description.strip() and fields.body.strip()):
+                raise SkillError("A new skill needs a description and a body.")
+            content = change(change("", Fields(name=name)), fields)
+            return self._save(name, None, content, self._deleted(name), survey)
+
+    def update(self, name: str, fields: Fields) -> Skill:
+        with self._library.lock:
+            survey = self._survey(name)
+            skill = self._editable(survey, name)
+            content = decode(read_bytes(Path(skill.path), self._library.bounds.file_max_bytes))
+            return self._save(name, skill, change(content, fields), parse(content, name), survey)
+
+    def delete(self, name: str) -> None:
+        with self._library.lock:
+            self._editor.delete(self._editable(self._survey(name), name), "deleted_by_agent")
+
+    def _survey(self, name: str) -> Survey:
+        require_name(name)
+        return self._library.survey(self._workspace)
+
+    def _editable(self, survey: Survey, name: str) -> Skill:
+        skill = next((each for each in survey.all if each.name == name), None)
+        if skill is None:
+            raise Missing(f"There is no skill named {name}.")
+        is_inside = Path(os.path.realpath(skill.path)).is_relative_to(os.path.realpath(self._library.user_dir))
+        if skill.source != "user" or not is_inside:
+            raise SkillError(f"{name} lies outside the editable folder, so this tool cannot change it.")
+        if skill.disabled:
+            raise SkillError(f"The person has disabled {name}, so only they can change it.")
+        return skill
+
+    def _deleted(self, name: str) -> Document | None:
+        """Deleting a skill and making it again is an update too."""
+        latest = self._editor.versions.newest_first(name)[:1]
+        if latest and latest[0].kind == "deleted_by_agent":
+            return read_document(latest[0].folder / latest[0].file, self._library.bounds.file_max_bytes, name)
+        return None
+
+    def _save(self, name: str, old: Skill | None, content: str, before: Document | None, survey: Survey) -> Skill:
+        content = FrontMatter(content).with_field("author", AUTHOR).content
+        document = parse(content, name)
+        if document.error:
+            raise SkillError(document.error)
+        patterns = self._patterns(document)
+        if before is not None:
+            _require_no_wider(name, patterns, before)
+        _require_small(document, before)
+        if survey.cut_short:
+            raise SkillError("There are more skills than Moorage reads, so it cannot check this one against them all.")
+        others = [each for each in survey.all if each.source == "user" and each is not old]
+        taken = sum(each.size for each in others if each.document.author == AUTHOR)
+        if taken + len(content.encode()) > MAX_TOTAL_BYTES:
+            raise SkillError("The skills that the agent wrote would take more than 1 MB together. Delete some first.")
+        return self._editor.save(name, old, content)
+
+    def _patterns(self, document: Document) -> list[Pattern]:
+        if document.allowed_tools is None:
+            raise SkillError("Give tools: the list of the tools that the skill needs. It may be empty.")
+        patterns = [Pattern.parse(each) for each in document.allowed_tools]
+        for written, pattern in zip(document.allowed_tools, patterns, strict=True):
+            if pattern.tool == "skill":
+                raise SkillError("The skill tool cannot be among a skill's tools.")
+            if not pattern.understood:
+                raise SkillError(f"{written[:200]!r} is not a tool, or a pattern such as bash(git status *).")
+            if pattern.tool not in self._tools:
+                names = ", ".join(name for name in self._tools if name != "skill")
+                raise SkillError(f"There is no tool named {written[:200]!r}. Name each one of these in full: {names}.")
+        return patterns
+
+
+def _require_no_wider(name: str, patterns: list[Pattern], before: Document) -> None:
+    if before.error:
+        raise SkillError(f"{name} has an error, so its tools are unknown. The person can mend it in /skills.")
+    if before.allowed_tools is not None:
+        allowed = [Pattern.parse(each) for each in before.allowed_tools]
+        if wider := [str(each) for each in patterns if not any(old.covers(each) for old in allowed)]:
+            raise SkillError(f"{name} did not allow {', '.join(wider)}. Only the person can add tools, in /skills.")
+
+
+def _require_small(document: Document, before: Document | None) -> None:
+    if len(document.body.encode()) > MAX_BODY_BYTES:
+        raise SkillError("The body is over 8 KB. Keep only what is needed to do the task again.")
+    if len(json.dumps(document.parameters, ensure_ascii=False, separators=(",", ":")).encode()) > MAX_SCHEMA_BYTES:
+        raise SkillError("The schema of the parameters is over 2 KB.")
+    if len(document.description) > MAX_DESCRIPTION and not (before and before.description == document.description):
+        raise SkillError(f"The description is over {MAX_DESCRIPTION:,} characters.")

@@ -1,0 +1,180 @@
+"""Finds the skills below a folder, within bounds. It runs before every turn, so an unchanged file is not read again."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+from tools.files.disk import explained, open_regular
+from tools.result import ToolError
+from tools.skills.document import FILE_NAME, Document, decode, error, parse
+from tools.skills.errors import SkillError
+from tools.skills.patterns import Pattern
+
+Source = Literal["user", "workspace", "shared", "builtin"]
+
+SETTLED_SECONDS = 2  # Until then, a second change might leave a file's size and times as they are.
+FOLDERS_PER_FILE = 5
+MIN_FOLDERS = 1000
+MAX_NOTES = 20
+
+
+@dataclass(frozen=True)
+class Bounds:
+    max_files: int = 1000
+    parse_byte_budget: int = 20_000_000
+    file_max_bytes: int = 240_000
+    max_depth: int = 8
+    directory_entry_limit: int = 1000
+
+
+@dataclass(frozen=True)
+class Skill:
+    source: Source
+    path: str
+    """Its SKILL.md, as it was found."""
+    real_folder: str
+    size: int
+    document: Document
+    """Without its body, unless `Library.read` gave it."""
+    disabled: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.document.name
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.path).parent
+
+    @property
+    def patterns(self) -> list[Pattern] | None:
+        written = self.document.allowed_tools
+        return None if written is None else [Pattern.parse(self.with_folder(each)) for each in written]
+
+    def with_folder(self, text: str) -> str:
+        """Fills in Claude Code's and Pi's names for the skill's own folder."""
+        return text.replace("${CLAUDE_SKILL_DIR}", self.real_folder).replace("{baseDir}", self.real_folder)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Raises ToolError."""
+    with explained(path.name), open_regular(path) as file:
+        data = file.read(limit + 1)
+    if len(data) > limit:
+        raise SkillError(f"{path.name} is over {limit:,} bytes.")
+    return data
+
+
+def read_document(file: Path, limit: int, folder_name: str) -> Document:
+    try:
+        return parse(decode(read_bytes(file, limit)), folder_name)
+    except ToolError as fault:
+        return Document(folder_name, problems=(error(str(fault)),))
+
+
+@lru_cache(maxsize=4096)
+def _header(path: str, limit: int, _stamp: tuple[float, ...]) -> Document:
+    return replace(read_document(Path(path), limit, Path(path).parent.name), body="")
+
+
+class Scan:
+    """One pass over several folders, which share the bounds."""
+
+    def __init__(self, bounds: Bounds) -> None:
+        self.notes: list[str] = []
+        """Which bounds were reached, and which folders could not be read."""
+        self.cut_short = False
+        self._bounds = bounds
+        self._seen: set[str] = set()
+        self._files = 0
+        self._bytes = 0
+
+    def skills(self, source: Source, root: Path) -> Iterator[Skill]:
+        """Level by level, so that a bound costs the most deeply buried skills first."""
+        level = [(str(root), os.path.realpath(root))] if os.path.isdir(root) else []
+        folders_left = max(MIN_FOLDERS, FOLDERS_PER_FILE * self._bounds.max_files)
+        for depth in range(self._bounds.max_depth + 1):
+            below = []
+            for folder, real in level:
+                if self.cut_short:
+                    return
+                if real in self._seen:  # A loop of links, or a second way to the same skill.
+                    continue
+                self._seen.add(real)
+                if depth and (skill := self._skill(source, f"{folder}/{FILE_NAME}", real)):
+                    yield skill
+                    continue
+                entries = self._entries(folder)
+                if file := next((each.path for each in entries if each.name.lower() == FILE_NAME.lower()), None):
+                    if not depth:
+                        self._note(f"{file} is not loaded. Move it into a folder of its own.")
+                    elif skill := self._skill(source, file, real):
+                        yield skill
+                        continue
+                below += [(each.path, _real(each, real)) for each in entries if _may_hold_skills(each)]
+                if len(below) > folders_left:
+                    self._note(f"{root} has too many folders to search them all.")
+                    del below[folders_left:]
+            level, folders_left = below, folders_left - len(below)
+        if level:
+            self._note(f"Folders more than {self._bounds.max_depth} deep in {root} were not searched.")
+
+    def _skill(self, source: Source, path: str, real_folder: str) -> Skill | None:
+        try:
+            facts = os.lstat(path)
+        except OSError:
+            return None
+        if stat.S_ISLNK(facts.st_mode):
+            with suppress(OSError):  # A broken link is listed, with the reason why it cannot be read.
+                facts = os.stat(path)
+        if not self._has_room_for(facts.st_size):
+            return None
+        stamp = (facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns)
+        is_settled = abs(time.time() - facts.st_ctime) > SETTLED_SECONDS
+        document = (_header if is_settled else _header.__wrapped__)(path, self._bounds.file_max_bytes, stamp)
+        return Skill(source, path, real_folder, facts.st_size, document)
+
+    def _has_room_for(self, size: int) -> bool:
+        bounds = self._bounds
+        self._files += 1
+        self._bytes += size if size <= bounds.file_max_bytes else 0
+        if self._files > bounds.max_files or self._bytes > bounds.parse_byte_budget:
+            too_many = self._files > bounds.max_files
+            bound = f"{bounds.max_files:,} skills" if too_many else f"{bounds.parse_byte_budget:,} bytes of skills"
+            if not self.cut_short:
+                self.notes.append(f"The search stopped at its limit of {bound}. The rest are not loaded.")
+            self.cut_short = True
+        return not self.cut_short
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        limit = self._bounds.directory_entry_limit
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(islice(listing, limit + 1), key=lambda entry: entry.name)
+        except OSError as fault:
+            self._note(f"{folder} cannot be read: {fault.strerror}.")
+            return []
+        if len(entries) > limit:
+            self._note(f"Only {limit:,} entries of {folder} were searched.")
+        return entries[:limit]
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes and len(self.notes) < MAX_NOTES:
+            self.notes.append(note)
+
+
+def _may_hold_skills(entry: os.DirEntry[str]) -> bool:
+    with suppress(OSError):  # A link to itself.
+        return not entry.name.startswith(".") and entry.name not in ("node_modules", "__MACOSX") and entry.is_dir()
+    return False
+
+
+def _real(entry: os.DirEntry[str], real_parent: str) -> str:
+    return os.path.realpath(entry) if entry.is_symlink() else os.path.join(real_parent, entry.name)

@@ -1,0 +1,76 @@
+"""The `skill` tool."""
+
+import asyncio
+import json
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, WithJsonSchema
+
+from tools.context import Context
+from tools.files.disk import explained
+from tools.result import RESULT_BYTES, Result, ToolError
+from tools.skills import active, listing
+from tools.skills.active import ActiveSkill
+from tools.skills.document import Fields
+from tools.skills.guards import GuardedEditor
+from tools.tool import tool
+
+TEXT_BYTES = RESULT_BYTES - 5000  # The rest is for what stands around it.
+
+# Offered as text, since some providers refuse the schema of an object that has no properties.
+Schema = Annotated[
+    dict[str, Any],
+    BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value),
+    WithJsonSchema({"type": "string", "description": "A JSON Schema"}),
+]
+
+
+@tool(lambda arguments: "read" if arguments.get("action") in ("list", "load") else "write")
+async def skill(
+    context: Context,
+    action: Literal["list", "load", "create", "update", "delete"],
+    name: str = "",
+    description: str | None = None,
+    body: str | None = None,
+    tools: list[str] | None = None,
+    parameters: Schema | None = None,
+) -> Result:
+    """Load a skill's instructions, or save a procedure as a skill. tools lists all the tools that it may use."""
+    if action == "list":
+        return await asyncio.to_thread(_list, context, name)
+    if not name:
+        raise ToolError("Give the skill's name.")
+    if action == "load":
+        loaded = await asyncio.to_thread(_load, context, name)
+        await context.activate(loaded)
+        return Result(loaded.instructions, details={"skill": loaded.name, "source": loaded.source})
+    given = {"description": description, "body": body, "allowed_tools": tools, "parameters": parameters}
+    fields = Fields.model_validate({field: value for field, value in given.items() if value is not None})
+    return await asyncio.to_thread(_change, context, action, name, fields)
+
+
+def _list(context: Context, word: str) -> Result:
+    skills = listing.offered(context.skills.survey(context.workspace))
+    found = [each for each in skills if word.lower() in f"{each.name} {each.document.description}".lower()]
+    return Result(listing.describe(found, TEXT_BYTES) or "No skill matches.", details={"skills": len(found)})
+
+
+def _load(context: Context, name: str) -> ActiveSkill:
+    found = context.skills.survey(context.workspace).by_name.get(name.removeprefix("/"))
+    if found is None:
+        raise ToolError(f"There is no skill named {name[:80]!r}. The action list shows them.")
+    context.check_path(found.path, "read")  # It may be a link to anywhere.
+    return active.loaded(context.skills, found).cut_to(TEXT_BYTES)
+
+
+def _change(context: Context, action: str, name: str, fields: Fields) -> Result:
+    editor = GuardedEditor(context.skills, context.workspace, context.tool_names)
+    details = {"skill": name, "source": "user"}
+    with explained("The skills folder"):
+        if action == "delete":
+            editor.delete(name)
+            return Result(f"Deleted {name}. The person can bring it back in /skills.", details=details)
+        saved = editor.create(name, fields) if action == "create" else editor.update(name, fields)
+    allowed = ", ".join(saved.document.allowed_tools or ()) or "none"
+    notes = "".join(f"\n{problem.message}" for problem in saved.document.problems)
+    return Result(f"Saved {name}. Its tools: {allowed}. The person runs it with /{name}.{notes}", details=details)

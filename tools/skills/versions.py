@@ -1,0 +1,110 @@
+"""What was overwritten or deleted, kept as `versions/NAME/TIME-KIND/` so that it can be brought back."""
+
+import os
+import re
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, cast
+
+from tools.skills.document import FILE_NAME
+from tools.skills.errors import Missing
+
+Kind = Literal["changed", "replaced", "deleted", "deleted_by_agent"]
+
+KEPT_PER_SKILL = 50
+KEPT_IN_ALL = 1000
+KEPT_BYTES = 200_000_000
+ID = re.compile(r"(\d{19})-(changed|replaced|deleted|deleted_by_agent)")
+
+
+@dataclass(frozen=True)
+class Version:
+    folder: Path
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
+
+    @property
+    def name(self) -> str:
+        return self.folder.parent.name
+
+    @property
+    def at(self) -> datetime:
+        return datetime.fromtimestamp(int(self.id.partition("-")[0]) / 1e9, UTC)
+
+    @property
+    def kind(self) -> Kind:
+        """A `changed` one holds a single file, and the others a whole skill."""
+        return cast(Kind, self.id.partition("-")[2])
+
+    @property
+    def file(self) -> str:
+        """The path of its single file, or else of its SKILL.md."""
+        if self.kind == "changed":
+            paths = (str(each.relative_to(self.folder)) for each in self.folder.rglob("*") if each.is_file())
+            return next(paths, FILE_NAME)
+        return next((each for each in os.listdir(self.folder) if each.lower() == FILE_NAME.lower()), FILE_NAME)
+
+    @property
+    def size(self) -> int:
+        paths = (os.path.join(folder, name) for folder, _, names in os.walk(self.folder) for name in names)
+        return sum(os.lstat(path).st_size for path in paths)
+
+
+class Versions:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def newest_first(self, name: str | None = None) -> list[Version]:
+        found = (Version(folder) for folder in self._root.glob("*/*") if ID.fullmatch(folder.name))
+        return sorted((each for each in found if name in (None, each.name)), key=lambda each: each.id, reverse=True)
+
+    def find(self, id: str) -> Version:
+        for version in self.newest_first():
+            if version.id == id:
+                return version
+        raise Missing("That version is no longer kept.")
+
+    def keep_file(self, name: str, path: str, location: Path) -> None:
+        copy = self._new(name, "changed") / path
+        copy.parent.mkdir(parents=True)
+        shutil.copy(location, copy)
+        self._prune()
+
+    def take_folder(self, name: str, folder: Path, kind: Kind) -> None:
+        """Of a linked folder only the link goes, and its SKILL.md is what is kept."""
+        place = self._new(name, kind)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        if folder.is_symlink():
+            place.mkdir()
+            with suppress(FileNotFoundError):
+                shutil.copy(folder / FILE_NAME, place)
+            folder.unlink()
+        else:
+            shutil.move(folder, place)
+        self._prune()
+
+    def rename(self, old: str, new: str) -> None:
+        for version in self.newest_first(old):
+            os.renames(version.folder, self._root / new / version.id)
+
+    def _new(self, name: str, kind: Kind) -> Path:
+        return self._root / name / f"{time.time_ns()}-{kind}"
+
+    def _prune(self) -> None:
+        """The newest stays, however large it is."""
+        counts: dict[str, int] = {}
+        size = 0
+        for number, version in enumerate(self.newest_first()):
+            counts[version.name] = counts.get(version.name, 0) + 1
+            size += version.size
+            if number and (counts[version.name] > KEPT_PER_SKILL or number >= KEPT_IN_ALL or size > KEPT_BYTES):
+                size -= version.size
+                shutil.rmtree(version.folder, ignore_errors=True)
+                with suppress(OSError):
+                    version.folder.parent.rmdir()
