@@ -23,7 +23,7 @@ async def messages(
     site: SiteDep,
     settings: SettingsDep,
     id: str,
-    before: Seq,
+    before: Annotated[int, Query(ge=1, lt=2**31)],
     after: Seq = 0,
     forward: bool = False,
     limit: Annotated[int | None, Query(ge=1)] = None,

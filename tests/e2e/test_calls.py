@@ -103,12 +103,11 @@ def test_a_call_that_is_open_stays_in_view_when_its_run_folds(page, session, sha
 
 def test_a_picture_shows_without_a_click(page, session, shared_provider, tmp_path):
     Image.new("RGB", (40, 30)).save(tmp_path / "dot.png")
-    page.route("**/artifacts/*", lambda route: route.fulfill(path=tmp_path / "dot.png"))
     shared_provider.script(Call("read", path="dot.png"), Say("A dot."))
     say(visit(page, session), "Look")
     picture = page.get_by_role("img", name="dot.png")
     expect(picture).to_be_visible()
-    expect(picture).to_have_attribute("src", re.compile(rf"^{session.path}/artifacts/\w+-dot\.png$"))
+    expect(picture).to_have_js_property("naturalWidth", 40)
 
 
 def test_a_job_is_listed_with_its_output_until_it_is_ended(page, session, shared_provider):

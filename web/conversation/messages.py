@@ -73,7 +73,8 @@ def _thinking(links: Links, seq: int, place: int, text: str, is_match: bool) -> 
 
 
 def _rest(links: Links, seq: int, place: int, text: str) -> Markup:
-    return macro(TEMPLATE, "rest")(names.path(links, f"parts/{seq}/{place}"), figures.size(len(text)))
+    size = figures.size(len(text)) if len(text) > PROMPT_CHARACTERS else None
+    return macro(TEMPLATE, "rest")(names.path(links, f"parts/{seq}/{place}"), size)
 
 
 def _footer(links: Links, seq: int, message: e.AssistantMessage) -> Markup:

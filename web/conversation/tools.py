@@ -166,7 +166,8 @@ def _shell_body(call: Call) -> Iterator[Markup]:
 
 
 def _ask_body(call: Call) -> Iterator[Markup]:
-    yield from [_input(call.argument("question"), "markdown")] if call.has_succeeded else _plain_body(call)
+    yield from [_input(call.argument("question"), "markdown")] if call.has_succeeded else _arguments(call)
+    yield from _output(call)
 
 
 def _read_body(call: Call) -> Iterator[Markup]:
