@@ -1,10 +1,10 @@
 """The providers that Moorage knows by name, one row each. Where Pi has the same provider, the id is Pi's."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 from urllib.parse import urlsplit
 
+from broker.models import quirks as q
 from broker.models.model import Api
 
 Kind = Literal["hosted", "cloud", "local", "custom"]
@@ -28,7 +28,7 @@ class Preset:
     """The Chat Completions address of a provider whose own wire here is another. It is the one that Pi uses."""
     lists_models: bool = True
     bearer: bool = False
-    compat: Mapping[str, Any] = field(default_factory=dict)
+    quirks: q.Quirks = field(default_factory=dict)
 
     def address(self, api: Api) -> str | None:
         return self.chat_url if self.chat_url and api == CHAT else self.base_url
@@ -40,12 +40,6 @@ MESSAGES: Api = "anthropic-messages"
 GEMINI: Api = "google-generative-ai"
 LITELLM: Api = "litellm"
 
-PLAIN = {"maxTokensField": "max_tokens", "supportsStore": False}
-DEEPSEEK = {**PLAIN, "thinkingFormat": "deepseek", "requiresReasoningContentOnAssistantMessages": True}
-KIMI = {**PLAIN, "thinkingFormat": "deepseek", "supportsReasoningEffort": False}
-GLM = {**PLAIN, "thinkingFormat": "zai", "supportsReasoningEffort": False}
-QWEN = {**PLAIN, "thinkingFormat": "qwen", "supportsReasoningEffort": False}
-
 # fmt: off
 ROWS = (
     Preset("anthropic", "Anthropic", MESSAGES, "https://api.anthropic.com",
@@ -54,34 +48,37 @@ ROWS = (
     Preset("openai", "OpenAI", RESPONSES, "https://api.openai.com/v1",
            ("OPENAI_API_KEY",), "openai", "gpt-6.2-sol", url_variables=("OPENAI_BASE_URL",)),
     Preset("google", "Gemini", GEMINI, "https://generativelanguage.googleapis.com/v1beta",
-           ("GEMINI_API_KEY",), "gemini", "gemini-4-carbon", url_variables=("GOOGLE_GEMINI_BASE_URL",)),
+           ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini", "gemini-4-carbon", url_variables=("GOOGLE_GEMINI_BASE_URL",),
+           quirks=q.GOOGLE),
     Preset("openrouter", "OpenRouter", CHAT, "https://openrouter.ai/api/v1",
-           ("OPENROUTER_API_KEY",), "openrouter", "openai/gpt-6.2-sol", compat={"thinkingFormat": "openrouter"}),
+           ("OPENROUTER_API_KEY",), "openrouter", "openai/gpt-6.2-sol", quirks=q.OPENROUTER),
     Preset("deepseek", "DeepSeek", MESSAGES, "https://api.deepseek.com/anthropic",
-           ("DEEPSEEK_API_KEY",), "deepseek", "deepseek-v4-pro", chat_url="https://api.deepseek.com", compat=DEEPSEEK),
+           ("DEEPSEEK_API_KEY",), "deepseek", "deepseek-v4-pro", chat_url="https://api.deepseek.com",
+           quirks=q.DEEPSEEK),
     Preset("minimax", "MiniMax", MESSAGES, "https://api.minimax.io/anthropic",
-           ("MINIMAX_API_KEY",), "minimax", "MiniMax-M3"),
+           ("MINIMAX_API_KEY",), "minimax", "MiniMax-M3", quirks=q.MINIMAX),
     Preset("minimax-cn", "MiniMax (China)", MESSAGES, "https://api.minimaxi.com/anthropic",
-           ("MINIMAX_CN_API_KEY",), "minimax", "MiniMax-M3"),
+           ("MINIMAX_CN_API_KEY",), "minimax", "MiniMax-M3", quirks=q.MINIMAX),
     Preset("glm", "GLM (Zhipu)", CHAT, "https://open.bigmodel.cn/api/paas/v4",
-           ("ZHIPUAI_API_KEY", "ZHIPU_API_KEY", "BIGMODEL_API_KEY"), "bigmodel", "glm-5.3", compat=GLM),
+           ("ZHIPUAI_API_KEY", "ZHIPU_API_KEY", "BIGMODEL_API_KEY"), "bigmodel", "glm-5.3", quirks=q.GLM),
     Preset("bailian", "Bailian (Alibaba)", CHAT, "https://dashscope.aliyuncs.com/compatible-mode/v1",
-           ("DASHSCOPE_API_KEY",), "dashscope", "qwen3.8-max", compat=QWEN),
+           ("DASHSCOPE_API_KEY",), "dashscope", "qwen3.8-max", quirks=q.BAILIAN),
     Preset("xiaomi", "MiMo (Xiaomi)", MESSAGES, "https://api.xiaomimimo.com/anthropic",
            ("XIAOMI_API_KEY", "MIMO_API_KEY"), "xiaomi_mimo", "mimo-v2.6-pro", chat_url="https://api.xiaomimimo.com/v1",
-           bearer=True, compat={**DEEPSEEK, "supportsReasoningEffort": False}),
+           bearer=True, quirks=q.MIMO),
     Preset("moonshotai", "Moonshot", CHAT, "https://api.moonshot.ai/v1",
-           ("MOONSHOT_API_KEY",), "moonshot", "kimi-k2.7-code", compat=KIMI),
+           ("MOONSHOT_API_KEY",), "moonshot", "kimi-k3.1-pro", quirks=q.MOONSHOT),
     Preset("moonshotai-cn", "Moonshot (China)", CHAT, "https://api.moonshot.cn/v1",
-           ("MOONSHOT_API_KEY",), "moonshot", "kimi-k2.7-code", compat=KIMI),
+           ("MOONSHOT_API_KEY",), "moonshot", "kimi-k3.1-pro", quirks=q.MOONSHOT),
     Preset("stepfun", "StepFun", MESSAGES, "https://api.stepfun.com",
-           ("STEPFUN_API_KEY", "STEP_API_KEY"), None, "step-3.7-flash", bearer=True),
+           ("STEPFUN_API_KEY", "STEP_API_KEY"), None, "step-3.7-flash", bearer=True, quirks=q.STEPFUN),
     Preset("xai", "xAI", RESPONSES, "https://api.x.ai/v1", ("XAI_API_KEY",), "xai", "grok-4.7"),
-    Preset("groq", "Groq", CHAT, "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), "groq", "openai/gpt-oss-120b"),
+    Preset("groq", "Groq", CHAT, "https://api.groq.com/openai/v1", ("GROQ_API_KEY",), "groq", "openai/gpt-oss-120b",
+           quirks=q.GROQ),
     Preset("cerebras", "Cerebras", CHAT, "https://api.cerebras.ai/v1",
-           ("CEREBRAS_API_KEY",), "cerebras", "gpt-oss-120b", compat={"supportsStore": False}),
+           ("CEREBRAS_API_KEY",), "cerebras", "gpt-oss-120b", quirks=q.CEREBRAS),
     Preset("zai", "Z.ai Coding Plan", CHAT, "https://api.z.ai/api/coding/paas/v4",
-           ("ZAI_API_KEY",), "zai", "glm-5.3", compat=GLM),
+           ("ZAI_API_KEY",), "zai", "glm-5.3", quirks=q.GLM),
     Preset("mistral", "Mistral", LITELLM, None,
            ("MISTRAL_API_KEY",), "mistral", "mistral/mistral-large-latest", lists_models=False),
 
@@ -93,10 +90,10 @@ ROWS = (
            "azure", None, "cloud", ("AZURE_OPENAI_BASE_URL", "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE"),
            lists_models=False),
 
-    Preset("ollama", "Ollama", CHAT, "http://127.0.0.1:11434/v1", kind="local", compat=PLAIN),
-    Preset("lmstudio", "LM Studio", CHAT, "http://127.0.0.1:1234/v1", kind="local", compat=PLAIN),
-    Preset("llama.cpp", "llama.cpp", CHAT, "http://127.0.0.1:8080/v1", kind="local", compat=PLAIN),
-    Preset("vllm", "vLLM", CHAT, "http://127.0.0.1:8000/v1", kind="local", compat=PLAIN),
+    Preset("ollama", "Ollama", CHAT, "http://127.0.0.1:11434/v1", kind="local", quirks=q.OLLAMA),
+    Preset("lmstudio", "LM Studio", CHAT, "http://127.0.0.1:1234/v1", kind="local", quirks=q.LM_STUDIO),
+    Preset("llama.cpp", "llama.cpp", CHAT, "http://127.0.0.1:8080/v1", kind="local", quirks=q.LOCAL),
+    Preset("vllm", "vLLM", CHAT, "http://127.0.0.1:8000/v1", kind="local", quirks=q.LOCAL),
 
     Preset("litellm", "LiteLLM proxy", CHAT, None, ("LITELLM_KEY",), kind="custom"),
     Preset("custom", "Any compatible address", CHAT, kind="custom"),

@@ -9,6 +9,7 @@ from broker.models.exchange import Credentials
 from broker.models.facts import FREE, UNKNOWN, Facts
 from broker.models.model import Api, Model
 from broker.models.presets import CUSTOM, Preset
+from broker.models.quirks import quirks_of
 from broker.models.reference import Family
 from tools.secret_values import Resolver, Unresolved, variables_in
 
@@ -107,7 +108,7 @@ class Provider:
         facts = families.get(family or "", Family()).facts.get(known_as, UNKNOWN)
         if self.preset.kind == "local" and not model.endswith("cloud"):  # Ollama also relays its paid models
             facts = facts.corrected(FREE)
-        facts = Facts(compat=self.preset.compat).corrected(facts).corrected(discovered)
+        facts = facts.corrected(quirks_of(model, self.preset.quirks)).corrected(discovered)
         facts = facts.corrected(Facts(compat=self.compat)).corrected(own.facts)
 
         window = facts.context_window or Model.context_window

@@ -28,6 +28,8 @@ def _body(request: Request) -> Json:
     body: Json = {"model": model.id, "messages": chat_messages(request), "stream": True, limit: request.max_tokens}
     if request.tools:
         body["tools"] = chat_tools(request)
+        if compat.get("zaiToolStream"):  # or a long call's arguments come after minutes of silence
+            body["tool_stream"] = True
     if compat.get("supportsUsageInStreaming", not is_at(model, "mistral.ai")):
         body["stream_options"] = {"include_usage": True}
     if compat.get("supportsStore", at_openai):

@@ -29,6 +29,15 @@ FAMILIES = {
     r"gemini-2\.5-flash": "off=none minimal low medium high",
     r"gemini-3(\.[1-6])?-flash": "minimal low medium high",
     r"gemini-": "low medium high",
+    r"glm-(5\.[3-9]|[6-9])|kimi-k[3-9]": "low high max",
+    r"glm-5\.2": "off high max",
+    r"deepseek-(flash|v[4-9])": "off low high max",
+    r"qwen3\.8": "off low medium xhigh",
+    r"qwen4": "off low high xhigh",
+    r"minimax-m2|kimi-k2\.7|deepseek-r1|qwq|-thinking": "high",  # these always think, and take no effort
+    r"minimax-m3(?!\.)|kimi-k2|mimo-": "off high",
+    r"minimax-m": "low medium high xhigh max",
+    r"\bstep-\d": "low medium high",
     r"": "off low medium high",
 }
 

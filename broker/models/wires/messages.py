@@ -17,6 +17,12 @@ BASE_URL = "https://api.anthropic.com"
 MIN_BUDGET = 1024
 CACHE = {"type": "ephemeral"}
 THINKING_TYPES = ("thinking", "redacted_thinking")
+# By `thinkingType`. Any other takes a budget in place of an effort.
+BESIDE_EFFORT: dict[str, Json] = {
+    "adaptive": {"thinking": {"type": "adaptive", "display": "summarized"}},
+    "switch": {"thinking": {"type": "enabled"}},
+    "effort": {},
+}
 
 
 def connect() -> SdkWire:
@@ -44,12 +50,12 @@ def _body(request: Request) -> Json:
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in request.tools
         ]
-    if request.cache_key:
+    if request.cache_key and request.model.compat.get("cacheControlFormat", "anthropic"):
         # The last mark writes the cache. The one before finds the previous request's, however much has been added.
         marked = [message["content"] for message in messages[-3:] if message["role"] == "user"]
         for blocks in filter(None, (body.get("system"), *marked)):
             blocks[-1]["cache_control"] = CACHE
-    return body | (_adaptive(request) if _is_adaptive(request.model) else _budgeted(request, messages))
+    return body | _thinking(request, messages)
 
 
 def _messages(request: Request) -> list[Json]:
@@ -98,27 +104,24 @@ def _answer(blocks: Sequence[Block], model: Model) -> list[Json]:
     return content
 
 
-def _is_adaptive(model: Model) -> bool:
-    usual = re.search(r"claude-(?!3|\w+-4(?![-.][6-9]\b))", model.id)  # from Claude 4.6 on
-    known = model.compat.get("thinkingType", "adaptive" if usual else "enabled")
-    return bool(model.compat.get("forceAdaptiveThinking", known == "adaptive"))
+def _thinking_type(model: Model) -> str:
+    if (forced := model.compat.get("forceAdaptiveThinking")) is not None:
+        return "adaptive" if forced else "enabled"
+    adaptive = re.search(r"claude-(?!3|\w+-4(?![-.][6-9]\b))", model.id)  # from Claude 4.6 on
+    return str(model.compat.get("thinkingType", "adaptive" if adaptive else "enabled"))
 
 
-def _adaptive(request: Request) -> Json:
-    thinking, levels = thinking_for(request), levels_of(request.model)
-    shown = {"thinking": {"type": "adaptive", "display": "summarized"}}
+def _thinking(request: Request, messages: list[Json]) -> Json:
+    type, thinking, levels = _thinking_type(request.model), thinking_for(request), levels_of(request.model)
     if thinking is None:
-        return shown if levels and "off" not in levels else {}  # it thinks anyway, so let the person see it
+        thinks_anyway = type == "adaptive" and levels and "off" not in levels
+        return BESIDE_EFFORT[type] if thinks_anyway else {}  # so that the person sees it
     if not thinking.on:
         return {"thinking": {"type": "between_tools" if thinking.name == "between_tools" else "disabled"}}
-    return shown | {"output_config": {"effort": "low" if thinking.name == "minimal" else thinking.name}}
-
-
-def _budgeted(request: Request, messages: list[Json]) -> Json:
-    thinking = thinking_for(request)
-    if thinking is None:
-        return {}
-    if not thinking.on or thinking.budget < MIN_BUDGET or _turn_began_without_thinking(messages):
+    if type in BESIDE_EFFORT:
+        effort = "low" if thinking.name == "minimal" else thinking.name
+        return BESIDE_EFFORT[type] | {"output_config": {"effort": effort}}
+    if thinking.budget < MIN_BUDGET or _turn_began_without_thinking(messages):
         return {"thinking": {"type": "disabled"}}
     return {"thinking": {"type": "enabled", "budget_tokens": thinking.budget}}
 

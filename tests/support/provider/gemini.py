@@ -44,7 +44,8 @@ def check(request, dialect):
             unsigned |= "thoughtSignature" not in calls[0]
         elif content["role"] == "user" and not results:
             unsigned = False  # only the current turn is validated
-    require(not unsigned, "a function call is missing a thought_signature")
+    validated = not request.model.startswith(("gemini-2", "gemma"))
+    require(not (unsigned and validated), "a function call is missing a thought_signature")
 
 
 def _check_part(request, part):

@@ -35,7 +35,7 @@ def check(request, dialect):
     require(messages[-1]["role"] == "user", "this model does not support assistant message prefill")
     check_tools([(tool["name"], tool["input_schema"]) for tool in body.get("tools", [])])
     _check_blocks(_blocks(body["system"]) if "system" in body else [])
-    _check_thinking(body)
+    _check_thinking(body, dialect)
     _check_images([block for message in messages for block in _blocks(message["content"])])
     pairing = Pairing(r"[a-zA-Z0-9_-]+")
     for number, message in enumerate(messages):
@@ -82,12 +82,12 @@ def _check_images(blocks):
         check_image(source["media_type"], source["data"], 5 * 2**20, 2000 if len(sources) > 20 else 8000)
 
 
-def _check_thinking(body):
+def _check_thinking(body, dialect):
     thinking = body.get("thinking", {"type": "disabled"})
     require(thinking["type"] in ("adaptive", "enabled", "between_tools", "disabled"), "unknown thinking.type")
     effort = body.get("output_config", {}).get("effort", "high")
     require(effort in ("low", "medium", "high", "xhigh", "max"), "unknown output_config.effort")
-    if thinking["type"] != "enabled":
+    if thinking["type"] != "enabled" or "unbudgeted" in dialect:
         require("budget_tokens" not in thinking, "thinking.budget_tokens: extra inputs are not permitted")
         return
     require(1024 <= thinking["budget_tokens"] < body["max_tokens"], "budget_tokens must be in [1024, max_tokens)")

@@ -14,6 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from broker.blocks import Usage
 from tests.support.provider import chat, gemini, messages, responses
+from tests.support.provider.models import check_model
 from tests.support.provider.replies import Call, Drop, Fail, Hold, Raw, Say
 from tests.support.provider.rules import Refused, require
 
@@ -58,7 +59,7 @@ class Provider:
         self.key = "sk-scripted-4f9a1c7e52b8d036"  # None lets anybody in
         self.window = None  # in tokens of four bytes
         self.cached = 0  # how many of a request's tokens are reported as read from the cache
-        self.dialect = ""  # further field names that it accepts; "unsigned" for thinking without a signature
+        self.dialect = ""  # further field names that it accepts; "unsigned" and "unbudgeted" for such thinking
         self.listed = ["m"]  # ids, or entries with an `id` and further fields
         self.otherwise = lambda request: Say("ok")
         self.side = lambda request: Say("Notes")
@@ -112,6 +113,7 @@ class Provider:
         try:
             require(format is gemini or request.body["stream"] is True, "only streams are scripted")
             format.check(request, self.dialect)
+            check_model(request)
         except (Refused, LookupError, TypeError, ValueError, AttributeError) as error:
             self.refused.append(f"{request.api}: {error if isinstance(error, Refused) else repr(error)}")
             return Fail(400, self.refused[-1])

@@ -32,7 +32,7 @@ def text(words):
         ("claude-opus-5-5", {}, None, SHOWN, None),
         ("claude-haiku-4-5-20251001", {}, "medium", {"type": "enabled", "budget_tokens": 8192}, None),
         ("claude-sonnet-4-20250514", {}, "max", {"type": "enabled", "budget_tokens": 24_000}, None),
-        ("MiniMax-M3", {}, "low", {"type": "enabled", "budget_tokens": 2048}, None),
+        ("m", {}, "low", {"type": "enabled", "budget_tokens": 2048}, None),
         ("m", {"thinkingType": "adaptive"}, "minimal", SHOWN, "low"),
         ("m", {"forceAdaptiveThinking": True}, "high", SHOWN, "high"),
         ("claude-opus-4-6", {"thinkingType": "enabled"}, "low", {"type": "enabled", "budget_tokens": 2048}, None),
