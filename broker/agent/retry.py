@@ -15,6 +15,8 @@ LONGEST_WAIT_SECONDS = 3600
 
 
 async def wait_or_give_up(agent: Agent, fault: Fault) -> None:
+    if fault.kind == "signature" and await _strip_thinking(agent):
+        return
     if not fault.passing:
         await ending.fail(agent, fault.message)
     elif agent.retries >= len(BACKOFF_SECONDS):
@@ -26,6 +28,16 @@ async def wait_or_give_up(agent: Agent, fault: Fault) -> None:
         backoff = BACKOFF_SECONDS[agent.retries] * random.uniform(0.8, 1)
         agent.retries += 1
         await _wait(agent, max(backoff, fault.retry_after or 0), fault.message)
+
+
+async def _strip_thinking(agent: Agent) -> bool:
+    """Signatures lapse unseen, as with a key of another account. Storing the prefix anew leaves them all behind."""
+    conversation = await agent.history.conversation(agent.state)
+    answers = (entry for entry in conversation.entries if isinstance(entry.event, e.AssistantMessage))
+    if not any(entry.seq > conversation.changed_at for entry in answers):
+        return False
+    await agent.journal.append(conversation.prefix)
+    return True
 
 
 async def _wait(agent: Agent, seconds: float, reason: str) -> None:

@@ -74,7 +74,7 @@ class Reply:
 
 FaultKind = Literal[
     "rate_limit", "overloaded", "server", "connection", "stalled",  # these pass
-    "overflow", "key", "quota", "model", "address", "request",
+    "overflow", "signature", "key", "quota", "model", "address", "request",
 ]  # fmt: skip
 
 

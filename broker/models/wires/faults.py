@@ -27,6 +27,7 @@ LEADS: dict[FaultKind, str] = {
     "connection": "The connection to {place} failed",
     "stalled": "{provider} went silent",
     "overflow": "The conversation is too long for {model}",
+    "signature": "{provider} doesn't accept its earlier thinking back",
     "key": "The key for {provider} is missing, wrong or not allowed to do this",
     "quota": "The account at {provider} is out of credit or quota",
     "model": "{provider} doesn't offer the model {model}",
@@ -69,6 +70,11 @@ MODEL = _any_of(
     r"model_not_found|DeploymentNotFound|(unknown|invalid|unsupported|no such)[_ ]model\b|not a valid model",
     r"\bmodels?\b[ /:]*\S* ?(is |was )?(not found|does not exist|not exist|not supported|has been decommissioned)",
     r"not found the model|no endpoints found|model identifier is invalid|模型不存在",
+)
+SIGNATURE = _any_of(
+    r"invalid `?(signature|data)`? in `?(redacted_)?thinking|thinking`? blocks.{0,60}cannot be modified",
+    r"encrypted content.{0,80}could not be|invalid_encrypted_content",
+    r"(corrupted|invalid) thought[_ ]signature|thought[_ ]signature is not valid",
 )
 OVERLOADED = _any_of(r"overloaded|at capacity|high demand|loading model|insufficient_system_resource")
 RATE_LIMIT = _any_of(r"rate[_ ]?limit|too many requests|throttl|resource_exhausted")
@@ -178,6 +184,8 @@ def _kind(status: int | None, text: str) -> FaultKind:
         return "overflow"
     if status == 429:
         return "overloaded" if OVERLOADED.search(text) else "rate_limit"
+    if SIGNATURE.search(text):
+        return "signature"
     if NEVER_TAKEN.search(text):
         return "request"
     if status == 401 or KEY.search(text):

@@ -6,7 +6,7 @@ import pytest
 from broker import events as e
 from broker.agent import retry
 from tests.support.harness import of
-from tests.support.provider import Call, Drop, Fail, Hold, Say
+from tests.support.provider import Call, Drop, Fail, Hold, Say, Think
 from tests.support.waiting import eventually
 
 
@@ -93,3 +93,22 @@ async def test_abort_hangs_up_and_keeps_the_partial_answer(harness, provider, ap
     await eventually(lambda: provider.hangups)
     assert (answer.stop, answer.text, answer.calls) == ("aborted", "So far", ())
     assert of(e.TurnEnded, await chat.ask("again"))[0].reason == "done" and "So far" in provider.requests[-1].text
+
+
+async def test_thinking_that_another_accounts_key_cannot_open_is_left_behind_once(harness, provider):
+    chat = await harness.session(model="openai-responses/m")
+    provider.otherwise = lambda request: [Think("A plan."), Say("ok")]
+    await chat.ask("one")
+    provider.key = "sk-of-another-account"
+    harness.write_models()
+    await harness.restart()
+    assert [of(e.TurnEnded, await chat.ask(text))[0].reason for text in ("two", "three")] == ["done", "done"]
+    assert "could not be verified" in provider.refused.pop()
+    assert [request.text.count("A plan.") for request in provider.requests] == [0, 0, 1]
+
+
+async def test_a_refused_signature_ends_the_turn_when_no_thinking_is_left(chat, provider):
+    await chat.ask("one")
+    provider.otherwise = lambda request: Fail(400, "Corrupted thought signature.")
+    [end] = of(e.TurnEnded, await chat.ask("two"))
+    assert end.reason == "error" and "Corrupted" in end.message and len(provider.requests) == 3

@@ -35,7 +35,8 @@ def check(request, dialect):
         only(item, FIELDS[item["type"]], f"a {item['type']} item")
         if item["type"] == "reasoning":
             require(item.get("encrypted_content"), f"item {item['id']} not found: items are not persisted")
-            require(item["encrypted_content"] == signature(request.model, item["id"]), "unverifiable encrypted content")
+            verified = item["encrypted_content"] == _sealed(request, item)
+            require(verified, f"The encrypted content for item {item['id']} could not be verified.")
             require(isinstance(item["summary"], list), "a reasoning item has no summary")
             require(_is_output(items[number + 1]), f"{item['id']} was provided without its required following item")
         elif needed := item.get("id", "").partition("_after_")[2]:
@@ -51,6 +52,11 @@ def check(request, dialect):
             if not _is_output(item):
                 pairing.settled()
     pairing.settled()
+
+
+def _sealed(request, item):
+    """It opens only for the account that it was made for."""
+    return signature(key_in(request.headers), request.model, item["id"])
 
 
 def _is_output(item):
@@ -97,7 +103,7 @@ def _item(request, part, after):
         done = {"summary": [{"type": "summary_text", "text": part.whole}]}
         if "reasoning.encrypted_content" in request.body.get("include", []):
             item["encrypted_content"] = "unfinished"
-            done["encrypted_content"] = signature(request.model, item["id"])
+            done["encrypted_content"] = _sealed(request, item)
         return item, done, "reasoning_summary_text"
     if isinstance(part, Call):
         item = {"type": "function_call", "id": new_id("fc_") + after, "call_id": new_id("call_"), "name": part.tool}

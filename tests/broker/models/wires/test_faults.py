@@ -74,6 +74,11 @@ KINDS = {
         (503, error("Loading model")),
         (429, error("The engine is currently overloaded, please try again later")),
     ],
+    "signature": [
+        (400, error("messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to another")),
+        (400, error("The encrypted content gAAA...c90= could not be verified.", code="invalid_encrypted_content")),
+        (400, error("Corrupted thought signature.")),
+    ],
     "server": [(500, ""), (502, "<html><title>Bad Gateway</title></html>"), (408, "[]"), (None, error("Oops"))],
     "key": [
         (401, "Unauthorized"),
