@@ -94,6 +94,8 @@ class Catalogue:
         model = (await self._recent()).get(ref) or await self._search(ref)
         if self.options.scoped_only and model.ref not in self._inventory.scoped:
             raise Refusal("unknown_model", f"{self.label(model)} is not among the models allowed here. Pick another.")
+        if (provider := self._inventory.providers.get(model.provider)) and provider.preset.kind == "local":
+            self.lists.freshen(provider)  # it tells the window in use only once a request has loaded the model
         return model
 
     async def credentials(self, model: Model) -> Credentials:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
+from broker.blocks import ThinkingLevel
 from broker.models.facts import Cost, Facts, per_million, tokens
 
 MAX_ID_LENGTH = 300
@@ -57,7 +58,7 @@ def facts_of(entry: Any) -> Facts:
             at(entry, "meta", "n_ctx"),  # llama.cpp
             at(entry, "max_model_len"),  # vLLM
             at(entry, "context_length"),  # OpenRouter, Moonshot
-            at(entry, "context_window"),  # Groq
+            at(entry, "context_window"),  # Groq, DeepSeek
             at(entry, "max_context_length"),  # LM Studio
             at(entry, "max_input_tokens"),  # Anthropic, LiteLLM
             at(entry, "inputTokenLimit"),  # Gemini
@@ -74,12 +75,13 @@ def facts_of(entry: Any) -> Facts:
             at(entry, "supports_reasoning"),
             _among("reasoning", items(entry, "supported_parameters")),
             _among("thinking", items(entry, "ollama")),
+            bool(items(entry, "effort", "supported_levels")) or None,
         ),
         vision=_first(
             bool,
             _supported(entry, "image_input"),
             at(entry, "supports_vision"),
-            _among("image", items(entry, "architecture", "input_modalities")),
+            _among("image", items(entry, "architecture", "input_modalities") or items(entry, "input_modalities")),
             _among("vision", items(entry, "ollama")),
             _among("multimodal", items(entry, "llama.cpp")),
             at(entry, "type") == "vlm" if at(entry, "type") in ("llm", "vlm") else None,
@@ -115,6 +117,10 @@ def _cost(entry: Any) -> Cost | None:
 
 def _thinking_levels(entry: Any) -> dict[str, str | None] | None:
     levels: dict[str, str | None] = {}
+    if listed := items(entry, "reasoning", "supported_efforts") or items(entry, "effort", "supported_levels"):
+        levels = {level: level if level in listed else None for level in get_args(ThinkingLevel) if level != "off"}
+    if isinstance(mandatory := at(entry, "reasoning", "mandatory"), bool):  # OpenRouter
+        levels["off"] = None if mandatory else "none"
     if _supported(entry, "effort"):
         for level in ("low", "medium", "high", "xhigh", "max"):
             levels[level] = level if _supported(entry, "effort", level) else None

@@ -3,6 +3,7 @@ import pytest
 from broker.errors import Refusal, StartupError
 from broker.models.model import Price
 from broker.models.settings import ProviderForm
+from broker.models.wires.levels import levels_of
 
 FREE = Price(0, 0, 0, 0)
 YES, NO = {"supported": True}, {"supported": False}
@@ -77,6 +78,25 @@ async def test_openrouter_tells_prices_and_which_models_take_tools(machine, site
     assert (priced.reasoning, priced.vision, varying.reasoning, varying.price) == (True, False, False, None)
 
 
+async def test_openrouter_tells_which_models_cannot_stop_thinking(machine, site):
+    told = {
+        "a/always": {"mandatory": True},
+        "a/graded": {"mandatory": True, "supported_efforts": ["max", "low"]},
+        "a/optional": {"mandatory": False, "supported_efforts": None},
+    }
+    entries = ({"id": id, "reasoning": it, "supported_parameters": ["tools", "reasoning"]} for id, it in told.items())
+    models = await discovered(machine, "openrouter", site({"/models": listing(*entries)}).url)
+    levels = [" ".join(levels_of(model).values()) for model in models.values()]
+    assert levels == ["low medium high", "low max", "none low medium high"]
+
+
+async def test_deepseek_tells_abilities_and_efforts(machine, site):
+    new = {"id": "new", "context_window": 1 << 20, "input_modalities": ["text"]}
+    deepseek = site({"/v1/models": listing(new | {"effort": {"supported_levels": ["high", "max"]}})})
+    [model] = (await discovered(machine, "deepseek", deepseek.url + "/anthropic")).values()
+    assert (model.context_window, model.vision, list(levels_of(model))) == (1 << 20, False, ["off", "high", "max"])
+
+
 async def test_those_who_lend_anthropics_wire_are_asked_for_their_openai_list(machine, site):
     deepseek = site({"/v1/models": listing("deepseek-v4-pro")})
     [model] = (await discovered(machine, "deepseek", deepseek.url + "/anthropic")).values()
@@ -99,6 +119,16 @@ async def test_ollama_tells_abilities_and_the_window_in_use(machine, site):
         (65536, False, True, FREE),
         (32768, False, False, FREE),
     ]
+
+
+async def test_a_session_learns_the_window_with_which_ollama_has_loaded_its_model(machine, site, monkeypatch):
+    ollama = site({"/v1/models": listing("m")})
+    assert (await discovered(machine, "ollama", ollama.url + "/v1"))["m"].context_window == 32_768
+    monkeypatch.setattr("broker.models.discovery.lists.RETRY_SECONDS", 0)
+    ollama.routes["/api/ps"] = {"models": [{"name": "m", "context_length": 4096}]}
+    await machine.catalogue.find("ollama/m")
+    await machine.settled("ollama")
+    assert (await machine.catalogue.find("ollama/m")).context_window == 4096
 
 
 async def test_lm_studio_tells_the_loaded_window(machine, site):
