@@ -84,6 +84,8 @@ class LitellmWire:
     async def _stream(self, model: Model, arguments: Json, hand_over: Callable[[Json], Awaitable[None]]) -> bool:
         """Returns whether the provider ended the answer, because litellm makes up an end for a stream without one."""
         name, provider = litellm_name(model), litellm_provider(model)
+        if provider == "vertex_ai":
+            _require_google_auth()
         if provider == "gemini" and name not in self._litellm.model_cost:
             # Or it would fold the system prompt into the first message.
             facts = {"litellm_provider": "gemini", "mode": "chat", "supports_system_messages": True}
@@ -103,6 +105,15 @@ async def _check(response: httpx.Response | Response) -> None:
     """Some of litellm's providers fetch a token as JSON, or cannot stream at all."""
     streams = isinstance(response, httpx.Response) and response.url.path.endswith(":streamGenerateContent")
     await (expect_stream if streams else expect_success)(response)
+
+
+def _require_google_auth() -> None:
+    """litellm's own advice is Google's whole cloud SDK, installed with a `pip` that is not this environment's."""
+    try:
+        importlib.import_module("google.auth")
+    except ImportError:
+        advice = f"Run `uv pip install --python {sys.executable} google-auth`, then restart Moorage"
+        raise Failure("request", f"Vertex AI needs the Python package google-auth. {advice}") from None
 
 
 def _explain(error: Exception) -> Failure:

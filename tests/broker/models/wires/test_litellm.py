@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from broker.models.exchange import Credentials
@@ -88,3 +90,9 @@ async def test_a_key_is_not_sent_to_an_address_from_the_environment(connect, mon
 async def test_a_model_without_a_provider_is_named(connect, provider):
     fault = await connect("litellm", id="nowhere/m", base_url=provider.url).ask()
     assert not fault.passing and "nowhere/m" in fault.message
+
+
+async def test_vertex_says_what_to_install(connect, provider, monkeypatch):
+    monkeypatch.setitem(sys.modules, "google.auth", None)
+    fault = await connect("litellm", id="vertex_ai/gemini-3.8-flash", base_url=provider.url).ask()
+    assert not fault.passing and f"uv pip install --python {sys.executable} google-auth" in fault.message
