@@ -12,9 +12,11 @@ from tools.result import ToolError
 from tools.skills.errors import BadArguments, SkillError
 from tools.text import shorten
 
-# A quote counts only around a whole word, so that `doesn't` is text.
+# A quote counts only around a whole word, so that `doesn't` is text. Phones type curly ones.
 WORD = re.compile(
-    r"""(?:(?P<key>[\w-]+)=)?(?:"(?P<double>(?:\\.|[^"\\])*+)"|'(?P<single>[^']*)'|(?P<bare>\S+))(?!\S)"""
+    r"""(?:(?P<key>[\w-]++)=)?
+    (?: "(?P<double>(?:\\.|[^"\\])*+)" | '(?P<single>[^']*+)' | “(?P<curly>[^“”]*+)” | (?P<bare>\S+) ) (?!\S)""",
+    re.VERBOSE,
 )
 PLACEHOLDER = re.compile(r"\$(?:ARGUMENTS\[(\d{1,2})\]|(\d)(?![\d.,]\d|\d)|([a-z_][\w-]*))")
 # With these, checking a value could reach the network or take for ever.
@@ -86,7 +88,7 @@ def _from_words(properties: dict[str, dict[str, Any]], typed: str) -> dict[str, 
 
 
 def _unquoted(word: re.Match[str]) -> str:
-    return word["bare"] or word["single"] or (word["double"] or "").replace('\\"', '"')
+    return word["bare"] or word["single"] or word["curly"] or (word["double"] or "").replace('\\"', '"')
 
 
 def _is_text(schema: dict[str, Any]) -> bool:

@@ -105,7 +105,7 @@ def parse(content: str, folder_name: str) -> Document:
         return Document(folder_name, problems=(error(str(fault)),))
     name, problems = _name(front.text("name"), folder_name)
     description = valid(front.text("description"))
-    document = Document(name, description, body=front.body.strip("\n"))
+    document = Document(name, description, body=_trimmed(front.body))
     try:
         document = replace(
             document,
@@ -134,11 +134,15 @@ def change(content: str, fields: Fields) -> str:
         front = front.with_field("allowed-tools", None if tools is None else " ".join(tools) or [])
     if (parameters := wanted.get("parameters", before.parameters)) != before.parameters:
         front = front.with_field("parameters", parameters)
-    if (body := normalise(wanted.get("body", front.body)).strip("\n")) != front.body.strip("\n"):
+    if (body := _trimmed(normalise(wanted.get("body", front.body)))) != _trimmed(front.body):
         if not front.fields:  # Or a body that starts with `---` would become the front matter.
             raise SkillError("Give the skill a name first.")
         front.body = f"\n{body}\n"
     return front.content
+
+
+def _trimmed(body: str) -> str:
+    return body.lstrip("\n").rstrip()
 
 
 def _name(declared: str, folder_name: str) -> tuple[str, list[Problem]]:
@@ -153,8 +157,8 @@ def _name(declared: str, folder_name: str) -> tuple[str, list[Problem]]:
 def _allowed_tools(front: FrontMatter) -> tuple[str, ...] | None:
     if "allowed-tools" not in front.fields:
         return None
-    value = front.value("allowed-tools") or []
-    items = value if isinstance(value, list) else [value]
+    value = front.value("allowed-tools")
+    items = value if isinstance(value, list) else [] if value is None else [value]
     if not all(isinstance(item, str) for item in items):
         raise SkillError("`allowed-tools` should be names of tools. Put quotes around a pattern that has `: ` in it.")
     # In `[Read, Bash(a, b)]` YAML takes each comma for the end of an item, and in a quoted one it takes none.
@@ -187,6 +191,8 @@ def _switch(front: FrontMatter, field: str, *, default: bool) -> bool:
 
 
 def _doubts(front: FrontMatter, document: Document) -> list[Problem]:
+    if not (front.fields or document.body):
+        return [error(f"{FILE_NAME} is empty.")]
     if not front.fields and re.search(r"(?m)^(name|description|allowed-tools):", front.body):
         return [error("The front matter must come first in the file, between two lines of `---`.")]
     doubts = [f"`{field}` is not valid YAML without quotes. Saving adds them." for field in front.quoted]

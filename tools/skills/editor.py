@@ -147,7 +147,9 @@ class Editor:
             def fill(folder: Path) -> None:
                 shutil.copytree(version.folder, folder, symlinks=True)
                 with suppress(ToolError):  # A broken skill comes back as it was.
-                    disk.replace(folder / path, _named(read_bytes(folder / path, files.MAX_BYTES), name))
+                    kept = read_bytes(folder / path, files.MAX_BYTES)
+                    if (renamed := _named(kept, name)) != kept:
+                        disk.replace(folder / path, renamed)
 
             return self._install(name, fill, replace=True)
         data = read_bytes(version.folder / path, files.MAX_BYTES)

@@ -19,6 +19,7 @@ OPENING = re.compile(r"\s*---[ \t]*\n")
 CLOSING = re.compile(r"^(---|\.\.\.)[ \t]*$\n?", re.MULTILINE)
 # A field with its value on the same line, and the indented lines after it that don't look like fields themselves.
 ONE_FIELD = re.compile(r"^([\w-]+):[ \t]+([^\s|>#].*(?:\n[ \t]+(?![\s#]|[a-z_-]+:\s).*)*)", re.MULTILINE)
+TRAILING_TABS = re.compile(r"(?<![ \t]) *+\t[ \t]*+$", re.MULTILINE)  # PyYAML alone stumbles over them.
 PAIRS = {"[": "]", "{": "}", '"': '"', "'": "'"}
 
 
@@ -35,7 +36,7 @@ class FrontMatter:
             try:
                 root = _compose(self._text)
             except yaml.YAMLError:
-                self._text = ONE_FIELD.sub(self._quote_if_invalid, self._text)
+                self._text = ONE_FIELD.sub(self._quote_if_invalid, TRAILING_TABS.sub("", self._text))
                 root = _compose(self._text)
         except yaml.YAMLError as error:
             raise SkillError(f"The front matter is not valid YAML{self._explain(error)}.") from None
@@ -115,7 +116,8 @@ class FrontMatter:
         if mark is None:
             return ": it holds a control character"
         line = self._text[mark.index - mark.column :].partition("\n")[0]
-        return f" at `{line.strip()[:60]}`: {getattr(error, 'problem', '')}"
+        cause = "it has a non-breaking space" if "\xa0" in line else getattr(error, "problem", "")
+        return f" at `{line.strip()[:60]}`: {cause}"
 
 
 def _split(content: str) -> tuple[str, str, str, str]:

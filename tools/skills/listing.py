@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tools.files.disk import printable
 from tools.skills.document import MAX_DESCRIPTION
 from tools.skills.library import Survey
 from tools.skills.scan import Skill
@@ -25,15 +26,21 @@ def for_prompt(survey: Survey) -> str:
     return f"{LEAD}\n{describe(skills, PROMPT_BYTES)}" if skills else ""
 
 
-def describe(skills: Sequence[Skill], size: int) -> str:
+def describe(skills: Sequence[Skill], size: int, *, with_paths: bool = False) -> str:
     """A line each, in about `size` bytes: with shorter descriptions if need be, and then with fewer skills."""
+
+    def line_for(skill: Skill, share: int) -> str:
+        description = head(skill.document.description, share)
+        more = "" if description == skill.document.description else "…"
+        return f"- {skill.name}: {description}{more}" + (f" ({printable(skill.path)})" if with_paths else "")
+
     share = MAX_DESCRIPTION
-    while share > MIN_DESCRIPTION_BYTES and sum(len(_line(skill, share).encode()) + 1 for skill in skills) > size:
+    while share > MIN_DESCRIPTION_BYTES and sum(len(line_for(skill, share).encode()) + 1 for skill in skills) > size:
         share = share * 2 // 3
     own: list[str] = []
     outside: list[str] = []
     for skill in skills:
-        line = _line(skill, share)
+        line = line_for(skill, share)
         if (size := size - len(line.encode()) - 1) < 0:
             break
         (outside if skill.source == "workspace" else own).append(line)
@@ -43,8 +50,3 @@ def describe(skills: Sequence[Skill], size: int) -> str:
     if more:
         own.append(f"There are {more:,} more. To search them all, use the action list with a word as the name.")
     return "\n".join(own)
-
-
-def _line(skill: Skill, size: int) -> str:
-    description = head(skill.document.description, size)
-    return f"- {skill.name}: {description}{'' if description == skill.document.description else '…'}"

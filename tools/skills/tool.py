@@ -52,7 +52,10 @@ async def skill(
 def _list(context: Context, word: str) -> Result:
     skills = listing.offered(context.skills.survey(context.workspace))
     found = [each for each in skills if word.lower() in f"{each.name} {each.document.description}".lower()]
-    return Result(listing.describe(found, TEXT_BYTES) or "No skill matches.", details={"skills": len(found)})
+    # With paths, so that a skill can be read for updating without coming under its scope.
+    return Result(
+        listing.describe(found, TEXT_BYTES, with_paths=True) or "No skill matches.", details={"skills": len(found)}
+    )
 
 
 def _load(context: Context, name: str) -> ActiveSkill:
