@@ -29,6 +29,7 @@ class Child(asyncio.SubprocessProtocol):
         self.exited = asyncio.Event()
         self._lines = asyncio.StreamReader(limit=MESSAGE_BYTES)
         self._tail = b""
+        self._closed = asyncio.Event()
         self._watchman: asyncio.subprocess.Process | None = None
 
     @classmethod
@@ -96,9 +97,10 @@ class Child(asyncio.SubprocessProtocol):
             await self._await_exit()
         finally:
             self.kill()
-        await self._await_exit()
-        if self._watchman:
-            await self._watchman.wait()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closed.wait(), 2 * GRACE_SECONDS)
+            if self._watchman and self.exited.is_set():
+                await self._watchman.wait()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
@@ -121,6 +123,7 @@ class Child(asyncio.SubprocessProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._transport.close()
+        self._closed.set()
 
     def _dismiss_watchman(self) -> None:
         """The number that it holds may soon be another process's."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -64,6 +65,8 @@ class Entry(BaseModel, frozen=True, extra="allow", defer_build=True):
             raise ValueError("has an unknown type; it should be stdio or http")
         if bool(self.command) == bool(self.url):
             raise ValueError("should have either a command or a url")
+        if re.match(r"\w+=", self.command or ""):
+            raise ValueError("has a command that starts with a variable. Move that into env")
         if kind and (kind in HTTP_TYPES) != bool(self.url):
             raise ValueError(f"has the type {kind}, which needs a {'url' if self.command else 'command'}")
         return self

@@ -6,13 +6,14 @@ import json
 import logging
 import os
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from importlib.metadata import version
 from typing import Any
 
 import httpx2
 from mcp import Client, types
+from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
@@ -98,10 +99,7 @@ class Link:
             await asyncio.wait(self._calls)
 
     async def call(
-        self,
-        tool: str,
-        arguments: Mapping[str, Any],
-        on_progress: Callable[[float, float | None, str | None], Awaitable[None]],
+        self, tool: str, arguments: Mapping[str, Any], on_progress: ProgressFnT
     ) -> tuple[list[str | File], bool]:
         """The parts of the answer, and whether it is an error. Raises Broken."""
         self._calls.add(ended := asyncio.get_running_loop().create_future())

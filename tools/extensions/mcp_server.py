@@ -39,7 +39,6 @@ class McpServer(Extension):
         self._entry = entry
         self._target = target
         self._environment = environment
-        self._start_seconds = max(extension.START_SECONDS, entry.seconds or 0)
         self._link: Link | None = None
         self._wanted = asyncio.Event()
         self._settled = asyncio.Event()
@@ -47,6 +46,10 @@ class McpServer(Extension):
     @property
     def address(self) -> str:
         return self._target.address
+
+    @property
+    def _start_seconds(self) -> float:
+        return max(extension.START_SECONDS, self._entry.seconds or 0)
 
     async def _run(self) -> None:
         clock = asyncio.get_running_loop().time
@@ -154,7 +157,7 @@ class McpServer(Extension):
         clock = asyncio.get_running_loop().time
         latest = clock() + extension.LONGEST_CALL_SECONDS
 
-        async def on_progress(done: float, total: float | None, message: str | None) -> None:
+        async def on_progress(progress: float, total: float | None, message: str | None) -> None:
             deadline.reschedule(min(clock() + offer.timeout, latest))
             if message:
                 context.progress(valid(self._target.hide(message)[:1000]) + "\n")

@@ -46,7 +46,7 @@ class Target:
         """The program or the host, as it is typed. Arguments, paths and queries often hold keys."""
         if self._entry.url:
             return re.split(r"[/?#]", self._entry.url.split("://", 1)[-1])[0].rpartition("@")[2]
-        return os.path.basename(self._entry.command or "").partition("=")[0]
+        return os.path.basename(self._entry.command or "")
 
     async def resolve(self, environment: dict[str, str]) -> Program | Endpoint:
         """Raises Broken."""

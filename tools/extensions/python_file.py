@@ -107,6 +107,7 @@ async def _receive(worker: Child, seconds: float, awaited: str) -> dict[str, Any
     finally:
         if line is None:
             worker.kill()
+            await worker.stop()
     message: dict[str, Any] = json.loads(line)
     return message
 

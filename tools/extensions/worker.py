@@ -14,7 +14,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from pydantic_core import to_json
@@ -44,7 +44,8 @@ class Function:
             return arguments
 
         self.function = function
-        self.adapter: TypeAdapter[Any] = TypeAdapter(gather, config=ConfigDict(arbitrary_types_allowed=True))
+        # Given a function, pydantic checks arguments against its signature and then calls it.
+        self.adapter: TypeAdapter[Any] = TypeAdapter(cast(Any, gather), config=ConfigDict(arbitrary_types_allowed=True))
         self.listing = {
             "name": function.__name__,
             "description": inspect.getdoc(function),
@@ -118,7 +119,7 @@ def explain(error: BaseException) -> str:
     folder = os.path.dirname(sys.argv[1])
     while summary.stack and os.path.dirname(summary.stack[0].filename) != folder:
         del summary.stack[0]
-    return "".join(summary.format()).strip()
+    return "".join(summary.format()).replace(folder + os.sep, "").strip()
 
 
 def take_pipes() -> tuple[Any, Callable[[dict[str, Any]], None]]:

@@ -1,0 +1,38 @@
+import pytest
+
+from tests.support.waiting import eventually
+from tools.builtin import TOOLS
+from tools.extensions.registry import Registry
+from tools.shell.environment import command_environment
+
+
+class Bench:
+    """A registry over a temporary home, and a way to call its tools."""
+
+    def __init__(self, context):
+        self.context, self.home = context, context.home
+        self.registry = Registry(TOOLS, self.home, lambda: command_environment((), ()))
+
+    async def load(self):
+        """The reports by name, once nothing is starting."""
+        await self.registry.scan()
+        await eventually(lambda: all(each.status != "starting" for each in self.registry.reports()), 90)
+        return self.reports
+
+    @property
+    def reports(self):
+        return {each.name: each for each in self.registry.reports()}
+
+    @property
+    def added(self):
+        return list(self.registry)[len(TOOLS) :]
+
+    async def call(self, tool, /, **arguments):
+        return await self.context.run(self.registry[tool], **arguments)
+
+
+@pytest.fixture
+async def bench(context):
+    bench = Bench(context)
+    yield bench
+    await bench.registry.close()

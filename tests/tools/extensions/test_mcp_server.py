@@ -1,0 +1,211 @@
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.extensions import KEY, REAL_SERVER, is_gone, put_servers, real_server, small_server
+from tests.support.waiting import eventually
+from tools.extensions import extension, mcp_server
+from tools.untrusted import fence
+
+
+class Remote:
+    """The real server over HTTP. Its port stays ours, and refuses connections, while it is down."""
+
+    def __init__(self):
+        self.reserved, self.process = self._bind(0), None
+        self.port = self.reserved.getsockname()[1]
+
+    def entry(self, **fields):
+        return {"url": f"http://127.0.0.1:{self.port}/mcp", "headers": {"Authorization": f"Bearer {KEY}"}, **fields}
+
+    def start(self):
+        with self._bind(self.port) as listener:
+            listener.listen()
+            command = [sys.executable, "-I", REAL_SERVER, str(listener.fileno())]
+            self.process = subprocess.Popen(command, pass_fds=[listener.fileno()])
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+    def _bind(self, port):
+        bound = socket.socket()
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        bound.bind(("127.0.0.1", port))
+        return bound
+
+
+@pytest.fixture(scope="module")
+def remote():
+    remote = Remote()
+    with remote.reserved:
+        remote.start()
+        yield remote
+        remote.stop()
+
+
+def said(result):
+    assert not result.is_error, result.text
+    return result.text.split("\n")[1]
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+async def test_a_real_server_answers_in_every_form(bench, remote, transport, tmp_path):
+    entry = real_server(env={"KEY": KEY}) if transport == "stdio" else remote.entry()
+    put_servers(bench.home, sea=entry | {"readOnly": ["ec*"], "excludeTools": ["freeze"]})
+    report = (await bench.load())["sea"]
+    assert (report.status, report.error) == ("ready", None) and "sea_freeze" not in bench.added
+    assert [name for name in bench.added if bench.registry[name].access == "read"] == ["sea_echo"]
+    assert bench.registry["sea_echo"].description == "Repeats a text."
+
+    assert (await bench.call("sea_echo", text="ahoy", times=None)).text == fence("mcp", "ahoy")
+    assert said(await bench.call("sea_structured")) == '{"depth": 4.5}'
+    assert (await bench.call("sea_echo")).is_error
+
+    refused = await bench.call("sea_refuse")
+    assert refused.is_error and "[hidden] is not welcome" in refused.text
+    assert refused.text.count("</untrusted_mcp>") == 1
+
+    drawn = await bench.call("sea_picture", width=1000)  # Larger than the SDK's own bound on an event.
+    assert [each.media_type for each in drawn.pictures] == ["image/png"] and "[File: " in drawn.text
+
+    long = await bench.call("sea_echo", text="海", times=100_000)
+    whole = next(bench.home.glob("*result.txt"))
+    assert len(long.text.encode()) < 50_000 and str(whole) in long.text and whole.read_text() == "海" * 100_000
+
+    notes = tmp_path / "notes"
+    lingering = asyncio.create_task(bench.call("sea_linger", path=str(notes)))
+    await eventually(notes.exists)
+    lingering.cancel()
+    await eventually(lambda: notes.read_text() == "started\ncancelled\n")
+
+
+async def test_a_changed_list_is_followed_and_a_crash_is_mended_without_repeating_the_call(bench, tmp_path):
+    put_servers(bench.home, sea=real_server(env={"KEY": KEY}))
+    await bench.load()
+    first = bench.added
+    await bench.call("sea_grow")
+    await eventually(lambda: "sea_sprout" in bench.registry)
+    grown = bench.added
+
+    crashed = await bench.call("sea_crash", path=str(tmp_path / "runs"))
+    assert crashed.is_error and "outcome unknown" in crashed.text and "status 3" in crashed.text
+    error = await eventually(lambda: bench.reports["sea"].error)
+    assert "the hull gave way at [hidden]" in error and KEY not in crashed.text and bench.added == grown
+    assert said(await bench.call("sea_echo", text="back")) == "back"
+    assert bench.added == first and bench.reports["sea"].error is None and (tmp_path / "runs").read_text() == "ran\n"
+
+
+async def test_progress_extends_the_timeout_and_a_frozen_server_is_replaced(bench, tmp_path, monkeypatch):
+    put_servers(bench.home, sea=real_server(timeout=2))
+    await bench.load()
+    assert said(await bench.call("sea_linger", path=str(tmp_path / "notes"), beats=22)) == "done"
+    assert "beat 20\n" in bench.context.shown
+    frozen = said(await bench.call("sea_pid"))
+    monkeypatch.setattr(extension, "START_SECONDS", 0)
+    result = await bench.call("sea_freeze")
+    assert result.is_error and "did not answer a call in 2 s" in result.text
+    await eventually(lambda: is_gone(frozen))
+
+
+async def test_a_remote_server_that_goes_away_keeps_its_tools_and_is_found_again(bench, remote):
+    put_servers(bench.home, sea=remote.entry())
+    await bench.load()
+    tools = bench.added
+    remote.stop()
+    down = await bench.call("sea_echo", text="anyone?")
+    assert down.is_error and "Connection refused" in (await eventually(lambda: bench.reports["sea"].error))
+    assert "the call was not run" in (await bench.call("sea_echo", text="anyone?")).text
+    await bench.registry.restart("mcp", "sea")
+    assert (await bench.load())["sea"].status == "failed" and bench.added == tools
+    remote.start()
+    await eventually(lambda: bench.reports["sea"].status == "ready")
+    remote.stop()
+    remote.start()  # It has forgotten the session, and so refuses the call before running it.
+    assert said(await bench.call("sea_echo", text="ahoy")) == "ahoy"
+
+
+async def test_the_tools_of_a_server_that_stays_down_are_withdrawn(bench, monkeypatch):
+    monkeypatch.setattr(mcp_server, "KEEP_TOOLS_SECONDS", 0)
+    entry = small_server("a")
+    script = 'test -e ran && exit 1; echo $$ > ran; exec "$@"'
+    put_servers(bench.home, once={"command": "sh", "args": ["-c", script, "sh", entry["command"], *entry["args"]]})
+    await bench.load()
+    assert bench.added == ["once_a"]
+    subprocess.run(["sh", "-c", 'kill "$(cat ran)"'], cwd=bench.home, check=True)
+    await eventually(lambda: not bench.added)
+
+
+async def test_each_failure_names_its_cause_and_no_secret(bench, remote, caplog, monkeypatch):
+    monkeypatch.setenv("HARBOUR_KEY", "secret-from-the-environment")
+    wrong = remote.entry(headers={"Authorization": "Bearer wrong-secret"})
+    wrong["url"] += "?key=secret-in-the-query"
+    leaks = 'echo "$KEY $1 postgres://me:secret-password@db" >&2; exit 1'
+    failing = {
+        "missing": ({"command": "no-such-program"}, "No such file or directory"),
+        "nowhere": (small_server(cwd="no/such/folder"), "no/such/folder"),
+        "leaky": (
+            {"command": "sh", "args": ["-c", leaks, "sh", "${HARBOUR_KEY}"], "env": {"KEY": "secret-in-env"}},
+            "status 1. Its last output:\n[hidden] [hidden] postgres://[hidden]@db",
+        ),
+        "unwelcome": (wrong, "HTTP status 401"),
+        "astray": (remote.entry(url=f"http://me@127.0.0.1:{remote.port}/secret-in-the-long-path"), "HTTP status 40"),
+        "unset": (small_server(env={"KEY": "${NO_SUCH_VARIABLE}"}), "NO_SUCH_VARIABLE, which is not set"),
+    }
+    put_servers(bench.home, good=small_server("a"), **{name: entry for name, (entry, _) in failing.items()})
+    reports = await bench.load()
+    for name, (_, cause) in failing.items():
+        assert reports[name].status == "failed" and cause in reports[name].error, name
+    assert bench.added == ["good_a"] and "secret-" not in repr(reports) + caplog.text
+
+
+@pytest.mark.parametrize("script", ["trap '' TERM; sleep 600", "exec yes"])
+async def test_a_server_that_never_answers_is_stopped(bench, monkeypatch, script):
+    monkeypatch.setattr(extension, "START_SECONDS", 1)
+    put_servers(bench.home, mute={"command": "sh", "args": ["-c", f"echo $$ >> pids; {script}"]})
+    assert "did not answer in 1 s" in (await bench.load())["mute"].error
+    await eventually(lambda: is_gone((bench.home / "pids").read_text().split()[0]))
+
+
+async def test_pages_are_followed_within_bounds_in_either_protocol(bench):
+    put_servers(
+        bench.home,
+        paged=small_server("e", "d", "c", "b", "a"),
+        endless=small_server("a", env={"ENDLESS": "1"}),
+        modern=small_server("a", env={"STATELESS": "1"}),
+        many=small_server(*map(str, range(150))),
+    )
+    reports = await bench.load()
+    assert bench.added[:7] == [*(f"paged_{name}" for name in "abcde"), "endless_a", "modern_a"]
+    assert "goes on" in reports["endless"].notes[0] and said(await bench.call("modern_a")) == '["a", {}]'
+    assert len(bench.registry) == 128 and "includeTools" in reports["many"].notes[0]
+
+
+async def test_names_are_made_valid_and_unique_and_calls_use_the_servers_own(bench):
+    schema = {"type": "object", "properties": {"$filter": {"type": "string"}, "due": {"type": ["string", "null"]}}}
+    names = ["a.b", "a_b", "x" * 70 + "1", "x" * 70 + "2", "搜索", "查找"]
+    put_servers(bench.home, **{"1 my.server": small_server(*names, env={"SCHEMA": json.dumps(schema)})})
+    await bench.load()
+    assert bench.added[0] == "mcp_1_my_server_a_b"
+    assert all(name.isascii() and name.isidentifier() and len(name) <= 64 for name in bench.added)
+    answers = [json.loads(said(await bench.call(name, _filter="x", due=None))) for name in bench.added]
+    assert sorted(name for name, _ in answers) == sorted(names)
+    assert answers[0] == ["a_b", {"$filter": "x", "due": None}]
+
+
+async def test_only_a_changed_entry_is_started_again_and_a_broken_file_changes_nothing(bench):
+    put_servers(bench.home, kept=small_server("a"), changed=small_server("a"))
+    await bench.load()
+    put_servers(bench.home, kept=small_server("a"), changed=small_server("b"), off=small_server("a", disabled=True))
+    await bench.registry.scan()
+    assert [each.status for each in bench.reports.values()] == ["ready", "starting", "disabled"]
+    await bench.load()
+    (bench.home / "mcp.json").write_text('{"mcpServers": {\n"kept" {}}}')
+    await bench.load()
+    assert bench.added == ["kept_a", "changed_b"] and "line 2, column 8" in bench.registry.problems[0]
+    (bench.home / "mcp.json").unlink()
+    assert await bench.load() == {} and bench.added == [] and bench.registry.problems == []
