@@ -1,6 +1,7 @@
 """Tests a provider the way that a session uses it, and names what is wrong."""
 
 import asyncio
+import re
 
 from broker.errors import Refusal
 from broker.models.catalogue import Catalogue
@@ -38,14 +39,16 @@ async def try_provider(catalogue: Catalogue, provider: Provider, model_id: str |
 
     listed = list(listing.models) if isinstance(listing, Listing) else []
     unlisted = bool(listed) and model.id not in listed
+    shown = model.name if catalogue.options.names_only else model.id
     if failure is None:
         note = " It doesn't list a model of that name, so another may have answered." if unlisted and not known else ""
-        return Verdict(ok=True, message=f"{provider.name} answered as {model.id}.{note}", model=model.id, models=listed)
+        return Verdict(ok=True, message=f"{provider.name} answered as {shown}.{note}", model=model.id, models=listed)
     if unlisted and failure.kind in ("address", "model"):  # the list shows that the address is right
         failure = Fault(
             "model", f"{provider.name} has no model {model.id}. Pick one of the {len(listed)} that it lists."
         )
-    return Verdict(ok=False, cause=failure.kind, message=failure.message, model=model.id, models=listed)
+    message = re.sub(rf"(?<![\w-]){re.escape(model.id)}(?![\w-])", lambda _: shown, failure.message)
+    return Verdict(ok=False, cause=failure.kind, message=message, model=model.id, models=listed)
 
 
 async def _pick(

@@ -31,12 +31,14 @@ fi
 echo "PASSED: 20 knots is $speed"
 """
 VOYAGE = """\
-for second in $(seq {seconds}); do
+#!/bin/sh
+for second in $(seq "$1"); do
   [ -e ashore ] && break
-  echo "Under way: $second of {seconds} s"
+  echo "Under way: $second of $1 s"
   sleep 1
 done
-echo Moored."""
+echo Moored.
+"""
 
 RUN_CHECK: Call = ("bash", {"command": "sh check.sh"})
 MEND: Call = ("edit", {"path": "knots.sh", "edits": [{"oldText": "1582", "newText": "1852"}]})
@@ -57,7 +59,7 @@ def steps(choice: str) -> tuple[Step, ...]:
             (("write", {"path": "knots.sh", "content": PROGRAM}), ("write", {"path": "check.sh", "content": CHECK})),
             "check.sh (",
         ),
-        Step("Each tool's line opens to show what it did. Now I run the check.", (RUN_CHECK,), "FAILED"),
+        Step("Each tool’s line opens to show what it did. Now I run the check.", (RUN_CHECK,), "FAILED"),
         Step(
             "It fails: a nautical mile is 1,852 metres, and I swapped two digits. I fix that and check again.",
             (MEND, RUN_CHECK),
@@ -75,7 +77,7 @@ def steps(choice: str) -> tuple[Step, ...]:
             "2. **Reload,** or close the tab and come back.\n"
             "3. **Kill the server,** even with `kill -9`, and start it again. The command counts on meanwhile.\n\n"
             "To end it early, send `!touch ashore`. A message that starts with `!` runs as a command.",
-            (("bash", {"command": VOYAGE.format(seconds=seconds)}),),
+            (("write", {"path": "voyage.sh", "content": VOYAGE}), ("bash", {"command": f"sh voyage.sh {seconds}"})),
             "Moored.",
         ),
         Step(

@@ -1,0 +1,1 @@
+"""Models in the page: the composer's controls, /settings and the first run."""

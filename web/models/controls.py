@@ -1,0 +1,81 @@
+"""The model, the thinking level and the meter in the composer."""
+
+from dataclasses import dataclass
+
+from markupsafe import Markup
+
+from broker.blocks import ThinkingLevel
+from broker.models.catalogue import SCRIPTED, Catalogue
+from broker.models.model import Model
+from broker.models.wires.levels import levels_of, nearest
+from broker.state import State
+from web.models import figures
+from web.site import Site
+from web.templating import macro
+
+TEMPLATE = "models/parts.html"
+
+
+@dataclass(frozen=True)
+class Controls:
+    model: Model | None
+    """None if the session has none that can be used."""
+    label: str
+    asked: ThinkingLevel | None
+    has_choice: bool
+    """Whether there is any model to pick."""
+    state: State | None = None
+
+    @property
+    def levels(self) -> list[ThinkingLevel]:
+        return list(levels_of(self.model)) if self.model else []
+
+    @property
+    def thinking(self) -> ThinkingLevel | None:
+        """The level that the model gets for the one that was asked for."""
+        return nearest(self.asked, self.levels) if self.asked and self.levels else None
+
+    @property
+    def percent(self) -> int:
+        """How full the context window is."""
+        used = self.state.context_tokens if self.state else 0
+        return min(100, round(used * 100 / self.model.context_window)) if self.model else 0
+
+    def part(self, name: str, site: Site) -> Markup:
+        return macro(TEMPLATE, name)(self, site, figures)
+
+    def changes(self, site: Site) -> Markup:
+        """The `<hx-partial>` fragments that bring a page's controls up to date."""
+        return self.part("changes", site)
+
+
+async def for_session(catalogue: Catalogue, state: State) -> Controls:
+    return await _controls(catalogue, await _usable(catalogue, state.model), state.thinking, state)
+
+
+async def for_new_session(
+    catalogue: Catalogue, ref: str | None = None, thinking: ThinkingLevel | None = None
+) -> Controls:
+    model = await _usable(catalogue, ref) or await catalogue.default()
+    return await _controls(catalogue, model, thinking or (catalogue.thinking_for(model) if model else None), None)
+
+
+def depend_on(state: State) -> tuple[object, ...]:
+    """The end of a turn counts, since that is how a tab learns that its model has gone."""
+    return state.model, state.thinking, state.context_tokens, state.spending, state.last_end, state.compaction_requested
+
+
+async def _usable(catalogue: Catalogue, ref: str | None) -> Model | None:
+    """Unlike `catalogue.find`, it never waits for a provider."""
+    if ref == SCRIPTED.ref:
+        return SCRIPTED
+    inventory = await catalogue.inventory()
+    return inventory.scoped.get(ref) if ref and catalogue.options.scoped_only else inventory.get(ref)
+
+
+async def _controls(
+    catalogue: Catalogue, model: Model | None, thinking: ThinkingLevel | None, state: State | None
+) -> Controls:
+    inventory = await catalogue.inventory()
+    has_choice = bool(inventory.scoped if catalogue.options.scoped_only else inventory.listed)
+    return Controls(model, catalogue.label(model) if model else "", thinking, has_choice, state)

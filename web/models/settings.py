@@ -1,0 +1,70 @@
+"""What the templates of /settings are given."""
+
+import asyncio
+from pathlib import PurePosixPath
+
+from broker.broker import Broker
+from broker.models.catalogue import Catalogue
+from broker.models.settings import ModelSettings, ModelView, Overview
+from web.conversation.names import key
+from web.models import figures
+from web.site import Site
+from web.templating import environment, render
+
+DAYS = 30
+MODELS_AT_FIRST = 8
+MATCHES_AT_FIRST = 40
+
+
+def is_listing(overview: Overview) -> bool:
+    return any(provider.state == "listing" for provider in overview.providers)
+
+
+HELPERS = {"figures": figures, "key": key, "is_listing": is_listing}
+
+
+async def part(name: str, site: Site, **context: object) -> str:
+    return await asyncio.to_thread(render, f"settings/{name}.html", site, **HELPERS, **context)
+
+
+async def context(broker: Broker) -> dict[str, object]:
+    """For the whole page."""
+    return {
+        **HELPERS,
+        **await models(broker.catalogue),
+        "sections": await asyncio.to_thread(_sections),
+        "days": await broker.store.spending(DAYS),
+        "caps": broker.budget.caps,
+    }
+
+
+async def models(catalogue: Catalogue, q: str = "", *, every: bool = False) -> dict[str, object]:
+    """Where only scoped models are allowed, the others show in a search alone, which is how one gets its star."""
+    settings, options = ModelSettings(catalogue), catalogue.options
+    overview, known = await settings.overview(), await settings.models()
+    providers = {provider.id: provider.name for provider in overview.providers}
+    allowed = [model for model in known if model.scoped or not options.scoped_only]
+    words = q.casefold().split()
+
+    def matches(model: ModelView) -> bool:
+        text = f"{model.name} {providers.get(model.provider, '')} {model.ref}".casefold()
+        return all(word in text for word in words)
+
+    found = list(filter(matches, known)) if words else allowed
+    at_first = MATCHES_AT_FIRST if words else max(MODELS_AT_FIRST, sum(model.scoped for model in found))
+    return {
+        "overview": overview,
+        "options": options,
+        "providers": providers,
+        "is_picked": catalogue.saved.preferences.default == overview.default,
+        "allowed": allowed,
+        "shown": found if every else found[:at_first],
+        "found": len(found),
+        "q": q.strip(),
+    }
+
+
+def _sections() -> dict[str, str]:
+    """Each template in settings/sections, by the name after the number that gives its place."""
+    names = environment.list_templates(filter_func=lambda name: name.startswith("settings/sections/"))
+    return {PurePosixPath(name).stem.partition("-")[2]: name for name in names if name.endswith(".html")}
