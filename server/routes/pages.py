@@ -12,6 +12,7 @@ from broker.state import State
 from server.dependencies import BrokerDep, Parts, SettingsDep, SiteDep, parts_of
 from server.uploads import MAX_UPLOAD_BYTES
 from web import conversation, sidebar
+from web.models import controls
 from web.templating import render
 
 COMPOSER_LIMITS = {"text_limit": MAX_TEXT_BYTES, "file_limit": MAX_UPLOAD_BYTES, "files_limit": MAX_ATTACHMENTS}
@@ -44,6 +45,7 @@ async def home(frame: FrameDep, broker: BrokerDep) -> Response:
         state=None,
         workspace=sidebar.abbreviate(str(broker.options.workspace)),
         has_model=await broker.catalogue.default() is not None,
+        controls=await controls.for_new_session(broker.catalogue),
         **COMPOSER_LIMITS,
     )
 
@@ -63,6 +65,7 @@ async def session(
         state,
         conversation=await conversation.render(broker, site, state, limit=settings.message_page_limit, at=at),
         dock=conversation.dock(site, state),
+        controls=await controls.for_session(broker.catalogue, state),
         **COMPOSER_LIMITS,
     )
 

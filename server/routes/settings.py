@@ -15,7 +15,7 @@ router = APIRouter(prefix="/settings", include_in_schema=False)
 
 @router.get("")
 async def show(frame: FrameDep, broker: BrokerDep) -> Response:
-    return await frame.page("settings/page.html", **await page.context(broker))
+    return await frame.page("settings/page.html", None, **await page.context(broker))
 
 
 @router.get("/providers")

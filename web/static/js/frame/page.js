@@ -17,7 +17,8 @@ export const UNREACHABLE = "The server is out of reach. Try again when the conne
 
 export function refusal(body) {
   try {
-    return new Error(JSON.parse(body).error.message);
+    const { code, message } = JSON.parse(body).error;
+    return Object.assign(new Error(message), { code });
   } catch {
     return new Error(UNREACHABLE); // It was a proxy that answered.
   }

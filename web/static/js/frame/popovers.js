@@ -12,7 +12,9 @@ function place(popover) {
   const { offsetWidth: width, offsetHeight: height } = popover;
   const left = anchor.left + width + GAP < innerWidth ? anchor.left : anchor.right - width;
   const top = anchor.bottom + height + 2 * GAP < innerHeight ? anchor.bottom + GAP : anchor.top - height - GAP;
-  popover.style.inset = `${Math.max(top, GAP)}px auto auto ${Math.max(left, GAP)}px`;
+  // One with `data-above` stands on its button, so it may grow and shrink.
+  const edges = "above" in popover.dataset ? `auto auto ${innerHeight - anchor.top + GAP}px` : `${Math.max(top, GAP)}px auto auto`;
+  popover.style.inset = `${edges} ${Math.max(left, GAP)}px`;
 }
 
 const stops = (menu) => $$(".menu-item:not([hidden]), input:checked", menu);
