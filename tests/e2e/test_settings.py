@@ -1,0 +1,177 @@
+"""/settings: providers, models, defaults, spending and caps."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.pages import button, say, visit
+from tests.support.provider import Fail, Provider, Say
+from tests.support.settings import field, item, manage, serious_faults, without_models
+
+
+@pytest.fixture
+def lab(unstarted, provider):
+    """A server whose one provider was added in /settings, and lists many models."""
+    provider.listed = ["m", *(f"org/model-{number}" for number in range(200))]
+    app = without_models(unstarted).start()
+    app.http.post("/api/providers", json={"name": "Lab", "base_url": provider.url, "key": provider.key})
+    return app
+
+
+def outcome(page):
+    return page.get_by_role("dialog").get_by_role("status")
+
+
+def test_a_provider_is_added_tested_changed_and_removed(unstarted, provider, new_page, problems):
+    problems.allow("status of 400")
+    without_models(unstarted).env["MOORAGE_PUBLIC_URL"] = f"{unstarted.url}/agent"
+    page, asked = new_page(unstarted.start(), base_url=f"{unstarted.url}/agent/"), []
+    page.on("request", lambda request: asked.append(request.url))
+    button(visit(page, "settings"), "Add provider").click()
+    button(page, "Any compatible address").click()
+    field(page, "Address").fill(f"{provider.url}/nowhere")
+    field(page, "API key").fill(provider.key)
+    button(page, "Test").click()
+    expect(outcome(page)).to_contain_text("Wrong address.")
+    expect(field(page, "Address")).to_be_focused()
+    field(page, "Address").fill(provider.url)
+    page.get_by_text("More options").click()
+    field(page, "Name").fill("Lab")
+    field(page, "Model id").fill("ghost")
+    field(page, "Headers").fill("X-Team: a:b")
+    provider.side = lambda request: Fail(404, "The model does not exist") if request.model == "ghost" else Say("OK")
+    button(page, "Connect").click()
+    expect(outcome(page)).to_contain_text("No such model.")
+    field(page, "Model id").fill("")
+    button(page, "Connect").click()
+    expect(item(page, "Lab")).to_contain_text("1 model")
+    expect(item(page, "m")).to_contain_text("Default")
+    expect(field(page, "API key")).to_have_count(0)
+
+    manage(page, "Lab", "Change")
+    expect(field(page, "API key")).to_have_value("")
+    with Provider() as elsewhere:
+        field(page, "Address").fill(elsewhere.url)
+        button(page, "Save").click()
+        expect(outcome(page)).to_contain_text("never sent to another address")
+        expect(field(page, "API key")).to_be_focused()
+        assert elsewhere.connections == 0
+    field(page, "Address").fill(provider.url)
+    field(page, "API key").fill("sk-for-later")
+    button(page, "Save").click()
+    button(page, "Save anyway").click()
+    expect(item(page, "Lab")).to_contain_text("Failing")
+    provider.key = "sk-for-later"
+    button(page, "Test").click()
+    expect(item(page, "Lab")).to_contain_text("It works.")
+    assert provider.side_requests[-1].headers["x-team"] == "a:b"
+
+    manage(page, "Lab", "Remove")
+    button(page.get_by_role("dialog"), "Remove").click()
+    expect(page.get_by_role("main")).to_contain_text(re.compile("No providers yet.*No models yet", re.DOTALL))
+    assert [url for url in asked if not url.startswith(f"{unstarted.url}/agent/") or "sk-" in url] == []
+
+
+def test_models_are_searched_starred_typed_and_made_the_default(lab, provider, new_page, problems):
+    problems.allow("status of 422")
+    page = visit(new_page(lab), "/settings")
+    button(page, "Show all 201").click()
+    expect(page.locator(".model")).to_have_count(201)
+    field(page, "Search models").fill("LAB 177")
+    expect(page.locator(".model")).to_have_count(1)
+    button(page, "Star").click()
+    expect(button(page, "Star")).to_have_attribute("aria-pressed", "true")
+    button(page, "Make default").click()
+    expect(field(page, "Default model")).to_have_value("lab/org/model-177")
+
+    manage(page, "Lab", "Add a model by hand")
+    for label, value in {"Model id": "own", "Name": "My own", "Context window": "64000", "Input": "0.5"}.items():
+        field(page, label).fill(value)
+    field(page, "Reasons").select_option("Yes")
+    button(page, "Save").click()
+    expect(outcome(page)).to_contain_text("both input and output")
+    field(page, "Output").fill("2")
+    button(page, "Save").click()
+    field(page, "Search models").fill("own")
+    expect(item(page, "My own")).to_contain_text(re.compile(r"reasons.*64k context.*\$0\.50 / \$2", re.DOTALL))
+    for label, choice in {"Default model": "My own", "Thinking level": "Low"}.items():
+        with page.expect_response("**/settings/defaults"):
+            field(page, label).select_option(label=choice)
+    say(visit(page), "Hello")
+    expect(page.locator("#thread")).to_contain_text("ok")
+    assert (provider.requests[0].model, provider.requests[0].body["reasoning_effort"]) == ("own", "low")
+    assert [each["id"] for each in lab.get("/api/models")["models"] if each["starred"]] == ["lab/org/model-177"]
+
+    button(item(visit(page, "/settings"), "My own"), "Edit").click()
+    expect(field(page, "Context window")).to_have_value("64000")
+    button(page, "Forget what I typed").click()
+    expect(item(page, "My own")).to_have_count(0)
+
+
+def test_spending_tells_what_is_unknown_and_a_cap_stops_the_next_request(lab, provider, new_page):
+    provider.cached = 500
+    lab.session().ask("At no known price")
+    page = visit(new_page(lab), "/settings")
+    today = page.get_by_role("table").get_by_role("row").nth(1)
+    expect(today).to_contain_text(re.compile(r"\(\d+%\).*Unknown", re.DOTALL))
+    lab.http.put("/api/providers/lab/models", json={"id": "m", "input_price": 2000, "output_price": 0})
+    session = lab.session()
+    session.ask("At a price")
+    page.reload()
+    expect(today).to_contain_text(re.compile(r"\$\d\.\d\d \+ unknown"))
+    field(page, "Dollars a session").fill("0.5")
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("The caps are saved.")).to_be_visible()
+    assert lab.get("/api/spending/caps") == {"session": 0.5, "day": None}
+    expect(field(visit(page, "/settings"), "Dollars a session")).to_have_value("0.50")
+    say(visit(page, f"/s/{session.id}"), "More")
+    expect(page.locator("#questions")).to_contain_text("the cap is $0.50")
+
+
+def test_what_cannot_be_used_has_its_reason_and_axe_finds_nothing_serious(lab, provider, new_page):
+    pi = lab.root / "user" / ".pi" / "agent"
+    pi.mkdir(parents=True)
+    (pi / "auth.json").write_text(json.dumps({"github-copilot": {"type": "oauth", "access": "a", "refresh": "r"}}))
+    (pi / "settings.json").write_text("{broken")
+    lab.session().ask("Hello")
+    page = visit(new_page(lab, viewport={"width": 390, "height": 844}, reduced_motion="reduce"), "/settings")
+    expect(item(page, "github-copilot")).to_contain_text(re.compile("Cannot be used.*OAuth", re.DOTALL))
+    expect(page.get_by_text(re.compile("settings.json: not valid JSON"))).to_be_visible()
+    assert page.locator(".settings").evaluate("page => page.scrollWidth <= page.clientWidth")
+    for theme in ("light", "dark"):
+        page.emulate_media(color_scheme=theme)
+        assert serious_faults(page) == []
+        manage(page, "Lab", "Change")
+        button(page.get_by_role("dialog"), "Test").click()
+        expect(outcome(page)).to_contain_text("It works.")
+        assert serious_faults(page) == []
+        page.keyboard.press("Escape")
+
+
+def test_scoped_only_and_names_only_hold_on_every_page(unstarted, provider, new_page):
+    models = provider.models_json()["providers"]["openai-completions"]
+    models["models"] = [{"id": "secret-1", "name": "Fast"}, {"id": "secret-2", "name": "Dear"}]
+    (unstarted.home / "models.json").write_text(json.dumps({"providers": {"lab": models}}))
+    unstarted.env |= {"MOORAGE_RESTRICT_MODELS_TO_SCOPED": "1", "MOORAGE_FORCE_MODEL_ALIAS_LABELS": "1"}
+    unstarted.env["MOORAGE_MODEL"] = "lab/secret-1"
+    page = visit(new_page(unstarted.start()), f"/s/{unstarted.session().id}")
+    button(page, "Model: Fast").click()
+    expect(page.get_by_role("option", name="Fast")).to_be_visible()
+    expect(page.locator("body")).not_to_contain_text(re.compile("secret-|Dear"))
+    expect(page.locator("[title*=secret-]")).to_have_count(0)
+
+    button(visit(page, "/settings"), "Test").click()
+    expect(item(page, "lab")).to_contain_text("answered as Fast")
+    provider.side = lambda request: Fail(404, "The model secret-1 does not exist")
+    button(page, "Test").click()
+    expect(item(page, "lab")).to_contain_text("No such model.")
+    expect(field(page, "Default model")).to_be_disabled()
+    expect(page.locator("body")).not_to_contain_text(re.compile("secret-|Dear"))
+    field(page, "Search models").fill("dear")
+    expect(page.get_by_text("Not allowed")).to_be_visible()
+    button(item(page, "Dear"), "Star").click()
+    expect(page.get_by_text("Not allowed")).to_be_hidden()
+    button(visit(page), "Model: Fast").click()
+    expect(page.get_by_role("option", name="Dear")).to_be_visible()
