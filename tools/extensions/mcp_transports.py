@@ -103,18 +103,20 @@ class Http:
         status = response.status_code
         self.fault = f"It answered with HTTP status {status}.{HINTS.get(status, '')}" if response.is_error else None
         if isinstance(response.stream, httpx2.AsyncByteStream):
-            response.stream = _Bounded(response.stream)
+            response.stream = _Bounded(response.stream, self)
 
 
 class _Bounded(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+    def __init__(self, stream: httpx2.AsyncByteStream, transport: Http) -> None:
         self._stream = stream
+        self._transport = transport
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for chunk in self._stream:
             if (size := size + len(chunk)) > MESSAGE_BYTES:
-                raise httpx2.StreamError(f"It sent a message of more than {MESSAGE_BYTES // 10**6} MB.")
+                self._transport.fault = f"It sent a message of more than {MESSAGE_BYTES // 10**6} MB."
+                raise httpx2.StreamError(self._transport.fault)
             yield chunk
 
     async def aclose(self) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.extensions import KEY, REAL_SERVER, is_gone, put_servers, real_server, small_server
 from tests.support.waiting import eventually
-from tools.extensions import extension, mcp_server
+from tools.extensions import child, extension, mcp_server, mcp_transports
 from tools.untrusted import fence
 
 
@@ -169,6 +169,17 @@ async def test_a_server_that_never_answers_is_stopped(bench, monkeypatch, script
     put_servers(bench.home, mute={"command": "sh", "args": ["-c", f"echo $$ >> pids; {script}"]})
     assert "did not answer in 1 s" in (await bench.load())["mute"].error
     await eventually(lambda: is_gone((bench.home / "pids").read_text().split()[0]))
+
+
+async def test_a_message_past_the_limit_fails_its_call_alone(bench, remote, monkeypatch):
+    for module in (child, mcp_transports):
+        monkeypatch.setattr(module, "MESSAGE_BYTES", 1_000_000)
+    put_servers(bench.home, near=small_server("echo"), far=remote.entry())
+    await bench.load()
+    for tool in ("near_echo", "far_echo"):
+        result = await bench.call(tool, text="x" * 1_100_000)
+        assert result.is_error and "more than 1 MB" in result.text, result.text
+        assert "ahoy" in said(await bench.call(tool, text="ahoy"))
 
 
 async def test_pages_are_followed_within_bounds_in_either_protocol(bench):
