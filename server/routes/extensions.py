@@ -4,10 +4,12 @@ from typing import Any, Literal
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
+from starlette.responses import HTMLResponse, Response
 
 from broker.errors import NotFound
-from server.dependencies import BrokerDep
+from server.dependencies import BrokerDep, SiteDep
 from tools.extensions.extension import Kind, Status
+from web.models.settings import part
 
 router = APIRouter()
 
@@ -77,3 +79,12 @@ async def reconnect_extension(broker: BrokerDep, kind: Kind, name: str) -> Exten
     if not await broker.tools.restart(kind, name):
         raise NotFound("There is no such extension.")
     return await list_extensions(broker)
+
+
+@router.get("/settings/extensions", include_in_schema=False)
+async def show_extensions(site: SiteDep, broker: BrokerDep) -> Response:
+    await broker.tools.scan()
+    tools = broker.tools
+    return HTMLResponse(
+        await part("extensions", site, reports=tools.reports(), faults=tools.problems, home=broker.options.home)
+    )
