@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -23,12 +23,15 @@ from broker.models.options import ModelOptions
 from broker.models.wires import Wires
 from broker.rules import decide
 from broker.runtime import Runtime
+from broker.skills import Skills
 from broker.spending import Budget
 from broker.state import State, as_title
 from broker.store import Loaded, Store
 from tools.builtin import TOOLS
 from tools.extensions.registry import Registry
 from tools.shell.environment import command_environment
+from tools.skills.active import ActiveSkill
+from tools.skills.library import Library, SkillOptions
 from tools.tool import Tool
 
 log = logging.getLogger(__name__)
@@ -46,6 +49,7 @@ class Options:
     secrets: tuple[str, ...] = ()
     """Values, such as the token, that no variable of a command's environment may hold."""
     retention_days: float | None = None
+    skills: SkillOptions = field(default_factory=SkillOptions)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,7 @@ class Broker:
         self.catalogue = services.catalogue
         self.budget = services.budget
         self.tools = services.tools
+        self.skills = Skills(services.skills, services.tools, options.workspace)
         self._services = services
         self._feed = Feed()
         self._awake: dict[str, Runtime] = {}
@@ -78,8 +83,9 @@ class Broker:
             registry = Registry(
                 tools, options.home, lambda: command_environment(catalogue.key_variables, options.secrets)
             )
+            skills = Library(options.home, options.skills)
             services = Services(
-                options.home, store, catalogue, wires, await Budget.open(store), registry, options.secrets
+                options.home, store, catalogue, wires, await Budget.open(store), registry, options.secrets, skills
             )
             broker = cls(options, services)
             for id in await store.unfinished():
@@ -153,7 +159,10 @@ class Broker:
                     if chosen is SCRIPTED and not await self.folder(id).is_scratch(runtime.journal.state.workspace):
                         raise Refusal("unknown_model", TOUR_ELSEWHERE)
                     command = command.model_copy(update={"model": chosen.ref})
-            await runtime.journal.commit(lambda state: decide(state, command, tuple(attachments)), command=command.id)
+            skill = await self._invoked_skill(runtime.journal.state, command)
+            await runtime.journal.commit(
+                lambda state: decide(state, command, tuple(attachments), skill), command=command.id
+            )
             if isinstance(command, c.StopJob):
                 await self.folder(id).process(command.job).stop()
 
@@ -193,6 +202,13 @@ class Broker:
 
     def folder(self, id: str) -> Folder:
         return Folder(self.options.home, id)
+
+    async def _invoked_skill(self, state: State, command: c.Command) -> ActiveSkill | None:
+        if not (isinstance(command, c.Send | c.EditMessage) and command.text.lstrip().startswith("/")):
+            return None
+        if await self.store.knows_command(state.id, command.id):  # It is acknowledged, whatever became of the skill.
+            return None
+        return await self.skills.invoked(state.workspace, command.text)
 
     @asynccontextmanager
     async def _hold(self, id: str, new: Loaded | None = None) -> AsyncIterator[Runtime]:

@@ -10,6 +10,7 @@ from broker.agent.history import Conversation
 from broker.errors import Refusal, StoreUnavailable
 from broker.models.exchange import Fault
 from broker.models.model import Model
+from tools.skills.active import ActiveSkill
 from tools.text import shorten
 
 MAX_KEPT_TOKENS = 20_000
@@ -78,6 +79,7 @@ async def _summarise(agent: Agent, conversation: Conversation, model: Model, roo
         tokens_after=0,
         task=shorten(tasks[-1] if tasks else earlier.task if earlier else "", tokens * 2),
         files=_files(earlier.files if earlier else (), older),
+        skills=_skills(agent.state.skills, kept, free * window.BYTES_PER_TOKEN // 3),
     )
     after = replace(conversation, summary=compacted, entries=kept)
     return compacted.model_copy(update={"tokens_after": window.estimate(after, model)})
@@ -94,6 +96,15 @@ def _cut(entries: Sequence[e.Entry], model: Model, keep: int, *, reply_owed: boo
         if not isinstance(entries[index].event, e.ToolResult):
             cut = index
     return cut
+
+
+def _skills(skills: Sequence[ActiveSkill], kept: Sequence[e.Entry], size: int) -> tuple[ActiveSkill, ...]:
+    """Those whose instructions would go with the summarised entries. One that is cut says where the rest is."""
+    events = [entry.event for entry in kept]
+    run = [event.skill for event in events if isinstance(event, e.UserMessage)]
+    results = {event.text for event in events if isinstance(event, e.ToolResult)}
+    lost = [skill for skill in skills if skill not in run and skill.instructions not in results]
+    return tuple(skill.cut_to(max(0, size) // len(lost)) for skill in lost)
 
 
 def _files(earlier: Sequence[str], entries: Sequence[e.Entry]) -> tuple[str, ...]:

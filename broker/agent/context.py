@@ -42,6 +42,10 @@ def pictures_in(event: e.Stored) -> Sequence[Artifact]:
     return event.pictures if isinstance(event, e.ToolResult) else ()
 
 
+def message_text(message: e.UserMessage) -> str:
+    return message.skill.instructions if message.skill else message.text
+
+
 def result_text(result: e.ToolResult, model: Model) -> str:
     """One result may take about a third of the window, so that the model gets to see some of it."""
     return shorten(result.text, model.context_window * len(result.text) // max(1, len(result.text.encode())))
@@ -53,7 +57,7 @@ def summary_text(summary: e.Compacted) -> str:
         parts.append("Files touched: " + ", ".join(summary.files))
     if summary.task:
         parts.append(f"The person's last message in it was:\n{summary.task}")
-    return "\n\n".join(parts)
+    return "\n\n".join([*parts, *(skill.instructions for skill in summary.skills)])
 
 
 def _notice(text: str) -> FromUser:
@@ -85,7 +89,7 @@ class _Builder:
             match event := entry.event:
                 case e.UserMessage():
                     paths = [f"[Attached: {self._folder.artifacts / each.name}]" for each in event.attachments]
-                    yield FromUser(*self._with_pictures([event.text, *paths], pictures_in(event)))
+                    yield FromUser(*self._with_pictures([message_text(event), *paths], pictures_in(event)))
                 case e.Notice():
                     yield _notice(event.text)
                 case e.AssistantMessage():

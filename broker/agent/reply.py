@@ -46,7 +46,8 @@ async def request(agent: Agent) -> None:
 async def _refresh_prefix(agent: Agent) -> None:
     """Only before a turn's first answer: from then on, its requests must extend one another."""
     await agent.services.tools.refresh()
-    fresh = await asyncio.to_thread(prompt.build, Path(agent.state.workspace), tuple(agent.services.tools.values()))
+    tools = tuple(agent.services.tools.values())
+    fresh = await asyncio.to_thread(prompt.build, Path(agent.state.workspace), tools, agent.services.skills)
     if fresh != await agent.history.prefix(agent.state):
         await agent.journal.append(fresh)
 

@@ -63,6 +63,8 @@ def _text(event: e.Stored, model: Model) -> str:
             )
         case e.ToolResult():
             return context.result_text(event, model)
-        case e.UserMessage() | e.Notice():
+        case e.UserMessage():
+            return context.message_text(event)
+        case e.Notice():
             return event.text
     return ""
