@@ -118,4 +118,4 @@ async def test_the_scripted_server_binds_a_signature_to_what_came_before(connect
     client = connect(API)
     await client.step([Think("A plan."), Say("Hi")])
     client.messages[0] = FromUser("Changed")
-    assert (await client.ask()).kind == "request" and "invalid signature" in provider.refused.pop()
+    assert (await client.ask()).kind == "signature" and "invalid signature" in provider.refused.pop()
