@@ -8,6 +8,8 @@ SETTING_PREFIXES = ("MOORAGE_", "PI_WEBUI_")
 SETTING_NAMES = ("HOST", "PORT")
 # Local servers take placeholders such as `none` or `lm-studio` for keys, and other values hold those by chance.
 SHORTEST_SOUGHT_SECRET = 8
+# A hidden variable may also hold a header's ordinary value, such as a region. Real keys are longer.
+SHORTEST_KEY = 16
 ESSENTIAL_NAMES = ("PATH", "HOME")
 
 UNATTENDED = {
@@ -33,6 +35,8 @@ UNATTENDED = {
 
 def command_environment(hidden_names: Collection[str], secrets: Collection[str]) -> dict[str, str]:
     """The server's own, less its settings, the hidden names and whatever holds a secret; nothing in it prompts."""
+    values = (os.environ.get(name, "").strip() for name in hidden_names)
+    secrets = [*secrets, *(value for value in values if len(value) >= SHORTEST_KEY)]
 
     def is_hidden(name: str, value: str) -> bool:
         if name.upper().startswith(SETTING_PREFIXES) or name in SETTING_NAMES or name in hidden_names:

@@ -16,6 +16,14 @@ def test_settings_named_keys_and_copies_of_secrets_stay_out(monkeypatch):
     assert not hidden.keys() & environment.keys() and environment["KEPT"] == "abcdef"
 
 
+def test_a_copy_of_a_named_key_stays_out_too(monkeypatch):
+    values = {"ACME_API_KEY": "sk-0123456789abcdef\r", "AUTH": "Bearer sk-0123456789abcdef"}
+    for name, value in (values | {"LOCAL_KEY": "ollama", "USER": "ollama"}).items():
+        monkeypatch.setenv(name, value)
+    environment = command_environment({"ACME_API_KEY", "LOCAL_KEY", "UNSET_KEY"}, ())
+    assert "AUTH" not in environment and environment["USER"] == "ollama"
+
+
 def test_a_placeholder_key_does_not_cost_the_path(monkeypatch):
     monkeypatch.setenv("PATH", "/usr/bin:/opt/lm-studio/bin")
     assert command_environment((), ["lm-studio"])["PATH"] == "/usr/bin:/opt/lm-studio/bin"
