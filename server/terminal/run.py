@@ -99,8 +99,8 @@ class Run:
             case "message_withdrawn" if is_mine:
                 self._printer.note("The prompt was withdrawn.")
                 return Outcome.ABORTED
-            case "turn_ended" if self._is_queued and data["reason"] != "done" and not self._is_interrupted:
-                self._printer.note(f"The turn before did not finish, so the prompt is held. Send it on at {self._page}")
+            case _ if self._is_queued and _holds_messages(frame) and not self._is_interrupted:
+                self._printer.note(f"The work before did not finish, so the prompt is held. Send it on at {self._page}")
                 return Outcome.WAITING
         return None
 
@@ -131,3 +131,7 @@ class Run:
             self._link.send("abort")
         else:
             self._link.send("withdraw_message", message=self._message)  # The running turn is somebody else's.
+
+
+def _holds_messages(frame: Json) -> bool:
+    return frame["type"] == "abort_requested" or (frame["type"], frame["data"].get("reason")) == ("turn_ended", "error")

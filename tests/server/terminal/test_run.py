@@ -118,6 +118,17 @@ def test_ctrl_c_withdraws_a_waiting_prompt_and_an_abort_holds_it(shared_app, sha
     assert held.status() == 4 and "held" in held.err and prompts(shared_session) == ["first"]
 
 
+def test_a_prompt_that_is_held_behind_a_summary_does_not_wait_for_ever(app, provider, session):
+    session.ask("first")
+    session.until("titled")
+    provider.side = lambda request: [Hold(threading.Event())]
+    session.send("compact")
+    held = Running(app, "-s", session.id, "second")
+    wait(lambda: "waits" in held.err)
+    session.send("abort")
+    assert held.status() == 4 and "held" in held.err
+
+
 @pytest.mark.parametrize(("by", "status"), [("ctrl-c", 130), ("a tab", 3)])
 def test_a_stopped_turn_has_a_status_of_its_own(shared_app, shared_provider, shared_session, by, status):
     shared_provider.script([Say("So far"), Hold(threading.Event())])
