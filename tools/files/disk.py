@@ -7,6 +7,7 @@ import shutil
 import stat
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, BinaryIO, TypeVar
@@ -30,6 +31,8 @@ KINDS = {
     stat.S_IFBLK: "a device",
 }
 _LOCKS = tuple(threading.Lock() for _ in range(64))
+# A huge file or a hung mount must not take the few shared threads, which an abort and every request need.
+_threads = ThreadPoolExecutor(16, "files")
 
 
 async def on_path(context: Context, path: str, access: Access, work: Callable[[Path], T]) -> T:
@@ -43,7 +46,7 @@ async def on_path(context: Context, path: str, access: Access, work: Callable[[P
             with _LOCKS[hash(location) % len(_LOCKS)]:
                 return work(location)
 
-    return await asyncio.to_thread(run)
+    return await asyncio.get_running_loop().run_in_executor(_threads, run)
 
 
 @contextmanager
