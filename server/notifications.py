@@ -18,7 +18,7 @@ from server.push import Message, Recipient
 
 log = logging.getLogger(__name__)
 
-GRACE_SECONDS = 3
+GRACE_SECONDS = 5
 STALE_SECONDS = 3600
 RECENT_SESSIONS = 200
 QUOTED_CHARACTERS = 200
@@ -107,7 +107,7 @@ class Notifier:
                 recipient.send(message)
 
     async def _claim(self, news: str, at: float) -> bool:
-        """Whether it is yet to be told. It is stored as told first, so that neither a rename nor a restart repeats it."""
+        """Whether it is yet to be told. It is stored as told first, so that no rename or restart repeats it."""
         oldest = time.time() - STALE_SECONDS
         told: dict[str, float] = (await self._broker.store.records(RECORDS)).get(TOLD, {})
         if at < oldest or news in told:

@@ -33,13 +33,13 @@ async def picture(file: BinaryIO, page: int) -> bytes:
 
 async def _ask(file: BinaryIO, *arguments: str) -> bytes:
     def run() -> bytes:
-        command = [sys.executable, "-I", WORKER, *arguments]
+        command = [sys.executable, "-I", str(WORKER), *arguments]
         try:
             return subprocess.run(command, stdin=file, capture_output=True, env={}, timeout=SECONDS, check=True).stdout
         except subprocess.TimeoutExpired:
             raise Refusal("bad_pdf", "This PDF takes too long to draw.") from None
         except subprocess.CalledProcessError as failure:
-            raise Refusal("bad_pdf", LOCKED if b"password" in failure.stderr else DAMAGED) from None
+            raise Refusal("bad_pdf", LOCKED if b"Incorrect password" in failure.stderr else DAMAGED) from None
 
     async with _workers:
         return await asyncio.to_thread(run)

@@ -72,6 +72,8 @@ class Reach:
         self.artifacts = sessions / folder.artifacts.relative_to(folder.path.parent)
         others = [Place("root", root) for root in dict.fromkeys(roots) if root != workspace]
         self.places = [Place("workspace", workspace), Place("artifacts", self.artifacts), *others]
+        has_scratch = workspace == sessions / folder.scratch.relative_to(folder.path.parent)
+        self._own = self.places[:2] if has_scratch else self.places[1:2]
         self._home = home
         keys = [*filter(os.path.isfile, home.iterdir()), *(pi_dir / name for name in PI_KEY_FILES)]
         self._secrets = {sessions, Path("/proc"), *map(_real, keys)}
@@ -82,8 +84,9 @@ class Reach:
 
     def place_of(self, real: Path) -> Place:
         """Raises Forbidden. The answer doesn't depend on whether the path exists."""
-        if real.is_relative_to(self.artifacts):
-            return self.places[1]
+        for place in self._own:  # These lie among the sessions' folders, which are otherwise secret.
+            if real.is_relative_to(place.path):
+                return place
         around = [place for place in self.places if real.is_relative_to(place.path)]
         if real.is_relative_to(self._home):  # Only a place inside the home opens a part of it.
             around = [place for place in around if self._home in place.path.parents]

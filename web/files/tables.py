@@ -85,7 +85,8 @@ def _delimiter(content: str, usual: str) -> str:
         widths: Counter[int] = Counter()
         with suppress(NotATable):
             widths.update(len(row) for row in islice(_rows(content[:100_000], delimiter), SAMPLED_ROWS))
-        return max((count for width, count in widths.items() if width > 1), default=0)
+        undivided = widths.pop(1, 0)
+        return max(widths.values(), default=0) if widths.total() >= undivided else 0
 
     best = max(DELIMITERS, key=rows_that_agree)
     return best if rows_that_agree(best) else usual

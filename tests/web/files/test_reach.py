@@ -17,10 +17,12 @@ SECRETS = [
     "moorage/models.json",
     "moorage/sessions/other/artifacts/a",
     "moorage/sessions/mine/processes/job/output",
+    "moorage/sessions/other/tour/a",
     "pi/auth.json",
     "pi/models.json",
 ]
-OTHERS = ["moorage/sessions/mine/artifacts/a", "moorage/tour/a", "pi/skills/a", "work/a", "work2/a", "shared/a"]
+IN_THE_HOME = ["moorage/skills/a", "moorage/sessions/mine/tour/a"]
+OTHERS = ["moorage/sessions/mine/artifacts/a", *IN_THE_HOME, "pi/skills/a", "work/a", "work2/a", "shared/a"]
 
 
 @pytest.fixture
@@ -47,18 +49,19 @@ def test_the_workspace_the_artifacts_and_the_roots_are_all_that_is_reachable(use
     assert readable(reach_from(user, "work", "shared"), user) == {"work/a", "shared/a", OTHERS[0]}
 
 
-@pytest.mark.parametrize("place", ["/", ".", "moorage", "moorage/sessions", "moorage/sessions/other/artifacts", "pi"])
+@pytest.mark.parametrize("place", ["/", ".", "moorage", "moorage/sessions/mine", "moorage/sessions/other/tour", "pi"])
 def test_no_workspace_or_root_opens_a_secret(user, place):
     for reach in (reach_from(user, place), reach_from(user, "work", place)):
         assert readable(reach, user).isdisjoint(SECRETS)
 
 
 def test_the_rest_of_a_folder_that_holds_secrets_is_reachable(user):
-    assert readable(reach_from(user, "."), user) == set(OTHERS) - {"moorage/tour/a"}
+    assert readable(reach_from(user, "."), user) == set(OTHERS) - set(IN_THE_HOME)
 
 
-def test_a_workspace_inside_the_home_works(user):
-    assert readable(reach_from(user, "moorage/tour"), user) == {"moorage/tour/a", OTHERS[0]}
+@pytest.mark.parametrize("workspace", ["moorage/skills", "moorage/sessions/mine/tour"])
+def test_a_workspace_inside_the_home_works(user, workspace):
+    assert readable(reach_from(user, workspace), user) == {f"{workspace}/a", OTHERS[0]}
 
 
 def test_the_processes_are_never_reachable(user):
