@@ -22,7 +22,7 @@ async def on_request(agent: Agent) -> None:
     """The person's `compact`. If it fails, the turn that it may be part of goes on."""
     try:
         model = await agent.services.catalogue.find(agent.state.model)
-        conversation = await agent.history.conversation(agent.state)
+        conversation = window.with_results_cut(await agent.history.conversation(agent.state), model)
         outcome = await _summarise(agent, conversation, model, window.room(model))
     except StoreUnavailable:
         raise
@@ -59,11 +59,20 @@ async def _summarise(agent: Agent, conversation: Conversation, model: Model, roo
     entries, earlier = conversation.entries, conversation.summary
     free = room - window.prefix_tokens(conversation.prefix)
     keep = min(MAX_KEPT_TOKENS, free // 4, window.entry_tokens(entries, model) // 2)
-    cut = _cut(entries, model, keep, reply_owed=bool(agent.state.turn and agent.state.turn.reply_owed))
+    tokens = min(MAX_SUMMARY_TOKENS, max(200, room // 10))
+    reply_owed = bool(agent.state.turn and agent.state.turn.reply_owed)
+    # A model that is denied the results it has just asked for asks again, for ever.
+    unseen = _unseen(entries) if reply_owed else ()
+    size = window.entry_tokens(unseen, model)
+    if len(unseen) < len(entries) and size <= min(free * 2 // 3, free - 2 * tokens):
+        keep = max(keep, size)
+    cut = _cut(entries, model, keep, reply_owed=reply_owed)
     older, kept = entries[:cut], entries[cut:]
     if not older:
         return None
-    tokens = min(MAX_SUMMARY_TOKENS, max(200, room // 10))
+    left = free - window.entry_tokens(kept, model)
+    if left < 0:
+        return does_not_fit(model)
     agent.journal.live.show(e.Activity(kind="compacting"))
     try:
         notes = await summary.write(agent, earlier.summary if earlier else "", older, fits=room * 3 // 4, tokens=tokens)
@@ -79,10 +88,18 @@ async def _summarise(agent: Agent, conversation: Conversation, model: Model, roo
         tokens_after=0,
         task=shorten(tasks[-1] if tasks else earlier.task if earlier else "", tokens * 2),
         files=_files(earlier.files if earlier else (), older),
-        skills=_skills(agent.state.skills, kept, free * window.BYTES_PER_TOKEN // 3),
+        skills=_skills(agent.state.skills, kept, min(free // 3, left - 2 * tokens) * window.BYTES_PER_TOKEN),
     )
     after = replace(conversation, summary=compacted, entries=kept)
     return compacted.model_copy(update={"tokens_after": window.estimate(after, model)})
+
+
+def _unseen(entries: Sequence[e.Entry]) -> Sequence[e.Entry]:
+    """What has come since the last whole answer, together with that answer if it holds the calls."""
+    for index in reversed(range(len(entries))):
+        if isinstance(answer := entries[index].event, e.AssistantMessage) and answer.whole:
+            return entries[index if answer.calls else index + 1 :]
+    return entries
 
 
 def _cut(entries: Sequence[e.Entry], model: Model, keep: int, *, reply_owed: bool) -> int:

@@ -11,7 +11,6 @@ from broker.folder import Folder
 from broker.models.exchange import FromModel, FromTool, FromUser, Image, Message
 from broker.models.model import Model
 from tools.result import Artifact
-from tools.text import shorten
 
 MAX_PICTURES = 20
 PICTURES_DROPPED_AT_ONCE = 10
@@ -44,11 +43,6 @@ def pictures_in(event: e.Stored) -> Sequence[Artifact]:
 
 def message_text(message: e.UserMessage) -> str:
     return message.skill.instructions if message.skill else message.text
-
-
-def result_text(result: e.ToolResult, model: Model) -> str:
-    """One result may take about a third of the window, so that the model gets to see some of it."""
-    return shorten(result.text, model.context_window * len(result.text) // max(1, len(result.text.encode())))
 
 
 def summary_text(summary: e.Compacted) -> str:
@@ -103,7 +97,7 @@ class _Builder:
         yield FromModel(blocks)
         for call in (block for block in blocks if isinstance(block, ToolCall)):
             if result := self._results.get(call.id):
-                text, images = self._with_pictures([result_text(result, self._model)], result.pictures)
+                text, images = self._with_pictures([result.text], result.pictures)
                 yield FromTool(call.id, call.name, text, result.is_error, images)
             else:
                 yield FromTool(call.id, call.name, "No result was recorded.", is_error=True)

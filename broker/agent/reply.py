@@ -26,7 +26,7 @@ async def request(agent: Agent) -> None:
     model = await agent.services.catalogue.find(agent.state.model)
     if not agent.turn.asked_in:
         await _refresh_prefix(agent)
-    conversation = await agent.history.conversation(agent.state)
+    conversation = window.with_results_cut(await agent.history.conversation(agent.state), model)
     tokens = window.tokens(conversation, model)
     if tokens > window.room(model):
         fault = await compaction.make_room(agent, conversation, model, window.room(model))

@@ -1,22 +1,46 @@
 """Estimates how much of a model's context window a conversation takes."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 from broker import events as e
 from broker.agent import context
 from broker.agent.history import Conversation
 from broker.blocks import ToolCall
 from broker.models.model import Model
+from tools.text import shorten
 
 BYTES_PER_TOKEN = 3  # Prose has about four; code, numbers and CJK have fewer. Too high an estimate is the safe error.
 PICTURE_TOKENS = 1600
 MESSAGE_TOKENS = 30
+MIN_RESULT_BYTES = 400
 
 
 def room(model: Model) -> int:
     """How large a request may be and still leave space for the answer."""
     return model.context_window - min(model.max_tokens, model.context_window // 4)
+
+
+def with_results_cut(conversation: Conversation, model: Model) -> Conversation:
+    """The results of one answer share half of the free room, so that a summary can always make space for them."""
+    results: defaultdict[int, list[tuple[int, e.Entry, e.ToolResult]]] = defaultdict(list)
+    for entry in conversation.entries:
+        if isinstance(result := entry.event, e.ToolResult):
+            results[result.asked_in].append((len(result.text.encode()), entry, result))
+    half = (room(model) - prefix_tokens(conversation.prefix)) // 2 * BYTES_PER_TOKEN
+    cut = {}
+    for siblings in results.values():
+        left = half
+        # The small ones go first, and leave what they don't need to the others.
+        for place, (size, entry, result) in enumerate(sorted(siblings, key=lambda each: each[0])):
+            share = max(MIN_RESULT_BYTES, left // (len(siblings) - place))
+            left -= min(size, share)
+            if size > share:
+                text = shorten(result.text, share * len(result.text) // size)
+                cut[entry.seq] = replace(entry, event=result.model_copy(update={"text": text}))
+    return replace(conversation, entries=[cut.get(entry.seq, entry) for entry in conversation.entries])
 
 
 def tokens(conversation: Conversation, model: Model) -> int:
@@ -46,7 +70,7 @@ def prefix_tokens(prefix: e.PrefixSet) -> int:
 
 def entry_tokens(entries: Sequence[e.Entry], model: Model) -> int:
     pictures = sum(len(context.pictures_in(entry.event)) for entry in entries) if model.vision else 0
-    texts = sum(MESSAGE_TOKENS + text_tokens(_text(entry.event, model)) for entry in entries)
+    texts = sum(MESSAGE_TOKENS + text_tokens(_text(entry.event)) for entry in entries)
     return texts + min(pictures, context.MAX_PICTURES) * PICTURE_TOKENS
 
 
@@ -54,7 +78,7 @@ def text_tokens(text: str) -> int:
     return len(text.encode()) // BYTES_PER_TOKEN
 
 
-def _text(event: e.Stored, model: Model) -> str:
+def _text(event: e.Stored) -> str:
     match event:
         case e.AssistantMessage():
             return "".join(
@@ -62,7 +86,7 @@ def _text(event: e.Stored, model: Model) -> str:
                 for block in event.blocks
             )
         case e.ToolResult():
-            return context.result_text(event, model)
+            return event.text
         case e.UserMessage():
             return context.message_text(event)
         case e.Notice():

@@ -106,3 +106,30 @@ async def test_abort_ends_a_compaction(chat, provider):
     await chat.send("abort")
     assert (await tab.until(e.Activity, 2))[1].kind is None and (await chat.state()).status == "idle"
     release.set()
+
+
+@pytest.mark.parametrize("files", [1, 4])
+async def test_the_model_gets_to_see_every_result_that_it_asked_for(harness, small, provider, files):
+    for number in range(files):
+        (harness.workspace / f"{number}.txt").write_text(f"top of {number}\n" + "some more words\n" * 1900)
+    (harness.workspace / "short.txt").write_text("all " * 100 + "of it")
+    reads = [Call("read", path=f"{name}.txt") for name in (*range(files), "short")]
+    provider.script(Say("filler " * 3000), reads)
+    await small.ask("Fill the window")
+    turn = await small.ask("Compare the files")
+    assert len(of(e.Compacted, turn)) == 1
+    last = provider.requests[-1].text
+    assert all(f"top of {number}" in last for number in range(files)) and "all " * 100 + "of it" in last
+
+
+async def test_no_summary_is_paid_for_when_it_cannot_help(small, provider):
+    await small.ask("hello")
+    turn = await small.ask("too long " * 10_000)
+    assert "does not fit" in of(e.TurnEnded, turn)[0].message
+    assert not [asked for asked in of(e.Consulted, turn) if asked.purpose == "summary"]
+
+
+async def test_a_huge_result_is_summarised_when_the_window_is_smaller_than_stated(chat, provider):
+    provider.window = 6000
+    provider.script(Call("bash", command="seq 100000"))
+    assert of(e.TurnEnded, await chat.ask("go"))[0].reason == "done" and provider.overflows
