@@ -5,7 +5,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -71,6 +71,7 @@ class Broker:
         self._awake: dict[str, Runtime] = {}
         self._waking: dict[str, asyncio.Lock] = {}
         self._holders: Counter[str] = Counter()
+        self._deletions: set[asyncio.Task[None]] = set()
         self._sweeper: asyncio.Task[None] | None = None
 
     @classmethod
@@ -103,6 +104,7 @@ class Broker:
         """Stops all work in a way that the next server continues, and says which commands run on meanwhile."""
         if self._sweeper:
             self._sweeper.cancel()
+        await asyncio.gather(*self._deletions, return_exceptions=True)
         runtimes = list(self._awake.values())
         await asyncio.gather(*(runtime.suspend() for runtime in runtimes))
         running = [
@@ -182,7 +184,15 @@ class Broker:
 
     async def delete(self, id: str) -> None:
         """Removes the session with its events, its files and its processes."""
-        await asyncio.shield(self._delete(id))
+        deletion = asyncio.create_task(self._delete(id))
+        self._deletions.add(deletion)
+        deletion.add_done_callback(self._deletions.discard)
+        try:
+            await asyncio.shield(deletion)
+        except StoreUnavailable:
+            with suppress(Refusal):
+                await self.state(id)  # The session is still there, and waking it lets its turn go on.
+            raise
 
     @asynccontextmanager
     async def attach(self, id: str | None, after: int = 0) -> AsyncIterator[Attachment]:
@@ -238,8 +248,7 @@ class Broker:
             await runtime.stop()
             await runtime.journal.close()
             try:
-                for process in await self.folder(id).processes():
-                    await process.stop()
+                await self.folder(id).stop_processes()
                 await self.store.delete(id)
             finally:
                 self._awake.pop(id, None)

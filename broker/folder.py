@@ -16,6 +16,7 @@ from tools.result import Artifact
 from tools.shell.process import Process
 
 NAME_BYTES = 150
+STOPPED_AT_ONCE = 32
 
 
 def new_id(length: int) -> str:
@@ -40,6 +41,12 @@ class Folder:
 
     async def processes(self) -> list[Process]:
         return await asyncio.to_thread(lambda: [Process(folder) for folder in self.path.glob("processes/*")])
+
+    async def stop_processes(self) -> None:
+        """Side by side, since a stubborn one takes its time, but not so many that they take every thread."""
+        processes = await self.processes()
+        for start in range(0, len(processes), STOPPED_AT_ONCE):
+            await asyncio.gather(*(process.stop() for process in processes[start : start + STOPPED_AT_ONCE]))
 
     async def save(self, name: str, content: bytes | BinaryIO, media_type: str | None = None) -> Artifact:
         """Keeps a file under a new name that ends in a harmless form of `name`."""

@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from broker import events as e
-from broker.errors import Conflict, NotFound, Refusal
+from broker.errors import Conflict, NotFound, Refusal, StoreUnavailable
 from tests.support.harness import of
 from tests.support.provider import Call, Hold, Say
 from tests.support.waiting import eventually
@@ -133,6 +133,31 @@ async def test_deleting_ends_commands_and_jobs_and_removes_the_files(harness, ch
     assert await tab.until(e.SessionDeleted) == [e.SessionDeleted(id=chat.id)]
     with pytest.raises(NotFound):
         await chat.send("prompt", text="anyone there?")
+
+
+async def test_a_stop_lets_a_deletion_finish(harness, chat):
+    await chat.send("shell", command="trap 'touch asked' TERM; touch began; while :; do sleep 1; done")
+    await eventually((harness.workspace / "began").exists)
+    deleting = asyncio.create_task(harness.broker.delete(chat.id))
+    await eventually((harness.workspace / "asked").exists)
+    deleting.cancel()  # as the server does with a request that outlasts its grace
+    assert await harness.stop() == []
+    await harness.start()
+    assert await harness.broker.store.session(chat.id) is None and not harness.broker.folder(chat.id).path.exists()
+
+
+async def test_a_turn_goes_on_when_its_session_could_not_be_deleted(harness, chat, provider):
+    async def full(session):
+        raise StoreUnavailable("The disk is full.")
+
+    harness.broker.store.delete = full
+    provider.script([Say("So far"), Hold(threading.Event())])
+    tab = await chat.tab()
+    await chat.send("prompt", text="go")
+    await tab.until(e.Delta)
+    with pytest.raises(StoreUnavailable):
+        await harness.broker.delete(chat.id)
+    assert await tab.until(e.TurnEnded) == [e.TurnEnded(reason="done")]
 
 
 async def test_stopping_says_what_still_runs(harness, chat, provider):
