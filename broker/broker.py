@@ -22,6 +22,7 @@ from broker.models.catalogue import SCRIPTED, Catalogue
 from broker.models.options import ModelOptions
 from broker.models.wires import Wires
 from broker.rules import decide
+from broker.running import StillRunning, still_running
 from broker.runtime import Runtime
 from broker.skills import Skills
 from broker.spending import Budget
@@ -50,12 +51,6 @@ class Options:
     """Values, such as the token, that no variable of a command's environment may hold."""
     retention_days: float | None = None
     skills: SkillOptions = field(default_factory=SkillOptions)
-
-
-@dataclass(frozen=True)
-class StillRunning:
-    session: e.Session
-    command: str
 
 
 class Broker:
@@ -107,12 +102,7 @@ class Broker:
         await asyncio.gather(*self._deletions, return_exceptions=True)
         runtimes = list(self._awake.values())
         await asyncio.gather(*(runtime.suspend() for runtime in runtimes))
-        running = [
-            StillRunning(state.session, command)
-            for state in (runtime.journal.state for runtime in runtimes)
-            for id, command in state.commands.items()
-            if await self.folder(state.id).process(id).is_alive()
-        ]
+        running = await still_running(self.store, self.options.home, [runtime.journal.state for runtime in runtimes])
         await self.tools.close()
         await self.catalogue.close()
         await self._services.wires.close()
@@ -270,4 +260,6 @@ def _existing_folder(base: Path, typed: str) -> str:
     path = os.path.join(base, os.path.expanduser(typed))
     if not os.path.isdir(path):
         raise Refusal("bad_workspace", f"The workspace {typed[:300]!r} is not a folder on the server.")
+    if not os.access(path, os.X_OK):
+        raise Refusal("bad_workspace", f"The server's user may not enter the workspace {typed[:300]!r}.")
     return os.path.realpath(path)

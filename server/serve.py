@@ -12,8 +12,9 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
-from broker.broker import Broker, Options, StillRunning
+from broker.broker import Broker, Options
 from broker.models.options import ModelOptions
+from broker.running import StillRunning
 from broker.state import as_title
 from server import home, push
 from server.access import Access

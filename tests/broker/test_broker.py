@@ -161,10 +161,13 @@ async def test_a_turn_goes_on_when_its_session_could_not_be_deleted(harness, cha
 
 
 async def test_stopping_says_what_still_runs(harness, chat, provider):
-    provider.script(Call("bash", command="sleep 300", background=True), Call("bash", command="touch began; sleep 301"))
+    leaves_one = "sh -c 'touch left; sleep 302; :' & until [ -e left ]; do sleep .01; done"
+    provider.script(Call("bash", command="sleep 300", background=True), Call("bash", command=leaves_one))
+    provider.script(Call("bash", command="touch began; sleep 301"))
     await chat.send("prompt", text="go")
     await eventually((harness.workspace / "began").exists)
-    assert {each.command for each in await harness.stop()} == {"sleep 300", "touch began; sleep 301"}
+    commands = sorted(each.command for each in await harness.stop())
+    assert commands == ["sh -c touch left; sleep 302; :", "sleep 300", "touch began; sleep 301"]
     await harness.start()
 
 
