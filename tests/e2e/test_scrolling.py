@@ -56,7 +56,8 @@ def test_it_opens_at_a_match_and_reads_on_to_the_newest(page, long_session):
     expect(page.locator(".match summary")).to_contain_text("needle-6")
     expect(page.locator(".match samp")).to_be_in_viewport()
     expect(page.get_by_role("button", name="Jump to the latest")).to_be_visible()
-    until(page, "(scroller.scrollBy(0, 300), !document.querySelector('.gap[data-forward]'))")
+    gap = "document.querySelector('.gap[data-forward]')"
+    until(page, f"({gap}?.scrollIntoView({{ block: 'end' }}), !{gap})")
     prompts = page.locator(".prompt").all_text_contents()
     assert prompts == EVERY_PROMPT[-len(prompts) :]
     assert "Prompt 6" in prompts
