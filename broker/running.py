@@ -27,7 +27,7 @@ async def still_running(store: Store, home: Path, awake: Iterable[State]) -> lis
         for id, command in state.commands.items()
         if await Folder(home, state.id).process(id).is_alive()
     ]
-    sessions = home.absolute() / "sessions"
+    sessions = home / "sessions"
     with suppress(StoreUnavailable):
         for folder, command in await asyncio.to_thread(leftovers, sessions):
             if session := await store.session(folder.relative_to(sessions).parts[0]):

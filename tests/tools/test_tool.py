@@ -12,7 +12,7 @@ from tools.shell.bash import bash
 def test_the_builtin_schemas_are_small_and_plain():
     schemas = [{"name": each.name, "description": each.description, "parameters": each.parameters} for each in TOOLS]
     text = json.dumps(schemas)
-    assert [each.name for each in TOOLS] == ["bash", "jobs", "read", "write", "edit", "grep", "find", "ask"]
+    assert [each.name for each in TOOLS] == ["bash", "jobs", "read", "write", "edit", "grep", "find", "ask", "skill"]
     assert len(text) < 3500 and not any(noise in text for noise in ("$ref", "anyOf", '"title"'))
 
 
