@@ -41,7 +41,7 @@ class Filed(Stored, frozen=True):
 
 
 class Seen(Stored, frozen=True):
-    """The person has looked at the end of the last turn."""
+    """The person has looked at the end of the last turn, or at its question."""
 
 
 class PrefixSet(Stored, frozen=True):
