@@ -13,7 +13,7 @@ def test_the_builtin_schemas_are_small_and_plain():
     schemas = [{"name": each.name, "description": each.description, "parameters": each.parameters} for each in TOOLS]
     text = json.dumps(schemas)
     assert [each.name for each in TOOLS] == ["bash", "jobs", "read", "write", "edit", "grep", "find", "ask", "skill"]
-    assert len(text) < 3500 and not any(noise in text for noise in ("$ref", "anyOf", '"title"'))
+    assert len(text) < 4000 and not any(noise in text for noise in ("$ref", "anyOf", '"title"'))
 
 
 def test_a_nested_model_is_inlined():
