@@ -10,9 +10,9 @@ export let opener = null;
 function place(popover) {
   const anchor = opener.getBoundingClientRect();
   const { offsetWidth: width, offsetHeight: height } = popover;
-  const left = anchor.left + width + GAP < innerWidth ? anchor.left : anchor.right - width;
+  const left = anchor.left + width + GAP < innerWidth && popover.dataset.above !== "end" ? anchor.left : anchor.right - width;
   const top = anchor.bottom + height + 2 * GAP < innerHeight ? anchor.bottom + GAP : anchor.top - height - GAP;
-  // One with `data-above` stands on its button, so it may grow and shrink.
+  // One with `data-above` stands on its button, so it may grow and shrink; with "end", their right edges meet.
   const edges = "above" in popover.dataset ? `auto auto ${innerHeight - anchor.top + GAP}px` : `${Math.max(top, GAP)}px auto auto`;
   popover.style.inset = `${edges} ${Math.max(left, GAP)}px`;
 }
