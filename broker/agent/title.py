@@ -9,8 +9,8 @@ from broker.agent.agent import Agent
 from broker.errors import Refusal
 from broker.state import State, as_title
 from tools.text import shorten
-from tools.untrusted import fence
 
+MAX_WORDS = 12
 INSTRUCTIONS = (
     "You name conversations. Reply with a title of at most six words for the one that begins with the given "
     "message, in its language. No quotes, no full stop, nothing else. Do not answer the message."
@@ -28,7 +28,14 @@ async def write(agent: Agent) -> None:
             return
         messages = transcript.read(agent.services.store, agent.state, types=[e.UserMessage])
         text = "\n".join([entry.event.text async for entry in messages if isinstance(entry.event, e.UserMessage)])
-        answer = await side.ask(agent, "title", INSTRUCTIONS, fence("message", shorten(text, 2000)), max_tokens=400)
-        if isinstance(answer, str) and (title := as_title(answer.partition("\n")[0].strip("#*\"'“”`. "))):
+        answer = await side.ask(agent, "title", INSTRUCTIONS, f"Message:\n{shorten(text, 2000)}", max_tokens=400)
+        if isinstance(answer, str) and (title := _title_in(answer)):
             titled = e.Titled(title=title, by="model")
             await agent.journal.record(lambda state: [] if state.titled_by == "person" else [titled])
+
+
+def _title_in(answer: str) -> str | None:
+    """Small models answer the message, or think aloud. The prompt makes a better title than that."""
+    line = answer.rpartition("</think>")[2].strip().partition("\n")[0]
+    title = as_title(line.strip("#* ").removeprefix("Title:").strip("*\"'“”`. "))
+    return title if len(title.split()) <= MAX_WORDS and not title.endswith(("…", ":", ">")) else None

@@ -1,5 +1,7 @@
 import threading
 
+import pytest
+
 from broker import events as e
 from tests.support.provider import Fail, Hold, Say
 from tests.support.waiting import eventually
@@ -7,7 +9,7 @@ from tests.support.waiting import eventually
 
 async def test_the_model_names_a_session_once_without_moving_it_in_the_list(harness, chat, provider):
     release = threading.Event()
-    provider.side = lambda request: [Hold(release), Say('"Fixing the mean."\nI hope that helps!')]
+    provider.side = lambda request: [Hold(release), Say('<think>\n</think>\n**Title:** "Fixing the mean."\nThere!')]
     await chat.ask("  the mean\nis wrong ")
     before = await chat.state()
     release.set()
@@ -29,8 +31,9 @@ async def test_the_person_s_title_is_never_replaced(harness, chat, provider):
     assert (await chat.state()).title == "Mine"
 
 
-async def test_the_first_prompt_stays_when_the_model_gives_no_title(harness, chat, provider):
-    provider.side = lambda request: Fail(500, "no")
+@pytest.mark.parametrize("reply", [Fail(500, "no"), Say("<think>"), Say("Here you are:\n1."), Say("So " * 30)])
+async def test_the_first_prompt_stays_when_the_model_gives_no_title(harness, chat, provider, reply):
+    provider.side = lambda request: reply
     await chat.ask("word " * 100)
     await eventually(lambda: not harness.broker._awake)
     assert (await chat.state()).title == ("word " * 16).strip() + "…"
