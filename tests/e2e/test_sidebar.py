@@ -165,9 +165,17 @@ def test_the_workspace_filter_holds_for_news_too(page, shared_app, tmp_path):
     expect(listed(page)).to_have_text(["Today", "There again", "There"])
 
 
+def marked_in_view(page):
+    return page.evaluate("""() => [...CSS.highlights.get("match")].filter((range) => {
+      const { x, y, height } = range.getBoundingClientRect();
+      return document.elementFromPoint(x + 2, y + height / 2)?.contains(range.startContainer);
+    }).map(String)""")
+
+
 def test_search_shows_a_snippet_as_one_types_and_opens_at_the_match(page, shared_app, shared_provider):
     session, _ = titled(shared_app, "Long"), titled(shared_app, "Other")
-    shared_provider.script(Say("Look in `<b>foo_bar.py` in Zürich"), Say("filler\n\n" * 200))
+    deep_inside = Call("bash", command="seq 300; printf '\\033[31mCrème\\033[0m (%s)\\n' brûlée; seq 300")
+    shared_provider.script(Say("Look in `<b>foo_bar.py` in Zürich"), deep_inside, Say("filler\n\n" * 200))
     session.ask("Where?")
     session.ask("More")
     visit(page)
@@ -177,10 +185,15 @@ def test_search_shows_a_snippet_as_one_types_and_opens_at_the_match(page, shared
     expect(row(page, session).locator("mark")).to_have_text("<b>foo_ba")
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
-    expect(page).to_have_url(re.compile(rf"/s/{session.id}\?at=\d+$"))
+    expect(page).to_have_url(re.compile(rf"/s/{session.id}\?at=\d+&"))
     expect(page.get_by_role("main").get_by_text("in Zürich")).to_be_in_viewport()
+    assert marked_in_view(page) == ["<b>foo_ba"]
     expect(row(page, session).get_by_role("img")).to_have_count(0)
     expect(row(page, session).locator("mark")).to_have_text("<b>foo_ba")
+    page.get_by_role("searchbox").fill("creme (brul")
+    with page.expect_navigation():
+        row(page, session).get_by_text("Crème (brûl").click()
+    assert marked_in_view(page) == ["Crème (brûl"]
     page.get_by_role("searchbox").fill("数据库")
     expect(page.get_by_text("No session has “数据库”.")).to_be_visible()
     page.get_by_role("searchbox").fill("")

@@ -1,6 +1,7 @@
 // Follows the newest text until the person scrolls away.
 
 import { $ } from "../frame/page.js";
+import { showMatch } from "./match.js";
 import { foldRuns } from "./runs.js";
 
 const NEAR_PX = 24;
@@ -70,7 +71,7 @@ foldRuns();
 const match = $(".match", scroller);
 if (match) {
   isFollowing = false;
-  match.scrollIntoView({ block: match.offsetHeight < scroller.clientHeight ? "center" : "start" });
+  showMatch(match, scroller);
   lastTop = scroller.scrollTop;
 }
 update();
