@@ -13,6 +13,11 @@ FILE_TYPES = re.compile(
     "c|cc|cfg|cpp|cs|css|csv|gif|go|h|hpp|html|ini|ipynb|java|jpe?g|[cm]?js|jsonl?|jsx|kt|lock|lua|md|mp[34]|pdf|php|png"
     "|py|rb|rs|rst|scss|sh|sql|svg|swift|toml|tsv|tsx?|txt|vue|wav|webp|xml|ya?ml|zip"
 )
+# In running text it takes a slash as well, or `Node.js` would be a file.
+IN_PROSE = re.compile(
+    rf"(?<![^\s(])((?:~?/)?(?:[\w@.+-]{{1,80}}/){{1,12}}[\w@.+-]{{1,80}}\.(?:{FILE_TYPES.pattern})(?::\d{{1,9}})?)"
+    r"(?![\w/-]|\.\w)"
+)
 LONGEST_PATH = 1000
 
 

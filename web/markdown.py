@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from markupsafe import Markup, escape
 
 from web.highlight import highlight
-from web.links import File, Links
+from web.links import IN_PROSE, File, Links
 from web.templating import macro
 
 if TYPE_CHECKING:
@@ -116,9 +116,19 @@ def _adapt_inline(tokens: list["Token"], links: Links) -> None:
                 html = _image(token, links, is_in_link=any(closers))
             case "code_inline" if not any(closers) and (file := links.mentioned(token.content)):
                 html = Markup("{}<code>{}</code></a>").format(macro(TEMPLATE, "to_file")(file), token.content)
+            case "text" if not any(closers) and IN_PROSE.search(token.content):
+                html = _with_paths(token.content, links)
             case _:
                 continue
         token.type, token.meta = "ready", {"html": html}
+
+
+def _with_paths(text: str, links: Links) -> str:
+    pieces = IN_PROSE.split(text)
+    for place in range(1, len(pieces), 2):
+        if file := links.file(pieces[place]):
+            pieces[place] = Markup("{}{}</a>").format(macro(TEMPLATE, "to_file")(file), pieces[place])
+    return Markup().join(pieces)
 
 
 def _link(address: str, links: Links) -> str:

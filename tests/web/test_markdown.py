@@ -59,6 +59,8 @@ def test_links_never_nest():
         ("`calc.py`", "calc.py"),
         ("`./src/a.zig:12:3`", "src/a.zig"),
         ("`/work/app/src/a.py`", "src/a.py"),
+        ("See <b> src/a.json.", "src/a.json"),
+        ("(/work/app/src/a.py:12)", "src/a.py"),
         ("[a](calc.py:12)", "calc.py"),
         ("[a](docs/a.md#usage)", "docs/a.md"),
         ("[a](../../../sign-out)", "/sign-out"),
@@ -76,6 +78,11 @@ def test_a_line_number_goes_with_the_link():
 @pytest.mark.parametrize("code", ["os.path", "a/b", "1.5", "console.log", "rm a.py", "https://a.example/b.py", "*.py"])
 def test_other_inline_code_is_no_link(code):
     assert "<a" not in render(f"`{code}`")
+
+
+@pytest.mark.parametrize("text", ["Node.js", "and/or", "1/2.5", "a/b.pyc", "a/b.py.bak", "ftp://a/b.py", "<a/b.py>"])
+def test_other_words_with_a_slash_or_a_dot_are_shown_as_typed(text):
+    assert "<a" not in render(text) and text_of(render(text)).strip() == text
 
 
 def test_a_table_is_aligned_and_code_is_coloured_without_style_attributes():
