@@ -1,4 +1,5 @@
 import re
+import resource
 import threading
 
 import pytest
@@ -56,6 +57,20 @@ def test_the_first_message_makes_a_session_in_the_completed_workspace(page, shar
     expect(message_box(page)).to_have_value("")
     field.click()
     expect(page.get_by_role("listbox").get_by_role("option").first).to_contain_text("harbour")
+
+
+def test_after_a_failed_upload_the_first_message_still_goes_to_the_folder_shown(page, shared_app, tmp_path, problems):
+    problems.allow_outage()
+    visit(page).route("**/artifacts?name=second.txt", lambda route: route.abort(), times=1)
+    for name in ("first.txt", "second.txt"):
+        message_box(page).evaluate(HAND_OVER, ["paste", name])
+    say(page, "Tidy up")
+    expect(page.get_by_text("Not uploaded")).to_be_visible()
+    page.get_by_role("combobox", name="Workspace", exact=True).fill(str(tmp_path))
+    message_box(page).press("Enter")
+    session = opened_session(page, shared_app)
+    assert len(data_of("user_message", session.finished())[0]["attachments"]) == 2
+    assert shared_app.get(session.path)["workspace"] == str(tmp_path)
 
 
 def test_a_workspace_that_is_no_folder_is_named_and_the_text_stays(page, problems):
@@ -144,6 +159,19 @@ def test_a_message_sent_offline_is_pending_and_arrives_once(chat, session, probl
     assert texts(session.events()) == ["From the tunnel", "Next"]
 
 
+def test_a_message_that_cannot_be_stored_says_why_it_is_pending(chat, session, shared_app, problems):
+    problems.allow("status of 503")
+    pending = chat.get_by_role("list", name="Not delivered yet")
+    room = resource.prlimit(shared_app.process.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+    try:
+        say(chat, "No room")
+        expect(pending).to_contain_text(re.compile("No room.*The database is unavailable"))
+    finally:
+        resource.prlimit(shared_app.process.pid, resource.RLIMIT_FSIZE, room)
+    assert texts(session.finished()) == ["No room"]
+    expect(pending).to_be_hidden()
+
+
 def test_a_refused_message_comes_back(chat, session, shared_app, problems):
     problems.allow("status of 404")
     with chat.expect_response("**/artifacts?*"):
@@ -174,6 +202,19 @@ def test_files_are_pasted_dropped_and_picked(chat, session, shared_app, tmp_path
     assert [name.partition("-")[2] for name in names] == ["pasted.txt", "dropped.txt", "picked_é.txt"]
     assert (shared_app.home / "sessions" / session.id / "artifacts" / names[1]).read_text() == "content of dropped.txt"
     expect(chat.locator("#attached")).to_be_hidden()
+
+
+def test_a_picture_outlasts_a_reload_and_reaches_the_model(chat, session, shared_provider, tmp_path):
+    Image.new("RGB", (8, 8), "green").save(tmp_path / "buoy.png")
+    with chat.expect_response("**/artifacts?*"):
+        chat.locator("#picker").set_input_files(tmp_path / "buoy.png")
+    expect(chat.get_by_role("progressbar")).to_have_count(0)
+    chat.reload()
+    expect(chat.locator("#attached img")).to_be_visible()
+    button(chat, "Send").click()
+    expect(chat.get_by_role("img", name="buoy.png")).to_have_js_property("naturalWidth", 8)
+    session.finished()
+    assert "data:image/png;base64," in shared_provider.requests[-1].text
 
 
 def test_a_message_waits_for_its_upload_which_is_tried_again_if_it_failed(chat, session, problems):

@@ -67,6 +67,16 @@ def test_answering_one_question_leaves_what_is_typed_into_another(page, shared_s
     assert_same_as_reloaded(other, shared_session)
 
 
+def test_a_reply_in_the_composer_answers_the_open_question(page, shared_session, shared_provider):
+    shared_provider.script(Call("ask", question="Which folder?"))
+    say(visit(page, shared_session), "Ask")
+    expect(page.locator(".question")).to_be_visible()
+    expect(page.get_by_role("radio", name="Steer")).to_be_checked()
+    say(page, "/srv/www")
+    assert [each["value"] for each in data_of("answered", shared_session.finished())] == ["/srv/www"]
+    expect(page.locator("#message")).to_have_value("")
+
+
 def test_a_paused_turn_says_so_and_goes_on_with_resume(page, shared_session, shared_provider):
     go_on = threading.Event()
     shared_provider.script([Say("First"), Hold(go_on), Call("find", pattern="*")], Say("Second"))

@@ -14,6 +14,9 @@ const own = new Map(); // This tab's letters, which also covers a full storage.
 let lastOrder = 0;
 let isSending, retryTimer;
 
+/** The server's reason for not taking commands just now, such as a full disk. */
+export let holdUp;
+
 const tell = (name, detail) => document.dispatchEvent(new CustomEvent(`moorage:${name}`, { detail }));
 
 // Plain HTTP has no crypto.randomUUID.
@@ -37,7 +40,7 @@ export function send(fields, session = current) {
     if (MESSAGES.includes(command.type)) remember(OUTBOX + command.id, letter);
     else {
       letter.signal = AbortSignal.timeout(FRESH_MS);
-      letter.signal.onabort = () => own.has(command.id) && settle(letter, letter.problem ?? { code: "offline", message: UNREACHABLE });
+      letter.signal.onabort = () => own.has(command.id) && settle(letter, holdUp ?? { code: "offline", message: UNREACHABLE });
     }
     own.set(command.id, Object.assign(letter, { resolve, reject }));
     tell("outbox", command);
@@ -63,12 +66,12 @@ async function post(letter) {
     body,
     signal: letter.signal ?? AbortSignal.timeout(REQUEST_MS + Math.ceil(body.length / 10)),
   }).catch(() => null);
-  if (!response) return false;
-  const { error } = await response.json().catch(() => ({}));
-  if (TRY_AGAIN.includes(response.status)) {
-    letter.problem = error;
-    return false;
-  }
+  const { error } = (await response?.json().catch(() => null)) ?? {};
+  const isFinal = response && !TRY_AGAIN.includes(response.status);
+  const before = holdUp;
+  holdUp = isFinal ? undefined : error;
+  if (holdUp?.message !== before?.message) tell("outbox");
+  if (!isFinal) return false;
   settle(letter, response.ok ? null : (error ?? { code: "refused", message: `The server answered ${response.status}.` }));
   return true;
 }

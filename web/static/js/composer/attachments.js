@@ -7,7 +7,7 @@ import { box, form, save, saved } from "./draft.js";
 const MB = 1024 * 1024;
 const { fileLimit, filesLimit } = form.dataset;
 
-/** Each has a `label` and a `chip`; a `file` until it is uploaded, and from then on an artifact's `name`. */
+/** Each has a `label` and a `chip`; once it is uploaded, an artifact's `name` and its `session`. */
 let attached = [];
 
 const sizeOf = (bytes) => (bytes < MB ? `${Math.ceil(bytes / 1024)} KB` : `${+(bytes / MB).toFixed(1)} MB`);
@@ -60,7 +60,7 @@ function upload(item, into) {
       item.uploading = null;
       if (!attached.includes(item)) return resolve();
       if (transfer.status >= 200 && transfer.status < 300) {
-        item.name = JSON.parse(transfer.responseText).name;
+        Object.assign(item, { name: JSON.parse(transfer.responseText).name, session: into });
         changed();
         return resolve();
       }
@@ -72,7 +72,8 @@ function upload(item, into) {
   });
 }
 
-const ensure = (item, into) => item.name ?? (item.uploading ??= upload(item, into));
+const isIn = (item, into) => item.name && (item.session ?? session) === into;
+const ensure = (item, into) => isIn(item, into) || (item.uploading ??= upload(item, into));
 
 function add(files) {
   for (const file of files) {
@@ -91,7 +92,7 @@ export const hasAttachments = () => attached.length > 0;
 
 /** Resolves once every file is in the session. One whose upload failed is tried again. */
 export async function uploadAll(into) {
-  while (attached.some(({ name }) => !name)) await Promise.all(attached.map((item) => ensure(item, into)));
+  while (!attached.every((item) => isIn(item, into))) await Promise.all(attached.map((item) => ensure(item, into)));
 }
 
 /** Empties the composer of its files, and returns their names. */

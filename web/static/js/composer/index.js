@@ -1,8 +1,8 @@
 // Sending: what a text becomes, and what happens to it until the server has it.
 
-import { pending, send } from "../commands.js";
+import { holdUp, pending, send } from "../commands.js";
 import { hasScreenKeyboard } from "../frame/layout.js";
-import { $, base, clone, is, isComposing, recall, remember, request, session } from "../frame/page.js";
+import { $, $$, base, clone, is, isComposing, recall, remember, request, session } from "../frame/page.js";
 import { asTyped, isMessage } from "../frame/refused.js";
 import { complain, toastOnNextPage } from "../frame/toasts.js";
 import { hasAttachments, takeAttachments, uploadAll } from "./attachments.js";
@@ -16,7 +16,7 @@ const SETTINGS = ["workspace", "model", "thinking", "mode", "sandbox"];
 /** How long a new session's page waits for its first message. After that it opens with the message pending. */
 const FIRST_MESSAGE_MS = 1000;
 
-/** A session that this page made, but whose first message has not got out yet. */
+/** A session that this page made, and with which settings, while its first message has not got out. */
 let created = null;
 
 function delivery(isSwapped) {
@@ -24,9 +24,21 @@ function delivery(isSwapped) {
   return (form.elements.delivery.value === "steer") !== isSwapped ? "steer" : "follow_up";
 }
 
-async function create() {
+async function newSession() {
   const json = Object.fromEntries([...new FormData(form)].filter(([name, value]) => SETTINGS.includes(name) && value.trim()));
-  return (await (await request("/api/sessions", { method: "POST", json })).json()).id;
+  const settings = JSON.stringify(json);
+  if (created?.settings !== settings) {
+    const { id } = await (await request("/api/sessions", { method: "POST", json })).json();
+    created = { id, settings };
+  }
+  return created.id;
+}
+
+/** A turn that waits for an answer would never come to a steering message, so plain text answers its one question. */
+function answerInstead(isSwapped) {
+  const asked = $$("#questions form");
+  const isReply = delivery(isSwapped) === "steer" && !hasAttachments() && !/^(!|\/[\w:-]+(\s|$))/.test(box.value);
+  return isReply && asked.length === 1 && { ...JSON.parse(asked[0].dataset.command), value: box.value };
 }
 
 async function submit(isSwapped) {
@@ -37,7 +49,9 @@ async function submit(isSwapped) {
     if (runAsCommand(box.value)) return;
     if (new Blob([box.value]).size > form.dataset.textLimit) throw new Error("The message is over 1 MB. Attach it as a file instead.");
     form.ariaBusy = box.readOnly = true;
-    const target = session ?? (created ??= await create());
+    const answer = answerInstead(isSwapped);
+    if (answer) return await send(answer).then(() => write(""));
+    const target = session ?? (await newSession());
     if (!isShell && hasAttachments()) await uploadAll(target);
     const command = isShell
       ? { type: "shell", command: box.value.slice(1) }
@@ -62,6 +76,7 @@ function showPending() {
   $("#pending").replaceChildren(...items.map((command) => {
     const item = clone("#pending-message");
     $(".truncate", item).textContent = asTyped(command).slice(0, 300) || "Attached files";
+    $("small", item).textContent = holdUp?.message ?? "";
     return item;
   }));
 }
