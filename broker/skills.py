@@ -60,9 +60,11 @@ class Skills:
     async def get(self, at: Address) -> views.SkillDetail:
         return await _run(lambda: self._detail(self._find(at), at.workspace))
 
-    async def validate(self, content: str, fields: Fields | None = None) -> views.SkillDraft:
+    async def validate(self, content: str, fields: Fields | None = None, name: str = "unnamed") -> views.SkillDraft:
+        """It goes by `name` unless it has its own."""
+
         def work() -> views.SkillDraft:
-            drafted, document = self._editor.draft(content, fields)
+            drafted, document = self._editor.draft(content, fields, name)
             folder = str(self._library.user_dir / document.name)
             unsaved = Skill("user", f"{folder}/{FILE_NAME}", folder, len(drafted), document)
             problems = [*document.problems, *views.tool_problems(unsaved, list(self._tools))]

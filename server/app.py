@@ -31,6 +31,7 @@ from server.routes import (
     settings,
     sidebar,
     skills,
+    skills_page,
     spending,
 )
 from web.site import STATIC_FOLDER, STATIC_STAMP
@@ -56,6 +57,7 @@ ROUTERS = (
     composer.router,
     conversation.router,
     panel.router,
+    skills_page.router,
     pages.router,
 )
 INCOMPRESSIBLE = (*DEFAULT_EXCLUDED_CONTENT_TYPES, "application/octet-stream", "application/pdf")

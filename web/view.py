@@ -128,7 +128,7 @@ class View:
             html += swap("#questions", "innerMorph", cards)
         if self._is_news("activity", activity := present.activity(state, self._hold_up)):
             html += swap("#activity", "innerMorph", activity)
-        if self._is_news("dock", (state.queue, state.running_jobs)):
+        if self._is_news("dock", (state.queue, state.running_jobs, state.active_skills)):
             html += swap("#dock", "outerMorph", present.dock(self._site, state))
         if self._is_news("controls", controls.depend_on(state)):
             html += (await controls.for_session(self._broker.catalogue, state)).changes(self._site)

@@ -34,13 +34,15 @@ def build(workspace: Path, tools: Iterable[Tool], skills: Library | None = None)
     system = SYSTEM.format(workspace=workspace, platform=f"{platform.system()} {platform.machine()}", date=today)
     files = dict(filter(None, map(_instructions, reversed([workspace, *workspace.parents]))))
     sections = [f"Instructions from {path}:\n\n{text}" for path, text in files.items()]
-    offered = listing.for_prompt(skills.survey(workspace)) if skills else ""
+    survey = skills.survey(workspace) if skills else None
+    offered = listing.for_prompt(survey) if survey else ""
     return PrefixSet(
         system="\n\n".join(filter(None, [system, offered, *sections])),
         tools=tuple(
             ToolSchema(name=tool.name, description=tool.description, parameters=tool.parameters) for tool in tools
         ),
         instruction_files=tuple(files),
+        skills=tuple(skill.name for skill in listing.offered(survey)) if survey else (),
     )
 
 

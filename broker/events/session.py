@@ -50,6 +50,7 @@ class PrefixSet(Stored, frozen=True):
     system: Text
     tools: tuple[ToolSchema, ...]
     instruction_files: tuple[Text, ...] = ()
+    skills: tuple[Text, ...] = ()
 
 
 class Consulted(Stored, Charge, frozen=True):

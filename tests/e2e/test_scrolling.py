@@ -67,6 +67,7 @@ def test_from_a_match_one_click_leads_to_the_newest(page, long_session):
     visit(page, long_session, "?at=3").get_by_role("button", name="Jump to the latest").click()
     expect(page.locator("footer.charge").last).to_be_in_viewport()
     expect(page.locator(".prompt").last).to_have_text(EVERY_PROMPT[-1])
+    assert page.url.endswith(long_session.id)
 
 
 def test_it_follows_the_stream_until_the_person_scrolls_away(page, shared_session, shared_provider):

@@ -148,6 +148,8 @@ def _trimmed(body: str) -> str:
 def _name(declared: str, folder_name: str) -> tuple[str, list[Problem]]:
     if is_name(declared):
         return declared, []
+    if not (declared or folder_name):
+        return "", [error("Give it a name.")]
     fault = f"{(declared or folder_name)[:80]!r} is not a valid name"
     if not is_name(folder_name):
         return folder_name, [error(f"{fault}. {NAME_RULE}")]

@@ -44,7 +44,7 @@ class Editor:
             return self.library.own().find("user", name, folder)
         return None
 
-    def draft(self, content: str, fields: Fields | None) -> tuple[str, Document]:
+    def draft(self, content: str, fields: Fields | None, folder_name: str = "unnamed") -> tuple[str, Document]:
         """What saving would write, and what is wrong with it. A skill that is saved here is whole and portable."""
         content, faults = normalise(content), []
         try:
@@ -55,7 +55,7 @@ class Editor:
             faults.append(str(fault))
         if len(content.encode()) > (limit := self.library.bounds.file_max_bytes):
             faults.append(f"{FILE_NAME} is over {limit:,} bytes. Move the details into other files.")
-        document = parse(content, "unnamed")
+        document = parse(content, folder_name)
         if any(problem.message == NO_DESCRIPTION for problem in document.problems):
             faults.append("Give it a description: what it does, and when to use it.")
         problems = [each for each in document.problems if not faults or each.level == "error"]

@@ -14,7 +14,7 @@ def row(links: Links, call: Call, *, is_match: bool = False, is_open: bool = Fal
     summary, result = presenter(call).summary(call), call.result
     facts = [line(fact) for fact in summary.facts if fact]
     if result and result.is_error and not facts:
-        facts = [line(call.detail("outcome", str) or "failed")]
+        facts = [line(call.detail("outcome", str) or ("refused" if result.text.startswith("Refused") else "failed"))]
     is_open = is_open or is_match
     is_small = _characters(call) <= INLINE_CHARACTERS
     place = call.answer.blocks.index(call.block)

@@ -11,6 +11,7 @@ from web import markdown
 from web.conversation import calls, figures, names
 from web.conversation.tools import Call
 from web.links import Links
+from web.skills.places import Places
 from web.templating import macro
 
 TEMPLATE = "conversation/messages.html"
@@ -32,7 +33,7 @@ ENDINGS = {
 def prompt(links: Links, seq: int, message: e.UserMessage, *, is_match: bool) -> Markup:
     text = message.text.rstrip()
     start = text if is_match else "\n".join(text[:PROMPT_CHARACTERS].split("\n")[:PROMPT_LINES])
-    html = escape(text) if start == text else f"{start}…" + _rest(links, seq, 0, text)
+    html = _with_skill(links, start, message) + ("" if start == text else "…" + _rest(links, seq, 0, text))
     return macro(TEMPLATE, "prompt")(links, seq, html, message.attachments, is_match)
 
 
@@ -53,6 +54,15 @@ def answer(links: Links, seq: int, message: e.AssistantMessage, made: Mapping[st
 def prose(links: Links, text: str) -> Markup:
     """All of a text, as the body of a toggle."""
     return macro(TEMPLATE, "prose")(markdown.render(text, links))
+
+
+def _with_skill(links: Links, text: str, message: e.UserMessage) -> Markup:
+    """The `/name` that ran a skill leads to it."""
+    if not (message.skill and text.strip()):
+        return escape(text)
+    command = text.split(maxsplit=1)[0]
+    page = Places(links.workspace).page(message.skill.source, message.skill.name)
+    return macro(TEMPLATE, "invocation")(links.base + page, command, text.partition(command)[2])
 
 
 def _text(links: Links, seq: int, place: int, text: str, is_match: bool) -> Markup:

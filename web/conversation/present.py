@@ -35,7 +35,7 @@ def activity(state: State, hold_up: e.Activity | None = None) -> Markup:
 
 
 def dock(site: Site, state: State) -> Markup:
-    """Running jobs and waiting messages, for just above the composer."""
+    """Active skills, running jobs and waiting messages, for just above the composer."""
     links = Links(site.base, state.id, state.workspace)
     jobs = [
         macro(TEMPLATE, "job")(links, names.key(it.start.job), line(it.start.command), it) for it in state.running_jobs
@@ -50,7 +50,7 @@ def dock(site: Site, state: State) -> Markup:
         )
         for message in state.queue
     ]
-    return macro(TEMPLATE, "dock")(jobs, waiting, sum(message.held for message in state.queue))
+    return macro(TEMPLATE, "dock")(state.active_skills, jobs, waiting, sum(message.held for message in state.queue))
 
 
 def _doing(state: State, hold_up: e.Activity | None) -> str | None:

@@ -81,14 +81,16 @@ class Rows:
         prefix = await history.event(history.state.prefix_at) if history.state.prefix_at else None
         model = await history.model_name(created.model if isinstance(created, e.SessionCreated) else None)
         files, tools = (prefix.instruction_files, prefix.tools) if isinstance(prefix, e.PrefixSet) else ((), ())
+        skills = prefix.skills if isinstance(prefix, e.PrefixSet) else ()
         facts = [
             model,
             *dict.fromkeys(PurePath(file).name for file in files),
             tools and figures.count(len(tools), "tool"),
+            skills and figures.count(len(skills), "skill"),
         ]
         name = PurePath(self.links.workspace).name or self.links.workspace
         linked = list(filter(None, map(self.links.file, files)))
-        return _macro("resources", self.links, name, facts, model, linked, tools, prefix is not None)
+        return _macro("resources", self.links, name, facts, model, linked, tools, skills, prefix is not None)
 
     def job(self, start: e.JobStarted, since: datetime | None, end: e.Entry | None) -> Markup:
         """The person's own command where it started, or the agent's job where it ended."""

@@ -121,6 +121,15 @@ def _jobs(call: Call) -> Summary:
     return Summary("Jobs", "terminal", subject, facts=(call.detail("outcome", str),))
 
 
+def _skill(call: Call) -> Summary:
+    action, found = call.argument("action"), call.detail("skills", int)
+    label = {"list": "List skills", "create": "Create skill", "update": "Update skill", "delete": "Delete skill"}
+    facts = (None if found is None else figures.count(found, "skill"),)
+    return Summary(
+        label.get(action, "Skill"), "book", line(call.argument("name")), facts=facts, stands_out=action != "list"
+    )
+
+
 def _generic(call: Call) -> Summary:
     values = (str(value)[:SUBJECT_LENGTH] for value in call.block.arguments.values() if isinstance(value, str | int))
     name = as_title(call.block.name, 40) or "Tool"
@@ -195,5 +204,6 @@ PRESENTERS = {
     "grep": Presenter(_search, _plain_body),
     "jobs": Presenter(_jobs, _plain_body),
     "read": Presenter(_read, _read_body),
+    "skill": Presenter(_skill, _plain_body),
     "write": Presenter(_change, _change_body),
 }

@@ -44,7 +44,7 @@ function answerInstead(isSwapped) {
 async function submit(isSwapped) {
   const isShell = box.value.startsWith("!");
   const isEmpty = isShell ? !box.value.slice(1).trim() : !box.value.trim() && !hasAttachments();
-  if (form.ariaBusy || isEmpty) return;
+  if (form.ariaBusy || isEmpty || !form.reportValidity()) return;
   try {
     if (runAsCommand(box.value)) return;
     if (new Blob([box.value]).size > form.dataset.textLimit) throw new Error("The message is over 1 MB. Attach it as a file instead.");

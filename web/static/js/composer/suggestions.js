@@ -1,9 +1,10 @@
-// `@` completes the workspace's paths, and `/` lists commands.
+// `@` completes the workspace's paths, and `/` lists commands and skills.
 
 import { isOnOffer, run } from "../frame/actions.js";
 import { Listbox } from "../frame/listbox.js";
 import { $, $$, latestOnly } from "../frame/page.js";
 import { box, form, write } from "./draft.js";
+import { chooseSkill, skillsFor } from "./skills.js";
 
 const listbox = new Listbox(box, $("#suggestions"));
 const load = latestOnly();
@@ -14,13 +15,13 @@ const commands = () => $$("#palette-actions > *").filter((option) => isOnOffer(o
 const mention = () => box.value.slice(Math.max(box.selectionStart - 500, 0), box.selectionStart).match(/(?<!\S)@(?:"([^"\n]*)|([^\s"]*))$/);
 
 async function suggest() {
-  const command = box.value.match(/^\/(\w*)$/)?.[1].toLowerCase();
+  const command = box.value.match(/^\/([\w:-]*)$/)?.[1].toLowerCase();
   const typed = mention();
   if (command !== undefined || !typed) {
     load();
-    const fitting = command === undefined ? [] : commands().filter(({ dataset }) => dataset.action.startsWith(command));
+    const fitting = command === undefined ? [] : [...commands().filter(({ dataset }) => dataset.action.startsWith(command)), ...skillsFor(command)];
     listbox.list.replaceChildren(...fitting.map((option) => Object.assign(option.cloneNode(true), { hidden: false, ariaSelected: null })));
-    return listbox.update();
+    return listbox.update({ select: listbox.options.find(({ dataset }) => dataset.command === box.value) });
   }
   const html = await load("/complete/paths", { q: typed[1] ?? typed[2], workspace: form.elements.workspace.value });
   if (html !== null) listbox.show(html);
@@ -41,8 +42,9 @@ function dismiss() {
 }
 
 function choose({ type, target }) {
-  const { value, action } = target.closest("[role=option]")?.dataset ?? {};
+  const { value, action, command, asks } = target.closest("[role=option]")?.dataset ?? {};
   if (value) insert(value);
+  else if (command) chooseSkill({ command, asks }, type === "complete");
   else if (action) write(type === "complete" ? `/${action} ` : ""); // A click goes on to the document, which runs it.
 }
 
@@ -58,6 +60,7 @@ export function runAsCommand(text) {
 }
 
 box.addEventListener("input", suggest);
+box.addEventListener("skills", suggest);
 box.addEventListener("blur", dismiss);
 listbox.list.addEventListener("click", choose);
 listbox.list.addEventListener("complete", choose);

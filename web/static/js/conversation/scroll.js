@@ -35,6 +35,7 @@ function noticeScroll() {
 }
 
 function follow() {
+  if (location.search) history.replaceState(null, "", location.pathname); // Or a reload would go back to a search's match.
   isFollowing = true;
   update();
 }

@@ -24,6 +24,7 @@ function confirmIn(dialog, carryOut) {
 export const actions = {
   new: () => location.assign(`${base}/`),
   settings: () => location.assign(`${base}/settings`),
+  skills: ({ workspace }) => location.assign(`${base}/skills${workspace ? `?${new URLSearchParams({ workspace })}` : ""}`),
   stop: () => send({ type: "abort" }),
   pause: () => send({ type: "pause" }),
   resume: () => send({ type: "resume" }),

@@ -1,0 +1,107 @@
+"""/skills, and what the composer asks about skills. The pages make their changes through /api/skills."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import APIRouter, Depends
+from starlette.responses import HTMLResponse, Response
+
+from broker.skill_views import SkillDetail, SkillList
+from server.dependencies import BrokerDep, SiteDep
+from server.routes.pages import Frame, FrameDep
+from server.routes.skills import AnySkill, Line, SkillText
+from tools.skills.document import Fields, Problem, error, warning
+from web.conversation import figures
+from web.skills import forms, places
+from web.skills.places import Places
+from web.templating import macro, render
+
+router = APIRouter(include_in_schema=False)
+
+
+async def _listing(broker: BrokerDep, workspace: Line = "") -> SkillList:
+    return await broker.skills.all(workspace)
+
+
+Listing = Annotated[SkillList, Depends(_listing)]
+
+
+async def _found(
+    broker: BrokerDep, listing: Listing, workspace: Line = "", q: Line = "", source: Line = ""
+) -> dict[str, object]:
+    is_filtered = bool(q.strip()) or source not in ("", "user")
+    return {
+        "places": Places(workspace),
+        "listing": listing,
+        "q": q,
+        "source": source,
+        "skills": places.matching(listing, q, source),
+        "deleted": [] if is_filtered else places.deleted(listing, await broker.skills.versions()),
+        "ago": places.ago,
+    }
+
+
+Found = Annotated[dict[str, object], Depends(_found)]
+
+
+@router.get("/skills")
+async def skills_page(frame: FrameDep, found: Found) -> Response:
+    return await frame.page("skills/index.html", None, **found)
+
+
+@router.get("/skills/list")
+async def skills_found(site: SiteDep, found: Found) -> Response:
+    return HTMLResponse(await asyncio.to_thread(render, "skills/list.html", site, **found))
+
+
+@router.get("/skills/new")
+async def new_skill_page(frame: FrameDep, listing: Listing, workspace: Line = "") -> Response:
+    return await _editor(frame, None, listing, workspace)
+
+
+@router.post("/skills/draft")
+async def skill_draft(broker: BrokerDep, listing: Listing, text: SkillText, name: Line = "") -> Response:
+    """Both sides of the editor and the problems, for what is typed over the skill `name`. Nothing is saved."""
+    draft = await broker.skills.validate(text.content, text.fields, name)
+    problems = draft.problems + (_clashes(draft.fields.name, listing) if draft.fields.name != name else [])
+
+    def draw() -> str:
+        form = forms.form(draft.fields, listing.tools)
+        return macro("skills/form.html", "draft")(form, listing.tools, draft.content, problems)
+
+    return HTMLResponse(await asyncio.to_thread(draw))
+
+
+@router.get("/skills/{source}/{name}")
+async def skill_page(frame: FrameDep, broker: BrokerDep, listing: Listing, at: AnySkill) -> Response:
+    return await _editor(frame, await broker.skills.get(at), listing, at.workspace or "")
+
+
+@router.get("/complete/skills")
+async def complete_skill(listing: Listing) -> Response:
+    runnable = [skill for skill in listing.skills if skill.runnable]
+    return HTMLResponse(await asyncio.to_thread(macro("skills/composer.html", "options"), runnable, forms.parameters))
+
+
+async def _editor(frame: Frame, skill: SkillDetail | None, listing: SkillList, workspace: str) -> Response:
+    fields = Fields(**{name: getattr(skill, name) for name in Fields.model_fields}) if skill else Fields()
+    return await frame.page(
+        "skills/editor.html",
+        skill=skill,
+        form=await asyncio.to_thread(forms.form, fields, listing.tools),
+        tools=listing.tools,
+        versions=await frame.parts.broker.skills.versions(skill.name) if skill and skill.source == "user" else [],
+        places=Places(workspace),
+        ago=places.ago,
+        size=figures.size,
+    )
+
+
+def _clashes(name: str, listing: SkillList) -> list[Problem]:
+    return [
+        error(f"You already have a skill named {name}.")
+        if other.source == "user"
+        else warning(f"It will hide the {other.source} skill named {name}.")
+        for other in listing.skills
+        if other.name == name
+    ]

@@ -1,0 +1,140 @@
+"""/skills, and skills in the composer and the conversation."""
+
+import re
+import threading
+import zipfile
+
+from playwright.sync_api import expect
+
+from tests.support.pages import button, message_box, visit
+from tests.support.provider import Call, Hold, Say
+from tests.support.settings import serious_faults
+from tests.support.skills import put_skill
+
+MARKUP = "<b hx-get=/x>bold</b>"
+
+
+def field(page, name):
+    return page.get_by_role("textbox", name=name, exact=True)
+
+
+def tick(page, name):
+    page.get_by_role("radio", name=re.compile(f"^{name}")).check()
+
+
+def listed(page):
+    return page.get_by_role("list", name="Skills", exact=True).get_by_role("link")
+
+
+def test_a_skill_is_created_run_from_the_composer_and_kept_to_its_scope(page, shared_app, shared_provider):
+    visit(page, "/skills/new")
+    field(page, "Name").fill("Not a name")
+    expect(page.locator("#problems")).to_contain_text("is not a skill's name")
+    field(page, "Name").fill("settings")
+    field(page, "Description").fill(f"Reports: {MARKUP}")
+    field(page, "Instructions").fill("# Report\n\nSay what changed.")
+    tick(page, "Only these")
+    page.get_by_role("checkbox", name="read", exact=True).check()
+    field(page, "Patterns").fill("Bash(git status:*)")
+    button(page, "Add a parameter").click()
+    page.keyboard.type("since")
+    page.get_by_role("checkbox", name="Required").check()
+    tick(page, "Preview")
+    expect(page.locator("#preview h1")).to_have_text("Report")
+    assert not serious_faults(page)
+    button(page, "Create").click()
+
+    button(page, "Try it").click()
+    expect(message_box(page)).to_have_value("/skill:settings ")
+    expect(page.locator("#skill")).to_contain_text(MARKUP)
+    message_box(page).fill("/sett")
+    expect(page.locator("#suggestions [role=option]")).to_contain_text(["/settings", "/skill:settings"])
+    message_box(page).press("ArrowDown")
+    message_box(page).press("Enter")
+    expect(field(page, "since")).to_be_focused()
+    done = threading.Event()
+    shared_provider.script([Call("bash", command="touch outside")], [Say("Refused, then."), Hold(done)])
+    page.keyboard.type("v1 to v2\n")
+    expect(page.locator(".bubble")).to_have_text('/skill:settings {"since":"v1 to v2"}')
+    expect(page.locator(".call")).to_contain_text("refused")
+    active = page.get_by_role("group", name="Active skill")
+    expect(active).to_have_text("settings allows only read bash(git status:*)")
+    expect(page.locator("#resources dl")).to_contain_text("settings")
+    assert not (shared_app.workspace / "outside").exists()
+    done.set()
+    expect(active).to_be_hidden()
+
+
+def test_an_edit_survives_a_reload_and_a_change_elsewhere_and_can_be_undone(page, shared_app, problems):
+    problems.allow("status of 409")
+    page.on("dialog", lambda dialog: dialog.accept())
+    schema = "parameters: {type: object, properties: {level: {type: string, enum: [low, high]}}}"
+    file = put_skill(shared_app.home / "skills", "tidy", f"# A comment\nmodel: any\nallowed-tools: Read\n{schema}")
+    visit(page, "/skills/user/tidy")
+    field(page, "Instructions").fill("Mine.")
+    field(page, "Parameter’s description").fill("How far")
+    page.reload()
+    expect(field(page, "Instructions")).to_have_value("Mine.")
+
+    file.write_text(file.read_text().replace("Do it.", "Theirs."))
+    page.keyboard.press("Control+s")
+    button(page, "See theirs").click()
+    expect(field(page, "Content")).to_have_value(re.compile("Theirs"))
+    button(page, "Close").click()
+    assert "Mine." not in file.read_text()
+    button(page, "Save mine anyway").click()
+    expect(page.locator("#unsaved")).to_be_hidden()
+    assert all(kept in file.read_text() for kept in ("Mine.", "How far", "# A comment", "model: any", "Read", "high"))
+
+    tick(page, "History")
+    button(page, "Restore").click()
+    expect(page.locator("#skill-body")).to_have_value("Theirs.")
+    tick(page, "Files")
+    button(page, "New file").click()
+    field(page, "Path").fill("notes/a #1.md")
+    field(page, "Content").fill("Notes")
+    button(page.get_by_role("dialog"), "Save").click()
+    button(page, "notes/a #1.md").click()
+    field(page, "Content").fill("More notes")
+    button(page.get_by_role("dialog"), "Save").click()
+    expect(page.get_by_role("dialog")).to_be_hidden()
+
+    tick(page, "Raw file")
+    field(page, "SKILL.md").fill(file.read_text().replace("name: tidy", "name: neat"))
+    expect(page.locator("#skill-name")).to_have_value("neat")
+    button(page, "Save").click()
+    expect(page.get_by_role("heading", name="neat")).to_be_visible()
+    assert (file.parent.with_name("neat") / "notes/a #1.md").read_text() == "More notes"
+    assert not file.exists()
+
+
+def test_skills_are_found_copied_exported_deleted_and_brought_back_on_a_phone(phone, shared_app, problems):
+    problems.allow("status of 409")
+    put_skill(shared_app.workspace / ".claude/skills", "deploy", description=f"Ships {MARKUP}")
+    put_skill(shared_app.workspace / ".claude/skills", "cracked", "allowed-tools: {a: [")
+    visit(phone, "/skills?source=workspace")
+    expect(listed(phone)).to_have_text(["cracked", "deploy"])
+    expect(phone.locator("#skill-list")).to_contain_text("Broken")
+    assert not serious_faults(phone)
+    phone.get_by_role("searchbox", name="Search skills").fill("SHIPS")
+    expect(listed(phone)).to_have_text(["deploy"])
+    listed(phone).click()
+
+    button(phone, "Copy to edit").click()
+    field(phone, "Name").fill("deploy")
+    button(phone, "Copy").click()
+    expect(phone.locator("#problems")).to_contain_text("It hides the workspace skill")
+    assert phone.locator("#editor").evaluate("page => page.scrollWidth <= page.clientWidth")
+    with phone.expect_download() as download:
+        phone.get_by_role("link", name="Export as a zip").click()
+    assert zipfile.ZipFile(download.value.path()).namelist() == ["deploy/SKILL.md"]
+    button(phone, "Delete").click()
+    button(phone, "Restore deploy").click()
+    expect(listed(phone).filter(has_text="deploy")).to_have_count(2)
+    phone.get_by_role("switch", name="Enable deploy").first.click()
+    expect(phone.locator("#skill-list")).to_contain_text("Disabled")
+
+    phone.locator("#zip").set_input_files(download.value.path())
+    field(phone, "Name").fill("deploy-too")
+    button(phone.get_by_role("dialog"), "Import").click()
+    expect(phone.get_by_role("heading", name="deploy-too")).to_be_visible()

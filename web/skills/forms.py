@@ -1,0 +1,87 @@
+"""A skill's fields as the editor shows them, and its parameters as the composer asks for them."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from markupsafe import Markup
+
+from tools.skills.document import Fields
+from tools.skills.patterns import Pattern
+from web import markdown
+from web.links import Links
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    schema: dict[str, Any]
+    is_required: bool
+
+    @property
+    def type(self) -> str:
+        """Empty unless it has exactly one."""
+        declared = self.schema.get("type")
+        return declared if isinstance(declared, str) else ""
+
+    @property
+    def choices(self) -> dict[str, str]:
+        """The label of each value that it can take, by the value's JSON."""
+        if self.type == "boolean":
+            return {"true": "Yes", "false": "No"}
+        return {json.dumps(value): _as_typed(value) for value in self.schema.get("enum", ())}
+
+    @property
+    def default(self) -> str:
+        value = self.schema.get("default")
+        return "" if value is None else self.choices.get(json.dumps(value), _as_typed(value))
+
+    @property
+    def as_json(self) -> str:
+        return json.dumps(self.schema)
+
+
+@dataclass(frozen=True)
+class Form:
+    fields: Fields
+    schema: str
+    """As JSON. The editor changes only what it has a control for."""
+    parameters: list[Parameter]
+    ticked: dict[str, str]
+    """The tools that are allowed whole, each with the skill's own spelling of it."""
+    patterns: list[str]
+    preview: Markup
+
+
+class _NoFiles(Links):
+    """The paths in a skill's body belong to no session."""
+
+    def file(self, written: str) -> None:
+        return None
+
+
+def parameters(schema: dict[str, Any] | None) -> list[Parameter]:
+    schema = schema or {}
+    return [
+        Parameter(name, each if isinstance(each, dict) else {}, name in schema.get("required", ()))
+        for name, each in schema.get("properties", {}).items()
+    ]
+
+
+def form(fields: Fields, tools: Sequence[str]) -> Form:
+    """It blocks."""
+    parsed = {written: Pattern.parse(written) for written in fields.allowed_tools or ()}
+    ticked = {each.tool: written for written, each in parsed.items() if each.limit is None and each.tool in tools}
+    return Form(
+        fields,
+        json.dumps(fields.parameters),
+        parameters(fields.parameters),
+        ticked,
+        [written for written in parsed if written not in ticked.values()],
+        markdown.render(fields.body, _NoFiles("", "", ""), is_file=True),
+    )
+
+
+def _as_typed(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

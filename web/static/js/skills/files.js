@@ -1,0 +1,83 @@
+// A skill's other files, and the dialog that shows or edits a text.
+
+import { $, request } from "../frame/page.js";
+import { complain, toast } from "../frame/toasts.js";
+import { deeds, tell, upload } from "./common.js";
+import { api, editor, refresh } from "./skill.js";
+
+const LARGEST_TEXT = 1_000_000;
+const dialog = $("#file");
+const { path, text, save } = $("form", dialog).elements;
+
+/** The open file: its `version`, its line `ending`, and its text as it was `shown`. */
+let opened = {};
+
+const isUnsaved = () => dialog.open && text.value !== opened.shown;
+const address = (file, extra) => api(`/files/${file.split("/").map(encodeURIComponent).join("/")}`, extra);
+const pathOf = (control) => control.closest("[data-path]").dataset.path;
+
+/** Without a `version` it is only shown. */
+export function showText(name, content, version) {
+  Object.assign(path, { value: name, readOnly: name !== "" });
+  Object.assign(text, { value: content, readOnly: version === undefined });
+  Object.assign(save, { hidden: text.readOnly, textContent: "Save" });
+  opened = { version, ending: content.includes("\r\n") ? "\r\n" : "\n", shown: text.value };
+  tell(dialog);
+  dialog.showModal();
+  text.setSelectionRange(0, 0);
+  (name ? text : path).focus();
+}
+
+export async function textOf(response, name) {
+  const bytes = await response.arrayBuffer();
+  if (bytes.byteLength > LARGEST_TEXT) throw new Error(`${name} is too large to show here.`);
+  try {
+    return new TextDecoder("utf-8", { fatal: true, ignoreBOM: true }).decode(bytes);
+  } catch {
+    throw new Error(`${name} is not UTF-8 text, so it cannot be shown here.`);
+  }
+}
+
+Object.assign(deeds, {
+  upload: () => $("#uploads").click(),
+  newFile: () => showText("", "", ""),
+
+  async openFile(button) {
+    const name = pathOf(button);
+    const response = await request(address(name));
+    const version = response.headers.get("etag").match(/"(\w+)/)[1]; // A proxy may add to it.
+    showText(name, await textOf(response, name), "own" in editor.dataset ? version : undefined);
+  },
+
+  async deleteFile(button) {
+    await request(address(pathOf(button)), { method: "DELETE" });
+    toast(`Deleted ${pathOf(button)}. It is kept in History.`);
+    await refresh();
+  },
+});
+
+dialog.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  if (text.readOnly) return;
+  try {
+    const guard = opened.version === null ? {} : { version: opened.version };
+    await upload(address(path.value.trim(), guard), "PUT", text.value.replaceAll("\n", opened.ending));
+    dialog.close();
+    await refresh();
+  } catch ({ code, message }) {
+    tell(dialog, message);
+    if (code !== "changed_elsewhere") return;
+    opened.version = null;
+    save.textContent = "Save mine anyway";
+  }
+});
+
+dialog.addEventListener("cancel", (event) => isUnsaved() && !confirm("Discard your changes to this file?") && event.preventDefault());
+addEventListener("beforeunload", (event) => isUnsaved() && event.preventDefault());
+
+$("#uploads")?.addEventListener("change", async ({ target }) => {
+  const files = [...target.files];
+  target.value = "";
+  for (const file of files) await upload(address(file.name), "PUT", file).catch(complain);
+  await refresh().catch(complain);
+});

@@ -1,0 +1,52 @@
+// /skills: switching skills on and off, importing a zip, and bringing a deleted skill back.
+
+import { $, request } from "../frame/page.js";
+import { complain, toast, toastOnNextPage } from "../frame/toasts.js";
+import { askForName, deeds, pageOf, upload } from "./common.js";
+
+const filter = $("#skill-filter");
+const refresh = () => filter.requestSubmit();
+
+function query(...names) {
+  const given = [...new FormData(filter)].filter(([name, value]) => value && names.includes(name));
+  return given.length ? `?${new URLSearchParams(given)}` : "";
+}
+
+async function take(zip, options = {}) {
+  const skill = await upload(`/api/skills/import?${new URLSearchParams(options)}`, "POST", zip);
+  toastOnNextPage(`Imported ${skill.name}`);
+  location.assign(pageOf(skill, query("workspace")));
+}
+
+Object.assign(deeds, {
+  import: () => $("#zip").click(),
+
+  async enable({ dataset, checked }) {
+    await request(`/api${dataset.at}`, { method: "PATCH", json: { disabled: !checked } });
+    refresh();
+  },
+
+  async restore({ dataset }) {
+    const { name } = await (await request(`/api/skills/versions/${dataset.version}/restore`, { method: "POST" })).json();
+    toast(`Restored ${name}`);
+    refresh();
+  },
+});
+
+$("#zip").onchange = ({ target }) => {
+  const [zip] = target.files;
+  target.value = "";
+  take(zip).catch((error) => {
+    if (error.code !== "exists") return complain(error);
+    askForName((name, button) => take(zip, button === "replace" ? { replace: true } : { name }), error.message);
+  });
+};
+
+filter.addEventListener("input", () => {
+  history.replaceState(null, "", location.pathname + query("q", "source", "workspace"));
+  $(".skills .lead a").search = query("workspace");
+});
+
+// The agent and other editors change skills too.
+addEventListener("focus", refresh);
+addEventListener("pageshow", ({ persisted }) => persisted && refresh());
