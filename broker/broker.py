@@ -29,6 +29,7 @@ from broker.spending import Budget
 from broker.state import State, as_title
 from broker.store import Loaded, Store
 from tools.builtin import TOOLS
+from tools.equipment import Equipment
 from tools.extensions.registry import Registry
 from tools.shell.environment import command_environment
 from tools.skills.active import ActiveSkill
@@ -60,6 +61,7 @@ class Broker:
         self.catalogue = services.catalogue
         self.budget = services.budget
         self.tools = services.tools
+        self.equipment = services.equipment
         self.skills = Skills(services.skills, services.tools, options.workspace)
         self._services = services
         self._feed = Feed()
@@ -76,12 +78,24 @@ class Broker:
         try:
             wires = Wires()
             catalogue = await Catalogue.open(options.models, store, wires)
+            equipment: dict[str, Equipment] = {}
+            for each in equipment.values():
+                await each.open()
+                tools = (*tools, *each.tools)
             registry = Registry(
                 tools, options.home, lambda: command_environment(catalogue.key_variables, options.secrets)
             )
             skills = Library(options.home, options.skills)
             services = Services(
-                options.home, store, catalogue, wires, await Budget.open(store), registry, options.secrets, skills
+                home=options.home,
+                store=store,
+                catalogue=catalogue,
+                wires=wires,
+                budget=await Budget.open(store),
+                tools=registry,
+                secrets=options.secrets,
+                skills=skills,
+                equipment=equipment,
             )
             broker = cls(options, services)
             for id in await store.unfinished():
@@ -103,7 +117,7 @@ class Broker:
         runtimes = list(self._awake.values())
         await asyncio.gather(*(runtime.suspend() for runtime in runtimes))
         running = await still_running(self.store, self.options.home, [runtime.journal.state for runtime in runtimes])
-        await self.tools.close()
+        await asyncio.gather(self.tools.close(), *(each.close() for each in self.equipment.values()))
         await self.catalogue.close()
         await self._services.wires.close()
         await self.store.close()
@@ -239,6 +253,7 @@ class Broker:
             await runtime.journal.close()
             try:
                 await self.folder(id).stop_processes()
+                await asyncio.gather(*(each.forget(id) for each in self.equipment.values()))
                 await self.store.delete(id)
             finally:
                 self._awake.pop(id, None)

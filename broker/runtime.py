@@ -69,7 +69,16 @@ class Runtime:
             self._tasks[WORK].cancel()
         if title.is_due(self.journal.state, event) and TITLE not in self._tasks and not self._stopping:
             self._start(TITLE, title.write(self._agent))
+        self._tell_equipment(event)
         self.stir()
+
+    def _tell_equipment(self, event: e.Stored) -> None:
+        state = self.journal.state
+        for equipment in self._agent.services.equipment.values():
+            if isinstance(event, e.TurnEnded):
+                equipment.turn_ended(state.id)
+            elif isinstance(event, e.ToolResult) and not (state.turn and state.turn.calls):
+                equipment.calls_done(state.id)
 
     def _start(self, name: str, work: Coroutine[Any, Any, None]) -> None:
         def finished(_: asyncio.Task[None]) -> None:

@@ -32,6 +32,13 @@ class Context(Protocol):
         """The call's id, which stays the same when it is resumed after a restart."""
 
     @property
+    def session(self) -> str: ...
+
+    @property
+    def folder(self) -> Path:
+        """Where a tool may keep its own files for this session. It may not exist yet, and goes with the session."""
+
+    @property
     def workspace(self) -> Path: ...
 
     @property
@@ -53,6 +60,12 @@ class Context(Protocol):
 
     def check_path(self, path: str, access: Access) -> Path:
         """The real location of a path, links followed; raises ToolError if it is off limits. Blocks."""
+
+    async def confine(self, command: Sequence[str]) -> list[str]:
+        """The command line that runs a program under the session's sandbox, in the workspace."""
+
+    def environment(self) -> dict[str, str]:
+        """The variables for a program that the agent starts, without the server's secrets."""
 
     def process(self, id: str) -> Process:
         """The process of a call or a job, whether or not it has started."""

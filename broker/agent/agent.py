@@ -1,5 +1,6 @@
 """What the steps of the loop work with."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from broker.models.wires import Wires
 from broker.spending import Budget
 from broker.state import State, Turn
 from broker.store import Store
+from tools.equipment import Equipment
 from tools.extensions.registry import Registry
 from tools.skills.library import Library
 
@@ -27,6 +29,8 @@ class Services:
     tools: Registry
     secrets: tuple[str, ...]
     skills: Library
+    equipment: Mapping[str, Equipment]
+    """By the name of its tool."""
 
 
 class Agent:

@@ -11,6 +11,7 @@ from broker.models.exchange import Fault
 from broker.state import State
 from tools.context import Access, Job
 from tools.result import Artifact, Result, ToolError
+from tools.shell.environment import command_environment
 from tools.shell.process import Process
 from tools.skills.active import ActiveSkill
 
@@ -20,6 +21,8 @@ Dispatch = Callable[[str, Mapping[str, Any]], Awaitable[Result]]
 class CallContext:
     def __init__(self, agent: Agent, call: str, dispatch: Dispatch) -> None:
         self.call = call
+        self.session = agent.state.id
+        self.folder = agent.folder.path
         self.workspace = Path(agent.state.workspace)
         self.skills = agent.services.skills
         self._agent = agent
@@ -43,6 +46,12 @@ class CallContext:
 
     def check_path(self, path: str, access: Access) -> Path:
         return policy.check_path(self._agent.state, self._agent.services, path, access)
+
+    async def confine(self, command: Sequence[str]) -> list[str]:
+        return list(command)
+
+    def environment(self) -> dict[str, str]:
+        return command_environment(self._agent.services.catalogue.key_variables, self._agent.services.secrets)
 
     def process(self, id: str) -> Process:
         return self._agent.folder.process(id)

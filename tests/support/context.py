@@ -18,6 +18,8 @@ class FolderContext:
         self.home.mkdir()
         self.workspace.mkdir()
         self.call = "call0"
+        self.session = "session0"
+        self.folder = self.home / "sessions" / self.session
         self.shown = []
         self.off_limits = []
         self.questions = []
@@ -54,6 +56,12 @@ class FolderContext:
         if any(location.is_relative_to(folder) for folder in self.off_limits):
             raise ToolError(f"{path} is off limits.")
         return location
+
+    async def confine(self, command):
+        return list(command)
+
+    def environment(self):
+        return command_environment((), ())
 
     def process(self, id):
         return Process(self.home / "processes" / id)
