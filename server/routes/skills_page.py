@@ -32,7 +32,7 @@ async def _found(
     is_filtered = bool(q.strip()) or source not in ("", "user")
     return {
         "places": Places(workspace),
-        "listing": listing,
+        "notes": listing.notes,
         "q": q,
         "source": source,
         "skills": places.matching(listing, q, source),
