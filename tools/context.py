@@ -52,6 +52,10 @@ class Context(Protocol):
     def tool_names(self) -> Collection[str]:
         """All the tools that there are now."""
 
+    @property
+    def interruptions(self) -> int:
+        """How often the person has paused this session or taken over one of its screens. It only grows."""
+
     async def activate(self, skill: "ActiveSkill") -> None:
         """Puts the rest of the turn under a skill's scope, through restarts."""
 
@@ -84,6 +88,12 @@ class Context(Protocol):
 
     async def ask(self, text: str, choices: Sequence[str] = ()) -> str:
         """Waits for the person's answer, through restarts."""
+
+    async def hand_over(self, screen: str, reason: str) -> bool:
+        """Asks the person to take over the screen of a tool, and waits through restarts.
+
+        True once they have handed it back, False if they declined.
+        """
 
     async def step(self, tool: str, arguments: Mapping[str, Any]) -> Result:
         """Runs another action as a part of this call, through the same gate as a direct call."""

@@ -16,9 +16,9 @@ from web import frame
 from web.conversation import calls, names, page, present, shared, terminal
 from web.conversation.draft import Draft
 from web.conversation.history import History, advanced, calls_of
+from web.conversation.presenting import Call
 from web.conversation.rows import Rows
 from web.conversation.swaps import DRAFT, swap
-from web.conversation.tools import Call
 from web.links import Links
 from web.models import controls
 from web.site import Site

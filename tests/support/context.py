@@ -24,6 +24,9 @@ class FolderContext:
         self.off_limits = []
         self.questions = []
         self.answers = asyncio.Queue()
+        self.tools = {}
+        self.interruptions = 0
+        self.hand_overs = []
         self._numbers = itertools.count(1)
         self._jobs = {}
         self._followers = []
@@ -35,6 +38,7 @@ class FolderContext:
 
     async def resume(self, tool, **arguments):
         """Makes the latest call again, as after a restart."""
+        self.tools[tool.name] = tool
         try:
             return await tool.function(self, **tool.validate(arguments))
         except ToolError as error:
@@ -93,6 +97,16 @@ class FolderContext:
     async def ask(self, text, choices=()):
         self.questions.append((text, list(choices)))
         return await self.answers.get()
+
+    async def hand_over(self, screen, reason):
+        """Waits for True or False in `answers`."""
+        self.hand_overs.append((screen, reason))
+        taken = await self.answers.get()
+        self.interruptions += taken
+        return taken
+
+    async def step(self, tool, arguments):
+        return await self.resume(self.tools[tool], **arguments)
 
 
 async def until(condition, seconds=30):

@@ -3,7 +3,8 @@
 from markupsafe import Markup
 
 from web.conversation import figures, names
-from web.conversation.tools import TEMPLATE, Call, line, presenter
+from web.conversation.presenting import TEMPLATE, Call, line
+from web.conversation.tools import presenter
 from web.links import Links
 from web.templating import macro
 

@@ -7,7 +7,7 @@ from broker import transcript
 from broker.broker import Broker
 from broker.models.catalogue import SCRIPTED
 from broker.state import State
-from web.conversation.tools import Call
+from web.conversation.presenting import Call
 
 JOBS_AT_ONCE = 20
 

@@ -9,7 +9,7 @@ from broker.blocks import TextBlock, ToolCall
 from broker.state import as_title
 from web import markdown
 from web.conversation import calls, figures, names
-from web.conversation.tools import Call
+from web.conversation.presenting import Call
 from web.links import Links
 from web.skills.places import Places
 from web.templating import macro

@@ -13,8 +13,8 @@ from broker.broker import Broker
 from broker.state import State
 from web.conversation import names, present
 from web.conversation.history import History, advanced, calls_of
+from web.conversation.presenting import Call
 from web.conversation.rows import Rows
-from web.conversation.tools import Call
 from web.links import Links
 from web.site import Site
 from web.templating import macro

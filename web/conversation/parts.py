@@ -11,7 +11,7 @@ from broker.errors import NotFound
 from web import markdown
 from web.conversation import calls, messages, present, rows
 from web.conversation.history import History, advanced
-from web.conversation.tools import Call
+from web.conversation.presenting import Call
 from web.links import Links
 from web.templating import macro
 

@@ -8,7 +8,7 @@ from broker import events as e
 from broker.state import State, as_title
 from web import markdown
 from web.conversation import names
-from web.conversation.tools import line
+from web.conversation.presenting import line
 from web.links import Links
 from web.site import Site
 from web.templating import macro

@@ -14,7 +14,7 @@ from broker.errors import StoreUnavailable
 from web.conversation import figures, messages, names, terminal
 from web.conversation.calls import INLINE_CHARACTERS
 from web.conversation.history import History
-from web.conversation.tools import Call, line
+from web.conversation.presenting import Call, line
 from web.links import Links
 from web.templating import macro
 

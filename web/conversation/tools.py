@@ -1,78 +1,29 @@
-"""What each tool's call says in its one line, and shows when it is opened. Arguments and details can be anything."""
+"""What each tool's call says in its one line, and shows when it is opened."""
 
-import json
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, TypeVar
+from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from broker import events as e
-from broker.blocks import ToolCall
 from broker.state import as_title
-from web.conversation import figures, listing, terminal
-from web.highlight import highlight, language_of
+from web.conversation import figures, listing
+from web.conversation.presenting import (
+    SUBJECT_LENGTH,
+    TEMPLATE,
+    Call,
+    Presenter,
+    Summary,
+    arguments,
+    input_text,
+    line,
+    output,
+    plain_body,
+)
+from web.highlight import language_of
 from web.templating import macro
-
-T = TypeVar("T")
-
-TEMPLATE = "conversation/calls.html"
-SUBJECT_LENGTH = 160
-LONGEST_INPUT = 200_000
-
-
-@dataclass(frozen=True)
-class Call:
-    """A call and how far it has come."""
-
-    asked_in: int
-    answer: e.AssistantMessage
-    block: ToolCall
-    started_at: datetime | None = None
-    result: e.ToolResult | None = None
-    result_seq: int | None = None
-
-    def argument(self, name: str) -> str:
-        return _of_kind(self.block.arguments.get(name), str) or ""
-
-    def detail(self, name: str, kind: type[T]) -> T | None:
-        return _of_kind(self.result.details.get(name), kind) if self.result else None
-
-    @property
-    def has_succeeded(self) -> bool:
-        return self.result is not None and not self.result.is_error
-
-
-@dataclass(frozen=True)
-class Summary:
-    label: str
-    icon: str
-    subject: str = ""
-    path: str = ""
-    facts: tuple[str | None, ...] = ()
-    change: tuple[int, int] | None = None
-    is_code: bool = True
-    stands_out: bool = False
-    """Whether it stays in view when the calls around it are folded."""
-
-
-@dataclass(frozen=True)
-class Presenter:
-    summary: Callable[[Call], Summary]
-    body: Callable[[Call], Iterator[Markup]]
 
 
 def presenter(call: Call) -> Presenter:
     return GENERIC if call.block.malformed is not None else PRESENTERS.get(call.block.name, GENERIC)
-
-
-def line(text: str) -> str:
-    return as_title(text, SUBJECT_LENGTH)
-
-
-def _of_kind(value: Any, kind: type[T]) -> T | None:
-    return value if isinstance(value, kind) else None
 
 
 # Summaries
@@ -139,50 +90,21 @@ def _generic(call: Call) -> Summary:
 # Bodies
 
 
-def _input(text: str, language: str) -> Markup:
-    cut = text if len(text) <= LONGEST_INPUT else f"{text[:LONGEST_INPUT]}\n[… {figures.size(len(text))} in all]"
-    return macro(TEMPLATE, "input")(highlight(cut, language))
-
-
-def _arguments(call: Call) -> Iterator[Markup]:
-    if call.block.malformed is not None:
-        yield _input(call.block.malformed, "")
-    elif call.block.arguments:
-        text = json.dumps(call.block.arguments, ensure_ascii=False)
-        is_short = len(text) <= 80
-        yield _input(text if is_short else json.dumps(call.block.arguments, ensure_ascii=False, indent=2), "json")
-
-
-def _output(call: Call) -> Iterator[Markup]:
-    if call.result is None:
-        return
-    text = call.result.text
-    if ansi := call.detail("ansi", str):
-        verdict = text.rpartition("\n\n")[2]
-        text = f"{ansi}\x1b[0m\n\n{verdict}" if call.result.is_error and verdict.startswith("[") else ansi
-    yield macro(TEMPLATE, "output")(terminal.render(text))
-
-
-def _plain_body(call: Call) -> Iterator[Markup]:
-    yield from _arguments(call)
-    yield from _output(call)
-
-
 def _shell_body(call: Call) -> Iterator[Markup]:
     command = call.argument("command")
-    yield from [_input(command, "bash")] if command else _arguments(call)
-    yield from _output(call)
+    yield from [input_text(command, "bash")] if command else arguments(call)
+    yield from output(call)
 
 
 def _ask_body(call: Call) -> Iterator[Markup]:
-    yield from [_input(call.argument("question"), "markdown")] if call.has_succeeded else _arguments(call)
-    yield from _output(call)
+    yield from [input_text(call.argument("question"), "markdown")] if call.has_succeeded else arguments(call)
+    yield from output(call)
 
 
 def _read_body(call: Call) -> Iterator[Markup]:
     count = call.detail("lines", int)
     if not (call.result and count and call.detail("kind", str) == "text"):
-        yield from _plain_body(call)
+        yield from plain_body(call)
         return
     lines, language = call.result.text.split("\n"), language_of(call.argument("path"))
     numbered = listing.of_text("\n".join(lines[:count]), language, call.detail("first_line", int) or 1)
@@ -192,18 +114,18 @@ def _read_body(call: Call) -> Iterator[Markup]:
 
 def _change_body(call: Call) -> Iterator[Markup]:
     lines = listing.of_diff(call.detail("diff", str) or "", language_of(call.argument("path")))
-    yield from [macro(TEMPLATE, "listing")(lines)] if lines and call.has_succeeded else _plain_body(call)
+    yield from [macro(TEMPLATE, "listing")(lines)] if lines and call.has_succeeded else plain_body(call)
 
 
-GENERIC = Presenter(_generic, _plain_body)
+GENERIC = Presenter(_generic, plain_body)
 PRESENTERS = {
     "ask": Presenter(_ask, _ask_body),
     "bash": Presenter(_shell, _shell_body),
     "edit": Presenter(_change, _change_body),
-    "find": Presenter(_search, _plain_body),
-    "grep": Presenter(_search, _plain_body),
-    "jobs": Presenter(_jobs, _plain_body),
+    "find": Presenter(_search, plain_body),
+    "grep": Presenter(_search, plain_body),
+    "jobs": Presenter(_jobs, plain_body),
     "read": Presenter(_read, _read_body),
-    "skill": Presenter(_skill, _plain_body),
+    "skill": Presenter(_skill, plain_body),
     "write": Presenter(_change, _change_body),
 }

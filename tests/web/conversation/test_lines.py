@@ -11,7 +11,8 @@ from broker import events as e
 from broker.blocks import ToolCall, Usage
 from tools.files.diff import describe_change
 from web.conversation import calls, figures, listing, terminal
-from web.conversation.tools import PRESENTERS, Call
+from web.conversation.presenting import Call
+from web.conversation.tools import PRESENTERS
 from web.links import Links
 
 FIELDS = "path command pattern question action id outcome seconds ansi kind first_line lines diff added matches answer"

@@ -1,0 +1,1 @@
+"""Cells: many actions of one tool in one call, as sandboxed Python."""

@@ -1,0 +1,13 @@
+"""What one cell may use up."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 10
+    """Of its own computing. Steps have their own timeouts, and may wait for the person."""
+    sleep_seconds: float = 60
+    memory_bytes: int = 64 * 2**20
+    output_bytes: int = 2**20
+    steps: int = 200
