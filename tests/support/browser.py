@@ -1,0 +1,129 @@
+"""One real Browser for a module, and a small site on loopback.
+
+A conftest.py imports the fixtures. Playwright belongs to the loop that started it, so a module that uses them has:
+
+    pytestmark = pytest.mark.asyncio(loop_scope="module")
+"""
+
+import os
+import threading
+import uuid
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+import pytest
+import pytest_asyncio
+
+from tests.support.context import FolderContext
+from tools.browser.browser import Browser
+from tools.browser.options import BrowserOptions
+from tools.shell.environment import command_environment
+
+
+class Site:
+    """`site.page("/a", "<h1>A</h1>")` serves a page and gives its address. `visits` has each path that was asked for."""
+
+    def __init__(self):
+        self.visits, self.cookies, self._answers = [], {}, {}
+        site = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_GET(self):
+                self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
+                site.visits.append(self.path)
+                site.cookies[self.path] = self.headers.get("cookie", "")
+                body, status, headers = site._answers.get(urlsplit(self.path).path, ("Not found", 404, {}))
+                body = body(self) if callable(body) else body
+                data = body.encode() if isinstance(body, str) else body
+                self.send_response(status)
+                usual = {"content-type": "text/html; charset=utf-8", "content-length": len(data)}
+                for name, value in (usual | headers).items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(data)
+
+            do_POST = do_GET
+
+            def log_message(self, *arguments):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.handle_error = lambda *arguments: None  # A browser hangs up whenever it likes.
+        self.port = self._server.server_port
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.other_origin = f"http://localhost:{self.port}"
+
+    def page(self, path, body="", status=200, **headers):
+        """`body` is text, bytes, or a function of the request. Headers are written as `content_type="…"`."""
+        self._answers[path] = (body, status, {name.replace("_", "-"): value for name, value in headers.items()})
+        return self.url + path
+
+    def redirect(self, path, to):
+        return self.page(path, status=302, location=to)
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *error):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class MemoryRecords:
+    def __init__(self):
+        self.kinds = {}
+
+    async def records(self, kind):
+        return dict(self.kinds.get(kind, {}))
+
+    async def put_record(self, kind, key, value):
+        self.kinds.setdefault(kind, {})[key] = value
+
+    async def delete_record(self, kind, key):
+        self.kinds.get(kind, {}).pop(key, None)
+
+
+async def open_browser(home, records=None, **options):
+    options = BrowserOptions(**{"chromium": os.environ.get("MOORAGE_CHROMIUM")} | options)
+    browser = Browser(options, home, records or MemoryRecords(), lambda: command_environment((), ()))
+    await browser.open()
+    return browser
+
+
+def new_context(root):
+    """The context of a session of its own."""
+    folder = root / uuid.uuid4().hex[:12]
+    folder.mkdir()
+    context = FolderContext(folder)
+    context.session = folder.name
+    return context
+
+
+@pytest.fixture(scope="module")
+def site():
+    with Site() as site:
+        yield site
+
+
+@pytest.fixture(scope="module")
+def own_site():
+    """Stands where Moorage would: `browser` must never reach it."""
+    with Site() as site:
+        yield site
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser(tmp_path_factory, own_site):
+    browser = await open_browser(tmp_path_factory.mktemp("browser"), own_addresses=(own_site.url,))
+    yield browser
+    await browser.close()
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def context(tmp_path, browser):
+    """A new session, whose tabs are closed afterwards."""
+    context = new_context(tmp_path)
+    yield context
+    await browser.forget(context.session)
+    await context.close()

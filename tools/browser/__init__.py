@@ -1,0 +1,1 @@
+"""A browser that the agent drives and the person can watch."""

@@ -1,0 +1,116 @@
+"""One running browser and the driver that speaks to it. A subclass says where the browser comes from."""
+
+import asyncio
+import importlib
+import re
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from typing import TYPE_CHECKING, Any, ClassVar
+from weakref import WeakKeyDictionary
+
+from tools.addresses import Addresses
+from tools.browser.guard import Guard
+from tools.result import ToolError
+
+if TYPE_CHECKING:
+    from playwright.async_api import Browser, BrowserContext, CDPSession, Dialog, Page, Playwright, ViewportSize
+
+VIEWPORT: "ViewportSize" = {"width": 1280, "height": 900}
+START_SECONDS = 60
+ANSWER_SECONDS = 10
+
+
+def reason(error: BaseException) -> str:
+    """Playwright's message without the name of its method and its call log."""
+    return re.sub(r"^\w+\.\w+: ", "", str(error).strip().partition("\n")[0])[:300] or "it did not answer in time"
+
+
+class Link:
+    borrowed: ClassVar[bool] = False
+    """Whether a person may be using the browser too, so that its tabs outlive the link."""
+    name: ClassVar[str]
+
+    browser: "Browser"
+    shared: "BrowserContext"
+    cdp: "CDPSession"
+
+    def __init__(self, addresses: Addresses) -> None:
+        self.guard = Guard(addresses)
+        self.ended = False
+        self.on_lost: Callable[[], None] = lambda: None
+        self.on_dialog: Callable[[Dialog], None] = lambda dialog: None
+        self._exits = AsyncExitStack()
+        self._private: dict[str, BrowserContext] = {}
+        self._targets: WeakKeyDictionary[Page, str] = WeakKeyDictionary()
+
+    async def start(self) -> None:
+        """Raises ToolError, and then leaves nothing running."""
+        api = await asyncio.to_thread(importlib.import_module, "playwright.async_api")
+        try:
+            async with asyncio.timeout(START_SECONDS):
+                playwright = await api.async_playwright().start()
+                self._exits.push_async_callback(playwright.stop)
+                self.shared = await self._connect(playwright)
+                assert self.shared.browser
+                self.browser = self.shared.browser
+                self.browser.on("disconnected", lambda _: self._lose())
+                self._listen(self.shared)
+                self.cdp = await self.browser.new_browser_cdp_session()
+                await self.guard.stand(self.cdp)
+        except BaseException as error:
+            await self.close()
+            if isinstance(error, api.Error | TimeoutError | OSError):
+                raise ToolError(f"{self.name} could not be started: {self._explain(error)}") from None
+            raise
+
+    async def close(self) -> None:
+        self.ended = True
+        with suppress(Exception):  # It may be dead already, and each step runs whatever became of the others.
+            await self._exits.aclose()
+
+    async def new_page(self, private_to: str | None = None) -> "Page":
+        if private_to is None:
+            return await self.shared.new_page()
+        if private_to not in self._private:
+            self._private[private_to] = await self.browser.new_context(viewport=VIEWPORT)
+            self._listen(self._private[private_to])
+        return await self._private[private_to].new_page()
+
+    async def drop_private(self, session: str) -> None:
+        if context := self._private.pop(session, None):
+            await context.close()
+
+    async def target_of(self, page: "Page") -> str:
+        """The browser's own id for a page, which outlasts the link."""
+        if page not in self._targets:
+            cdp = await page.context.new_cdp_session(page)
+            self._targets[page] = (await cdp.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
+        return self._targets[page]
+
+    async def titles(self) -> dict[str, str]:
+        """By target. The browser answers this even for a page that hangs or shows a dialog."""
+        found: list[dict[str, Any]] = (await self.cdp.send("Target.getTargets"))["targetInfos"]
+        return {each["targetId"]: each["title"] for each in found}
+
+    async def probe(self) -> None:
+        """Finds out whether the browser or its driver has died or hangs, which no event tells."""
+        try:
+            await asyncio.wait_for(self.cdp.send("Browser.getVersion"), ANSWER_SECONDS)
+        except Exception:
+            self._lose()
+
+    async def _connect(self, playwright: "Playwright") -> "BrowserContext":
+        """Gives the shared context, and puts what ends the browser on `_exits`."""
+        raise NotImplementedError
+
+    def _explain(self, error: BaseException) -> str:
+        return reason(error)
+
+    def _listen(self, context: "BrowserContext") -> None:
+        # With no listener Playwright would dismiss every dialog, also in the person's own tabs.
+        context.on("dialog", lambda dialog: self.on_dialog(dialog))
+
+    def _lose(self) -> None:
+        if not self.ended:
+            self.ended = True
+            self.on_lost()
