@@ -28,6 +28,8 @@ from broker.skills import Skills
 from broker.spending import Budget
 from broker.state import State, as_title
 from broker.store import Loaded, Store
+from tools.browser.browser import Browser
+from tools.browser.options import BrowserOptions
 from tools.builtin import TOOLS
 from tools.equipment import Equipment
 from tools.extensions.registry import Registry
@@ -52,6 +54,7 @@ class Options:
     """Values, such as the token, that no variable of a command's environment may hold."""
     retention_days: float | None = None
     skills: SkillOptions = field(default_factory=SkillOptions)
+    browser: BrowserOptions = field(default_factory=BrowserOptions)
 
 
 class Broker:
@@ -78,13 +81,15 @@ class Broker:
         try:
             wires = Wires()
             catalogue = await Catalogue.open(options.models, store, wires)
-            equipment: dict[str, Equipment] = {}
+
+            def environment() -> dict[str, str]:
+                return command_environment(catalogue.key_variables, options.secrets)
+
+            equipment: dict[str, Equipment] = {"browser": Browser(options.browser, options.home, store, environment)}
             for each in equipment.values():
                 await each.open()
                 tools = (*tools, *each.tools)
-            registry = Registry(
-                tools, options.home, lambda: command_environment(catalogue.key_variables, options.secrets)
-            )
+            registry = Registry(tools, options.home, environment)
             skills = Library(options.home, options.skills)
             services = Services(
                 home=options.home,

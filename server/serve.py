@@ -25,6 +25,7 @@ from server.notifications import notifying
 from server.origins import Origins, origin_of
 from server.settings import Settings
 from server.transport import HttpServer
+from tools.browser.options import BrowserOptions, SteelOptions
 from tools.skills.library import SkillOptions
 from tools.skills.scan import Bounds
 from web.site import Site
@@ -36,7 +37,7 @@ async def serve(settings: Settings, listener: Listener, workspace: Path, *, open
     stopping = _stop_signal()
     token = None if settings.allow_anonymous else home.known_token(settings) or home.new_token(settings.home)
     recipients = await asyncio.to_thread(push.recipients, settings.notify_urls, settings.title)
-    broker = await Broker.open(_broker_options(settings, workspace, token))
+    broker = await Broker.open(_broker_options(settings, listener, workspace, token))
     try:
         access = await Access.open(broker.store, token)
         listed = [*settings.allowed_origins, *filter(None, [origin_of(settings.public_url or "")])]
@@ -57,7 +58,7 @@ async def serve(settings: Settings, listener: Listener, workspace: Path, *, open
         _say_what_still_runs(await broker.close())
 
 
-def _broker_options(settings: Settings, workspace: Path, token: str | None) -> Options:
+def _broker_options(settings: Settings, listener: Listener, workspace: Path, token: str | None) -> Options:
     models = ModelOptions(
         home=settings.home,
         pi_dir=settings.pi_dir,
@@ -68,7 +69,7 @@ def _broker_options(settings: Settings, workspace: Path, token: str | None) -> O
         litellm_url=settings.litellm_url,
         litellm_key=settings.litellm_key,
     )
-    secrets = tuple(filter(None, (token, settings.litellm_key)))
+    secrets = tuple(filter(None, (token, settings.litellm_key, settings.steel_api_key)))
     skills = SkillOptions(
         user_dir=settings.user_skills_dir,
         shared_dirs=(settings.shared_skills_dir or settings.pi_dir / "skills", Path.home() / ".pi" / "skills"),
@@ -80,7 +81,30 @@ def _broker_options(settings: Settings, workspace: Path, token: str | None) -> O
             directory_entry_limit=settings.skill_directory_entry_limit,
         ),
     )
-    return Options(settings.home, workspace, models, settings.database_url, secrets, settings.retention_days, skills)
+    browser = _browser_options(settings, listener)
+    return Options(
+        settings.home, workspace, models, settings.database_url, secrets, settings.retention_days, skills, browser
+    )
+
+
+def _browser_options(settings: Settings, listener: Listener) -> BrowserOptions:
+    steel = SteelOptions(
+        api_key=settings.steel_api_key,
+        base_url=settings.steel_base_url,
+        lifetime=settings.steel_session_mode,
+        timeout_ms=settings.steel_session_timeout_ms,
+        headless=settings.steel_session_headless,
+        region=settings.steel_session_region,
+        profile_id=settings.steel_session_profile_id,
+        persist_profile=settings.steel_session_persist_profile,
+        credentials=settings.steel_session_credentials,
+        namespace=settings.steel_session_namespace,
+        use_proxy=settings.steel_use_proxy,
+        proxy_url=settings.steel_proxy_url,
+        solve_captcha=settings.steel_solve_captcha,
+    )
+    own = (listener.url, *filter(None, [settings.public_url]), *settings.allowed_origins)
+    return BrowserOptions(own, settings.chromium, settings.chromium_profile, settings.browser_cdp_url, steel)
 
 
 def _stop_signal() -> asyncio.Future[None]:

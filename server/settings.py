@@ -24,10 +24,12 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from broker.errors import StartupError
 from broker.models.options import USUAL_LOCAL_SERVERS
 from server.origins import origin_of
+from tools.browser.options import Lifetime
 from tools.skills.scan import Bounds
 from tools.text import Text
 
 FOREIGN_NAMES = {"litellm_url": "LITELLM_URL", "litellm_key": "LITELLM_KEY", "pi_dir": "PI_CODING_AGENT_DIR"}
+STEEL_ADDRESS_NAMES = ("STEEL_BROWSER_API_URL", "STEEL_LOCAL_API_URL", "STEEL_API_URL")
 LAST_NAMES = {
     "host": "HOST",
     "port": "PORT",
@@ -43,6 +45,8 @@ def variables(setting: str) -> list[str]:
     """The variables that a setting is read from. The first one with a value counts."""
     if setting in FOREIGN_NAMES:
         return [FOREIGN_NAMES[setting]]
+    if setting.startswith("steel_"):
+        return [setting.upper(), *(STEEL_ADDRESS_NAMES if setting == "steel_base_url" else ())]
     names = [f"MOORAGE_{setting.upper()}", f"PI_WEBUI_{setting.upper()}"]
     return [*names, LAST_NAMES[setting]] if setting in LAST_NAMES else names
 
@@ -67,6 +71,12 @@ def _public_address(url: str) -> str:
     if parts.query or parts.fragment or not re.fullmatch(r"(/[\w~-][\w.~-]*)*", parts.path, re.ASCII):
         raise ValueError("should end with the host or a plain sub-path, such as https://example.com/moorage")
     return f"{origin_of(url)}{parts.path}"
+
+
+def _cdp_address(url: str) -> str:
+    if origin_of(re.sub(r"^ws", "http", url)) is None:
+        raise ValueError("should be an address that starts with http://, https://, ws:// or wss://")
+    return url
 
 
 def _model_ref(ref: str) -> str:
@@ -132,6 +142,23 @@ class Settings(BaseSettings):
     skill_file_max_bytes: Annotated[PositiveInt, Field(le=2_000_000)] = Bounds.file_max_bytes
     skill_max_depth: Annotated[PositiveInt, Field(le=100)] = Bounds.max_depth
     skill_directory_entry_limit: Annotated[PositiveInt, Field(le=1_000_000)] = Bounds.directory_entry_limit
+
+    chromium: Text | None = None
+    chromium_profile: Folder | None = None
+    browser_cdp_url: Annotated[Text, AfterValidator(_cdp_address)] | None = Field(default=None, repr=False)
+    steel_api_key: Annotated[str, AfterValidator(header_safe)] | None = Field(default=None, repr=False)
+    steel_base_url: WebAddress | None = None
+    steel_session_mode: Annotated[Lifetime, BeforeValidator(lambda mode: str(mode).lower())] = "session"
+    steel_session_timeout_ms: PositiveInt | None = None
+    steel_session_headless: bool | None = None
+    steel_session_region: Text | None = None
+    steel_session_profile_id: Text | None = None
+    steel_session_persist_profile: bool | None = None
+    steel_session_credentials: bool | None = None
+    steel_session_namespace: Text | None = None
+    steel_use_proxy: bool | None = None
+    steel_proxy_url: Text | None = Field(default=None, repr=False)
+    steel_solve_captcha: bool | None = None
 
     session_list_limit: PageSize = 30
     session_list_max_limit: PageSize = 100

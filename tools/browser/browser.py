@@ -119,6 +119,7 @@ class Browser(Equipment):
             self._pin(session, link, popup)
 
         page.on("close", closed)
+        page.on("dialogclosed", lambda _: setattr(tab, "dialog", None))
         page.on("popup", popped_up)
         for callback in self._callbacks:
             callback(tab)

@@ -40,7 +40,9 @@ async def activate_tab(browser: "Browser", context: Context, tab: str) -> Result
     return Result(f"Tab {tab} is now the active one.")
 
 
-async def close_tabs(browser: "Browser", context: Context, tab: str | None = None, tabs: list[str] | None = None) -> Result:
+async def close_tabs(
+    browser: "Browser", context: Context, tab: str | None = None, tabs: list[str] | None = None
+) -> Result:
     if not (ids := [*filter(None, [tab]), *(tabs or ())]):
         raise ToolError("Say which: `tab` or `tabs`.")
     for id in ids:

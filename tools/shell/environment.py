@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection
 
-SETTING_PREFIXES = ("MOORAGE_", "PI_WEBUI_")
+SETTING_PREFIXES = ("MOORAGE_", "PI_WEBUI_", "STEEL_")
 # Moorage reads these too, and a development server that inherited them would try to take its port.
 SETTING_NAMES = ("HOST", "PORT")
 # Local servers take placeholders such as `none` or `lm-studio` for keys, and other values hold those by chance.
