@@ -33,6 +33,7 @@ class Waiting:
 class JobState:
     start: e.JobStarted
     started_at: datetime
+    seq: int = 0
     outcome: str | None = None
     untold: e.JobEnded | None = None
     """Its end, until a notice has told the model."""
@@ -91,6 +92,8 @@ class State:
     context_from: int = 0
     """The seq from which the model gets events unsummarised."""
     context_tokens: int = 0
+    abandoned: tuple[tuple[int, int], ...] = ()
+    """The first and the last seq of each stretch that a rewind has taken off the live branch, in order."""
     spending: e.Spending = field(default_factory=e.Spending)
     overspending_allowed: frozenset[str] = frozenset()
 
@@ -100,6 +103,9 @@ class State:
             return "working" if self.compaction_requested or self.has_news else "idle"
         held = self.turn.questions or (self.turn.paused and not self.turn.started)
         return "waiting" if held and not self.turn.aborting else "working"
+
+    def is_live(self, seq: int) -> bool:
+        return not any(first <= seq <= last for first, last in self.abandoned)
 
     @property
     def has_news(self) -> bool:
@@ -198,7 +204,24 @@ def _fold_session(state: State, entry: e.Entry) -> State:
             return replace(
                 state, compaction_requested=False, context_from=event.kept_from, context_tokens=event.tokens_after
             )
+        case e.Rewound():
+            return _rewind(replace(state, active_at=entry.at), event)
     return state
+
+
+def _rewind(state: State, event: e.Rewound) -> State:
+    if event.title is not None and state.titled_by != "person":
+        state = replace(state, title=event.title, titled_by="model" if event.title else None, answers=0)
+    return replace(
+        state,
+        abandoned=event.abandoned,
+        prefix_at=event.prefix_at,
+        context_from=event.context_from,
+        context_tokens=event.context_tokens,
+        last_end=None,
+        unread=False,
+        skills=(),
+    )
 
 
 def _fold_turn(turn: Turn | None, entry: e.Entry) -> Turn | None:
@@ -297,8 +320,11 @@ def _fold_jobs(state: State, entry: e.Entry) -> tuple[JobState, ...]:
     match event := entry.event:
         case e.JobStarted():
             forgotten = [job for job in jobs if job.outcome and not job.untold][:-FINISHED_JOBS_KEPT]
-            return (*(job for job in jobs if job not in forgotten), JobState(event, entry.at))
+            return (*(job for job in jobs if job not in forgotten), JobState(event, entry.at, entry.seq))
         case e.JobEnded():
+            ended = [job for job in jobs if job.start.job == event.job]
+            if not all(state.is_live(job.seq) for job in ended):  # The model knows nothing of it.
+                return tuple(replace(job, outcome=event.outcome) if job in ended else job for job in jobs)
             # After an abort or an error the agent stays at rest until the person says otherwise.
             at_rest = state.turn.aborting if state.turn else bool(state.last_end and state.last_end.reason != "done")
             news = not (event.stopped or at_rest)
@@ -312,6 +338,8 @@ def _fold_jobs(state: State, entry: e.Entry) -> tuple[JobState, ...]:
             return tuple(replace(job, untold=None, wakes=False) if job.start.job == event.job else job for job in jobs)
         case e.AbortRequested() | e.TurnEnded(reason="error"):
             return tuple(replace(job, wakes=False) for job in jobs)
+        case e.Rewound():
+            return tuple(job if state.is_live(job.seq) else replace(job, untold=None, wakes=False) for job in jobs)
     return jobs
 
 

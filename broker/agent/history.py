@@ -26,6 +26,7 @@ class History:
         self._prefix: e.Entry | None = None
         self._entries: list[e.Entry] = []
         self._read_to = 0
+        self._abandoned: tuple[tuple[int, int], ...] = ()
 
     async def prefix(self, state: State) -> e.PrefixSet | None:
         if state.prefix_at and (self._prefix is None or self._prefix.seq != state.prefix_at):
@@ -33,6 +34,8 @@ class History:
         return self._prefix.event if self._prefix and isinstance(self._prefix.event, e.PrefixSet) else None
 
     async def conversation(self, state: State) -> Conversation:
+        if state.abandoned != self._abandoned:
+            self._entries, self._read_to, self._abandoned = [], 0, state.abandoned
         after = max(self._read_to, state.context_from - 1)
         newer = [entry async for entry in transcript.read(self._store, state, after=after, types=TOLD)]
         self._entries = [entry for entry in self._entries if entry.seq >= state.context_from] + newer

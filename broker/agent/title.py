@@ -31,7 +31,7 @@ async def write(agent: Agent) -> None:
         answer = await side.ask(agent, "title", INSTRUCTIONS, f"Message:\n{shorten(text, 2000)}", max_tokens=400)
         if isinstance(answer, str) and (title := _title_in(answer)):
             titled = e.Titled(title=title, by="model")
-            await agent.journal.record(lambda state: [] if state.titled_by == "person" else [titled])
+            await agent.journal.record(lambda state: [titled] if state.titled_by == "prompt" else [])
 
 
 def _title_in(answer: str) -> str | None:

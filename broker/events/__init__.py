@@ -35,6 +35,7 @@ from broker.events.turn import (
     TurnStarted,
     UserMessage,
 )
+from broker.events.undo import Rewound
 
 __all__ = [
     "PASSING",
@@ -72,6 +73,7 @@ __all__ = [
     "Question",
     "Recovered",
     "Resumed",
+    "Rewound",
     "Sandbox",
     "Seen",
     "Session",

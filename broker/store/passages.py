@@ -60,7 +60,7 @@ def _values(value: Any) -> Iterator[str]:
 
 def add(connection: Connection, database: Database, state: State, entries: Sequence[e.Entry]) -> None:
     texts = {entry.seq: text_of(entry.event) for entry in entries}
-    if any(isinstance(entry.event, e.Titled) for entry in entries):
+    if any(isinstance(entry.event, e.Titled) or _changes_title(entry.event) for entry in entries):
         remove(connection, database, state.id, TITLE_SEQ)
         texts[TITLE_SEQ] = state.title
     rows: list[dict[str, Any]] = [
@@ -71,9 +71,23 @@ def add(connection: Connection, database: Database, state: State, entries: Seque
     ]
     if rows:
         for id, row in enumerate(rows, connection.execute(LAST_ID).scalar_one() + 1):
-            row["id"] = id
+            row |= {"id": id, "live": True}
         connection.execute(_ADD, rows)
         database.index(connection, {row["id"]: row["folded"] for row in rows})
+    if any(isinstance(entry.event, e.Rewound) for entry in entries):
+        _follow_branch(connection, state)
+
+
+def _changes_title(event: e.Stored) -> bool:
+    return isinstance(event, e.Rewound) and event.title is not None
+
+
+def _follow_branch(connection: Connection, state: State) -> None:
+    """Abandoned passages stay in the index: taking them out is slow, and an undo would want them back."""
+    own = passages.update().where(passages.c.session == state.id)
+    connection.execute(own.where(~passages.c.live).values(live=True))
+    for first, last in state.abandoned:
+        connection.execute(own.where(passages.c.seq.between(first, last)).values(live=False))
 
 
 def remove(connection: Connection, database: Database, session: str, seq: int | None = None) -> int:

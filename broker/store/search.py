@@ -35,7 +35,7 @@ BEFORE, AFTER = 40, 120
 class _Term:
     text: str
     held: ColumnElement[bool]
-    """Whether a passage has it."""
+    """Whether a passage has it, and is on its session's live branch."""
     sampled: list[bool]
     """The same for each passage of the sample, oldest first."""
 
@@ -71,7 +71,10 @@ def _terms(connection: Connection, database: Database, words: Sequence[str]) -> 
     ids = random.Random(0).sample(range(1, last + 1), min(last, SAMPLE))
     sample = connection.scalars(select(passages.c.folded).where(passages.c.id.in_(ids)).order_by(passages.c.id)).all()
     texts = dict.fromkeys(word[at : at + TERM_LENGTH] for word in words for at in range(0, len(word), TERM_LENGTH))
-    terms = [_Term(text, database.position(text) > 0, [text in passage for passage in sample]) for text in texts]
+    terms = [
+        _Term(text, (database.position(text) > 0) & passages.c.live, [text in passage for passage in sample])
+        for text in texts
+    ]
     return sorted(terms, key=lambda term: (term.is_common, sum(term.sampled), -len(term.text)))
 
 

@@ -107,6 +107,7 @@ passages = Table(
     Column("seq", BigInteger, nullable=False),
     Column("start", Integer, nullable=False),
     Column("folded", Text, nullable=False),
+    Column("live", Boolean, nullable=False),
     Index("passages_by_session", "session", "seq"),
 )
 

@@ -67,6 +67,7 @@ def upgrade() -> None:
         sa.Column("seq", sa.BigInteger, nullable=False),
         sa.Column("start", sa.Integer, nullable=False),
         sa.Column("folded", sa.Text, nullable=False),
+        sa.Column("live", sa.Boolean, nullable=False),
         sa.Index("passages_by_session", "session", "seq"),
     )
     op.create_table(

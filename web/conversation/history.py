@@ -32,10 +32,9 @@ class History:
     async def can_retry(self, end: e.Entry) -> bool:
         if self.state.last_end != end.event:
             return False
-        later = await self.broker.store.entries(
-            self.state.id, after=end.seq, before=self.state.seq + 1, limit=1, types=[e.TurnStarted]
+        return not await transcript.entries(
+            self.broker.store, self.state, after=end.seq, limit=1, types=[e.TurnStarted]
         )
-        return not later
 
     async def job_start(self, job: str, before: int) -> e.JobStarted:
         if known := next((each for each in self.state.jobs if each.start.job == job), None):

@@ -34,7 +34,8 @@ def prompt(links: Links, seq: int, message: e.UserMessage, *, is_match: bool) ->
     text = message.text.rstrip()
     start = text if is_match else "\n".join(text[:PROMPT_CHARACTERS].split("\n")[:PROMPT_LINES])
     html = _with_skill(links, start, message) + ("" if start == text else "…" + _rest(links, seq, 0, text))
-    return macro(TEMPLATE, "prompt")(links, seq, html, message.attachments, is_match)
+    text_from = None if start == text and not message.skill else names.path(links, f"texts/{seq}")
+    return macro(TEMPLATE, "prompt")(links, seq, html, message.attachments, text_from, is_match)
 
 
 def answer(links: Links, seq: int, message: e.AssistantMessage, made: Mapping[str, Call], match: int | None) -> Markup:
@@ -93,6 +94,8 @@ def _footer(links: Links, seq: int, message: e.AssistantMessage) -> Markup:
         return Markup()
     is_long = len(text) > PROSE_CHARACTERS
     return macro(TEMPLATE, "footer")(
+        links,
+        seq,
         text="" if is_long else text,
         text_from=names.path(links, f"texts/{seq}") if is_long else None,
         ending=ending or (None if text else "The model gave no answer"),

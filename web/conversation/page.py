@@ -68,8 +68,8 @@ class Pages:
 
     async def end_of(self, start: int, before: int, messages: int) -> int:
         """Where a page that begins at `start` ends: at a message, and at `before` at the latest."""
-        following = await self.broker.store.entries(
-            self.state.id, after=start, before=before, limit=messages, types=transcript.MESSAGES
+        following = await transcript.entries(
+            self.broker.store, self.state, after=start, before=before, limit=messages, types=transcript.MESSAGES
         )
         return following[-1].seq if following else before
 

@@ -36,10 +36,10 @@ async def part(history: History, links: Links, seq: int, place: int, result: int
 
 
 async def text(history: History, seq: int) -> str:
-    """An answer's Markdown, for copying."""
+    """A message's text, for copying."""
     event = await history.event(seq)
-    if not isinstance(event, e.AssistantMessage):
-        raise NotFound("That event is not an answer.")
+    if not isinstance(event, e.AssistantMessage | e.UserMessage):
+        raise NotFound("That event is not a message.")
     return event.text.strip()
 
 

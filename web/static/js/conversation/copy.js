@@ -1,4 +1,4 @@
-// Copy buttons: of a block of code, and of an answer's Markdown.
+// Copy buttons: of a block of code, of a message, and of an answer's Markdown.
 
 import { $, request } from "../frame/page.js";
 import { complain } from "../frame/toasts.js";
@@ -25,7 +25,7 @@ async function write(text) {
 async function textFor(button) {
   const { text, from } = button.dataset;
   if (from) return (await request(from)).text();
-  return text ?? $("pre", button.closest(".code")).textContent.replace(/\n$/, "");
+  return text ?? $("pre, .bubble", button.closest(".code, .prompt")).textContent.replace(/\n$/, "");
 }
 
 document.addEventListener("click", async ({ target }) => {
