@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from tools.files.grep import Pattern
-from tools.result import ToolError
+from tools import json_schema
 from tools.skills.errors import BadArguments, SkillError
 from tools.text import shorten
 
@@ -19,22 +18,12 @@ WORD = re.compile(
     re.VERBOSE,
 )
 PLACEHOLDER = re.compile(r"\$(?:ARGUMENTS\[(\d{1,2})\]|(\d)(?![\d.,]\d|\d)|([a-z_][\w-]*))")
-# With these, checking a value could reach the network or take for ever.
-UNSUPPORTED = re.compile(r'"(\$ref|\$dynamicRef|\$recursiveRef|patternProperties)":')
 TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
 def check_schema(schema: dict[str, Any]) -> None:
-    from jsonschema import Draft202012Validator, SchemaError
-
-    if unsupported := UNSUPPORTED.search(json.dumps(schema)):
-        raise SkillError(f"`parameters` cannot use `{unsupported[1]}`. Write each property out.")
-    try:
-        Draft202012Validator.check_schema(schema)
-    except SchemaError as fault:
-        raise SkillError(f"`parameters` is not a valid JSON Schema: {_describe(fault)}.") from None
-    except (RecursionError, OverflowError):
-        raise SkillError("`parameters` is too involved to check.") from None
+    if flaw := json_schema.flaw(schema):
+        raise SkillError(f"`parameters` {flaw}")
     if schema.get("type", "object") != "object":
         raise SkillError("`parameters` should have `type: object`, with a property for each parameter.")
 
@@ -46,7 +35,7 @@ def values_for(schema: dict[str, Any], typed: str) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise BadArguments("The arguments start like a JSON object, but are not valid JSON.")
     values = {name: each["default"] for name, each in properties.items() if each.get("default") is not None} | values
-    if faults := _faults(schema, values):
+    if faults := json_schema.faults(schema, values):
         raise BadArguments(f"{'; '.join(faults)}. The parameters are: {', '.join(properties) or 'none'}.")
     return values
 
@@ -114,30 +103,3 @@ def _json(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text, parse_constant=str)
     return text
-
-
-def _faults(schema: dict[str, Any], values: dict[str, Any]) -> list[str]:
-    from jsonschema import Draft202012Validator, ValidationError, validators
-
-    def pattern(_validator: Any, source: str, value: Any, _schema: Any) -> Iterator[ValidationError]:
-        """The usual check cannot be interrupted, and would hold up the whole server."""
-        if isinstance(value, str) and Pattern(f"(?-m:{source})", ignore_case=False).position_in(value) is None:
-            yield ValidationError(f"{value!r} does not match {source!r}")
-
-    validator = validators.extend(Draft202012Validator, {"pattern": pattern})(_without_dialect(schema))  # type: ignore[no-untyped-call]
-    try:
-        return [_describe(fault) for fault in islice(validator.iter_errors(values), 5)]
-    except (ToolError, TimeoutError, RecursionError, OverflowError):
-        return ["They are too involved to check against the skill's schema"]
-
-
-def _without_dialect(schema: Any) -> Any:
-    """A `$schema` would swap the validator for a stock one."""
-    if isinstance(schema, dict):
-        return {key: _without_dialect(value) for key, value in schema.items() if key != "$schema"}
-    return list(map(_without_dialect, schema)) if isinstance(schema, list) else schema
-
-
-def _describe(fault: Any) -> str:
-    place = ".".join(map(str, fault.absolute_path))
-    return " ".join(shorten(f"{place}: {fault.message}" if place else fault.message, 200).split())
