@@ -1,0 +1,1 @@
+"""All that reads or acts on one page."""

@@ -1,0 +1,98 @@
+// What runs inside a page. Each function takes an element of the document that it is about.
+(element, [name, argument]) => {
+  const SECRET_PURPOSE = /\b(cc-(number|csc|exp)|(current|new)-password|one-time-code)/i;
+  const SECRET_NAME =
+    /pass(word|wd|code|phrase)|(^|[^a-z])(pwd|cv[vc]2?|csc)($|[^a-z])|(card|\bcc).?(num|no\b)|credit.?card|security.?code/i;
+  const TYPED = new Set(["text", "password", "tel", "number", "month", "search"]);
+  const UNREAD = new Set(["script", "style", "noscript", "template", "head", "svg", "iframe", "frame", "object"]);
+  const KEPT = ["href", "src", "alt", "title", "colspan", "rowspan", "start"];
+  const EMPTY = new Set(["br", "hr", "img", "wbr", "col", "source", "track", "area", "embed"]);
+
+  function* everything(root, selector) {
+    for (const each of root.querySelectorAll("*")) {
+      if (each.matches(selector)) yield each;
+      if (each.shadowRoot) yield* everything(each.shadowRoot, selector);
+    }
+  }
+
+  function isSecret(field) {
+    if (field.localName !== "input" || !TYPED.has(field.type)) return false;
+    const words = ["name", "id", "aria-label", "placeholder"].map((each) => field.getAttribute(each) ?? "");
+    // The mark lasts when a "show password" button changes the field's type.
+    return (field[Symbol.for("secret")] ||=
+      field.type === "password" ||
+      SECRET_PURPOSE.test(field.getAttribute("autocomplete") ?? "") ||
+      [...words, ...[...field.labels].map((label) => label.textContent)].some((each) => SECRET_NAME.test(each)) ||
+      ["disc", "circle", "square"].includes(getComputedStyle(field).webkitTextSecurity));
+  }
+
+  const secretFields = () => [...everything(document, "input")].filter((field) => isSecret(field) && field.value);
+  const escape = (text) => text.replace(/[&<>"]/g, (mark) => `&#${mark.charCodeAt(0)};`);
+
+  function valueOf(field) {
+    if (field.localName === "select") return [...field.selectedOptions].map((option) => option.label).join(", ");
+    if (["checkbox", "radio"].includes(field.type)) return field.checked ? "x" : " ";
+    return field.value && isSecret(field) ? "hidden" : field.value;
+  }
+
+  // The document as it is shown: with shadow roots and the fields' values, without what is hidden.
+  function html(root, limit) {
+    const parts = [];
+    let room = limit;
+    const put = (text) => room > 0 && (parts.push(text.slice(0, room)), (room -= text.length));
+    const visit = (node) => {
+      if (node.nodeType === Node.TEXT_NODE) return put(escape(node.data));
+      if (node.nodeType !== Node.ELEMENT_NODE || UNREAD.has(node.localName) || room <= 0) return;
+      const style = getComputedStyle(node);
+      if (style.display === "none" || style.visibility === "hidden") return;
+      if (node.matches("input, textarea, select")) return put(escape(` [${valueOf(node)}] `));
+      const isOwn = node.localName.includes("-") || node.matches("slot, form, button, label");
+      const tag = isOwn ? (style.display.startsWith("inline") ? "span" : "div") : node.localName;
+      const kept = node.matches("pre, code") ? ["class"] : KEPT.filter((each) => node.hasAttribute(each));
+      put(`<${tag}${kept.map((each) => ` ${each}="${escape(node.getAttribute(each) ?? "")}"`).join("")}>`);
+      const slotted = node.localName === "slot" ? node.assignedNodes() : [];
+      for (const child of slotted.length ? slotted : (node.shadowRoot ?? node).childNodes) visit(child);
+      if (!EMPTY.has(tag)) put(node.localName === "button" ? `</${tag}> ` : `</${tag}>`);
+    };
+    visit(root);
+    return { html: parts.join(""), base: document.baseURI, cut: room < 0 };
+  }
+
+  return {
+    isSecret: () => isSecret(element),
+    secrets: () => secretFields().map((field) => field.value),
+    html: (limit) => ({ ...html(element, limit), secrets: secretFields().map((field) => field.value) }),
+
+    // Draws the secret fields as dots, and returns what undoes that.
+    cover() {
+      const fields = secretFields();
+      const before = fields.map((field) => field.style.cssText);
+      for (const field of fields) field.style.setProperty("-webkit-text-security", "disc", "important");
+      return () => fields.forEach((field, index) => (field.style.cssText = before[index]));
+    },
+
+    // Resolves once the document has not changed for a moment.
+    stillness: ([moment, longest]) =>
+      new Promise((resolve) => {
+        const done = () => (observer.disconnect(), resolve());
+        let timer = setTimeout(done, moment);
+        const observer = new MutationObserver(() => (clearTimeout(timer), (timer = setTimeout(done, moment))));
+        observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
+        setTimeout(done, longest);
+      }),
+
+    // Scrolls the nearest box that can scroll that way, and tells where it then stands.
+    scroll([left, top]) {
+      const page = document.scrollingElement ?? document.documentElement;
+      const overflows = (box) => (top ? box.scrollHeight > box.clientHeight : box.scrollWidth > box.clientWidth);
+      const scrolls = (box) => overflows(box) && /auto|scroll/.test(getComputedStyle(box)[top ? "overflowY" : "overflowX"]);
+      let box = element;
+      // Many applications scroll a pane and never the page.
+      if (box === document.documentElement) box = overflows(page) ? page : document.elementFromPoint(innerWidth / 2, innerHeight / 2);
+      while (box && !scrolls(box)) box = box.assignedSlot ?? box.parentElement ?? box.getRootNode().host;
+      box ??= page;
+      box.scrollBy({ left, top, behavior: "instant" });
+      return top ? [box.scrollTop, box.scrollHeight - box.clientHeight] : [box.scrollLeft, box.scrollWidth - box.clientWidth];
+    },
+  }[name](argument);
+}

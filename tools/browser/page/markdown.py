@@ -1,0 +1,82 @@
+"""A page as it is shown, in Markdown: with shadow roots and frames, without what is hidden or secret."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tools.browser.page import inside
+from tools.browser.page.secrets import Secrets
+from tools.text import valid
+
+if TYPE_CHECKING:
+    from playwright.async_api import ElementHandle, Frame, Page
+
+DOM_CHARACTERS = 2 * 1024 * 1024
+FRAMES = 10
+FRAME_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Scraped:
+    """`text` is outside text, not yet fenced."""
+
+    text: str
+    is_cut: bool
+    """Whether the DOM was larger than the limit."""
+    is_html: bool
+    """Whether the conversion failed, so that `text` is the DOM."""
+
+
+async def scrape(
+    page: "Page", *, within: "ElementHandle | None" = None, secrets: Secrets | None = None, limit: int = DOM_CHARACTERS
+) -> Scraped:
+    """The caller bounds the wait: a page can keep its thread busy for ever."""
+    secrets = secrets or Secrets()
+    first = inside.on_element(within, "html", limit) if within else inside.on_document(page.main_frame, "html", limit)
+    documents = [await first]
+    frames = [] if within else [frame for frame in page.frames if frame.parent_frame and frame.url][:FRAMES]
+    if frames and (room := limit - len(documents[0]["html"])) > 0:
+        documents += filter(None, await asyncio.gather(*(_framed(frame, room // len(frames)) for frame in frames)))
+    for document in documents:
+        secrets.learn(document["secrets"])
+    is_cut = any(document["cut"] for document in documents)
+    text, is_html = await asyncio.to_thread(_convert, documents, limit)
+    return Scraped(secrets.blank(text), is_cut, is_html)
+
+
+def to_markdown(html: str, base: str) -> str:
+    """Blocks. Raises ValueError if the HTML cannot be converted."""
+    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
+
+    options = ConversionOptions(
+        extract_metadata=False,
+        compact_tables=True,
+        inline_data_media="alt_text_only",
+        preprocessing=PreprocessingOptions(enabled=False),
+        base_url=base if base.startswith(("http:", "https:")) else None,
+    )
+    try:
+        return (convert(html, options).content or "").strip()
+    except Exception as error:  # Its errors have no common base.
+        raise ValueError(str(error)) from error
+
+
+async def _framed(frame: "Frame", limit: int) -> Any:
+    """None for a frame that is hidden, gone or slow."""
+    from playwright.async_api import Error
+
+    with suppress(Error, TimeoutError):
+        async with asyncio.timeout(FRAME_SECONDS):
+            if await (await frame.frame_element()).is_visible():
+                return await inside.on_document(frame, "html", limit)
+    return None
+
+
+def _convert(documents: list[Any], limit: int) -> tuple[str, bool]:
+    sources = [(valid(each["html"][:limit]), valid(each["base"])) for each in documents]
+    try:
+        main, *framed = (to_markdown(html, base) for html, base in sources)
+    except ValueError:
+        return "\n".join(html for html, _ in sources), True
+    return "\n\n---\nIn a frame:\n\n".join([main, *filter(None, framed)]), False
