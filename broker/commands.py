@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 
 from broker.blocks import ThinkingLevel
-from broker.events import Mode, Sandbox
+from broker.events import Mode, Sandbox, ScreenName
 from tools.text import Text
 
 MAX_TEXT_BYTES = 1024 * 1024
@@ -127,6 +127,20 @@ class StopJob(BaseCommand, frozen=True):
     job: Name
 
 
+class TakeOver(BaseCommand, frozen=True):
+    """Gives the person the browser or the desktop. The agent's actions on it wait."""
+
+    type: Literal["take_over"]
+    screen: ScreenName
+
+
+class HandBack(BaseCommand, frozen=True):
+    """Gives it back to the agent."""
+
+    type: Literal["hand_back"]
+    screen: ScreenName
+
+
 class MarkSeen(BaseCommand, frozen=True):
     """Clears the session's unread mark."""
 
@@ -147,6 +161,8 @@ Command = Annotated[
     | Compact
     | Shell
     | StopJob
+    | TakeOver
+    | HandBack
     | MarkSeen,
     Field(discriminator="type"),
 ]

@@ -7,6 +7,7 @@ from broker import commands as c
 from broker import events as e
 from broker.agent.inbox import open_turn
 from broker.agent.jobs import MAX_RUNNING_JOBS, TOO_MANY_JOBS
+from broker.agent.screens import hand_back, take_over
 from broker.errors import Conflict, NotFound, Refusal
 from broker.folder import new_call_id
 from broker.state import State, Waiting
@@ -59,6 +60,10 @@ def decide(
             if not any(job.start.job == command.job for job in state.jobs):
                 raise NotFound("There is no such job.")
             return []
+        case c.TakeOver():
+            return take_over(state, command.screen)
+        case c.HandBack():
+            return hand_back(state, command.screen)
         case c.MarkSeen():
             return [e.Seen()] if state.unread else []
     assert_never(command)

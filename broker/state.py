@@ -52,6 +52,8 @@ class Turn:
     started: frozenset[str] = frozenset()
     questions: tuple[e.Question, ...] = ()
     answers: dict[str, str] = field(default_factory=dict)
+    awaited_screens: dict[str, e.ScreenName] = field(default_factory=dict)
+    """By the call that waits for it to be handed back."""
     paused: bool = False
     aborting: bool = False
     suspended: bool = False
@@ -60,6 +62,10 @@ class Turn:
     failures: dict[str, int] = field(default_factory=dict)
     """How often each call has failed in the same way, since a call last succeeded or the model was warned."""
     warned: bool = False
+
+    @property
+    def needs_the_person(self) -> bool:
+        return bool(self.questions or self.awaited_screens)
 
 
 @dataclass(frozen=True)
@@ -96,12 +102,15 @@ class State:
     """The first and the last seq of each stretch that a rewind has taken off the live branch, in order."""
     spending: e.Spending = field(default_factory=e.Spending)
     overspending_allowed: frozenset[str] = frozenset()
+    taken_screens: tuple[e.ScreenName, ...] = ()
+    interruptions: int = 0
+    """How many pauses and takeovers there have been."""
 
     @property
     def status(self) -> e.Status:
         if self.turn is None:
             return "working" if self.compaction_requested or self.has_news else "idle"
-        held = self.turn.questions or (self.turn.paused and not self.turn.started)
+        held = self.turn.needs_the_person or (self.turn.paused and not self.turn.started)
         return "waiting" if held and not self.turn.aborting else "working"
 
     def is_live(self, seq: int) -> bool:
@@ -196,6 +205,13 @@ def _fold_session(state: State, entry: e.Entry) -> State:
             return replace(state, unread=isinstance(event, e.Question))
         case e.TurnEnded():
             return replace(state, active_at=entry.at, last_end=event, unread=event.reason != "aborted")
+        case e.Paused():
+            return replace(state, interruptions=state.interruptions + 1)
+        case e.ScreenTaken():
+            taken = (*state.taken_screens, event.screen)
+            return replace(state, taken_screens=taken, interruptions=state.interruptions + 1)
+        case e.ScreenReturned():
+            return replace(state, taken_screens=tuple(it for it in state.taken_screens if it != event.screen))
         case e.CompactionRequested():
             return replace(state, compaction_requested=True)
         case e.CompactionFailed() | e.AbortRequested():
@@ -256,6 +272,11 @@ def _fold_turn(turn: Turn | None, entry: e.Entry) -> Turn | None:
         case e.Answered():
             still_open = tuple(asked for asked in turn.questions if asked.question != event.question)
             return replace(turn, questions=still_open, answers={**turn.answers, event.question: event.value})
+        case e.ScreenAwaited():
+            return replace(turn, awaited_screens={**turn.awaited_screens, event.call: event.screen})
+        case e.ScreenReturned():
+            awaited = {call: screen for call, screen in turn.awaited_screens.items() if screen != event.screen}
+            return replace(turn, awaited_screens=awaited)
         case e.Paused() | e.Resumed():
             return replace(turn, paused=isinstance(event, e.Paused))
         case e.AbortRequested():
@@ -282,6 +303,7 @@ def _close_call(turn: Turn, result: e.ToolResult) -> Turn:
         calls=tuple(call for call in turn.calls if call.id != result.call),
         started=turn.started - {result.call},
         questions=tuple(asked for asked in turn.questions if asked.call != result.call),
+        awaited_screens={call: screen for call, screen in turn.awaited_screens.items() if call != result.call},
         crashes=0,
         failures=failures,
         warned=turn.warned and result.is_error,

@@ -19,5 +19,5 @@ def content(site: Site, item: Item, before: State | None, after: State | None) -
 
 
 def _shown(state: State) -> tuple[object, ...]:
-    turn = state.turn and (state.turn.paused, state.turn.aborting, bool(state.turn.questions))
+    turn = state.turn and (state.turn.paused, state.turn.aborting, state.turn.needs_the_person)
     return state.title, state.status, state.last_end, state.unread, state.pinned, state.archived, turn

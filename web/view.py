@@ -123,12 +123,14 @@ class View:
     async def _present(self, links: Links, state: State) -> Markup:
         html = Markup()
         asked = state.turn.questions if state.turn else ()
-        if self._is_news("questions", asked):
-            cards = await shared.once((links, asked), partial(present.questions, links, state)) if asked else ""
+        if self._is_news("questions", (asked, state.taken_screens)):
+            cards = (
+                await shared.once((links, state.seq, asked), partial(present.questions, links, state)) if asked else ""
+            )
             html += swap("#questions", "innerMorph", cards)
         if self._is_news("activity", activity := present.activity(state, self._hold_up)):
             html += swap("#activity", "innerMorph", activity)
-        if self._is_news("dock", (state.queue, state.running_jobs, state.active_skills)):
+        if self._is_news("dock", (state.queue, state.running_jobs, state.active_skills, state.taken_screens)):
             html += swap("#dock", "outerMorph", present.dock(self._site, state))
         if self._is_news("controls", controls.depend_on(state)):
             html += (await controls.for_session(self._broker.catalogue, state)).changes(self._site)

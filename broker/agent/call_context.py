@@ -37,6 +37,10 @@ class CallContext:
     def tool_names(self) -> Collection[str]:
         return list(self._agent.services.tools)
 
+    @property
+    def interruptions(self) -> int:
+        return self._agent.state.interruptions
+
     async def activate(self, skill: ActiveSkill) -> None:
         loaded = e.SkillLoaded(call=self.call, skill=skill)
         await self._agent.journal.record(lambda state: [loaded] if state.turn and skill not in state.skills else [])
@@ -73,10 +77,16 @@ class CallContext:
         return self._agent.folder.artifacts / artifact.name
 
     async def ask(self, text: str, choices: Sequence[str] = ()) -> str:
+        return await self._answer_to(kind="ask", text=text, choices=tuple(choices))
+
+    async def hand_over(self, screen: str, reason: str) -> bool:
+        return await self._answer_to(kind="takeover", text=reason, screen=screen) == "allow"
+
+    async def _answer_to(self, **fields: Any) -> str:
         # The id is the same each time the call runs, so after a restart it finds its question, or its answer.
         self._questions_asked += 1
         id = f"{self.call}-{self._questions_asked}"
-        question = e.Question(question=id, kind="ask", text=text, choices=tuple(choices), call=self.call)
+        question = e.Question(question=id, call=self.call, **fields)
 
         def put(state: State) -> list[e.Stored]:
             turn = state.turn

@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from broker import events as e
-from broker.agent import policy
+from broker.agent import policy, screens
 from broker.agent.agent import Agent
 from broker.agent.call_context import CallContext
 from broker.blocks import ToolCall
@@ -74,8 +74,10 @@ async def _perform(agent: Agent, call: ToolCall) -> Result:
     if call.id in turn.started and call.name not in agent.services.tools:
         return INTERRUPTED  # Its extension has not come back.
     tool, arguments = _resolve(agent, call.name, call.arguments)
+    await screens.wait_for(agent, call.id, tool.name)
     if call.id not in turn.started:
         await policy.check_call(agent.state, tool, arguments)
+        await screens.wait_for(agent, call.id, tool.name)  # It may have been taken over during an approval.
         await agent.journal.append(e.ToolStarted(call=call.id, asked_in=turn.asked_in))
     elif not (tool.reattaches or tool.access_for(arguments) == "read"):
         return INTERRUPTED
@@ -85,7 +87,9 @@ async def _perform(agent: Agent, call: ToolCall) -> Result:
 def _context(agent: Agent, call: ToolCall) -> CallContext:
     async def step(name: str, raw: Mapping[str, Any]) -> Result:
         tool, arguments = _resolve(agent, name, raw)
+        await screens.wait_for(agent, call.id, tool.name)
         await policy.check_call(agent.state, tool, arguments)
+        await screens.wait_for(agent, call.id, tool.name)
         return await tool.function(context, **arguments)
 
     context = CallContext(agent, call.id, lambda name, raw: _as_result(step(name, raw)))

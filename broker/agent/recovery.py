@@ -24,4 +24,4 @@ def _is_suspect(agent: Agent) -> bool:
     turn, tools = agent.turn, agent.services.tools
     running = [tools.get(call.name) for call in turn.calls if call.id in turn.started]
     only_waiting = all(tool and tool.reattaches for tool in running) if running else turn.paused or turn.questions
-    return not (turn.suspended or only_waiting)
+    return not (turn.suspended or turn.awaited_screens or only_waiting)

@@ -17,6 +17,7 @@ from broker.events.passing import (
     ToolOutput,
 )
 from broker.events.queue import MessageEdited, MessageQueued, MessageReleased, MessageWithdrawn
+from broker.events.screens import ScreenAwaited, ScreenName, ScreenReturned, ScreenTaken
 from broker.events.session import Configured, Consulted, Filed, PrefixSet, Seen, SessionCreated, Titled
 from broker.events.turn import (
     AbortRequested,
@@ -75,6 +76,10 @@ __all__ = [
     "Resumed",
     "Rewound",
     "Sandbox",
+    "ScreenAwaited",
+    "ScreenName",
+    "ScreenReturned",
+    "ScreenTaken",
     "Seen",
     "Session",
     "SessionChanged",

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from broker.blocks import Block, Stop, TextBlock, ToolCall
 from broker.events.base import Charge, EndReason, Stored
+from broker.events.screens import ScreenName
 from tools.result import Artifact
 from tools.skills.active import ActiveSkill
 from tools.text import JsonObject, Text
@@ -83,10 +84,11 @@ class Question(Stored, frozen=True):
     """The turn waits for the person. `ask` takes any text as its answer; the others take `allow` or `deny`."""
 
     question: Text
-    kind: Literal["ask", "approval", "spending"]
+    kind: Literal["ask", "approval", "spending", "takeover"]
     text: Text
     choices: tuple[Text, ...] = ()
     call: Text | None = None
+    screen: ScreenName | None = Field(default=None, description="The one that a `takeover` is about.")
 
 
 class Answered(Stored, frozen=True):

@@ -14,6 +14,7 @@ from web.site import Site
 from web.templating import macro
 
 TEMPLATE = "conversation/present.html"
+SCREENS = "live/takeover.html"
 PREVIEW_LENGTH = 300
 
 
@@ -22,6 +23,8 @@ def questions(links: Links, state: State) -> Markup:
     card = macro(TEMPLATE, "question")
     return Markup().join(
         card(names.key(asked.question), asked, markdown.render(asked.text, links) if asked.kind == "ask" else None)
+        if asked.screen is None
+        else macro(SCREENS, "request")(names.key(asked.question), asked, asked.screen in state.taken_screens)
         for asked in (state.turn.questions if state.turn else ())
     )
 
@@ -35,7 +38,7 @@ def activity(state: State, hold_up: e.Activity | None = None) -> Markup:
 
 
 def dock(site: Site, state: State) -> Markup:
-    """Active skills, running jobs and waiting messages, for just above the composer."""
+    """Active skills, running jobs, screens that are taken over and waiting messages, for just above the composer."""
     links = Links(site.base, state.id, state.workspace)
     jobs = [
         macro(TEMPLATE, "job")(links, names.key(it.start.job), line(it.start.command), it) for it in state.running_jobs
@@ -50,7 +53,10 @@ def dock(site: Site, state: State) -> Markup:
         )
         for message in state.queue
     ]
-    return macro(TEMPLATE, "dock")(state.active_skills, jobs, waiting, sum(message.held for message in state.queue))
+    screens = [macro(SCREENS, "taken")(screen) for screen in state.taken_screens]
+    return macro(TEMPLATE, "dock")(
+        state.active_skills, jobs + screens, waiting, sum(message.held for message in state.queue)
+    )
 
 
 def _doing(state: State, hold_up: e.Activity | None) -> str | None:
@@ -65,6 +71,8 @@ def _doing(state: State, hold_up: e.Activity | None) -> str | None:
         return "stopping"
     if turn.questions:
         return "waiting"
+    if turn.awaited_screens:
+        return "taken_over"
     if turn.paused:
         return "paused" if state.status == "waiting" else "pausing"
     return held_by or "working"

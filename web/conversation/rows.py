@@ -58,6 +58,8 @@ class Rows:
                 return _macro("configured", model, event)
             case e.Notice(job=None):
                 return _macro("repeating")
+            case e.ScreenTaken() | e.ScreenReturned():
+                return _macro("screen", event.screen, isinstance(event, e.ScreenTaken))
             case e.Recovered():
                 return _macro("restarted")
             case e.TurnEnded(reason="aborted"):

@@ -2,7 +2,7 @@
 
 import { swap } from "../conversation/swap.js";
 import { $, $$, base, onFrame, recall, remember, request, session } from "../frame/page.js";
-import { showTab } from "./panel.js";
+import { showTab } from "../panel/index.js";
 import "./uploads.js";
 
 const REFRESH_MS = 700;
