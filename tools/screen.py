@@ -33,12 +33,24 @@ class Pane:
 
 
 @dataclass(frozen=True)
+class Dialog:
+    """A question that a page asks outside of its frames, such as `confirm()`. Its words come from outside."""
+
+    kind: str
+    """`alert`, `confirm`, `prompt` or `beforeunload`."""
+    message: str
+    default: str = ""
+
+
+@dataclass(frozen=True)
 class Scene:
     """What there is to see. With no panes, nothing is open."""
 
     panes: tuple[Pane, ...] = ()
     running: bool = False
     """Whether there is something that `Screen.shut` would end."""
+    dialog: Dialog | None = None
+    """The active pane takes no input until a `Reply` has answered it."""
 
 
 class Pointer(BaseModel, frozen=True):
@@ -87,7 +99,15 @@ class Go(BaseModel, frozen=True):
     to: Annotated[Text, Field(max_length=8000, repr=False)]
 
 
-Input = Annotated[Pointer | Wheel | Key | Typed | Choose | Go, Field(discriminator="type")]
+class Reply(BaseModel, frozen=True):
+    """Answers the scene's dialog."""
+
+    type: Literal["reply"] = "reply"
+    accept: bool
+    text: Annotated[Text, Field(max_length=100_000)] | None = Field(default=None, repr=False)
+
+
+Input = Annotated[Pointer | Wheel | Key | Typed | Choose | Go | Reply, Field(discriminator="type")]
 
 
 class Screen(Protocol):

@@ -21,7 +21,7 @@ from tools.shell.environment import command_environment
 
 
 class Site:
-    """`site.page("/a", "<h1>A</h1>")` serves a page and gives its address. `visits` has each path that was asked for."""
+    """`site.page("/a", "<h1>A</h1>")` serves a page and gives its address. `visits` has each path asked for."""
 
     def __init__(self):
         self.visits, self.cookies, self._answers = [], {}, {}

@@ -1,21 +1,29 @@
 """The browser that all sessions share: where a page comes from, and who may do what with it."""
 
 import asyncio
-import itertools
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tools.addresses import Addresses
-from tools.browser.link import Link
+from tools.browser import choices
+from tools.browser.cast import Casts
+from tools.browser.choices import Choices, Kind
+from tools.browser.chores import Chores
+from tools.browser.link import ANSWER_SECONDS, Link
+from tools.browser.links import Links
 from tools.browser.local import LocalLink
-from tools.browser.options import BrowserOptions
-from tools.browser.tabs import Place, Strip, Tab
+from tools.browser.options import BrowserOptions, Lifetime
+from tools.browser.remote import RemoteLink
+from tools.browser.roster import Roster
+from tools.browser.screen import BrowserScreen
+from tools.browser.session_tabs import SessionTabs
+from tools.browser.steel import Steel, SteelLink
+from tools.browser.tabs import Tab
 from tools.context import Access, Context
 from tools.equipment import Equipment, Records
-from tools.result import ToolError
+from tools.screen import Screen
 
 if TYPE_CHECKING:
     from playwright.async_api import Dialog, Page
@@ -27,100 +35,137 @@ class Browser(Equipment):
     ) -> None:
         self.options = options
         self.addresses = Addresses(options.own_addresses)
-        self.raw_keyboard = False
-        self.strips: dict[str, Strip] = defaultdict(Strip)
+        self.choices = Choices()
+        self.roster = Roster(records)
+        self.links = Links(
+            self._make_link, idle_seconds=options.idle_seconds, is_kept=self._is_pinned, on_end=self.roster.put_to_sleep
+        )
         self._profile = options.profile or home / "chromium"
+        self._records = records
         self._environment = environment
-        self._link: Link | None = None
-        self._lock = asyncio.Lock()
-        self._tabs: dict[str, Tab] = {}
-        self._ids = (f"t{number}" for number in itertools.count(1))
-        self._callbacks: list[Callable[[Tab], None]] = []
+        self._steel = Steel(options.steel, records)
+        self.casts = Casts()
+        self._chores = Chores()
+
+    @property
+    def kind(self) -> Kind:
+        available = choices.available(self.options)
+        return self.choices.browser if self.choices.browser in available else available[0]
+
+    @property
+    def raw_keyboard(self) -> bool:
+        return self.choices.raw_keyboard
+
+    async def choose(self, chosen: Choices) -> None:
+        """Tabs in the browser that was used so far are opened again in the new one, when they are needed."""
+        await self._records.put_record(*choices.RECORD, chosen.model_dump())
+        before, self.choices = self.kind, chosen
+        if self.kind != before:
+            await asyncio.gather(*(self.links.end(key) for key in list(self.links.running) if key.startswith(before)))
+
+    def of(self, session: str) -> SessionTabs:
+        key = _steel_key(session) if self.kind == "steel" else self.kind
+        return SessionTabs(session, key, self.roster, self.links, self.addresses)
 
     def on_tab(self, callback: Callable[[Tab], None]) -> None:
         """The callback gets each new Tab at once, popups included, before anything is done with it."""
-        self._callbacks.append(callback)
+        self.roster.callbacks.append(callback)
 
     def tabs(self, session: str) -> list[Tab]:
         """The session's open tabs, in order."""
-        return [tab for tab in self._tabs.values() if tab.session == session]
+        return self.of(session).open_tabs()
 
     def take_notes(self, session: str) -> list[str]:
         """What the agent has yet to be told, such as that its tab was reopened. They hold nothing from a page."""
-        return []
+        strip = self.roster.strips[session]
+        notes, strip.notes = strip.notes, []
+        return notes
 
-    @asynccontextmanager
-    async def use(
+    def use(
         self, context: Context, access: Access, tab: str | None = None, *, leaving: bool = False
-    ) -> AsyncIterator[Tab]:
+    ) -> AbstractAsyncContextManager[Tab]:
         """The tab with that id, or the session's active one. Raises ToolError.
 
         `leaving` says that the caller is about to navigate, so a tab that must be reopened need not load its page.
         """
-        strip = self.strips[context.session]
-        if tab is None and strip.active is None:
-            await self.open_tab(context.session)
-        found = self._tabs.get(tab or strip.active or "")
-        if found is None:
-            raise ToolError("There is no such tab.")
-        if access == "write" and found.session != context.session:
-            raise ToolError(f"Tab {found.id} is pinned to another session. You may read it, but not act on it.")
-        yield found
+        return self.of(context.session).use(context, access, tab, leaving=leaving)
 
     @asynccontextmanager
     async def scratch_page(self) -> AsyncIterator["Page"]:
-        """A page in the shared profile that belongs to no session. Its dialogs are dismissed, its popups closed."""
-        page = await (await self._running()).new_page()
-        try:
-            yield page
-        finally:
+        """A page in the shared profile that belongs to no session. Its dialogs are dismissed, its popups closed.
+
+        It is in this machine's Chromium, whichever browser is chosen, so it can show this machine's files.
+        """
+
+        async def dismiss(dialog: "Dialog") -> None:
             with suppress(Exception):
-                await page.close()
+                await dialog.dismiss()
 
-    async def open_tab(self, session: str) -> Tab:
-        link = await self._running()
-        tab = self._pin(session, link, await link.new_page())
-        self.strips[session].active = tab.id
-        return tab
+        async with self.links.use("chromium") as link:
+            opening = asyncio.create_task(link.new_page())
+            try:
+                page = await asyncio.shield(opening)
+                page.on("dialog", dismiss)
+                page.on("popup", lambda popup: self._discard(popup))
+                yield page
+            finally:
+                with suppress(Exception):
+                    await asyncio.shield(self._chores.start(_close(await opening)))
 
-    async def forget(self, session: str) -> None:
-        for tab in self.tabs(session):
-            await tab.page.close()
+    def screen(self, session: str) -> Screen:
+        return BrowserScreen(lambda: self.of(session), self.casts)
+
+    async def open(self) -> None:
+        kind, key = choices.RECORD
+        self.choices = Choices.model_validate((await self._records.records(kind)).get(key, {}))
+        await self.roster.load()
+        if self.options.steel.is_set:
+            self._chores.start(self._steel.release_leftovers())
 
     async def close(self) -> None:
-        if self._link:
-            await self._link.close()
+        await self.roster.close()
+        await self.links.close()
+        await self._chores.done()
 
-    async def _running(self) -> Link:
-        async with self._lock:
-            if self._link is None or self._link.ended:
-                link = LocalLink(self.addresses, self.options.chromium, self._profile, self._environment)
-                link.on_dialog = self._note_dialog
-                await link.start()
-                self._link = link
-            return self._link
+    def calls_done(self, session: str) -> None:
+        self._end_lifetime(session, "turn")
 
-    def _note_dialog(self, dialog: "Dialog") -> None:
-        for tab in self._tabs.values():
-            if tab.page is dialog.page:
-                tab.dialog = dialog
+    def turn_ended(self, session: str) -> None:
+        self._end_lifetime(session, "turn", "agent")
+        if isinstance(link := self.links.running.get("chromium"), LocalLink) and self.tabs(session):
+            self._chores.start(asyncio.wait_for(link.keep_cookies(), ANSWER_SECONDS))
 
-    def _pin(self, session: str, link: Link, page: "Page") -> Tab:
-        tab = Tab(next(self._ids), page, link, session)
-        place = Place(id=tab.id)
-        self._tabs[tab.id] = tab
-        self.strips[session].places.append(place)
+    async def forget(self, session: str) -> None:
+        await self.of(session).release(close_opened=True)
+        self.roster.drop(session)
 
-        def closed(_: "Page") -> None:
-            del self._tabs[tab.id]
-            self.strips[session].remove(place)
+    def _end_lifetime(self, session: str, *lifetimes: Lifetime) -> None:
+        strip = self.roster.strips.get(session)
+        if self.options.steel.lifetime in lifetimes and not (strip and strip.pinned):
+            self.links.end_soon(_steel_key(session))
 
-        def popped_up(popup: "Page") -> None:
-            self._pin(session, link, popup)
+    def _make_link(self, key: str) -> Link:
+        if key == "chromium":
+            return LocalLink(self.addresses, self.options.chromium, self._profile, self._environment)
+        if key == "cdp" and self.options.cdp_url:
+            return RemoteLink(self.addresses, self.options.cdp_url, self._is_agents)
+        return SteelLink(self.addresses, self._steel)
 
-        page.on("close", closed)
-        page.on("dialogclosed", lambda _: setattr(tab, "dialog", None))
-        page.on("popup", popped_up)
-        for callback in self._callbacks:
-            callback(tab)
-        return tab
+    def _is_agents(self, page: "Page") -> bool:
+        return bool((tab := self.roster.tab_of(page)) and tab.session)
+
+    def _is_pinned(self, link: Link) -> bool:
+        tabs = self.roster.tabs.values()
+        return any(tab.link is link and tab.session and self.roster.strips[tab.session].pinned for tab in tabs)
+
+    def _discard(self, popup: "Page") -> None:
+        popup.on("popup", lambda further: self._discard(further))
+        self._chores.start(_close(popup))
+
+
+def _steel_key(session: str) -> str:
+    return f"steel {session}"
+
+
+async def _close(page: "Page") -> None:
+    await asyncio.wait_for(page.close(), ANSWER_SECONDS)

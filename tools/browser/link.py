@@ -3,7 +3,7 @@
 import asyncio
 import importlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary
@@ -13,7 +13,7 @@ from tools.browser.guard import Guard
 from tools.result import ToolError
 
 if TYPE_CHECKING:
-    from playwright.async_api import Browser, BrowserContext, CDPSession, Dialog, Page, Playwright, ViewportSize
+    from playwright.async_api import Browser, BrowserContext, CDPSession, Page, Playwright, ViewportSize
 
 VIEWPORT: "ViewportSize" = {"width": 1280, "height": 900}
 START_SECONDS = 60
@@ -25,9 +25,16 @@ def reason(error: BaseException) -> str:
     return re.sub(r"^\w+\.\w+: ", "", str(error).strip().partition("\n")[0])[:300] or "it did not answer in time"
 
 
+def without_addresses(message: str) -> str:
+    """The address of a remote browser may hold a key."""
+    return re.sub(r"\b(?:wss?|https?)://\S+", "its address", message)
+
+
 class Link:
     borrowed: ClassVar[bool] = False
     """Whether a person may be using the browser too, so that its tabs outlive the link."""
+    exclusive: ClassVar[bool] = False
+    """Whether it serves one session. It then ends with a lifetime of its own, and not for being idle."""
     name: ClassVar[str]
 
     browser: "Browser"
@@ -38,7 +45,6 @@ class Link:
         self.guard = Guard(addresses)
         self.ended = False
         self.on_lost: Callable[[], None] = lambda: None
-        self.on_dialog: Callable[[Dialog], None] = lambda dialog: None
         self._exits = AsyncExitStack()
         self._private: dict[str, BrowserContext] = {}
         self._targets: WeakKeyDictionary[Page, str] = WeakKeyDictionary()
@@ -87,13 +93,19 @@ class Link:
             self._targets[page] = (await cdp.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
         return self._targets[page]
 
-    async def titles(self) -> dict[str, str]:
-        """By target. The browser answers this even for a page that hangs or shows a dialog."""
+    async def titles(self, pages: Iterable["Page"]) -> dict["Page", str]:
+        """The browser answers this even for a page that hangs or shows a dialog."""
         found: list[dict[str, Any]] = (await self.cdp.send("Target.getTargets"))["targetInfos"]
-        return {each["targetId"]: each["title"] for each in found}
+        titles, known = {each["targetId"]: each["title"] for each in found}, {}
+        for page in pages:
+            with suppress(Exception):  # It has just closed.
+                known[page] = titles[await self.target_of(page)]
+        return known
 
     async def probe(self) -> None:
         """Finds out whether the browser or its driver has died or hangs, which no event tells."""
+        if self.ended:
+            return
         try:
             await asyncio.wait_for(self.cdp.send("Browser.getVersion"), ANSWER_SECONDS)
         except Exception:
@@ -108,7 +120,7 @@ class Link:
 
     def _listen(self, context: "BrowserContext") -> None:
         # With no listener Playwright would dismiss every dialog, also in the person's own tabs.
-        context.on("dialog", lambda dialog: self.on_dialog(dialog))
+        context.on("dialog", lambda _: None)
 
     def _lose(self) -> None:
         if not self.ended:

@@ -1,19 +1,31 @@
 """Chromium on this machine, with the profile that all sessions share."""
 
 import asyncio
+import json
+import logging
 import os
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tools.addresses import Addresses
 from tools.browser.chromium import find_chromium
-from tools.browser.link import ANSWER_SECONDS, VIEWPORT, Link
+from tools.browser.link import ANSWER_SECONDS, VIEWPORT, Link, reason
+from tools.browser.tabs import BLANK
+from tools.result import ToolError
 
 if TYPE_CHECKING:
-    from playwright.async_api import BrowserContext, Playwright
+    from playwright.async_api import BrowserContext, Page, Playwright
 
+log = logging.getLogger(__name__)
+
+SANDBOX_FAILURES = ("sandboxing failed", "No usable sandbox", "SUID sandbox", "Failed to move to new namespace")
 QUIET = ("--disable-sync", "--disable-quic")
+MARK = "--moorage-server"
+"""Chromium ignores this switch, which names the process that started it."""
+SESSION_COOKIES = "moorage-session-cookies.json"
 
 
 class LocalLink(Link):
@@ -26,19 +38,91 @@ class LocalLink(Link):
         self._program = program
         self._profile = profile
         self._environment = environment
+        self._spare: Page | None = None
+
+    async def new_page(self, private_to: str | None = None) -> "Page":
+        if private_to is None and self._spare:
+            page, self._spare = self._spare, None
+            return page
+        return await super().new_page(private_to)
+
+    async def keep_cookies(self) -> None:
+        """Chromium forgets cookies that have no expiry when it closes, and many a sign-in is one of those."""
+        cookies = [cookie for cookie in await self.shared.cookies() if cookie.get("expires", -1) < 0]
+        await asyncio.to_thread(_write_privately, self._profile / SESSION_COOKIES, json.dumps(cookies))
 
     async def _connect(self, playwright: "Playwright") -> "BrowserContext":
+        from playwright.async_api import Error
+
         program = await asyncio.to_thread(find_chromium, self._program)
         rules = await asyncio.to_thread(self.guard.resolver_rules)
-        await asyncio.to_thread(self._profile.mkdir, 0o700, parents=True, exist_ok=True)
-        context = await playwright.chromium.launch_persistent_context(
-            self._profile,
-            executable_path=program,
-            args=[*QUIET, f"--host-resolver-rules={rules}"],
-            env={**self._environment()},
-            viewport=VIEWPORT,
-            chromium_sandbox=os.geteuid() != 0,
-            handle_sigint=False,
-        )
+        await asyncio.to_thread(self._claim_profile)
+        self._exits.push_async_callback(asyncio.to_thread, end_leftovers, self._profile)
+
+        async def launch(sandbox: bool) -> "BrowserContext":
+            return await playwright.chromium.launch_persistent_context(
+                self._profile,
+                executable_path=program,
+                args=[*QUIET, f"--host-resolver-rules={rules}", f"{MARK}={os.getpid()}"],
+                env={**self._environment()},
+                viewport=VIEWPORT,
+                chromium_sandbox=sandbox,
+                handle_sigint=False,
+            )
+
+        try:
+            context = await launch(sandbox=os.geteuid() != 0)
+        except Error as error:
+            if not any(sign in error.message for sign in SANDBOX_FAILURES):
+                raise
+            log.warning("Chromium's own sandbox cannot run on this machine, so it runs without.")
+            context = await launch(sandbox=False)
         self._exits.push_async_callback(lambda: asyncio.wait_for(context.close(), ANSWER_SECONDS))
+        self._exits.push_async_callback(lambda: asyncio.wait_for(self.keep_cookies(), ANSWER_SECONDS))
+        self._spare = next((page for page in context.pages if page.url == BLANK), None)
+        with suppress(OSError, ValueError, Error):
+            cookies: Any = json.loads(await asyncio.to_thread((self._profile / SESSION_COOKIES).read_bytes))
+            await context.add_cookies(cookies)
         return context
+
+    def _explain(self, error: BaseException) -> str:
+        if "ProcessSingleton" in str(error) or "already in use" in str(error):
+            return f"another browser has the profile {self._profile} open. Close it, or set MOORAGE_CHROMIUM_PROFILE."
+        if missing := re.search(r"error while loading shared libraries: (\S+):", str(error)):
+            return f"it needs the library {missing[1]}. Install Chromium with your package manager."
+        return reason(error)
+
+    def _claim_profile(self) -> None:
+        try:
+            self._profile.mkdir(0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise ToolError(f"Chromium's profile {self._profile} cannot be made: {error.strerror}.") from None
+        end_leftovers(self._profile)
+
+
+def end_leftovers(profile: Path) -> None:
+    """Blocks. Chromium ends with the pipe to its driver; this is for one that hung, and for its lock."""
+    lock = profile / "SingletonLock"
+    if not lock.is_symlink():
+        return
+    import psutil
+
+    for process in psutil.process_iter(["cmdline"]):
+        line = " ".join(process.info["cmdline"] or ()) + " "  # Chromium makes one word of its arguments.
+        server = re.search(rf"{MARK}=(\d+)", line)
+        if f"--user-data-dir={profile} " not in line or "--type=" in line:
+            continue
+        with suppress(psutil.Error):
+            if not server or any(parent.pid == int(server[1]) != os.getpid() for parent in process.parents()):
+                return  # The person's own, or that of another Moorage that is running.
+            family = [process, *process.children(recursive=True)]
+            for member in family:
+                with suppress(psutil.Error):
+                    member.kill()
+    # Chromium honours a dead one's lock if it names another host, as it does in a container that was made anew.
+    lock.unlink(missing_ok=True)
+
+
+def _write_privately(path: Path, text: str) -> None:
+    with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)

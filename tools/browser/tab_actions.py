@@ -1,15 +1,28 @@
 """The `browser` tool's actions on tabs. Each is `async def (browser, context, **arguments) -> Result`."""
 
+import json
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import TYPE_CHECKING
 
+from tools.addresses import OWN_ADDRESS
+from tools.browser.link import reason
+from tools.browser.remote import RemoteLink
+from tools.browser.roster import LONGEST_TITLE
+from tools.browser.session_tabs import SessionTabs
+from tools.browser.tabs import Place
 from tools.context import Access, Context
 from tools.result import Result, ToolError
 from tools.untrusted import fence
 
 if TYPE_CHECKING:
     from tools.browser.browser import Browser
+
+LONGEST_ADDRESS = 300
+LONGEST_GROUP = 60
+MOST_OF_OTHERS = 30
 
 
 @dataclass(frozen=True)
@@ -21,41 +34,218 @@ class TabAction:
 
 
 async def list_tabs(browser: "Browser", context: Context) -> Result:
-    active = browser.strips[context.session].active
-    lines = [f"{tab.id}{' (active)' * (tab.id == active)} {tab.page.url}" for tab in browser.tabs(context.session)]
-    return Result(fence("page", "\n".join(lines)) if lines else "No tab is open.")
+    mine = browser.of(context.session)
+    async with mine.turn(context, "read"):
+        persons = await _persons(mine)
+        await browser.roster.read_titles(context.session)
+    sections = {
+        "Your tabs:": [_line(place, _marks(mine, place)) for place in mine.strip.shown],
+        "The person's tabs, which you may read or adopt:": persons,
+        "Other sessions' tabs, which you may read:": (await _of_others(mine))[:MOST_OF_OTHERS],
+    }
+    parts = [f"{heading}\n" + fence("page", "\n".join(lines)) for heading, lines in sections.items() if lines]
+    return Result("\n".join(parts if mine.strip.shown else ["You have no tab open.", *parts]))
 
 
 async def open_tab(browser: "Browser", context: Context, url: str | None = None) -> Result:
-    address = await browser.addresses.check(url) if url else None
-    tab = await browser.open_tab(context.session)
-    if address:
-        await tab.page.goto(address, wait_until="commit")
-    return Result(f"Opened tab {tab.id}, which is now the active one.")
+    return await _open(browser.of(context.session), context, url, go_private=False)
+
+
+async def go_private(browser: "Browser", context: Context, url: str | None = None) -> Result:
+    return await _open(browser.of(context.session), context, url, go_private=True)
 
 
 async def activate_tab(browser: "Browser", context: Context, tab: str) -> Result:
-    async with browser.use(context, "write", tab):
-        browser.strips[context.session].active = tab
+    mine = browser.of(context.session)
+    async with browser.use(context, "write", tab) as found:
+        mine.strip.active = tab
+        if found.link.borrowed:
+            await found.page.bring_to_front()
     return Result(f"Tab {tab} is now the active one.")
 
 
 async def close_tabs(
     browser: "Browser", context: Context, tab: str | None = None, tabs: list[str] | None = None
 ) -> Result:
-    if not (ids := [*filter(None, [tab]), *(tabs or ())]):
-        raise ToolError("Say which: `tab` or `tabs`.")
-    for id in ids:
-        async with browser.use(context, "write", id) as found:
-            await found.page.close()
-    return Result(f"Closed {', '.join(ids)}.")
+    mine = browser.of(context.session)
+    places = _own(mine, tab, tabs)
+    async with mine.turn(context, "write"):
+        for place in places:
+            await mine.close(place)
+    active = f"The active tab is {mine.strip.active}." if mine.strip.active else "You have no tab open."
+    return Result(f"Closed {_names(places)}. {active}")
 
 
-# To come, with the same arguments: move_tab(tab, index), group_tabs(tabs, name), ungroup_tabs(tabs), adopt(tab, tabs),
-# private(url), pin(), release().
+async def move_tab(browser: "Browser", context: Context, tab: str, index: int) -> Result:
+    mine = browser.of(context.session)
+    place = mine.own(tab)
+    if not 0 <= index < len(mine.strip.places):
+        raise ToolError(f"`index` must be from 0, the first place, to {len(mine.strip.places) - 1}.")
+    others = [each for each in mine.strip.places if each is not place]
+    before, after = others[:index], others[index:]
+    if before and after and before[-1].group and before[-1].group == after[0].group:
+        place.group = after[0].group  # As in a browser, a group has no gaps.
+    elif any(each.group == place.group for each in others) and place.group not in _groups(before[-1:] + after[:1]):
+        place.group = None
+    return _arranged(mine, [*before, place, *after])
+
+
+async def group_tabs(
+    browser: "Browser", context: Context, name: str, tab: str | None = None, tabs: list[str] | None = None
+) -> Result:
+    mine = browser.of(context.session)
+    if not 0 < len(name := " ".join(name.split())) <= LONGEST_GROUP:
+        raise ToolError(f"A group's `name` has from 1 to {LONGEST_GROUP} characters.")
+    return _regroup(mine, _own(mine, tab, tabs), name)
+
+
+async def ungroup_tabs(
+    browser: "Browser", context: Context, tab: str | None = None, tabs: list[str] | None = None
+) -> Result:
+    mine = browser.of(context.session)
+    return _regroup(mine, _own(mine, tab, tabs), None)
+
+
+async def adopt(browser: "Browser", context: Context, tab: str | None = None, tabs: list[str] | None = None) -> Result:
+    mine, ids = browser.of(context.session), _ids(tab, tabs)
+    if browser.kind != "cdp":
+        raise ToolError("There is nothing to adopt: the person's own browser is not connected.")
+    async with mine.turn(context, "write"), browser.links.use(mine.key) as link:
+        free = {each.id: each for each in await mine.persons_tabs(link)}
+        for id in ids:
+            if id not in free:
+                mine.own(id)
+        mine.require_room(len(free.keys() & ids))
+        for id in ids:
+            if id in free:
+                browser.roster.pin(free[id], context.session, Place(id=id, adopted=True))
+        mine.strip.active = ids[0]
+    return Result(f"Adopted {', '.join(ids)}. The active tab is {ids[0]}. `release` hands them back, open.")
+
+
+async def pin(browser: "Browser", context: Context) -> Result:
+    browser.of(context.session).strip.pinned = True
+    browser.roster.changed(context.session)
+    return Result("The browser is pinned: it stays open between turns, until `release`.")
+
+
+async def release(browser: "Browser", context: Context) -> Result:
+    await browser.of(context.session).release()
+    return Result(
+        {
+            "chromium": "Released: your tabs are closed. Sign-ins in the shared profile stay.",
+            "cdp": "Released: the tabs are the person's now, and all but private ones stay open.",
+            "steel": f"Released: the browser has ended. The next has the lifetime `{browser.options.steel.lifetime}`.",
+        }[browser.kind]
+    )
+
+
 TAB_ACTIONS: dict[str, TabAction] = {
     "tabs": TabAction(list_tabs, "read"),
     "open_tab": TabAction(open_tab, "write"),
     "activate_tab": TabAction(activate_tab, "write"),
     "close_tabs": TabAction(close_tabs, "write"),
+    "move_tab": TabAction(move_tab, "write"),
+    "group_tabs": TabAction(group_tabs, "write"),
+    "ungroup_tabs": TabAction(ungroup_tabs, "write"),
+    "adopt": TabAction(adopt, "write"),
+    "private": TabAction(go_private, "write"),
+    "pin": TabAction(pin, "write"),
+    "release": TabAction(release, "write"),
 }
+
+
+async def _open(mine: SessionTabs, context: Context, url: str | None, *, go_private: bool) -> Result:
+    address = await mine.addresses.check(url) if url else None
+    async with mine.turn(context, "write"), mine.links.use(mine.key) as link:
+        mine.strip.private |= go_private
+        tab = await mine.open(link)
+        text = f"Opened {'private ' * mine.strip.private}tab {tab.id}, which is now the active one."
+        if go_private:
+            text += " It has no sign-ins, and new tabs are private too until `release`."
+        if address is None:
+            return Result(text)
+        try:
+            await tab.load(address)
+        except Exception as error:
+            why = OWN_ADDRESS if "ERR_BLOCKED_BY_CLIENT" in str(error) else fence("page", reason(error))
+            raise ToolError(f"{text} Its page did not load.\n{why}") from None
+        await mine.roster.read_titles(mine.session)
+        place = mine.own(tab.id)
+        return Result(f"{text}\n{fence('page', _line(place, ['a dialog is open'] if tab.dialog else []))}")
+
+
+async def _persons(mine: SessionTabs) -> list[str]:
+    if mine.key != "cdp":
+        return []
+    async with mine.links.use(mine.key) as link:
+        assert isinstance(link, RemoteLink)
+        tabs = await mine.persons_tabs(link)
+        titles, in_front = await link.titles(tab.page for tab in tabs), await link.in_front()
+        lines = []
+        for tab in tabs:
+            place = Place(id=tab.id, url=tab.page.url, title=titles.get(tab.page, "")[:LONGEST_TITLE])
+            lines.append(_line(place, ["in front"] if tab.page.url in in_front else []))
+    return lines
+
+
+async def _of_others(mine: SessionTabs) -> list[str]:
+    roster = mine.roster
+    for session in {tab.session for tab in roster.tabs.values() if tab.session not in (None, mine.session)}:
+        await roster.read_titles(session or "")
+    places = (roster.place_of(tab) for tab in roster.tabs.values() if tab.session != mine.session)
+    return [_line(place, []) for place in places if place and not place.private]
+
+
+def _marks(mine: SessionTabs, place: Place) -> list[str]:
+    minutes = int(time.time() - place.used) // 60
+    marks = {
+        "active": place.id == mine.strip.active,
+        f"group {place.group!r}": place.group,
+        "private": place.private,
+        "adopted": place.adopted,
+        f"unused for {minutes} min": minutes,
+    }
+    return [mark for mark, applies in marks.items() if applies]
+
+
+def _line(place: Place, marks: list[str]) -> str:
+    address = place.url if len(place.url) <= LONGEST_ADDRESS else f"{place.url[:LONGEST_ADDRESS]}…"
+    marked = f" ({', '.join(marks)})" if marks else ""
+    return f"{place.id}{marked} {json.dumps(place.title, ensure_ascii=False)} {address}"
+
+
+def _ids(tab: str | None, tabs: list[str] | None) -> list[str]:
+    if ids := list(dict.fromkeys([*filter(None, [tab]), *(tabs or ())])):
+        return ids
+    raise ToolError("Say which tabs, with `tab` or `tabs`.")
+
+
+def _own(mine: SessionTabs, tab: str | None, tabs: list[str] | None) -> list[Place]:
+    """All of them, or an error before anything is done to any."""
+    return [mine.own(id) for id in _ids(tab, tabs)]
+
+
+def _names(places: list[Place]) -> str:
+    return ", ".join(place.id for place in places)
+
+
+def _groups(places: list[Place]) -> list[str | None]:
+    return [place.group for place in places]
+
+
+def _regroup(mine: SessionTabs, chosen: list[Place], name: str | None) -> Result:
+    """Each group gathers at its first tab."""
+    for place in chosen:
+        place.group = name
+    places = mine.strip.places
+    groups = _groups(places)
+    ranks = {place.id: groups.index(place.group) if place.group else index for index, place in enumerate(places)}
+    return _arranged(mine, sorted(places, key=lambda place: ranks[place.id]))
+
+
+def _arranged(mine: SessionTabs, places: list[Place]) -> Result:
+    mine.strip.places = places
+    mine.roster.changed(mine.session)
+    runs = [(group, _names(list(run))) for group, run in groupby(mine.strip.shown, lambda place: place.group)]
+    return Result(f"The tabs are now: {', '.join(f'[{group}: {ids}]' if group else ids for group, ids in runs)}.")

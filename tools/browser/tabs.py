@@ -1,10 +1,12 @@
-"""Tabs, and whose they are."""
+"""A tab while its page is open, and what is remembered of it whether or not it is."""
 
+import asyncio
 import time
+from collections.abc import Coroutine
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 
 from tools.text import Text
 
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from tools.browser.link import Link
 
 BLANK = "about:blank"
+LOAD_MS = 20_000
+WEB = ("http://", "https://")
 
 
 @dataclass(eq=False)
@@ -27,28 +31,54 @@ class Tab:
     """The session that it is pinned to. None for one of the person's own."""
     dialog: "Dialog | None" = None
     """The one that is waiting for an answer, from the agent or from the person."""
+    introduced: bool = False
 
     async def answer(self, accept: bool, text: str | None = None) -> None:
         dialog, self.dialog = self.dialog, None
         if dialog:
             await (dialog.accept(text) if accept else dialog.dismiss())
 
+    async def load(self, address: str) -> None:
+        await self.unless_dialog(self.page.goto(address, wait_until="domcontentloaded", timeout=LOAD_MS))
+
+    async def unless_dialog(self, step: Coroutine[Any, Any, Any]) -> None:
+        """Waits for a step, or for a dialog, which would hold it up until somebody answers."""
+        task, dialog = asyncio.create_task(step), asyncio.Future[None]()
+        task.add_done_callback(lambda task: task.cancelled() or task.exception())
+
+        def opened(_: "Dialog") -> None:
+            if not dialog.done():
+                dialog.set_result(None)
+
+        self.page.on("dialog", opened)
+        try:
+            if self.dialog is None:
+                await asyncio.wait([task, dialog], return_when=asyncio.FIRST_COMPLETED)
+            if task.done():
+                task.result()
+        finally:
+            self.page.remove_listener("dialog", opened)
+
 
 class Place(BaseModel):
-    """What is remembered of a session's tab, whether or not its page is open."""
+    """A session's tab."""
 
     id: str
     url: Text = BLANK
     title: Text = ""
     group: Text | None = None
     private: bool = False
+    adopted: bool = False
+    opener: str | None = None
     used: float = Field(default_factory=time.time)
     target: str | None = None
-    opener: str | None = None
+    """Finds it again in a browser that runs on without Moorage."""
     state: Literal["open", "asleep", "closed"] = "open"
     """Asleep: it went with its browser, and is opened again when needed. Closed: the agent has yet to learn of it."""
-    left_at: str | None = None
-    """Its origin when the agent last knew it. None for a tab that the agent has never used."""
+    left_at: Text = BLANK
+    """Its address when the agent last acted."""
+    known_at: int | None = Field(default=None, exclude=True)
+    """The session's count of interruptions at that time. A restart makes it None, which no count equals."""
 
 
 class Strip(BaseModel):
@@ -57,15 +87,50 @@ class Strip(BaseModel):
     places: list[Place] = []
     active: str | None = None
     private: bool = False
+    """Whether new tabs open in the session's private context."""
     pinned: bool = False
     """Whether the session keeps its browser from closing."""
+    viewed: str | None = Field(default=None, exclude=True)
+    """The tab that the person has turned to since the agent last acted. The agent's active tab stays what it was."""
+    notes: list[str] = Field(default=[], exclude=True)
+    _asking: asyncio.Lock = PrivateAttr(default_factory=asyncio.Lock)
+    _opening: asyncio.Lock = PrivateAttr(default_factory=asyncio.Lock)
+
+    @property
+    def asking(self) -> asyncio.Lock:
+        """Calls run side by side, and must not each show a drift card."""
+        return self._asking
+
+    @property
+    def opening(self) -> asyncio.Lock:
+        """Nor must they each open a page."""
+        return self._opening
+
+    @property
+    def shown(self) -> list[Place]:
+        return [place for place in self.places if place.state != "closed"]
+
+    @property
+    def front(self) -> Place | None:
+        """The tab that the person sees."""
+        return self.heir(self.viewed) or self.heir(self.active)
+
+    def heir(self, id: str | None) -> Place | None:
+        """That tab, or the one that takes over from it if it has closed."""
+        if (place := self.find(id)) is None:
+            return None
+        heirs = [place, self.find(place.opener), *reversed(self.places[: self.places.index(place)]), *self.places]
+        return next((each for each in heirs if each and each.state != "closed"), None)
 
     def find(self, id: str | None) -> Place | None:
         return next((place for place in self.places if place.id == id), None)
 
     def remove(self, place: Place) -> None:
-        index = self.places.index(place)
-        del self.places[index]
+        place.state = "closed"
         if self.active == place.id:
-            heir = self.find(place.opener) or next(iter(self.places[max(index - 1, 0) :]), None)
+            heir = self.heir(place.id)
             self.active = heir.id if heir else None
+        self.places = [each for each in self.places if each is not place]
+
+    def note(self, text: str) -> None:
+        self.notes = [*self.notes[-9:], text]

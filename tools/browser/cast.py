@@ -1,0 +1,83 @@
+"""A page as a stream of pictures."""
+
+import asyncio
+import base64
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from tools.browser.link import ANSWER_SECONDS
+from tools.browser.tabs import Tab
+from tools.screen import Frame
+
+FRAME_SECONDS = 0.1
+QUIET_SECONDS = 0.3
+PICTURE = {"format": "jpeg", "quality": 70, "maxWidth": 1600, "maxHeight": 1600, "maxFramesInFlight": 1}
+
+
+class Cast:
+    """One tab's frames, for as long as it has viewers. Each viewer takes the latest, so a slow one holds up nobody."""
+
+    def __init__(self, tab: Tab) -> None:
+        self.frame: Frame | None = None
+        self.viewers: set[asyncio.Event] = set()
+        self.task = asyncio.create_task(self._film(tab))
+        self.task.add_done_callback(lambda task: task.cancelled() or task.exception())  # It ends with its page.
+
+    async def _film(self, tab: Tab) -> None:
+        arrived: list[dict[str, Any]] = []
+        has_arrived = asyncio.Event()
+
+        def receive(frame: dict[str, Any]) -> None:
+            arrived.append(frame)  # The browser sends only a few that have not been acknowledged.
+            has_arrived.set()
+
+        cdp = await tab.page.context.new_cdp_session(tab.page)
+        try:
+            cdp.on("Page.screencastFrame", receive)
+            await cdp.send("Page.startScreencast", PICTURE)
+            asked_again = False
+            while True:
+                await has_arrived.wait()
+                has_arrived.clear()
+                frames, arrived[:] = list(arrived), []
+                is_still = not self._show(frames[-1]) and asked_again
+                await asyncio.sleep(0 if is_still else FRAME_SECONDS)
+                for frame in frames:
+                    await cdp.send("Page.screencastFrameAck", {"sessionId": frame["sessionId"]})
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(has_arrived.wait(), QUIET_SECONDS)
+                # The browser drops what it draws before an acknowledgement, perhaps the last change. A start resends.
+                if asked_again := not (has_arrived.is_set() or is_still):
+                    await cdp.send("Page.stopScreencast")
+                    await cdp.send("Page.startScreencast", PICTURE)
+        finally:
+            with suppress(Exception):
+                await asyncio.wait_for(cdp.detach(), ANSWER_SECONDS)
+
+    def _show(self, sent: dict[str, Any]) -> bool:
+        size = sent["metadata"]
+        frame = Frame(base64.b64decode(sent["data"]), round(size["deviceWidth"]), round(size["deviceHeight"]))
+        if frame == self.frame:
+            return False
+        self.frame = frame
+        for viewer in self.viewers:
+            viewer.set()
+        return True
+
+
+class Casts:
+    def __init__(self) -> None:
+        self.running: dict[Tab, Cast] = {}
+
+    @contextmanager
+    def watch(self, tab: Tab, viewer: asyncio.Event) -> Iterator[Cast]:
+        """Sets the event at each new frame."""
+        cast = self.running[tab] = self.running.get(tab) or Cast(tab)
+        cast.viewers.add(viewer)
+        try:
+            yield cast
+        finally:
+            cast.viewers.discard(viewer)
+            if not cast.viewers:
+                self.running.pop(tab).task.cancel()

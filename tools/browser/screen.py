@@ -1,0 +1,167 @@
+"""A session's tabs as the person sees and steers them."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import TYPE_CHECKING
+
+from tools.addresses import OWN_ADDRESS
+from tools.browser.cast import Casts
+from tools.browser.link import ANSWER_SECONDS, reason
+from tools.browser.session_tabs import SessionTabs
+from tools.browser.tabs import LOAD_MS, Tab
+from tools.result import ToolError
+from tools.screen import Choose, Dialog, Frame, Go, Input, Key, Pane, Pointer, Reply, Scene, Typed, Wheel
+from tools.text import valid
+
+if TYPE_CHECKING:
+    from playwright.async_api import Page
+
+TITLE_SECONDS = 1
+LONGEST_WORDS = 2000
+PLAIN_HOST = re.compile(r"(localhost|[\d.]+|\[[\da-f:]+\])(:\d+)?([/?#]|$)|[^/:]+:(?!443\b)\d+([/?#]|$)", re.IGNORECASE)
+
+
+class BrowserScreen:
+    def __init__(self, tabs: Callable[[], SessionTabs], casts: Casts) -> None:
+        self._tabs = tabs  # Asked anew each time, since the person may choose another browser meanwhile.
+        self._casts = casts
+
+    @asynccontextmanager
+    async def watch(self) -> AsyncIterator[AsyncIterator[Frame | Scene]]:
+        tabs, stirred = self._tabs(), asyncio.Event()
+        with tabs.roster.watch(tabs.session, stirred), ExitStack() as filming:
+            titles = asyncio.create_task(self._follow_titles(stirred))
+            try:
+                yield self._changes(stirred, filming)
+            finally:
+                titles.cancel()
+
+    async def send(self, input: Input) -> None:
+        tabs = self._tabs()
+        strip = tabs.strip
+        place = strip.find(input.pane) if isinstance(input, Choose) else strip.front
+        if isinstance(input, Go) and input.to not in ("back", "forward", "reload"):
+            input = Go(to=await tabs.addresses.check(_with_scheme(input.to.strip())))
+        elif place is None or place.state == "closed":
+            raise ToolError("That tab is no longer open." if isinstance(input, Choose) else "No tab is open.")
+        async with tabs.links.use(tabs.key) as link:
+            async with strip.opening:
+                await tabs.find_again(link)
+                tab = await tabs.wake(link, place) if place else await tabs.open(link)
+            if strip.viewed != tab.id:
+                strip.viewed = tab.id
+                tabs.roster.changed(tabs.session)
+            if place:
+                place.used = time.time()
+            await _pass_on(tab, input)
+
+    async def shut(self) -> None:
+        await self._tabs().release(close_opened=True)
+
+    async def _changes(self, stirred: asyncio.Event, filming: ExitStack) -> AsyncGenerator[Frame | Scene]:
+        scene = frame = filmed = cast = None
+        while True:
+            stirred.clear()
+            tabs = self._tabs()
+            now, tab = _look(tabs)
+            if tab is not filmed:
+                filming.close()
+                filmed, frame, cast = tab, None, None
+                if tab:
+                    filming.enter_context(tabs.links.hold(tab.link))
+                    cast = filming.enter_context(self._casts.watch(tab, stirred))
+            if now != scene:
+                yield (scene := now)
+            if cast and cast.frame and cast.frame is not frame:
+                yield (frame := cast.frame)
+            await stirred.wait()
+
+    async def _follow_titles(self, stirred: asyncio.Event) -> None:
+        """No event tells of a new title."""
+        while True:
+            tabs = self._tabs()
+            if tabs.open_tabs():
+                with suppress(Exception):
+                    await tabs.roster.read_titles(tabs.session)
+                stirred.set()
+            await asyncio.sleep(TITLE_SECONDS)
+
+
+def _look(tabs: SessionTabs) -> tuple[Scene, Tab | None]:
+    strip = tabs.roster.strips.get(tabs.session)
+    if strip is None or (front := strip.front) is None:
+        return Scene(), None
+    tab = tabs.roster.tabs.get(front.id)
+    panes = tuple(
+        Pane(each.id, each.title, each.url[:LONGEST_WORDS], each.group, each is front) for each in strip.shown
+    )
+    dialog = None
+    if tab and (asked := tab.dialog):
+        dialog = Dialog(asked.type, valid(asked.message[:LONGEST_WORDS]), valid(asked.default_value[:LONGEST_WORDS]))
+    return Scene(panes, running=bool(tabs.open_tabs()), dialog=dialog), tab
+
+
+def _with_scheme(typed: str) -> str:
+    """As an address bar takes it."""
+    if PLAIN_HOST.match(typed):
+        return f"http://{typed}"
+    return typed if re.match(r"[a-z][a-z\d+-]*:(?!\d)", typed, re.IGNORECASE) else f"https://{typed}"
+
+
+async def _pass_on(tab: Tab, input: Input) -> None:
+    try:
+        async with asyncio.timeout(LOAD_MS / 1000 if isinstance(input, Go) else ANSWER_SECONDS):
+            match input:
+                case Reply():
+                    await tab.answer(input.accept, input.text)
+                case Key(key="Enter" | "Escape") if tab.dialog:
+                    await tab.answer(input.key == "Enter", tab.dialog.default_value)
+                case Go():
+                    await tab.answer(accept=False)
+                    await tab.unless_dialog(_go(tab.page, input.to))
+                case Pointer() | Wheel() | Key() | Typed() if not tab.dialog:
+                    await tab.unless_dialog(_enter(tab.page, input))
+    except Exception as error:
+        if tab.page.is_closed():  # The input itself may have closed it.
+            return
+        if not isinstance(input, Go):  # Playwright's message may quote the keys.
+            raise ToolError("The page does not answer.") from None
+        if "ERR_BLOCKED_BY_CLIENT" in str(error):
+            raise ToolError(OWN_ADDRESS) from None
+        raise ToolError(f"The page could not be loaded: {reason(error)}") from None
+
+
+async def _go(page: "Page", to: str) -> None:
+    if move := {"back": page.go_back, "forward": page.go_forward, "reload": page.reload}.get(to):
+        await move(wait_until="commit")
+    else:
+        await page.goto(to, wait_until="commit")
+
+
+async def _enter(page: "Page", input: Pointer | Wheel | Key | Typed) -> None:
+    match input:
+        case Pointer():
+            await page.mouse.move(input.x, input.y)
+            if input.action != "move":
+                press = page.mouse.down if input.action == "down" else page.mouse.up
+                await press(button=input.button, click_count=input.clicks)
+        case Wheel():
+            await page.mouse.move(input.x, input.y)
+            await page.mouse.wheel(input.dx, input.dy)
+        case Typed():
+            await page.keyboard.insert_text(input.text)
+        case Key() if len(input.key) == 1 and not input.key.isascii():  # Playwright knows the US keyboard alone.
+            await page.keyboard.insert_text(input.key)
+        case Key():
+            # Command on the person's Mac means what Control means to a browser on Linux.
+            held = ["ControlOrMeta" if each == "Meta" else each for each in sorted(input.modifiers)]
+            try:
+                await page.keyboard.press("+".join([*held, input.key]))
+            except Exception as error:
+                if "Unknown key" not in str(error):
+                    raise
+                for each in held:
+                    await page.keyboard.up(each)
