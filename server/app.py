@@ -9,7 +9,7 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from server import errors, signin, socket
+from server import errors, live, signin, socket
 from server.dependencies import Parts
 from server.guard import Guard
 from server.routes import (
@@ -40,6 +40,7 @@ ROUTERS = (
     health.router,
     signin.router,
     socket.router,
+    live.router,
     sessions.router,
     events.router,
     artifacts.router,

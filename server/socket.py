@@ -66,9 +66,9 @@ class Connection:
     async def serve(self) -> int | None:
         """Returns the code to close with, or None if the client has left."""
         reading = asyncio.create_task(self._read())
-        duties = [self._write(), self._beat(), _once(self._attachment.dropped, TRY_AGAIN)]
+        duties = [self._write(), self._beat(), once(self._attachment.dropped, TRY_AGAIN)]
         if device := getattr(self._socket.state, "device", None):
-            duties.append(_once(device.signed_out, SIGNED_OUT))
+            duties.append(once(device.signed_out, SIGNED_OUT))
         tasks = [reading, *map(asyncio.create_task, duties)]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -131,6 +131,6 @@ class Connection:
         return e.Ack(id=command.id)
 
 
-async def _once(event: asyncio.Event, code: int) -> int | None:
+async def once(event: asyncio.Event, code: int) -> int | None:
     await event.wait()
     return code

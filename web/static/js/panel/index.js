@@ -24,6 +24,9 @@ export function showTab(name = null) {
   if (hadFocus || covering.matches) (name ? $("[aria-selected=true]", panel) : opener).focus();
 }
 
+/** Opens the panel for news, unless it is in use or would cover the conversation. */
+export const offerTab = (name) => panel.hidden && !covering.matches && showTab(name);
+
 /** On a narrow screen the panel is all there is, and Escape or a phone's Back closes it. */
 function cover() {
   const isCovering = covering.matches && !panel.hidden;
@@ -43,6 +46,7 @@ edge.onpointermove = ({ pointerId, x }) => edge.hasPointerCapture(pointerId) && 
 edge.onkeydown = ({ key }) => resize(+edge.ariaValueNow + ({ ArrowLeft: 2, ArrowRight: -2 }[key] ?? 0));
 covering.onchange = cover;
 tabs.forEach((tab) => (tab.onclick = () => showTab(tab.name)));
+document.addEventListener("click", ({ target }) => target.closest("[data-tab]") && showTab(target.closest("[data-tab]").dataset.tab));
 actions.files = () => showTab(panel.hidden ? "files" : null);
 resize(recall("panel-width") ?? edge.ariaValueNow);
 

@@ -1,0 +1,213 @@
+"""The live view's socket: a screen's frames out and, while the person has taken it over, their input in.
+
+Input may be a password. It is never stored, and no error or log line repeats it.
+"""
+
+import asyncio
+import json
+import logging
+import struct
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from broker import events as e
+from broker.broker import Broker
+from broker.errors import NotFound, Refusal, StoreUnavailable
+from broker.feed import Attachment
+from server.dependencies import BrokerDep, SessionDep
+from server.socket import HEARTBEAT_SECONDS, NO_SUCH_SESSION, SIGNED_OUT, TRY_AGAIN, once
+from tools.result import ToolError
+from tools.screen import Frame, Input, Key, Pointer, Scene, Screen
+from tools.text import valid_json
+from web import live
+
+log = logging.getLogger(__name__)
+
+FRAMES_IN_FLIGHT = 2
+INPUTS_WAITING = 500
+INPUT_SECONDS = 120
+RELEASE_SECONDS = 2
+
+router = APIRouter()
+
+
+class Shown(BaseModel):
+    """The viewer has drawn a frame, and has room for another."""
+
+    type: Literal["shown"]
+
+
+MESSAGE: TypeAdapter[Input | Shown] = TypeAdapter(Annotated[Input | Shown, Field(discriminator="type")])
+
+
+@router.websocket("/api/sessions/{id}/screens/{name}")
+async def watch_screen(socket: WebSocket, broker: BrokerDep, id: str, name: e.ScreenName, html: bool = False) -> None:
+    with suppress(WebSocketDisconnect):
+        await socket.accept()
+        try:
+            async with broker.attach(id, after=sys.maxsize) as attachment:
+                code = await Viewer(socket, name, _screen(broker, id, name), attachment, html).serve()
+        except NotFound:
+            code = NO_SUCH_SESSION
+        except StoreUnavailable:
+            code = TRY_AGAIN
+        if code:
+            await socket.close(code)
+
+
+@router.delete("/api/sessions/{id}/screens/{name}", status_code=204, tags=["sessions"])
+async def close_screen(broker: BrokerDep, session: SessionDep, name: e.ScreenName) -> None:
+    """Closes the session's tabs, or its desktop with all its programs."""
+    try:
+        await _screen(broker, session.id, name).shut()
+    except ToolError as error:
+        raise Refusal("not_closed", str(error)) from None
+
+
+def _screen(broker: Broker, session: str, name: str) -> Screen:
+    screen = broker.equipment[name].screen(session) if name in broker.equipment else None
+    if screen is None:
+        raise NotFound(f"There is no {name} to show.")
+    return screen
+
+
+class Viewer:
+    """Keeps only the newest of what it has to send, so a slow viewer skips frames and holds nobody up."""
+
+    def __init__(self, socket: WebSocket, name: e.ScreenName, screen: Screen, session: Attachment, html: bool) -> None:
+        self._socket, self._name, self._screen, self._session, self._html = socket, name, screen, session, html
+        self._scene: Scene | None = None
+        self._frame: Frame | None = None
+        self._problem: str | None = None
+        self._room = FRAMES_IN_FLIGHT
+        self._news = asyncio.Event()
+        self._inputs: asyncio.Queue[Input] = asyncio.Queue(INPUTS_WAITING)
+        self._pressed: Pointer | None = None
+
+    @property
+    def _is_taken(self) -> bool:
+        return self._session.state is not None and self._name in self._session.state.taken_screens
+
+    async def serve(self) -> int | None:
+        """Returns the code to close with, or None if the viewer has left."""
+        duties = [self._follow_screen(), self._follow_session(), self._write(), self._read(), self._deliver()]
+        if device := getattr(self._socket.state, "device", None):
+            duties.append(once(device.signed_out, SIGNED_OUT))
+        tasks = [asyncio.create_task(duty) for duty in duties]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            return done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            if self._pressed:  # A connection that drops during a drag must not leave the button down.
+                await self._send(self._pressed.model_copy(update={"action": "up"}), RELEASE_SECONDS)
+
+    async def _follow_screen(self) -> int | None:
+        with suppress(ToolError):
+            async with self._screen.watch() as changes:
+                async for change in changes:
+                    if isinstance(change, Frame):
+                        self._frame = change
+                    else:
+                        self._scene, self._frame = change, self._frame if change.panes else None
+                    self._news.set()
+        return TRY_AGAIN
+
+    async def _follow_session(self) -> int | None:
+        async for item in self._session:
+            if isinstance(item, e.Entry):
+                self._news.set()
+            elif isinstance(item, e.SessionDeleted) and self._session.state and item.id == self._session.state.id:
+                return NO_SUCH_SESSION
+        return TRY_AGAIN
+
+    async def _write(self) -> int | None:
+        loop, told = asyncio.get_running_loop(), None
+        beat_at = loop.time() + HEARTBEAT_SECONDS
+        while True:
+            try:
+                async with asyncio.timeout_at(beat_at):
+                    await self._news.wait()
+            except TimeoutError:
+                beat_at = loop.time() + HEARTBEAT_SECONDS
+                await self._socket.send_text(e.Heartbeat().frame)
+            self._news.clear()
+            if self._scene and told != (self._scene, self._is_taken):
+                told = (self._scene, self._is_taken)
+                await self._socket.send_text(self._describe(*told))
+            if problem := self._problem:
+                self._problem = None
+                await self._socket.send_text(e.Error(id=None, code="input", message=problem).frame)
+            if self._room and (frame := self._frame):
+                self._room, self._frame = self._room - 1, None
+                await self._socket.send_bytes(struct.pack("!II", frame.width, frame.height) + frame.jpeg)
+
+    def _describe(self, scene: Scene, is_taken: bool) -> str:
+        message = {"type": "scene", "data": {**asdict(scene), "taken": is_taken}}
+        content = {"content": str(live.changes(self._name, scene, is_taken))} if self._html else {}
+        return json.dumps(valid_json(message | content))
+
+    async def _read(self) -> int | None:
+        while (received := await self._socket.receive())["type"] == "websocket.receive":
+            try:
+                self._accept(MESSAGE.validate_json(received.get("text") or received.get("bytes") or ""))
+            except ValidationError:
+                self._complain("That input could not be read, or is too long.")
+            except asyncio.QueueFull:
+                self._complain(f"The {self._name} is not keeping up, so some input was left out.")
+            await asyncio.sleep(0)  # A flood of messages must not hold the loop.
+        return None
+
+    def _accept(self, message: Input | Shown) -> None:
+        if isinstance(message, Shown):
+            self._room = min(FRAMES_IN_FLIGHT, self._room + 1)
+            self._news.set()
+        elif self._is_taken:
+            self._inputs.put_nowait(_for_this_system(message))
+        elif not _is_move(message):
+            self._complain(f"Take over the {self._name} first.")
+
+    async def _deliver(self) -> int | None:
+        while True:
+            input = await self._inputs.get()
+            while _is_move(input) and not self._inputs.empty():
+                following = self._inputs.get_nowait()
+                if not _is_move(following):
+                    await self._send(input)
+                input = following
+            await self._send(input)
+
+    async def _send(self, input: Input, seconds: float = INPUT_SECONDS) -> None:
+        if isinstance(input, Pointer) and (self._pressed or input.action == "down"):
+            button = (self._pressed or input).button
+            self._pressed = None if input.action == "up" else input.model_copy(update={"button": button})
+        try:
+            async with asyncio.timeout(seconds):
+                await self._screen.send(input)
+        except ToolError as error:
+            self._complain(str(error))
+        except Exception as error:
+            log.error("The %s did not take an input: %s", self._name, type(error).__name__)
+            self._complain(f"The {self._name} did not take that input.")
+
+    def _complain(self, problem: str) -> None:
+        self._problem = problem
+        self._news.set()
+
+
+def _is_move(input: Input) -> bool:
+    return isinstance(input, Pointer) and input.action == "move"
+
+
+def _for_this_system(input: Input) -> Input:
+    """⌘A from a Mac or an iPad means Ctrl+A anywhere else."""
+    if isinstance(input, Key) and "Meta" in input.modifiers and sys.platform != "darwin":
+        return input.model_copy(update={"modifiers": input.modifiers - {"Meta"} | {"Control"}})
+    return input

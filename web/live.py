@@ -1,0 +1,15 @@
+"""The parts of the live view that follow its screen: the tabs or windows, and who has it."""
+
+from itertools import groupby
+
+from markupsafe import Markup
+
+from tools.screen import Scene
+from web.templating import macro
+
+MOST_PANES = 200
+
+
+def changes(screen: str, scene: Scene, is_taken: bool) -> Markup:
+    groups = [(name, list(panes)) for name, panes in groupby(scene.panes[:MOST_PANES], lambda pane: pane.group)]
+    return macro("live/view.html", "changes")(screen, groups, is_taken)

@@ -1,0 +1,87 @@
+// The live view of one screen: it runs only while it can be seen.
+
+import { swap } from "../conversation/swap.js";
+import { $, request, session } from "../frame/page.js";
+import { complain } from "../frame/toasts.js";
+import { forwardKeys } from "./keys.js";
+import { Link } from "./link.js";
+import { forwardMouse } from "./mouse.js";
+import { Picture } from "./picture.js";
+import { forwardTouch } from "./touch.js";
+
+const styled = new Promise((resolve) => {
+  const href = $(".live-view").dataset.styles;
+  document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href, onload: resolve, onerror: resolve }));
+});
+
+export async function start(view) {
+  const path = `/api/sessions/${session}/screens/${view.dataset.screen}`;
+  const [tab, keys, address, dialog] = [view.parentElement, $(".keys", view), $("[name=address]", view), $("dialog", view)];
+  const mark = (fact, holds) => view.toggleAttribute(`data-${fact}`, holds);
+  const picture = new Picture($(".stage", view));
+  const link = new Link(path, { onMessage, onFrame, onLoss: () => mark("offline", true) });
+  const isTaken = () => "taken" in view.dataset;
+  const send = (input) => isTaken() && link.send(input);
+  let location = "";
+
+  function onMessage({ type, data, content }) {
+    if (type === "error") complain(data);
+    if (type !== "scene") return;
+    swap(content);
+    const facts = { known: true, offline: false, running: data.running, open: data.panes.length > 0, taken: data.taken };
+    Object.entries(facts).forEach(([fact, holds]) => mark(fact, holds));
+    if (!facts.open) mark("drawn", false);
+    keys.disabled = !(data.taken && facts.open);
+    $(".pane[aria-current]", view)?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    if (!address) return;
+    const isEdited = document.activeElement === address && address.value !== location;
+    location = data.panes.find((pane) => pane.active)?.address ?? "";
+    address.readOnly = !data.taken;
+    if (!isEdited) address.value = location;
+  }
+
+  async function onFrame(frame) {
+    await picture.draw(frame);
+    mark("drawn", "open" in view.dataset);
+  }
+
+  const BUTTONS = {
+    zoom: () => picture.toggleZoom(),
+    keyboard: () => (document.activeElement === keys ? keys.blur() : keys.focus()),
+    shut: () => dialog.showModal(),
+  };
+
+  view.addEventListener("click", ({ target }) => {
+    const button = target.closest(".live-bar button");
+    if (button?.dataset.pane) send({ type: "choose", pane: button.dataset.pane });
+    else if (button?.form) send({ type: "go", to: button.name });
+    else BUTTONS[button?.name]?.();
+  });
+
+  address?.form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    if (!isTaken() || !address.value.trim()) return;
+    send({ type: "go", to: withScheme(address.value.trim()) });
+    location = address.value;
+    if (matchMedia("(pointer: coarse)").matches) address.blur();
+  });
+
+  dialog.onsubmit = ({ submitter }) => submitter.value && request(path, { method: "DELETE" }).catch(complain);
+  $("[name=keyboard]", view).onmousedown = (event) => event.preventDefault(); // The focus stays where it is.
+  forwardKeys(keys, send, () => $(".switch button", view).focus());
+  forwardMouse(picture, keys, send);
+  forwardTouch(picture, send);
+
+  await styled;
+  view.hidden = false;
+  const follow = () => (tab.hidden || document.hidden ? link.close() : link.open());
+  tab.addEventListener("moorage:tab", follow);
+  document.addEventListener("visibilitychange", follow);
+  addEventListener("online", follow);
+  follow();
+}
+
+function withScheme(typed) {
+  if (/^[a-z][\w+.-]*:(?!\d)/i.test(typed)) return typed;
+  return `${/^(localhost|[\d.]+|\[.*\])([:/]|$)/.test(typed) ? "http" : "https"}://${typed}`;
+}

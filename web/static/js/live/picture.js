@@ -1,0 +1,67 @@
+// The screen's picture on its stage: drawing, zooming and panning, and the way from the page's pixels to the screen's.
+
+import { $ } from "../frame/page.js";
+
+const MOST_ZOOM = 6;
+const clamp = (value, least, most) => Math.min(most, Math.max(least, value));
+
+export class Picture {
+  #size = { width: 1, height: 1 };
+  #zoom = 1;
+
+  constructor(stage) {
+    this.stage = stage;
+    this.canvas = $("canvas", stage);
+  }
+
+  /** A frame is its width and height, in four bytes each, and then a JPEG. */
+  async draw(frame) {
+    const head = new DataView(frame);
+    const bitmap = await createImageBitmap(new Blob([frame.slice(8)]));
+    this.#size = { width: head.getUint32(0), height: head.getUint32(4) };
+    this.stage.style.setProperty("--shape", bitmap.width / bitmap.height);
+    Object.assign(this.canvas, { width: bitmap.width, height: bitmap.height }).getContext("2d").drawImage(bitmap, 0, 0);
+    bitmap.close();
+  }
+
+  /** The screen's pixels in one of the page's. */
+  get scale() {
+    return this.#size.width / this.canvas.getBoundingClientRect().width;
+  }
+
+  place({ clientX, clientY }) {
+    const { left, top } = this.canvas.getBoundingClientRect();
+    const [{ width, height }, scale] = [this.#size, this.scale];
+    return { x: clamp((clientX - left) * scale, 0, width - 1), y: clamp((clientY - top) * scale, 0, height - 1) };
+  }
+
+  /** What is under the given point stays there. */
+  zoomBy(factor, { clientX, clientY }) {
+    const before = this.canvas.getBoundingClientRect();
+    this.stage.style.setProperty("--zoom", (this.#zoom = clamp(this.#zoom * factor, 1, MOST_ZOOM)));
+    this.stage.tabIndex = this.#zoom > 1 ? 0 : -1;
+    const after = this.canvas.getBoundingClientRect();
+    const growth = after.width / before.width;
+    this.pan(after.left + (clientX - before.left) * growth - clientX, after.top + (clientY - before.top) * growth - clientY);
+  }
+
+  /** Between the whole picture and its real size. */
+  toggleZoom() {
+    const { left, top } = this.stage.getBoundingClientRect();
+    this.zoomBy(this.#zoom > 1 ? 0 : Math.max(1.5, this.scale), { clientX: left, clientY: top });
+  }
+
+  /** Returns what is left of the way once the picture's edge is reached. */
+  pan(dx, dy) {
+    const { scrollLeft, scrollTop, scrollWidth, scrollHeight, clientWidth, clientHeight } = this.stage;
+    const [left, top] = [clamp(scrollLeft + dx, 0, scrollWidth - clientWidth), clamp(scrollTop + dy, 0, scrollHeight - clientHeight)];
+    this.stage.scrollTo(left, top);
+    return [scrollLeft + dx - left, scrollTop + dy - top];
+  }
+
+  /** Scrolls a row of the screen into view, as when a keyboard has come up over it. */
+  reveal({ y }) {
+    const [row, { scrollTop, clientHeight }] = [y / this.scale, this.stage];
+    if (row > scrollTop + clientHeight * 0.85) this.stage.scrollTop = row - clientHeight / 2;
+  }
+}
