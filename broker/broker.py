@@ -6,13 +6,13 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from broker import commands as c
 from broker import events as e
-from broker.agent import policy
+from broker.agent import approvals, confinement
 from broker.agent.agent import Services
 from broker.blocks import ThinkingLevel
 from broker.errors import NotFound, Refusal, StoreUnavailable
@@ -21,6 +21,7 @@ from broker.folder import Folder, new_id
 from broker.models.catalogue import SCRIPTED, Catalogue
 from broker.models.options import ModelOptions
 from broker.models.wires import Wires
+from broker.permissions import PermissionOptions, Permissions
 from broker.rules import decide
 from broker.running import StillRunning, still_running
 from broker.runtime import Runtime
@@ -55,6 +56,7 @@ class Options:
     retention_days: float | None = None
     skills: SkillOptions = field(default_factory=SkillOptions)
     browser: BrowserOptions = field(default_factory=BrowserOptions)
+    permissions: PermissionOptions = field(default_factory=PermissionOptions)
 
 
 class Broker:
@@ -63,6 +65,7 @@ class Broker:
         self.store = services.store
         self.catalogue = services.catalogue
         self.budget = services.budget
+        self.permissions = services.permissions
         self.tools = services.tools
         self.equipment = services.equipment
         self.skills = Skills(services.skills, services.tools, options.workspace)
@@ -79,6 +82,7 @@ class Broker:
         """Opens the home and takes up every unfinished turn. Raises StartupError."""
         store = await Store.open(options.home, options.database_url)
         try:
+            permissions = await Permissions.open(store, options.permissions)
             wires = Wires()
             catalogue = await Catalogue.open(options.models, store, wires)
 
@@ -97,6 +101,7 @@ class Broker:
                 catalogue=catalogue,
                 wires=wires,
                 budget=await Budget.open(store),
+                permissions=permissions,
                 tools=registry,
                 secrets=options.secrets,
                 skills=skills,
@@ -137,7 +142,6 @@ class Broker:
         mode: e.Mode | None = None,
         sandbox: e.Sandbox | None = None,
     ) -> e.Session:
-        policy.require_supported(mode, sandbox)
         chosen = await self.catalogue.find(model) if model else await self.catalogue.default()
         state = State(id=new_id(16))
         if chosen is SCRIPTED:
@@ -148,9 +152,10 @@ class Broker:
             workspace=await asyncio.to_thread(_existing_folder, self.options.workspace, workspace or "."),
             model=chosen.ref if chosen else None,
             thinking=thinking or (self.catalogue.thinking_for(chosen) if chosen else None),
-            mode=mode or "full",
-            sandbox=sandbox or "off",
+            mode=mode or self.permissions.defaults.mode,
+            sandbox=sandbox or self.permissions.defaults.sandbox,
         )
+        await confinement.require(replace(state, **dict(created)), self._services)
         async with self._hold(state.id, new=Loaded(state, None)) as runtime:
             await runtime.journal.commit(lambda _: [created])
             return runtime.journal.state.session
@@ -164,15 +169,18 @@ class Broker:
         async with self._hold(id) as runtime:
             attachments = [await self.folder(id).artifact(name) for name in getattr(command, "attachments", ())]
             if isinstance(command, c.Configure) and not await self.store.knows_command(id, command.id):
-                policy.require_supported(command.mode, command.sandbox)
+                await confinement.require(
+                    replace(runtime.journal.state, sandbox=command.sandbox or "off"), self._services
+                )
                 if command.model:
                     chosen = await self.catalogue.find(command.model)
                     if chosen is SCRIPTED and not await self.folder(id).is_scratch(runtime.journal.state.workspace):
                         raise Refusal("unknown_model", TOUR_ELSEWHERE)
                     command = command.model_copy(update={"model": chosen.ref})
             skill = await self._invoked_skill(runtime.journal.state, command)
+            admitted = await self._store_rule(runtime.journal.state, command)
             await runtime.journal.commit(
-                lambda state: decide(state, command, tuple(attachments), skill), command=command.id
+                lambda state: decide(state, command, tuple(attachments), skill, admitted), command=command.id
             )
             if isinstance(command, c.StopJob):
                 await self.folder(id).process(command.job).stop()
@@ -229,6 +237,15 @@ class Broker:
             return None
         return await self.skills.invoked(state.workspace, command.text)
 
+    async def _store_rule(self, state: State, command: c.Command) -> list[str]:
+        """Before the answer is committed, so that the very next call meets the rule."""
+        if not (isinstance(command, c.Answer) and command.remember) or await self.store.knows_command(
+            state.id, command.id
+        ):
+            return []
+        decide(state, command)  # An answer that comes too late stores nothing.
+        return await approvals.remember(self.permissions, state, command)
+
     @asynccontextmanager
     async def _hold(self, id: str, new: Loaded | None = None) -> AsyncIterator[Runtime]:
         """Keeps a session awake for the length of the block."""
@@ -259,6 +276,7 @@ class Broker:
             try:
                 await self.folder(id).stop_processes()
                 await asyncio.gather(*(each.forget(id) for each in self.equipment.values()))
+                await self.permissions.forget(id)
                 await self.store.delete(id)
             finally:
                 self._awake.pop(id, None)

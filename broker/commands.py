@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 
 from broker.blocks import ThinkingLevel
-from broker.events import Mode, Sandbox, ScreenName
+from broker.events import Mode, RuleScope, Sandbox, ScreenName
 from tools.text import Text
 
 MAX_TEXT_BYTES = 1024 * 1024
@@ -95,6 +95,11 @@ class Answer(BaseCommand, frozen=True):
     type: Literal["answer"]
     question: Name
     value: FilledBody
+    reason: Annotated[Text, Field(max_length=4000)] | None = Field(default=None, description="Why it is denied.")
+    remember: RuleScope | None = Field(default=None, description="Also stores a rule that allows such calls.")
+    rule: Annotated[Text, Field(max_length=2000)] | None = Field(
+        default=None, description="Instead of the proposed one."
+    )
 
 
 class Configure(BaseCommand, frozen=True):

@@ -32,6 +32,8 @@ class Folder:
     def __init__(self, home: Path, session: str) -> None:
         self.path = home / "sessions" / session
         self.artifacts = self.path / "artifacts"
+        self.temporary = self.path / "tmp"
+        """What a sandbox shows as /tmp."""
         self.scratch = self.path / "tour"
 
     def process(self, id: str) -> Process:

@@ -5,6 +5,7 @@ from typing import assert_never
 
 from broker import commands as c
 from broker import events as e
+from broker.agent.approvals import withdrawn
 from broker.agent.inbox import open_turn
 from broker.agent.jobs import MAX_RUNNING_JOBS, TOO_MANY_JOBS
 from broker.agent.screens import hand_back, take_over
@@ -18,9 +19,16 @@ MAX_WAITING_MESSAGES = 50
 
 
 def decide(
-    state: State, command: c.Command, attachments: tuple[Artifact, ...] = (), skill: ActiveSkill | None = None
+    state: State,
+    command: c.Command,
+    attachments: tuple[Artifact, ...] = (),
+    skill: ActiveSkill | None = None,
+    admitted: Sequence[str] = (),
 ) -> Sequence[e.Stored]:
-    """Raises Refusal. A command that finds its wish already granted adds nothing."""
+    """Raises Refusal. A command that finds its wish already granted adds nothing.
+
+    `admitted` are the approvals that an answer's new rule makes needless.
+    """
     turn = state.turn
     match command:
         case c.Send():
@@ -45,11 +53,9 @@ def decide(
                 raise Conflict("nothing_to_retry", "Only a turn that failed or was stopped can be tried again.")
             return [e.TurnStarted(continues=True)]
         case c.Answer():
-            return _answer(state, command)
+            return _answer(state, command, admitted)
         case c.Configure():
-            changes = {name: value for name, value in command if name in e.Configured.model_fields and value}
-            changed = any(getattr(state, name) != value for name, value in changes.items())
-            return [e.Configured(**changes)] if changed else []
+            return _configure(state, command)
         case c.Compact():
             return [] if state.compaction_requested else [e.CompactionRequested()]
         case c.Shell():
@@ -84,17 +90,27 @@ def _send(
     ]
 
 
+def _configure(state: State, command: c.Configure) -> Sequence[e.Stored]:
+    wishes = {name: value for name, value in command if name in e.Configured.model_fields and value}
+    changed = {name for name, value in wishes.items() if getattr(state, name) != value}
+    outdated = withdrawn(state) if changed & {"mode", "sandbox"} else []
+    return [e.Configured(**wishes), *outdated] if changed else []
+
+
 def _require_waiting(state: State, message: str) -> None:
     if not any(each.id == message for each in state.queue):
         raise Conflict("not_waiting", "That message is no longer waiting: it was sent or withdrawn.")
 
 
-def _answer(state: State, command: c.Answer) -> Sequence[e.Stored]:
+def _answer(state: State, command: c.Answer, admitted: Sequence[str]) -> Sequence[e.Stored]:
     questions = state.turn.questions if state.turn else ()
     question = next((each for each in questions if each.question == command.question), None)
     if question is None:
         raise Conflict("not_open", "That question is not open: it has been answered, or its turn has ended.")
     if question.kind != "ask" and command.value not in ("allow", "deny"):
         raise Refusal("invalid", "The answer to this question is `allow` or `deny`.")
-    answered = e.Answered(question=command.question, value=command.value)
-    return [answered, e.AbortRequested()] if (question.kind, command.value) == ("spending", "deny") else [answered]
+    answered = e.Answered(question=command.question, value=command.value, reason=(command.reason or "").strip() or None)
+    if (question.kind, command.value) == ("spending", "deny"):
+        return [answered, e.AbortRequested()]
+    others = [each.question for each in questions if each is not question and each.question in admitted]
+    return [answered, *(e.Answered(question=id, value="withdrawn") for id in others)]

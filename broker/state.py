@@ -52,6 +52,7 @@ class Turn:
     started: frozenset[str] = frozenset()
     questions: tuple[e.Question, ...] = ()
     answers: dict[str, str] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)
     awaited_screens: dict[str, e.ScreenName] = field(default_factory=dict)
     """By the call that waits for it to be handed back."""
     paused: bool = False
@@ -66,6 +67,12 @@ class Turn:
     @property
     def needs_the_person(self) -> bool:
         return bool(self.questions or self.awaited_screens)
+
+    @property
+    def needs_an_answer(self) -> bool:
+        """Whether nothing can go on without one. The approval of a later call holds up only that call."""
+        later = {call.id for call in self.calls[1:]}
+        return any(not (asked.approval and asked.call in later) for asked in self.questions)
 
 
 @dataclass(frozen=True)
@@ -271,7 +278,9 @@ def _fold_turn(turn: Turn | None, entry: e.Entry) -> Turn | None:
             return replace(turn, questions=(*turn.questions, event), answers=answers)
         case e.Answered():
             still_open = tuple(asked for asked in turn.questions if asked.question != event.question)
-            return replace(turn, questions=still_open, answers={**turn.answers, event.question: event.value})
+            answers = {**turn.answers, event.question: event.value}
+            reasons = {**turn.reasons, event.question: event.reason} if event.reason else turn.reasons
+            return replace(turn, questions=still_open, answers=answers, reasons=reasons)
         case e.ScreenAwaited():
             return replace(turn, awaited_screens={**turn.awaited_screens, event.call: event.screen})
         case e.ScreenReturned():

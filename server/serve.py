@@ -4,16 +4,18 @@ import asyncio
 import gc
 import logging
 import os
+import re
 import signal
 import sys
 import threading
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
 
 from broker.broker import Broker, Options
 from broker.models.options import ModelOptions
+from broker.permissions import PermissionOptions
 from broker.running import StillRunning
 from broker.state import as_title
 from server import home, push
@@ -83,7 +85,27 @@ def _broker_options(settings: Settings, listener: Listener, workspace: Path, tok
     )
     browser = _browser_options(settings, listener)
     return Options(
-        settings.home, workspace, models, settings.database_url, secrets, settings.retention_days, skills, browser
+        settings.home,
+        workspace,
+        models,
+        settings.database_url,
+        secrets,
+        settings.retention_days,
+        skills,
+        browser,
+        _permission_options(settings),
+    )
+
+
+def _permission_options(settings: Settings) -> PermissionOptions:
+    database = settings.database_url or ""
+    passwords = [*re.findall(r"://[^:/]*:(.+)@", database), *re.findall(r"[?&]password=([^&]+)", database)]
+    return PermissionOptions(
+        mode=settings.mode,
+        sandbox=settings.sandbox,
+        is_anonymous=settings.allow_anonymous,
+        private=tuple(filter(None, [settings.chromium_profile])),
+        secrets=(database, *passwords, *map(unquote, passwords)),
     )
 
 

@@ -22,6 +22,7 @@ from pydantic_core import PydanticUseDefault
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from broker.errors import StartupError
+from broker.events import Mode, Sandbox
 from broker.models.options import USUAL_LOCAL_SERVERS
 from server.origins import origin_of
 from tools.browser.options import Lifetime
@@ -120,6 +121,9 @@ class Settings(BaseSettings):
     allowed_origins: Annotated[tuple[Origin, ...], BeforeValidator(_items)] = ()
     public_url: Annotated[WebAddress, AfterValidator(_public_address)] | None = None
     file_roots: Annotated[tuple[Folder, ...], BeforeValidator(_items)] = ()
+
+    mode: Mode | None = None
+    sandbox: Sandbox | None = None
 
     database_url: str | None = Field(default=None, repr=False)
     retention_days: float | None = Field(default=None, gt=0, le=36_500)

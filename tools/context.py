@@ -63,10 +63,16 @@ class Context(Protocol):
         """Shows new output in every tab. It is not stored."""
 
     def check_path(self, path: str, access: Access) -> Path:
-        """The real location of a path, links followed; raises ToolError if it is off limits. Blocks."""
+        """The real location of a path, links followed; raises ToolError if it is off limits. Blocks.
+
+        Open it with `tools.files.disk`, which follows no link that has been put in since.
+        """
 
     async def confine(self, command: Sequence[str]) -> list[str]:
-        """The command line that runs a program under the session's sandbox, in the workspace."""
+        """The command line that runs a program under the session's sandbox, in the workspace.
+
+        Start it with `environment()`. Raises ToolError if the sandbox cannot run.
+        """
 
     def environment(self) -> dict[str, str]:
         """The variables for a program that the agent starts, without the server's secrets."""

@@ -9,6 +9,7 @@ from broker.folder import Folder
 from broker.journal import Journal
 from broker.models.catalogue import Catalogue
 from broker.models.wires import Wires
+from broker.permissions import Permissions
 from broker.spending import Budget
 from broker.state import State, Turn
 from broker.store import Store
@@ -26,6 +27,7 @@ class Services:
     catalogue: Catalogue
     wires: Wires
     budget: Budget
+    permissions: Permissions
     tools: Registry
     secrets: tuple[str, ...]
     skills: Library

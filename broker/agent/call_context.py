@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from broker import events as e
-from broker.agent import jobs, policy, side
+from broker.agent import confinement, jobs, policy, side
 from broker.agent.agent import Agent
 from broker.models.exchange import Fault
 from broker.state import State
 from tools.context import Access, Job
 from tools.result import Artifact, Result, ToolError
-from tools.shell.environment import command_environment
 from tools.shell.process import Process
 from tools.skills.active import ActiveSkill
 
@@ -28,6 +27,8 @@ class CallContext:
         self._agent = agent
         self._dispatch = dispatch
         self._questions_asked = 0
+        self._admitted_in = agent.state
+        self._paths = policy.Paths(agent.state, agent.services)
 
     @property
     def jobs(self) -> Sequence[Job]:
@@ -49,25 +50,33 @@ class CallContext:
         self._agent.journal.live.output(self.call, text)
 
     def check_path(self, path: str, access: Access) -> Path:
-        return policy.check_path(self._agent.state, self._agent.services, path, access)
+        if policy.terms(self._paths.state) != policy.terms(self._agent.state):
+            self._paths = policy.Paths(self._agent.state, self._agent.services)
+        return self._paths.check(path, access)
 
     async def confine(self, command: Sequence[str]) -> list[str]:
-        return list(command)
+        return [*await confinement.wrapper(self._agent.state, self._agent.services), *command]
 
     def environment(self) -> dict[str, str]:
-        return command_environment(self._agent.services.catalogue.key_variables, self._agent.services.secrets)
+        return confinement.environment(self._agent.state, self._agent.services)
 
     def process(self, id: str) -> Process:
         return self._agent.folder.process(id)
 
     async def start_process(self, command: str, timeout: float | None) -> Process:
-        return await jobs.launch(self._agent, self.call, command, timeout)
+        return await jobs.launch(self._agent, self._agent.state, self.call, command, timeout)
 
     async def start_job(self, command: str, timeout: float | None) -> Job:
-        if not any(job.id == self.call for job in self.jobs):
-            if len(self._agent.state.running_jobs) >= jobs.MAX_RUNNING_JOBS:
+        def start(state: State) -> list[e.Stored]:
+            if any(job.start.job == self.call for job in state.jobs):
+                return []
+            if len(state.running_jobs) >= jobs.MAX_RUNNING_JOBS:
                 raise ToolError(jobs.TOO_MANY_JOBS)
-            await self._agent.journal.append(e.JobStarted(job=self.call, command=command, by="agent", timeout=timeout))
+            if policy.terms(state) != policy.terms(self._admitted_in):
+                raise ToolError("Not run: the mode or the sandbox has just changed. Send the call again.")
+            return [e.JobStarted(job=self.call, command=command, by="agent", timeout=timeout)]
+
+        await self._agent.journal.record(start)
         return Job(self.call, command)
 
     async def save_artifact(self, name: str, data: bytes, media_type: str) -> Artifact:

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Mapping
-from itertools import takewhile
+from contextlib import suppress
+from itertools import count, takewhile
 from typing import Any
 
 from broker import events as e
-from broker.agent import policy, screens
+from broker.agent import approvals, policy, screens
 from broker.agent.agent import Agent
 from broker.agent.call_context import CallContext
 from broker.blocks import ToolCall
@@ -29,6 +30,10 @@ INTERRUPTED = Result(
 )
 
 
+class NotYet(Exception):
+    """A call waits for an approval, or has to meet the gate again."""
+
+
 async def run(agent: Agent) -> None:
     """One step: the calls that a restart found running, or else neighbouring reads, or else a single call."""
     await agent.services.tools.expect([call.name for call in agent.turn.calls[:SIDE_BY_SIDE]])
@@ -38,6 +43,8 @@ async def run(agent: Agent) -> None:
     async with asyncio.TaskGroup() as group:
         for call in running or reads or turn.calls[:1]:
             group.create_task(_complete(agent, call))
+    if agent.turn.needs_an_answer:
+        await _ask_ahead(agent)
 
 
 async def abort(agent: Agent, call: ToolCall) -> Result | None:
@@ -59,8 +66,9 @@ def result_event(call: ToolCall, asked_in: int, result: Result) -> e.ToolResult:
 
 async def _complete(agent: Agent, call: ToolCall) -> None:
     asked_in = agent.turn.asked_in
-    result = await _as_result(_perform(agent, call))
-    await agent.journal.append(result_event(call, asked_in, result))
+    with suppress(NotYet):
+        result = await _as_result(_perform(agent, call))
+        await agent.journal.append(result_event(call, asked_in, result))
 
 
 async def _perform(agent: Agent, call: ToolCall) -> Result:
@@ -76,20 +84,35 @@ async def _perform(agent: Agent, call: ToolCall) -> Result:
     tool, arguments = _resolve(agent, call.name, call.arguments)
     await screens.wait_for(agent, call.id, tool.name)
     if call.id not in turn.started:
-        await policy.check_call(agent.state, tool, arguments)
-        await screens.wait_for(agent, call.id, tool.name)  # It may have been taken over during an approval.
-        await agent.journal.append(e.ToolStarted(call=call.id, asked_in=turn.asked_in))
+        judged = agent.state
+        question = await approvals.question_for(agent, call.id, tool, arguments)
+        await approvals.record(agent, judged, question or e.ToolStarted(call=call.id, asked_in=turn.asked_in))
+        if call.id not in agent.turn.started:
+            raise NotYet
     elif not (tool.reattaches or tool.access_for(arguments) == "read"):
         return INTERRUPTED
     return await tool.function(_context(agent, call), **arguments)
 
 
+async def _ask_ahead(agent: Agent) -> None:
+    """Shows the approvals that the answer's other calls will need, so that the person can deal with all at once."""
+    for call in agent.turn.calls[1:SIDE_BY_SIDE]:
+        with suppress(ToolError):  # The call meets the gate again when its time comes.
+            judged = agent.state
+            tool, arguments = _resolve(agent, call.name, call.arguments)
+            if policy.changes_the_gate(tool, arguments):
+                return
+            question = await approvals.question_for(agent, call.id, tool, arguments)
+            if question and not approvals.builds_on_another(question, agent.turn):
+                await approvals.record(agent, judged, question)
+
+
 def _context(agent: Agent, call: ToolCall) -> CallContext:
+    numbers = count(1)
+
     async def step(name: str, raw: Mapping[str, Any]) -> Result:
         tool, arguments = _resolve(agent, name, raw)
-        await screens.wait_for(agent, call.id, tool.name)
-        await policy.check_call(agent.state, tool, arguments)
-        await screens.wait_for(agent, call.id, tool.name)
+        await approvals.await_leave(agent, call.id, tool, arguments, next(numbers))
         return await tool.function(context, **arguments)
 
     context = CallContext(agent, call.id, lambda name, raw: _as_result(step(name, raw)))
@@ -116,8 +139,10 @@ async def _as_result(attempt: Awaitable[Result]) -> Result:
     try:
         return await attempt
     except ToolError as error:
-        return Result(str(error), is_error=True)
-    except StoreUnavailable:
+        return Result(
+            str(error), is_error=True, details={"outcome": "denied"} if isinstance(error, approvals.Denied) else {}
+        )
+    except (NotYet, StoreUnavailable):
         raise
     except Exception as error:
         log.exception("A tool failed unexpectedly")

@@ -1,11 +1,13 @@
 """Starts a session's shell commands, and follows the background ones to their end."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from broker import events as e
+from broker.agent import confinement
 from broker.agent.agent import Agent
+from broker.state import State
 from tools.result import RESULT_BYTES, ToolError
-from tools.shell.environment import command_environment
 from tools.shell.process import Process
 
 MAX_RUNNING_JOBS = 32
@@ -13,21 +15,24 @@ TOO_MANY_JOBS = f"{MAX_RUNNING_JOBS} jobs are running already. Stop one first."
 NEWS_BYTES = 4000
 
 
-async def launch(agent: Agent, id: str, command: str, timeout: float | None) -> Process:
-    """Every command of a session starts here. Starting one a second time does nothing."""
-    process = agent.folder.process(id)
-    env = command_environment(agent.services.catalogue.key_variables, agent.services.secrets)
-    await process.start(command, cwd=Path(agent.state.workspace), env=env, timeout=timeout)
+async def launch(agent: Agent, state: State, id: str, command: str, timeout: float | None) -> Process:
+    """Every command of a session starts here, under the sandbox of `state`. Starting one a second time does nothing."""
+    process, services = agent.folder.process(id), agent.services
+    if not await process.has_started():
+        wrapper = await confinement.wrapper(state, services)
+        env = confinement.environment(state, services) | dict((await confinement.outlet(state, services)).environment)
+        await process.start(command, cwd=Path(state.workspace), env=env, timeout=timeout, wrapper=wrapper)
     return process
 
 
 async def follow(agent: Agent, job: e.JobStarted) -> None:
+    by_person = job.by == "person"
+    state = replace(agent.state, mode="full") if by_person else agent.state  # The mode binds the agent alone.
     try:
-        process = await launch(agent, job.job, job.command, job.timeout)
+        process = await launch(agent, state, job.job, job.command, job.timeout)
     except (OSError, ToolError) as error:
         await agent.journal.append(e.JobEnded(job=job.job, outcome="not started", output=str(error), is_error=True))
         return
-    by_person = job.by == "person"
     end = await process.wait(lambda text: agent.journal.live.output(job.job, text))
     output = await process.output(RESULT_BYTES if by_person else NEWS_BYTES)
     await agent.journal.append(

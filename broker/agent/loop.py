@@ -29,7 +29,7 @@ def owed(state: State) -> Step | None:
         return ending.stop_crashing
     if turn.started:
         return calls.run
-    if turn.paused or turn.questions:
+    if turn.paused or turn.needs_an_answer:
         return None
     if turn.calls:
         return calls.run

@@ -4,33 +4,59 @@ import asyncio
 import os
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from broker.agent import confinement
 from broker.agent.agent import Services
-from broker.errors import Refusal
 from broker.events import Mode, Sandbox
+from broker.folder import Folder
+from broker.permissions import NEEDS_A_TOKEN
 from broker.state import State
+from tools.cells.cell import CELL_ACTION
 from tools.context import Access
+from tools.files.disk import explained
 from tools.result import ToolError
+from tools.sandbox.layout import Layout
 from tools.skills.active import check_scope
 from tools.skills.patterns import locate
 from tools.tool import Tool
 
-
-def require_supported(mode: Mode | None, sandbox: Sandbox | None) -> None:
-    """A protection that is asked for and not given must never pass in silence."""
-    if mode not in (None, "full"):
-        raise Refusal("unsupported", f"The mode {mode} is not available in this version; only full is.")
-    if sandbox not in (None, "off"):
-        raise Refusal("unsupported", f"The sandbox {sandbox} is not available in this version; only off is.")
+NETWORK_TOOLS = ("web", "web_search", "browser")
+CELL_TOOLS = ("browser", "desktop")
+READ_ONLY = "Refused: this session is read-only. Only the person can change that."
 
 
-async def check_call(state: State, tool: Tool, arguments: Mapping[str, Any]) -> None:
-    """Raises ToolError if the call may not run."""
-    _check_access(state, tool.access_for(arguments))
+def terms(state: State) -> tuple[Mode, Sandbox]:
+    """A verdict holds for as long as these stay the same."""
+    return state.mode, state.sandbox
+
+
+async def check_call(state: State, services: Services, tool: Tool, arguments: Mapping[str, Any]) -> bool:
+    """Whether the person has to allow the call first. Raises ToolError if it may not run at all."""
+    # A cell can do nothing but take steps, and each of those comes here.
+    is_cell = tool.name in CELL_TOOLS and arguments.get("action") == CELL_ACTION
+    writes = tool.access_for(arguments) == "write" and not is_cell
+    _check_sandbox(state, services, tool, arguments)
+    if writes and state.mode == "read_only":
+        if tool.name != "bash":
+            raise ToolError(READ_ONLY)
+        if problem := await services.permissions.sandbox_problem():
+            raise ToolError(f"Refused: in a read-only session, bash runs only in the sandbox. {problem}")
     if any(skill.scope is not None for skill in state.active_skills):
         await asyncio.to_thread(check_scope, state.active_skills, tool.name, arguments, Path(state.workspace))
+    if not ((writes and state.mode == "ask") or leaves_the_sandbox(state, tool, arguments)):
+        return False
+    rules = services.permissions.rules_for(state)
+    with explained(arguments["path"] if tool.name in ("write", "edit") else ""):
+        return not await asyncio.to_thread(lambda: any(rule.admits(tool.name, arguments) for rule in rules))
+
+
+def leaves_the_sandbox(state: State, tool: Tool, arguments: Mapping[str, Any]) -> bool:
+    """An extension runs with the server's rights, and a skill is followed by sessions that have no sandbox."""
+    changes_a_skill = tool.name == "skill" and tool.access_for(arguments) == "write"
+    return state.sandbox != "off" and (tool.declared is not None or changes_a_skill)
 
 
 def changes_the_gate(tool: Tool, arguments: Mapping[str, Any]) -> bool:
@@ -38,16 +64,48 @@ def changes_the_gate(tool: Tool, arguments: Mapping[str, Any]) -> bool:
     return tool.name == "skill" and arguments["action"] == "load"
 
 
-def check_path(state: State, services: Services, path: str, access: Access) -> Path:
-    """Blocks."""
-    _check_access(state, access)
-    workspace = Path(state.workspace)
-    if access == "write" and _leads_into(_guarded_places(services), workspace / os.path.expanduser(path)):
-        raise ToolError(
-            "Refused: the person's skills, extensions and mcp.json cannot be changed this way. "
-            "For a skill, use the skill tool."
-        )
-    return locate(workspace, path)
+class Paths:
+    """What may be read and written in one state. It blocks."""
+
+    def __init__(self, state: State, services: Services) -> None:
+        self.state = state
+        self._services = services
+        self._workspace = Path(state.workspace)
+
+    def check(self, path: str, access: Access) -> Path:
+        """Where the path really leads. Raises ToolError if that is off limits."""
+        if access == "write" and self.state.mode == "read_only":
+            raise ToolError(READ_ONLY)
+        typed = self._workspace / os.path.expanduser(path)
+        if access == "write" and _leads_into(_guarded_places(self._services), typed):
+            raise ToolError(
+                "Refused: the person's skills, extensions and mcp.json cannot be changed this way. "
+                "For a skill, use the skill tool."
+            )
+        if self.state.sandbox == "off":
+            return locate(self._workspace, path)
+        location = self._layout.locate(path)
+        if not (access == "read" and self._is_own_output(location)):
+            self._layout.require(location, access)
+        return location
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return confinement.layout(self.state, self._services)
+
+    def _is_own_output(self, location: Path) -> bool:
+        """Programs never see these, since the pipes that control a command lie beside them."""
+        records = Folder(self._services.home, self.state.id).path / "processes"
+        return location.name == "output" and location.parent.parent == records.resolve()
+
+
+def _check_sandbox(state: State, services: Services, tool: Tool, arguments: Mapping[str, Any]) -> None:
+    if state.sandbox == "workspace" and services.permissions.options.is_anonymous:
+        raise ToolError(f"Refused. {NEEDS_A_TOKEN}")  # The session is from a time when there was one.
+    if state.sandbox == "offline" and tool.name in NETWORK_TOOLS:
+        raise ToolError("Refused: this session's sandbox is offline. Only the person can change that.")
+    if state.sandbox != "off" and tool.name == "desktop" and arguments.get("headed"):
+        raise ToolError("Refused: the person's own desktop is outside the sandbox. Leave out headed.")
 
 
 def _guarded_places(services: Services) -> list[str]:
@@ -63,8 +121,3 @@ def _leads_into(places: list[str], path: Path) -> bool:
     starts = tuple(os.path.join(place, "").casefold() for place in places)
     ways = [path, *(folder for folder in path.parents if ".." not in path.relative_to(folder).parts)]
     return any(os.path.join(os.path.realpath(way), "").casefold().startswith(starts) for way in ways)
-
-
-def _check_access(state: State, access: Access) -> None:
-    if access == "write" and (state.mode, state.sandbox) != ("full", "off"):
-        raise ToolError("Refused: this session's mode and sandbox allow no changes.")

@@ -1,12 +1,15 @@
 """The start of every request: the system prompt and the tool schemas."""
 
+import io
 import platform
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import datetime
 from pathlib import Path
 
 from broker.blocks import ToolSchema
 from broker.events import PrefixSet
+from tools.files.disk import open_regular
+from tools.result import ToolError
 from tools.skills import listing
 from tools.skills.library import Library
 from tools.tool import Tool
@@ -27,12 +30,27 @@ Workspace: {workspace}
 Platform: {platform}
 Date: {date}"""
 
+SANDBOXED = "only the workspace and a private /tmp can be written, and each command sees only its own processes"
+TERMS = {
+    "ask": "Mode: the person is asked before each call that changes something, so you need not ask as well",
+    "read_only": "Mode: read-only. Look and advise; bash has a read-only disk and no network",
+    "workspace": f"Sandbox: {SANDBOXED}",
+    "offline": f"Sandbox: there is no network, {SANDBOXED}",
+}
 
-def build(workspace: Path, tools: Iterable[Tool], skills: Library | None = None) -> PrefixSet:
-    """Blocks."""
+
+def build(
+    workspace: Path,
+    tools: Iterable[Tool],
+    skills: Library | None = None,
+    terms: Iterable[str] = (),
+    locate: Callable[[Path], Path] = Path.resolve,
+) -> PrefixSet:
+    """Blocks. `terms` are the mode and the sandbox, and `locate` raises ToolError for a file that the sandbox hides."""
     today = datetime.now().astimezone().date()
     system = SYSTEM.format(workspace=workspace, platform=f"{platform.system()} {platform.machine()}", date=today)
-    files = dict(filter(None, map(_instructions, reversed([workspace, *workspace.parents]))))
+    system = "\n".join([system, *(TERMS[each] for each in terms if each in TERMS)])
+    files = dict(filter(None, (_instructions(folder, locate) for folder in reversed([workspace, *workspace.parents]))))
     sections = [f"Instructions from {path}:\n\n{text}" for path, text in files.items()]
     survey = skills.survey(workspace) if skills else None
     offered = listing.for_prompt(survey) if survey else ""
@@ -46,13 +64,15 @@ def build(workspace: Path, tools: Iterable[Tool], skills: Library | None = None)
     )
 
 
-def _instructions(folder: Path) -> tuple[str, str] | None:
+def _instructions(folder: Path, locate: Callable[[Path], Path]) -> tuple[str, str] | None:
     for path in (folder / name for name in INSTRUCTION_FILES):
         try:
             if not path.is_file():
                 continue
-            with path.open(encoding="utf-8-sig", errors="replace") as file:
+            with io.TextIOWrapper(open_regular(locate(path)), encoding="utf-8-sig", errors="replace") as file:
                 text = file.read(INSTRUCTION_CHARACTERS + 1)
+        except ToolError:
+            continue  # The agent may have made it a link to a secret.
         except OSError as error:
             return str(path), f"[This file cannot be read: {error.strerror}.]"
         if "\0" in text:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from broker import events as e
-from broker.agent import compaction, context, prompt, retry, window
+from broker.agent import compaction, context, policy, prompt, retry, window
 from broker.agent.agent import Agent
 from broker.agent.history import Conversation
 from broker.blocks import ToolCall
@@ -47,7 +47,15 @@ async def _refresh_prefix(agent: Agent) -> None:
     """Only before a turn's first answer: from then on, its requests must extend one another."""
     await agent.services.tools.refresh()
     tools = tuple(agent.services.tools.values())
-    fresh = await asyncio.to_thread(prompt.build, Path(agent.state.workspace), tools, agent.services.skills)
+    state, paths = agent.state, policy.Paths(agent.state, agent.services)
+    fresh = await asyncio.to_thread(
+        prompt.build,
+        Path(state.workspace),
+        tools,
+        agent.services.skills,
+        policy.terms(state),
+        lambda path: paths.check(str(path), "read"),
+    )
     if fresh != await agent.history.prefix(agent.state):
         await agent.journal.append(fresh)
 

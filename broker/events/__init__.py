@@ -1,6 +1,18 @@
 """Every event of the protocol. Stored events make up a session's log; passing ones are only told."""
 
-from broker.events.base import Charge, Delivery, EndReason, Entry, Event, Mode, Passing, Sandbox, Status, Stored
+from broker.events.base import (
+    Charge,
+    Delivery,
+    EndReason,
+    Entry,
+    Event,
+    Mode,
+    Passing,
+    RuleScope,
+    Sandbox,
+    Status,
+    Stored,
+)
 from broker.events.compaction import Compacted, CompactionFailed, CompactionRequested
 from broker.events.jobs import JobEnded, JobStarted
 from broker.events.passing import (
@@ -22,6 +34,7 @@ from broker.events.session import Configured, Consulted, Filed, PrefixSet, Seen,
 from broker.events.turn import (
     AbortRequested,
     Answered,
+    Approval,
     AssistantMessage,
     Notice,
     Paused,
@@ -45,6 +58,7 @@ __all__ = [
     "Ack",
     "Activity",
     "Answered",
+    "Approval",
     "AssistantMessage",
     "Charge",
     "Compacted",
@@ -75,6 +89,7 @@ __all__ = [
     "Recovered",
     "Resumed",
     "Rewound",
+    "RuleScope",
     "Sandbox",
     "ScreenAwaited",
     "ScreenName",

@@ -14,6 +14,7 @@ from tools.text import Text
 Status = Literal["idle", "working", "waiting"]
 Mode = Literal["full", "ask", "read_only"]
 Sandbox = Literal["off", "workspace", "offline"]
+RuleScope = Literal["session", "workspace"]
 Delivery = Literal["steer", "follow_up"]
 EndReason = Literal["done", "aborted", "error"]
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from broker.blocks import Block, Stop, TextBlock, ToolCall
 from broker.events.base import Charge, EndReason, Stored
@@ -80,6 +80,15 @@ class ToolResult(Stored, frozen=True):
     pictures: tuple[Artifact, ...] = ()
 
 
+class Approval(BaseModel, frozen=True):
+    """What an approval is for. The question's `text` is a title, and from its second line on the thing itself."""
+
+    tool: Text
+    form: Literal["command", "diff", "arguments"]
+    path: Text | None = Field(default=None, description="The file that a diff would change.")
+    rule: Text | None = Field(default=None, description="A pattern that would admit this call from now on.")
+
+
 class Question(Stored, frozen=True):
     """The turn waits for the person. `ask` takes any text as its answer; the others take `allow` or `deny`."""
 
@@ -89,13 +98,15 @@ class Question(Stored, frozen=True):
     choices: tuple[Text, ...] = ()
     call: Text | None = None
     screen: ScreenName | None = Field(default=None, description="The one that a `takeover` is about.")
+    approval: Approval | None = None
 
 
 class Answered(Stored, frozen=True):
-    """The first answer to a question."""
+    """The first answer to a question. An approval that no longer applies gets the value `withdrawn`."""
 
     question: Text
     value: Text
+    reason: Text | None = None
 
 
 class Paused(Stored, frozen=True):

@@ -68,15 +68,6 @@ async def test_an_abort_that_found_nothing_to_do_does_not_strike_when_repeated(c
     assert of(e.TurnEnded, await chat.until(e.TurnEnded))[0].reason == "done"
 
 
-@pytest.mark.parametrize("setting", [{"mode": "ask"}, {"mode": "read_only"}, {"sandbox": "workspace"}])
-async def test_a_protection_that_is_not_available_is_refused(harness, chat, setting):
-    with pytest.raises(Refusal, match="not available"):
-        await harness.session(**setting)
-    with pytest.raises(Refusal, match="not available"):
-        await chat.send("configure", **setting)
-    assert len(await chat.entries()) == 1
-
-
 @pytest.mark.parametrize("fields", [{"workspace": "missing"}, {"workspace": "a\0b"}, {"model": "no/such"}])
 async def test_a_session_needs_a_real_workspace_and_model(harness, fields):
     with pytest.raises(Refusal):

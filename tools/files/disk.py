@@ -3,8 +3,8 @@
 import asyncio
 import os
 import secrets
-import shutil
 import stat
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +30,8 @@ KINDS = {
     stat.S_IFCHR: "a device",
     stat.S_IFBLK: "a device",
 }
+# Where the system can, a folder is passed through without the right to list it.
+PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 _LOCKS = tuple(threading.Lock() for _ in range(64))
 # A huge file or a hung mount must not take the few shared threads, which an abort and every request need.
 _threads = ThreadPoolExecutor(16, "files")
@@ -62,11 +64,41 @@ def explained(path: str) -> Iterator[None]:
         raise ToolError(f"{shorten(path, 500)}: {error.strerror or error}.") from error
 
 
+@contextmanager
+def held(folder: Path, *, make: bool = False) -> Iterator[int]:
+    """A descriptor of a real path's folder. No link is followed, so one that is put in after a check leads nowhere."""
+    descriptor = os.open("/", PASS_THROUGH)
+    try:
+        for name in folder.parts[1:]:
+            if make:
+                with suppress(FileExistsError):
+                    os.mkdir(name, dir_fd=descriptor)
+            outer, descriptor = descriptor, os.open(name, PASS_THROUGH, dir_fd=descriptor)
+            os.close(outer)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 def open_regular(location: Path) -> BinaryIO:
-    """Opens a file to read. A FIFO would block, and a device can act on being opened."""
-    if kind := KINDS.get(stat.S_IFMT(location.stat().st_mode)):
-        raise ToolError(f"{printable(str(location))} is {kind}, not a regular file.")
-    return open(os.open(location, os.O_RDONLY | os.O_NONBLOCK), "rb")
+    """Opens a file to read, by its real path. A FIFO would block, and a device can act on being opened."""
+    with held(location.parent) as folder:
+        name = location.name or "."
+        if kind := KINDS.get(stat.S_IFMT(os.lstat(name, dir_fd=folder).st_mode)):
+            raise ToolError(f"{printable(str(location))} is {kind}, not a regular file.")
+        return open(os.open(name, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW, dir_fd=folder), "rb")
+
+
+@contextmanager
+def listed(location: Path) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """The entries of a folder, by its real path. They can be asked about only inside the block."""
+    with held(location) as folder:
+        descriptor = os.open(".", os.O_RDONLY, dir_fd=folder)
+    try:
+        with os.scandir(descriptor) as entries:
+            yield entries
+    finally:
+        os.close(descriptor)
 
 
 def is_binary(start: bytes) -> bool:
@@ -90,28 +122,42 @@ def encode(text: str) -> bytes:
 
 
 def replace(location: Path, data: bytes) -> None:
-    """Gives a file new content all at once. Its mode, owner and extended attributes stay."""
-    before = location.stat() if location.exists() else None
-    # A rename ignores the file's mode, and so does root.
-    if before and not (before.st_mode & 0o222 and os.access(location, os.W_OK)):
-        raise ToolError(f"{printable(str(location))} is read-only.")
-    location.parent.mkdir(parents=True, exist_ok=True)
-    draft = location.with_name(f".moorage-{secrets.token_hex(6)}")
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if before else 0o666)
-    try:
-        with open(descriptor, "wb") as file:
-            if before:
+    """Gives a file new content all at once, by its real path. Its mode, owner and extended attributes stay."""
+    with held(location.parent, make=True) as folder:
+        try:
+            before = os.lstat(location.name, dir_fd=folder)
+        except FileNotFoundError:
+            before = None
+        # A rename ignores the file's mode, and so does root.
+        if before and not (before.st_mode & 0o222 and os.access(location.name, os.W_OK, dir_fd=folder)):
+            raise ToolError(f"{printable(str(location))} is read-only.")
+        draft = f".moorage-{secrets.token_hex(6)}"
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if before else 0o666, dir_fd=folder)
+        try:
+            with open(descriptor, "wb") as file:
+                if before:
+                    _copy_attributes(location, descriptor)
+                file.write(data)
+                file.flush()
+                os.fsync(descriptor)
+            os.replace(draft, location.name, src_dir_fd=folder, dst_dir_fd=folder)
+        except BaseException:
+            with suppress(FileNotFoundError):
+                os.unlink(draft, dir_fd=folder)
+            raise
+
+
+def _copy_attributes(location: Path, draft: int) -> None:
+    with open_regular(location) as file:
+        source = file.fileno()
+        status = os.fstat(source)
+        with suppress(PermissionError):
+            os.fchown(draft, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+        with suppress(OSError):  # Not every disk has them.
+            for name in os.listxattr(source) if sys.platform == "linux" else ():
                 with suppress(PermissionError):
-                    os.fchown(descriptor, before.st_uid if os.geteuid() == 0 else -1, before.st_gid)
-                shutil.copystat(location, draft)
-            file.write(data)
-            file.flush()
-            os.utime(descriptor)
-            os.fsync(descriptor)
-        draft.replace(location)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
+                    os.setxattr(draft, name, os.getxattr(source, name))
+        os.fchmod(draft, stat.S_IMODE(status.st_mode))
 
 
 def printable(name: str) -> str:

@@ -43,6 +43,14 @@ async def edit(
 
 
 def edit_file(location: Path, path: str, edits: list[Edit]) -> Result:
+    before, after = edited(location, path, edits)
+    replace(location, encode(after))
+    details = describe_change(path, before, after)
+    return Result(f"Edited {path}: +{details['added']} -{details['removed']} lines.", details=details)
+
+
+def edited(location: Path, path: str, edits: list[Edit]) -> tuple[str, str]:
+    """The file's text as it is, and as the edits would leave it."""
     with open_regular(location) as file:
         data = file.read(EDITABLE_BYTES + 1)
     if is_binary(data):
@@ -54,9 +62,7 @@ def edit_file(location: Path, path: str, edits: list[Edit]) -> Result:
     after = bom + apply(Document(before.removeprefix(bom)), edits)
     if after == before:
         raise ToolError("Nothing was changed: newText is the same as what the file has.")
-    replace(location, encode(after))
-    details = describe_change(path, before, after)
-    return Result(f"Edited {path}: +{details['added']} -{details['removed']} lines.", details=details)
+    return before, after
 
 
 def apply(document: Document, edits: list[Edit]) -> str:

@@ -10,7 +10,17 @@ from typing import Annotated, BinaryIO
 from pydantic import Field
 
 from tools.context import Context
-from tools.files.disk import SNIFFED_BYTES, PathArgument, decode, is_binary, not_text, on_path, open_regular, printable
+from tools.files.disk import (
+    SNIFFED_BYTES,
+    PathArgument,
+    decode,
+    is_binary,
+    listed,
+    not_text,
+    on_path,
+    open_regular,
+    printable,
+)
 from tools.files.picture import Picture, load_picture
 from tools.result import RESULT_BYTES, Result, ToolError
 from tools.text import head, valid
@@ -53,9 +63,9 @@ def look_at(location: Path, path: str, first: int, limit: int) -> Result | Pictu
 
 
 def list_folder(location: Path, first: int, limit: int) -> Result:
-    with os.scandir(location) as entries:
+    with listed(location) as entries:
         names = sorted(
-            printable(entry.name) + ("/\n" if os.path.isdir(entry) else "\n")
+            printable(entry.name) + ("/\n" if os.path.isdir(location / entry.name) else "\n")
             for entry in islice(entries, FOLDER_ENTRIES)
         )
     if first > max(1, len(names)):

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from tools.context import Context
-from tools.files.disk import explained, printable
+from tools.files.disk import explained, listed, printable
 from tools.files.ignore import Ignores
 from tools.result import RESULT_BYTES, Result, ToolError
 
@@ -54,20 +54,23 @@ class Search:
         while pending:
             folder, ignores = pending.pop()
             ignores, subfolders = ignores.entering(folder), []
-            for entry in self._entries(folder):
+            for name, is_folder, is_file in self._entries(folder):
                 self.check_time()
-                parts, is_folder = (*folder.parts, entry.name), entry.is_dir(follow_symlinks=False)
-                if entry.name == ".git" or ignores.covers(parts, is_folder):
+                parts, path = (*folder.parts, name), os.path.join(folder, name)
+                if name == ".git" or ignores.covers(parts, is_folder):
                     continue
-                if is_folder and self.may_read(entry.path):
-                    subfolders.append((folder / entry.name, ignores))
-                yield Entry(entry.path, parts[len(self.root.parts) :], is_folder, entry.is_file(follow_symlinks=False))
+                if is_folder and self.may_read(path):
+                    subfolders.append((folder / name, ignores))
+                yield Entry(path, parts[len(self.root.parts) :], is_folder, is_file)
             pending += reversed(subfolders)
 
-    def _entries(self, folder: Path) -> list[os.DirEntry[str]]:
+    def _entries(self, folder: Path) -> list[tuple[str, bool, bool]]:
         try:
-            with os.scandir(folder) as listing:
-                entries = sorted(islice(listing, FOLDER_ENTRIES), key=lambda entry: entry.name)
+            with listed(folder) as listing:
+                entries = sorted(
+                    (entry.name, entry.is_dir(follow_symlinks=False), entry.is_file(follow_symlinks=False))
+                    for entry in islice(listing, FOLDER_ENTRIES)
+                )
         except OSError:
             if folder == self.root:
                 raise

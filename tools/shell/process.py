@@ -19,7 +19,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -81,10 +81,15 @@ class Process:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    async def start(self, command: str, *, cwd: Path, env: Mapping[str, str], timeout: float | None) -> None:
-        """Starts the command, unless this folder has started one before. Raises ToolError if it cannot."""
+    async def start(
+        self, command: str, *, cwd: Path, env: Mapping[str, str], timeout: float | None, wrapper: Sequence[str] = ()
+    ) -> None:
+        """Starts the command, unless this folder has started one before. Raises ToolError if it cannot.
+
+        `wrapper`, such as a sandbox, goes before the shell. The keeper stays outside it.
+        """
         try:
-            await asyncio.to_thread(self._spawn, command, cwd, env, timeout)
+            await asyncio.to_thread(self._spawn, command, cwd, env, timeout, [*wrapper, *SHELL])
         except OSError as error:
             where = f" ({error.filename})" if error.filename else ""
             raise ToolError(f"The command could not start: {error.strerror}{where}.") from error
@@ -121,11 +126,14 @@ class Process:
         """The same with its terminal escapes."""
         return await asyncio.to_thread(excerpt, self.folder / "output", limit)
 
+    async def has_started(self) -> bool:
+        return await asyncio.to_thread((self.folder / "claim").exists)
+
     async def is_alive(self) -> bool:
         """Whether the command, or anything that it left behind, still runs."""
         return await asyncio.to_thread(self._tell_keeper, b"")
 
-    def _spawn(self, command: str, cwd: Path, env: Mapping[str, str], timeout: float | None) -> None:
+    def _spawn(self, command: str, cwd: Path, env: Mapping[str, str], timeout: float | None, shell: list[str]) -> None:
         if (self.folder / "claim").exists():
             return
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -142,7 +150,7 @@ class Process:
             script = stack.enter_context(tempfile.TemporaryFile(dir=self.folder))
             script.write(valid(command).encode())
             script.seek(0)
-            arguments = (self.folder.absolute(), boot_identity(), timeout or math.inf, script.fileno(), *SHELL)
+            arguments = (self.folder.absolute(), boot_identity(), timeout or math.inf, script.fileno(), *shell)
             # The keeper is born holding the FIFOs, so it never looks dead while it starts. Popen uses vfork.
             child = subprocess.Popen(
                 [*KEEPER, *map(str, arguments)],

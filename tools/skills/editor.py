@@ -108,7 +108,7 @@ class Editor:
         def fill(folder: Path) -> None:
             for path, file in {**contents, FILE_NAME: File(main)}.items():
                 with disk.explained(path):
-                    disk.replace(folder / path, file.data)
+                    disk.replace(folder.resolve() / path, file.data)
                 if file.executable:
                     (folder / path).chmod((folder / path).stat().st_mode | 0o111)
 
@@ -149,7 +149,7 @@ class Editor:
                 with suppress(ToolError):  # A broken skill comes back as it was.
                     kept = read_bytes(folder / path, files.MAX_BYTES)
                     if (renamed := _named(kept, name)) != kept:
-                        disk.replace(folder / path, renamed)
+                        disk.replace(folder.resolve() / path, renamed)
 
             return self._install(name, fill, replace=True)
         data = read_bytes(version.folder / path, files.MAX_BYTES)

@@ -52,11 +52,11 @@ class Survey:
 class Library:
     def __init__(self, home: Path, options: SkillOptions) -> None:
         self.user_dir = options.user_dir or home / "skills"
+        self.shared_dirs = options.shared_dirs
         self.records = home / "skill-records"
         self.bounds = options.bounds
         self.lock = threading.RLock()
         """Held from looking at a skill to changing it."""
-        self._shared_dirs = options.shared_dirs
         self._disabled = self.records / "disabled"
 
     def survey(self, workspace: Path) -> Survey:
@@ -64,7 +64,7 @@ class Library:
         skills = [
             *scan.skills("user", self.user_dir),
             *(skill for folder in WORKSPACE_FOLDERS for skill in scan.skills("workspace", workspace / folder)),
-            *(skill for folder in self._shared_dirs for skill in scan.skills("shared", folder)),
+            *(skill for folder in self.shared_dirs for skill in scan.skills("shared", folder)),
             *Scan(Bounds()).skills("builtin", BUILT_IN),  # No other source can crowd these out.
         ]
         return self._survey(skills, scan)
@@ -86,7 +86,7 @@ class Library:
             before = self._disabled_keys()
             after = before | {_key(skill)} if disabled else before - {_key(skill)}
             if after != before:
-                disk.replace(self._disabled, b"".join(key + b"\n" for key in sorted(after)))
+                disk.replace(self._disabled.resolve(), b"".join(key + b"\n" for key in sorted(after)))
 
     def guarded_places(self) -> list[str]:
         """The real places where a write changes an editable skill, or what is recorded about one."""
@@ -94,6 +94,12 @@ class Library:
         linked_files = [os.path.realpath(skill.path) for skill in skills if os.path.islink(skill.path)]
         folders = [os.path.realpath(self.user_dir), os.path.realpath(self.records)]
         return [*folders, *(skill.real_folder for skill in skills), *linked_files]
+
+    def linked_places(self) -> list[Path]:
+        """The real folder and file of each skill that no workspace brought, wherever links lead."""
+        scan = Scan(self.bounds)
+        skills = [skill for root in (self.user_dir, *self.shared_dirs) for skill in scan.skills("shared", root)]
+        return [Path(os.path.realpath(path)) for skill in skills for path in (skill.real_folder, skill.path)]
 
     def _survey(self, skills: list[Skill], scan: Scan) -> Survey:
         if keys := self._disabled_keys():

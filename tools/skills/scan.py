@@ -65,7 +65,7 @@ class Skill:
 
 def read_bytes(path: Path, limit: int) -> bytes:
     """Raises ToolError."""
-    with explained(path.name), open_regular(path) as file:
+    with explained(path.name), open_regular(Path(os.path.realpath(path))) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise SkillError(f"{path.name} is over {limit:,} bytes.")

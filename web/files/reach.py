@@ -16,12 +16,10 @@ from typing import BinaryIO, Literal
 
 from broker.errors import Forbidden, NotFound, Refusal
 from broker.folder import Folder
-from tools.files.disk import KINDS
+from tools.files.disk import KINDS, PASS_THROUGH
 
 PI_KEY_FILES = ("auth.json", "models.json", "mcp.json", "mcp-auth.json")
 LONGEST_PATH = 4096
-# Where the system can, a folder is passed through without the right to list it.
-PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
 
 OUTSIDE = "This is outside the workspace. To see a folder here, add it to MOORAGE_FILE_ROOTS."
 SECRET = "This belongs to Moorage's own data or keys, which are never served."

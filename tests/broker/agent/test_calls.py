@@ -6,14 +6,11 @@ import psutil
 import pytest
 
 from broker import events as e
-from broker.agent import policy
 from broker.errors import Conflict
-from broker.state import State
 from tests.support.harness import of
 from tests.support.provider import Call, Raw, Say
 from tests.support.waiting import eventually
-from tools.builtin import TOOLS
-from tools.result import Result, ToolError
+from tools.result import Result
 from tools.tool import tool
 
 
@@ -104,15 +101,6 @@ async def test_a_tool_can_run_steps_and_consult_the_model(harness, provider):
     provider.script(Call("cell"))
     [result] = of(e.ToolResult, await (await harness.session()).ask("go"))
     assert "content: Field required" in result.text and (harness.workspace / "a").read_text() == "word"
-
-
-async def test_the_gate_fails_closed_for_a_mode_that_it_does_not_know_how_to_keep():
-    tools, state = {each.name: each for each in TOOLS}, State("s", workspace="/", mode="read_only")
-    await policy.check_call(state, tools["read"], {"path": "a"})
-    with pytest.raises(ToolError):
-        await policy.check_call(state, tools["bash"], {"command": "true"})
-    with pytest.raises(ToolError):
-        policy.check_path(state, None, "a", "write")
 
 
 async def test_awkward_bytes_are_valid_text_in_the_log_and_the_request(chat, provider):

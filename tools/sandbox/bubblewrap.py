@@ -1,0 +1,115 @@
+"""The command line that runs a program inside a layout, and whether this machine can run it. It all blocks."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from tools.result import ToolError
+from tools.sandbox import places
+from tools.sandbox.layout import KERNEL, ROOT, TMP, Layout, Right
+
+LAUNCHER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("launcher.py")))
+# Not `--die-with-parent`: a command outlives the server, and what it leaves running outlives the command.
+ISOLATION = ("--unshare-pid", "--unshare-ipc", "--new-session", "--cap-drop", "ALL")
+NEW_KERNEL_FOLDERS = ("--dev", "/dev", "--proc", "/proc")
+TRIAL_SECONDS = 20
+
+NOT_LINUX = "The sandbox needs Linux. Elsewhere, run Moorage in a virtual machine."
+NOT_INSTALLED = "The sandbox needs bubblewrap, and bwrap is not on the PATH. Install the package bubblewrap."
+TOO_OLD = "The sandbox needs a bubblewrap that knows --bind-fd. Upgrade the package bubblewrap."
+NOT_ALLOWED = (
+    "Bubblewrap needs user namespaces. On Ubuntu, give bwrap an AppArmor profile that allows them; "
+    "in a container, see docs/modes.md."
+)
+
+# These lead to the person's own desktop, keys and databases.
+DROPPED_NAMES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK", "DOCKER_HOST")
+DROPPED_PREFIXES = ("PG", "DBUS_", "AT_SPI_")
+# Package managers fail when they cannot write to their cache.
+WRITABLE_FOLDERS = {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/.cache", "npm_config_cache": "/tmp/.cache/npm"}
+
+
+def problem() -> str | None:
+    """Why the sandbox cannot run here and how to fix that, or None if it can. It starts one to find out."""
+    try:
+        line = [*LAUNCHER, _program(), *ISOLATION, "--unshare-net", "--ro-bind-fd", "/", "/", *NEW_KERNEL_FOLDERS]
+        trial = subprocess.run(
+            [*line, "--", "/bin/sh", "-c", ":"], stdin=subprocess.DEVNULL, capture_output=True, timeout=TRIAL_SECONDS
+        )
+    except ToolError as error:
+        return str(error)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return f"The sandbox could not be tried: {type(error).__name__}. Check that bwrap runs."
+    if trial.returncode == 0:
+        return None
+    said = " ".join(trial.stderr.decode(errors="replace").split())[:300].rstrip(".")
+    return TOO_OLD if "Unknown option" in said else f"The sandbox cannot start here ({said}). {NOT_ALLOWED}"
+
+
+def wrapper(layout: Layout, *, has_network: bool) -> list[str]:
+    """What goes before a program and its arguments. Raises ToolError."""
+    start = [*LAUNCHER, _program(layout), *ISOLATION, *([] if has_network else ["--unshare-net"])]
+    return [*start, *_mounts(layout), "--chdir", str(layout.workspace), "--"]
+
+
+def environment(outside: Mapping[str, str]) -> dict[str, str]:
+    dropped = {name for name in outside if name in DROPPED_NAMES or name.startswith(DROPPED_PREFIXES)}
+    return {name: value for name, value in outside.items() if name not in dropped} | WRITABLE_FOLDERS
+
+
+def _program(layout: Layout | None = None) -> str:
+    """Never one that the agent could have put there."""
+    if sys.platform != "linux":
+        raise ToolError(NOT_LINUX)
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        if found := shutil.which("bwrap", path=folder):
+            real = Path(os.path.realpath(found))
+            if layout is None or not _is_writable(layout, real, Path(os.path.realpath(folder)), Path(folder)):
+                return str(real)
+    raise ToolError(NOT_INSTALLED)
+
+
+def _is_writable(layout: Layout, *paths: Path) -> bool:
+    return any(layout.right(path) == "write" for path in paths)
+
+
+def _mounts(layout: Layout) -> Iterator[str]:
+    emptied = []
+    for place, right in sorted(_mount_points(layout).items()):  # A folder comes before what is in it.
+        if right == "hidden" and os.path.isdir(place):
+            emptied.append(str(place))
+            yield from ("--tmpfs", str(place))
+        elif right == "hidden":
+            yield from ("--ro-bind-data", os.devnull, str(place))
+        else:
+            source = layout.temporary if right == "temporary" else place
+            yield from ("--ro-bind-fd" if right == "read" else "--bind-fd", str(source), str(place))
+        if place == ROOT:
+            yield from NEW_KERNEL_FOLDERS
+    for folder in emptied:
+        yield from ("--remount-ro", folder)
+
+
+def _mount_points(layout: Layout) -> dict[Path, Right]:
+    points: dict[Path, Right] = {ROOT: layout.rights[ROOT], TMP: layout.rights[TMP]}
+    for place, right in (layout.rights | dict.fromkeys(_foreign_sockets(layout), "hidden")).items():
+        around = layout.right(place.parent)
+        if place not in KERNEL and right != around and os.path.exists(place):
+            points[place] = right
+            # A mount point cannot be renamed, but a folder above it could, and take it out from under the next mount.
+            points |= {above: "write" for above in place.parents if around == layout.right(above) == "write"}
+    return points
+
+
+def _foreign_sockets(layout: Layout) -> list[Path]:
+    """A project's own sockets stay, unless the workspace is the person's whole home folder."""
+    is_project = not places.holds_home(layout.workspace)
+    own = [*layout.outlets, *([layout.workspace] if is_project else [])]
+    return [
+        socket
+        for socket in places.sockets()
+        if layout.right(socket) in ("read", "write") and not any(map(socket.is_relative_to, (*own, layout.temporary)))
+    ]

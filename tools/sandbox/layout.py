@@ -1,0 +1,117 @@
+"""What a sandbox shows of the disk. Programs get it as mounts, and the file tools ask it about paths. It all blocks."""
+
+import errno
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Literal
+
+from tools.context import Access
+from tools.files.disk import printable
+from tools.result import ToolError
+
+Right = Literal["hidden", "read", "write", "temporary"]
+
+ROOT, TMP = Path("/"), Path("/tmp")
+KERNEL = (Path("/proc"), Path("/dev"))
+"""Programs get new ones. Those of the server are hidden from the file tools."""
+MAX_LINKS = 40
+
+
+class Layout:
+    """Real paths with a right each. The nearest one above a path decides for it."""
+
+    def __init__(self, workspace: Path, temporary: Path, *, is_writable: bool) -> None:
+        self.workspace = workspace
+        self.temporary = temporary
+        """The folder that stands in for /tmp."""
+        self.outlets: list[Path] = []
+        """Where the sockets are that stay in reach."""
+        self.rights: dict[Path, Right] = {ROOT: "read", TMP: "temporary", **dict.fromkeys(KERNEL, "hidden")}
+        self._grant(workspace, "write" if is_writable else "read")
+        self._grant(temporary, "write")
+
+    def show(self, places: Iterable[Path]) -> None:
+        """Makes them readable even inside what is hidden, and read-only even inside the workspace."""
+        for place in map(self._settled, places):
+            self._grant(place, "read")
+
+    def connect(self, places: Iterable[Path]) -> None:
+        """Shows them, and leaves their sockets open."""
+        self.outlets += map(self._settled, places)
+        self.show(self.outlets)
+
+    def hide(self, places: Iterable[Path]) -> None:
+        for place in map(self._settled, places):
+            self._grant(place, "hidden")
+        if self.right(self.workspace) == "hidden":
+            raise ToolError(f"The sandbox hides {self.workspace}, so it cannot be the workspace.")
+
+    def freeze(self, places: Iterable[Path]) -> None:
+        """Makes read-only those that could be written."""
+        for place in places:
+            if self.right(place) == "write":
+                self._grant(place, "read")
+
+    def reserve(self, folders: Iterable[Path]) -> None:
+        """Makes those that the agent could otherwise make and fill. Only what exists can be mounted over."""
+        for folder in map(self._settled, folders):
+            if self.right(folder) == "write" and not folder.exists():
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def right(self, path: Path) -> Right:
+        while path not in self.rights:
+            path = path.parent
+        return self.rights[path]
+
+    def locate(self, path: str) -> Path:
+        """Where on the server's disk a path leads for a sandboxed program, with no link left in it."""
+        return self._on_disk(_follow(self.workspace / os.path.expanduser(path), self._on_disk)[0])
+
+    def require(self, location: Path, access: Access) -> None:
+        right = self.right(location)
+        if right == "hidden":
+            raise ToolError(f"Refused: the sandbox hides {printable(str(location))}.")
+        if access == "write" and right != "write":
+            raise ToolError(
+                f"Refused: {printable(str(location))} is read-only in the sandbox. Write in the workspace or in /tmp."
+            )
+
+    def _on_disk(self, path: Path) -> Path:
+        return self.temporary / path.relative_to(TMP) if self.right(path) == "temporary" else path
+
+    def _grant(self, place: Path, right: Right) -> None:
+        self.rights[place] = right
+        # The way to it is no part of the private folder, where a program could put a link.
+        if TMP in place.parents and self.rights[TMP] == "temporary":
+            self.rights.setdefault(TMP / place.parts[2], "hidden")
+
+    def _settled(self, place: Path) -> Path:
+        """The real path of a place that must stay where it is. No mount can keep a link from being replaced."""
+        real, links = _follow(place, lambda path: path)
+        for link in links:
+            if self.right(link.parent) == "write":
+                raise ToolError(
+                    f"The sandbox cannot protect {place}, because the link {link} lies in the workspace. "
+                    "Choose a workspace that does not hold it."
+                )
+        return real
+
+
+def _follow(path: Path, on_disk: Callable[[Path], Path]) -> tuple[Path, list[Path]]:
+    """Where a path leads, and the links on the way."""
+    reached, ahead = ROOT, list(reversed(path.absolute().parts[1:]))
+    links: list[Path] = []
+    while ahead:
+        name = ahead.pop()
+        reached = reached.parent if name == ".." else reached / name
+        try:
+            target = on_disk(reached).readlink()
+        except OSError:
+            continue
+        links.append(reached)
+        if len(links) > MAX_LINKS:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+        reached = ROOT if target.is_absolute() else reached.parent
+        ahead += reversed(target.parts[bool(target.anchor) :])
+    return reached, links

@@ -1,0 +1,55 @@
+"""Where a machine usually keeps what a sandboxed agent must not read, or must not change. It all blocks."""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+PERSONAL_SECRETS = """
+    .ssh .gnupg .netrc .pgpass .pg_service.conf .postgresql .my.cnf .git-credentials .password-store .vault-token
+    .aws .azure .kube .docker .oci .terraform.d .npmrc .pypirc .gem/credentials .cargo/credentials.toml
+    .config/gcloud .config/gh .config/glab-cli .config/git/credentials .config/op .config/rclone .config/sops
+    .pi/agent .claude.json .claude/.credentials.json .codex/auth.json .gemini .cache/huggingface/token
+    .mozilla .thunderbird .config/chromium .config/google-chrome .config/BraveSoftware .config/microsoft-edge
+    .pki .local/share/keyrings .local/share/kwalletd .var/app snap .Xauthority
+    .bash_history .zsh_history .local/share/fish .config/systemd .config/moorage .local/share/moorage
+"""
+# The system's log has the sign-in link of a server that runs as a service.
+SYSTEM_SECRETS = """
+    /run /var/tmp /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private
+    /var/log/journal /var/log/syslog /var/log/syslog.1 /var/log/user.log /var/log/messages
+"""
+PI_FILES = ("auth.json", "models.json", "settings.json", "mcp.json", "mcp-auth.json")
+PACKAGES = ("server", "web", "broker", "tools", "migrations")
+NAME_SERVERS = Path("/etc/resolv.conf")  # It is often a link into /run.
+BOUND_SOCKET = re.compile(rb"^(?:\S+ +){7}(/.*)$", re.MULTILINE)
+
+
+def secrets() -> list[Path]:
+    personal = [Path.home() / name for name in PERSONAL_SECRETS.split()]
+    named = [Path(path) for name in ("PGPASSFILE", "PGSERVICEFILE") if os.path.isabs(path := os.environ.get(name, ""))]
+    # A server whose output goes to a file has printed its sign-in link there.
+    logs = [Path(os.path.realpath(path)) for path in ("/dev/stdout", "/dev/stderr") if os.path.isfile(path)]
+    return [*personal, *map(Path, SYSTEM_SECRETS.split()), *named, *logs]
+
+
+def run_outside(workspace: Path) -> list[Path]:
+    """What is later run with no sandbox: Moorage itself, and the settings of the person's own programs."""
+    code = [sys.prefix, sys.base_prefix, *(Path(__file__).parents[2] / name for name in PACKAGES)]
+    dotfiles = [path for path in Path.home().glob(".*") if not path.is_symlink()] if holds_home(workspace) else []
+    return [Path(os.path.realpath(path)) for path in (*code, *dotfiles)]
+
+
+def holds_home(workspace: Path) -> bool:
+    return Path(os.path.realpath(Path.home())).is_relative_to(workspace)
+
+
+def sockets() -> set[Path]:
+    """The Unix sockets that are in use. A read-only disk does not keep a program from connecting to one."""
+    found = set()
+    for name in set(BOUND_SOCKET.findall(Path("/proc/net/unix").read_bytes())):
+        with suppress(OSError):
+            if (path := Path(os.path.realpath(os.fsdecode(name)))).is_socket():
+                found.add(path)
+    return found
