@@ -21,6 +21,7 @@ from tools.browser.screen import BrowserScreen
 from tools.browser.session_tabs import SessionTabs
 from tools.browser.steel import Steel, SteelLink
 from tools.browser.tabs import Tab
+from tools.browser.tool import BrowserTool
 from tools.context import Access, Context
 from tools.equipment import Equipment, Records
 from tools.screen import Screen
@@ -46,6 +47,7 @@ class Browser(Equipment):
         self._steel = Steel(options.steel, records)
         self.casts = Casts()
         self._chores = Chores()
+        self.tools = (BrowserTool(self).tool,)
 
     @property
     def kind(self) -> Kind:

@@ -58,8 +58,13 @@
     return { html: parts.join(""), base: document.baseURI, cut: room < 0 };
   }
 
+  const control = element.control ?? element; // A label stands for its field.
+
   return {
-    isSecret: () => isSecret(element),
+    isSecret: () => isSecret(control),
+    kind: () => (control.localName === "input" ? control.type : (control.getAttribute("role") ?? control.localName)),
+    options: () => [...(control.options ?? [])].map((option) => [option.label, option.value]),
+    downloads: () => element.closest("a[href][download]") !== null,
     secrets: () => secretFields().map((field) => field.value),
     html: (limit) => ({ ...html(element, limit), secrets: secretFields().map((field) => field.value) }),
 
@@ -70,6 +75,9 @@
       for (const field of fields) field.style.setProperty("-webkit-text-security", "disc", "important");
       return () => fields.forEach((field, index) => (field.style.cssText = before[index]));
     },
+
+    // Touching a frame's document gives it a place to run scripts in.
+    wakeFrames: () => [...everything(document, "iframe")].forEach((frame) => frame.contentDocument?.title),
 
     // Resolves once the document has not changed for a moment.
     stillness: ([moment, longest]) =>

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from itertools import islice
 from typing import TYPE_CHECKING
 from urllib.parse import quote, quote_plus
 
@@ -32,20 +33,22 @@ class Secrets:
 
     def __init__(self) -> None:
         self._spellings: dict[str, set[str]] = {}
+        self._longest_first: list[str] = []
 
     def __contains__(self, value: str) -> bool:
         return _plain(value) in self._spellings
 
     def learn(self, values: Iterable[str]) -> None:
-        for value in values:
+        for value in islice(values, REMEMBERED):
             if plain := _plain(value):
                 self._spellings.pop(plain, None)
                 self._spellings[plain] = _spellings(valid(value[:LONGEST])) if len(plain) >= DISTINCTIVE else set()
                 if len(self._spellings) > REMEMBERED:
                     del self._spellings[next(iter(self._spellings))]
+        self._longest_first = sorted(set().union(*self._spellings.values()), key=len, reverse=True)
 
     def blank(self, text: str) -> str:
-        for spelling in sorted(set().union(*self._spellings.values()), key=len, reverse=True):
+        for spelling in self._longest_first:
             text = text.replace(spelling, BLANK)
         return IN_ADDRESS.sub(lambda found: (found[1] or found[2]) + BLANK, text)
 

@@ -1,0 +1,126 @@
+"""The arguments of the `browser` tool. One flat schema serves all actions, and each one's signature picks from it."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+
+from tools.browser.page.entry import FormField
+from tools.browser.page.pointing import Button, Gesture
+from tools.browser.page.targets import ONE_WAY, Target
+from tools.result import ToolError
+from tools.tool import CompactSchema
+
+
+def _from_json(value: Any) -> Any:
+    return json.loads(value) if isinstance(value, str) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Pixels = Annotated[float, Field(ge=-1e6, le=1e6)]
+Words = Annotated[list[str], Field(max_length=200), BeforeValidator(_as_list)]
+BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "minItems", "maxItems", "maxLength")
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    url: str | None = None
+    target: Target | None = None
+    text: Annotated[str, Field(max_length=100_000)] | None = None
+    submit: bool | None = None
+    slowly: bool | None = None
+    keys: Annotated[str, Field(max_length=2000)] | None = None
+    values: Words | None = None
+    checked: bool | None = None
+    fields: Annotated[list[FormField], Field(min_length=1, max_length=50), BeforeValidator(_from_json)] | None = None
+    paths: Annotated[Words, Field(min_length=1)] | None = None
+    to: Annotated[Target, BeforeValidator(_from_json)] | None = None
+    button: Button | None = None
+    count: Annotated[int, Field(ge=1, le=3)] | None = None
+    gesture: Gesture | None = None
+    x: Pixels | None = None
+    y: Pixels | None = None
+    dx: Pixels | None = None
+    dy: Pixels | None = None
+    seconds: Annotated[float, Field(gt=0, le=120)] | None = None
+    gone: bool | None = None
+    accept: bool | None = None
+    part: Annotated[int, Field(ge=1)] | None = None
+    full_page: bool | None = None
+    # Offered as text, since some providers refuse the schema of an object that has no properties.
+    shape: Annotated[dict[str, Any], BeforeValidator(_from_json), WithJsonSchema({"type": "string"})] | None = Field(
+        default=None, alias="schema"
+    )
+    code: str | None = None
+    tab: str | None = None
+    tabs: Words | None = None
+    name: Annotated[str, Field(max_length=1000)] | None = None
+    index: int | None = None
+
+
+def schema(actions: Iterable[str]) -> dict[str, Any]:
+    """A target's ways stand among the other arguments. Bounds are left to the errors, to keep it small."""
+
+    def bare(node: Any) -> Any:
+        return (
+            {key: bare(value) for key, value in node.items() if key not in BOUNDS} if isinstance(node, dict) else node
+        )
+
+    properties = bare(Arguments.model_json_schema(schema_generator=CompactSchema)["properties"])
+    first = {"action": {"type": "string", "enum": list(actions)}} | properties.pop("target")["properties"]
+    return {"type": "object", "properties": first | properties, "required": ["action"]}
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What one action takes."""
+
+    action: str
+    function: Callable[..., Any]
+    leading: int
+    """How many of the function's parameters are not the model's to give."""
+    takes_tab: bool = False
+
+    @cached_property
+    def required(self) -> dict[str, bool]:
+        """By name."""
+        parameters = list(inspect.signature(self.function).parameters.values())[self.leading :]
+        return {each.name: each.default is each.empty for each in parameters} | (
+            {"tab": False} if self.takes_tab else {}
+        )
+
+    @property
+    def usage(self) -> str:
+        names = ", ".join(name + "?" * (not required) for name, required in self.required.items())
+        notes = [inspect.getdoc(self.function), "target" in self.required and f"{ONE_WAY.capitalize()}."]
+        return " ".join(filter(None, [f"Use: {self.action}({names.replace('target', 'TARGET')}).", *notes]))
+
+    def bind(self, raw: Mapping[str, Any]) -> dict[str, Any]:
+        """The function's keyword arguments. Raises ToolError, with the action's usage."""
+        # Some models fill in every argument, with an empty value for those that they do not mean.
+        given = {
+            name: value for name, value in raw.items() if value is not None and (value or self._means(name, value))
+        }
+        if "target" in self.required and (ways := {key: given.pop(key) for key in Target.model_fields if key in given}):
+            given["target"] = ways
+        faults = [f"it takes no {name[:40]}" for name in given if name not in self.required][:5]
+        faults += [f"{name} is missing" for name, required in self.required.items() if required and name not in given]
+        if not faults:
+            try:
+                checked = Arguments.model_validate(given)
+                return {name: getattr(checked, "shape" if name == "schema" else name) for name in given}
+            except ValidationError as error:
+                faults = [f"{'.'.join(map(str, each['loc']))[:80]}: {each['msg']}" for each in error.errors()[:5]]
+        raise ToolError(f"Invalid arguments: {'; '.join(faults)}. {self.usage}")
+
+    def _means(self, name: str, empty: Any) -> bool:
+        """Whether false, zero or nothing is a value of that argument."""
+        return name in self.required and (self.required[name] or empty is False or name == "index")

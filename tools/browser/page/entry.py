@@ -1,0 +1,159 @@
+"""Actions that put something into a page: text, keys, choices and files."""
+
+import asyncio
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import BeforeValidator
+
+from tools.browser.page import inside, targets
+from tools.browser.page.step import ACT_MS, Step
+from tools.browser.page.targets import Target
+from tools.context import Context
+from tools.result import ToolError
+
+if TYPE_CHECKING:
+    from playwright.async_api import ElementHandle
+
+UPLOAD_BYTES = 50_000_000
+KEY_NAMES = (
+    "Control Alt Shift Meta Enter Escape Tab Space Backspace Delete Insert Home End PageUp PageDown "
+    "ArrowUp ArrowDown ArrowLeft ArrowRight"
+)
+KEYS = {name.lower(): name for name in KEY_NAMES.split() + [f"F{number}" for number in range(1, 13)]} | {
+    "ctrl": "Control",
+    "cmd": "Meta",
+    "option": "Alt",
+    "esc": "Escape",
+    "return": "Enter",
+    "del": "Delete",
+    **{side.lower(): f"Arrow{side}" for side in ("Up", "Down", "Left", "Right")},
+}
+TICKS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+
+
+class FormField(Target):
+    value: Annotated[str, BeforeValidator(lambda value: str(value).lower() if isinstance(value, bool) else value)]
+
+
+async def type(step: Step, target: Target, text: str, submit: bool = False, slowly: bool = False) -> None:
+    """Replaces what a field holds. submit then presses Enter; slowly sends each key."""
+    element = await targets.element(step, target)
+    await _note_secret(step, element, text)
+    await element.fill("" if slowly else text, timeout=ACT_MS)
+    if slowly:
+        await step.page.keyboard.type(text)
+    if submit:  # Not on the element, which a page may have replaced as it was typed in.
+        await step.page.keyboard.press("Enter")
+
+
+async def press(step: Step, target: Target, keys: str) -> None:
+    """Keys or chords with spaces between them, such as "ctrl+a Delete". For the whole page, selector="body"."""
+    first, *rest = chords(keys)
+    await (await targets.element(step, target)).press(first, timeout=ACT_MS)
+    for chord in rest:
+        await step.page.keyboard.press(chord)
+
+
+async def keyboard(step: Step, text: str = "", keys: str = "") -> None:
+    """Types text and then presses keys wherever the focus is, for canvas editors."""
+    if not step.browser.raw_keyboard:
+        raise ToolError(
+            "Refused: raw keyboard input is off until the person turns it on in /settings. "
+            "`type` and `press` work on an element."
+        )
+    if not (text or keys):
+        raise ToolError("Give `text`, `keys` or both.")
+    pressed = chords(keys) if keys else []
+    await step.page.keyboard.type(text)
+    for chord in pressed:
+        await step.page.keyboard.press(chord)
+
+
+async def select(step: Step, target: Target, values: list[str]) -> None:
+    """Chooses options of a <select> by label or value. Other lists are clicked."""
+    await _choose(step, await targets.element(step, target), values)
+
+
+async def check(step: Step, target: Target, checked: bool = True) -> None:
+    await (await targets.element(step, target)).set_checked(checked, timeout=ACT_MS)
+
+
+async def fill_form(step: Step, fields: list[FormField]) -> None:
+    """Each field is a target with a `value`: text, an option, or true or false for a checkbox."""
+    filled = 0
+    try:
+        for field in fields:
+            await _fill(step, await targets.element(step, field), field.value)
+            filled += 1
+    finally:
+        step.details.pop("element", None)
+        step.say(f"Filled {filled} of {len(fields)} fields.")
+
+
+async def upload(step: Step, target: Target, paths: list[str]) -> None:
+    """The target is a file field, or what opens the file chooser."""
+    files = await asyncio.to_thread(_files, step.context, paths)
+    element = await targets.element(step, target, hidden_too=bool(target.selector))
+    if await inside.on_element(element, "kind") == "file":
+        await element.set_input_files(files, timeout=ACT_MS)
+    else:
+        async with step.page.expect_file_chooser(timeout=ACT_MS) as chooser:
+            await element.click(timeout=ACT_MS)
+        await (await chooser.value).set_files(files, timeout=ACT_MS)
+    step.say(f"Gave the page {len(files)} file{'s' * (len(files) > 1)}.")
+
+
+def chords(keys: str) -> list[str]:
+    """In Playwright's spelling. Raises ToolError before any of them is pressed."""
+
+    def spelled(key: str, in_chord: bool) -> str:
+        if len(key) == 1 and key.isascii():
+            return key.lower() if in_chord else key  # ctrl+A is not meant to hold Shift.
+        if key.lower() not in KEYS:
+            raise ToolError(f"{key[:30]!r} is not a key. Use a character, F1 to F12, or one of: {KEY_NAMES}.")
+        return KEYS[key.lower()]
+
+    split = [re.split(r"(?<=[^+])\+", chord) for chord in keys.split() or ["Space"]]
+    return ["+".join(spelled(key, len(chord) > 1) for key in chord) for chord in split]
+
+
+async def _fill(step: Step, element: "ElementHandle", value: str) -> None:
+    kind = await inside.on_element(element, "kind")
+    if kind == "select":
+        await _choose(step, element, [value])
+    elif kind in ("checkbox", "radio", "switch"):
+        if value.lower() not in TICKS:
+            raise ToolError("The value of a checkbox or a radio button is true or false.")
+        await element.set_checked(TICKS[value.lower()], timeout=ACT_MS)
+    else:
+        await _note_secret(step, element, value)
+        await element.fill(value, timeout=ACT_MS)
+
+
+async def _choose(step: Step, element: "ElementHandle", values: list[str]) -> None:
+    """Playwright would wait out its time for an option that is not there."""
+    options = await inside.on_element(element, "options")
+    if options and not set(values) <= {word for option in options for word in option}:
+        step.say("There is no such option. These are:")
+        step.quote(step.clean(", ".join(label for label, _ in options), 2000))
+        raise ToolError("Choose among them.")
+    await element.select_option(values, timeout=ACT_MS)
+
+
+async def _note_secret(step: Step, element: "ElementHandle", text: str) -> None:
+    if await inside.on_element(element, "isSecret"):
+        step.view.secrets.learn([text])
+        step.details["secret"] = True
+
+
+def _files(context: Context, paths: list[str]) -> list[Path]:
+    files = [context.check_path(path, "read") for path in paths]
+    for path, file in zip(paths, files, strict=True):
+        if not (os.path.isfile(file) and os.access(file, os.R_OK)):
+            raise ToolError(f"{path} is not a file that can be read.")
+    if sum(file.stat().st_size for file in files) > UPLOAD_BYTES:
+        raise ToolError(f"An upload takes at most {UPLOAD_BYTES // 10**6} MB.")
+    return files

@@ -1,0 +1,122 @@
+"""The accessibility tree as lines, one for each element. It all blocks."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tools.browser.page.secrets import BLANK, Secrets
+from tools.text import valid
+
+Node = dict[str, Any]
+
+FIELDS = frozenset({"textbox", "searchbox", "spinbutton", "combobox"})
+STATES = ("checked", "pressed", "selected", "expanded", "disabled", "required", "invalid", "level")
+WORDS = 1000
+ADDRESS = 200
+DEEPEST_INDENT = 30
+
+
+@dataclass(frozen=True)
+class Line:
+    depth: int
+    role: str
+    name: str
+    text: str
+    ref: str | None
+    shown: str
+
+
+def outline(
+    nodes: Sequence[Node], ref_of: Callable[[str], str | None], secrets: Secrets, *, trust_fields: bool
+) -> list[Line]:
+    """`trust_fields` says that `secrets` knows of every secret field. Otherwise all the fields are blanked."""
+    lines: list[Line] = []
+    nearby = _blank_fields(nodes, secrets, trust_fields)
+    for depth, node in walk(nodes):
+        name, text = str(node.get("name", "")), str(node.get("text", ""))
+        for secret in nearby.get(id(node), ()):
+            name = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", BLANK, name)
+        role, name, text = node["role"], _clip(name, secrets, WORDS), _clip(text, secrets, WORDS)
+        ref = ref_of(node["ref"]) if "ref" in node else None
+        parts = [role, name and json.dumps(name, ensure_ascii=False), ref and f"[ref={ref}]", *_marks(node, secrets)]
+        lines.append(Line(depth, role, name, text, ref, " ".join(filter(None, parts)) + (text and f": {text}")))
+    return lines
+
+
+def walk(nodes: Sequence[Node | str]) -> Iterator[tuple[int, Node]]:
+    """In the document's order, with each one's depth."""
+    waiting = [(0, node) for node in reversed(nodes)]
+    while waiting:
+        depth, node = waiting.pop()
+        node = {"role": "text", "text": node} if isinstance(node, str) else node
+        yield depth, node
+        waiting += [(depth + 1, child) for child in reversed(node.get("children", ()))]
+
+
+def indented(lines: Sequence[Line]) -> list[str]:
+    return [" " * min(line.depth, DEEPEST_INDENT) + line.shown for line in lines]
+
+
+def in_parts(rows: Sequence[str], characters: int) -> list[str]:
+    """Whole rows, at least one in each part."""
+    parts: list[list[str]] = [[]]
+    used = 0
+    for row in rows:
+        if parts[-1] and used + len(row) > characters:
+            parts.append([])
+            used = 0
+        parts[-1].append(row)
+        used += len(row) + 1
+    return ["\n".join(part) for part in parts]
+
+
+def differences(before: Sequence[Line], after: Sequence[Line]) -> list[str]:
+    """`+` for what is new, `~` for what has changed, and then `-` for what has gone."""
+    old_refs, new_refs = {line.ref for line in before} - {None}, {line.ref for line in after} - {None}
+    rows = [f"{'~' if line.ref in old_refs else '+'} {line.shown}" for line in _without(after, before)]
+    gone = [f"- {line.shown}" for line in _without(before, after) if line.ref not in new_refs]
+    return rows + (gone if len(gone) <= 8 else [*gone[:5], f"- and {len(gone) - 5:,} more"])
+
+
+def _without(lines: Sequence[Line], others: Sequence[Line]) -> Iterator[Line]:
+    """Bare wrappers come and go with what is in them, and say nothing."""
+    left = Counter(line.shown for line in others)
+    for line in lines:
+        left[line.shown] -= 1
+        if left[line.shown] < 0 and line.shown != f"generic [ref={line.ref}]":
+            yield line
+
+
+def _blank_fields(nodes: Sequence[Node], secrets: Secrets, trust_fields: bool) -> Mapping[int, list[str]]:
+    """Gives the secrets below each node, by its id: a name that is made of an element's content repeats them."""
+    below: dict[int, list[str]] = {}
+    path: list[Node] = []
+    for depth, node in walk(nodes):
+        path[depth:] = [node]
+        value = node.get("text")
+        if value and node["role"] in FIELDS and (value in secrets or not trust_fields):
+            node["text"] = BLANK
+            # The nodes beside it too, such as a checkbox whose label holds the field.
+            for relative in [*path, *(path[-2].get("children", ()) if depth else ())]:
+                below.setdefault(id(relative), []).append(value)
+    return below
+
+
+def _marks(node: Node, secrets: Secrets) -> Iterator[str]:
+    for state in STATES:
+        if value := node.get(state):
+            yield f"[{state}]" if value is True else f"[{state}={value}]"
+    if node.get("cursor") and node["role"] not in ("link", "button"):
+        yield "[clickable]"
+    for extra in ("placeholder", "url"):
+        if value := node.get(extra):
+            yield f"[{extra}={_clip(value, secrets, ADDRESS)}]"
+
+
+def _clip(text: str, secrets: Secrets, limit: int) -> str:
+    """Blanks first, so that no cut leaves half a secret."""
+    text = text and secrets.blank(" ".join(valid(text[: limit * 4]).split()))
+    return text if len(text) <= limit else f"{text[:limit]}…"

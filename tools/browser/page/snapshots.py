@@ -1,0 +1,145 @@
+"""Snapshots of a page, with refs that never come to mean another element.
+
+Playwright's refs start again in each tab, browser and reloaded frame. So each document gets a tag of its own here, and
+a ref is that tag and Playwright's number.
+"""
+
+import asyncio
+import itertools
+import random
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from string import ascii_lowercase
+from typing import TYPE_CHECKING
+
+from tools.browser.page import inside
+from tools.browser.page.outline import Line, Node, outline, walk
+from tools.browser.page.secrets import Secrets
+
+if TYPE_CHECKING:
+    from playwright.async_api import ElementHandle, Locator, Page
+
+SNAPSHOT_MS = 20_000
+PROBE_SECONDS = 5
+KEPT_ELEMENTS = 200
+REF = re.compile(r"([a-z]+)([0-9]{1,9})")
+# It starts anywhere, so that the refs in a conversation from before a restart find nothing.
+_documents = itertools.count(random.randrange(26**2, 26**3 - 2000))
+
+
+@dataclass
+class Document:
+    tag: str
+    anchor: "ElementHandle"
+    """One of its elements, which answers for as long as the document lives."""
+    used: dict[str, "ElementHandle"] = field(default_factory=dict)
+    """Playwright drops the ref of an element whose name changes, as that of a button may when it is pressed."""
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    document: str | None
+    lines: list[Line]
+
+
+class Snapshots:
+    def __init__(self, page: "Page", secrets: Secrets) -> None:
+        self._page = page
+        self._secrets = secrets
+        self._documents: dict[str, Document] = {}
+        """By the prefix that Playwright gives to the refs of a frame."""
+        self._is_narrowed = False
+
+    async def take(self) -> Snapshot:
+        await self._wake_frames()
+        nodes = await self._page.aria_snapshot_json(mode="ai", timeout=SNAPSHOT_MS)
+        self._is_narrowed = False
+        return await self._read(nodes)
+
+    async def take_of(self, scope: "Locator", depth: int | None = None) -> list[Line]:
+        await self._wake_frames()
+        self._is_narrowed = True
+        return (await self._read(await scope.aria_snapshot_json(mode="ai", depth=depth, timeout=SNAPSHOT_MS))).lines
+
+    async def locate(self, ref: str) -> "Locator | None":
+        """None for a ref of no document that was seen here."""
+        if self._is_narrowed:  # Playwright knows only the refs of its latest snapshot.
+            await self.take()
+        if found := self._document_of(ref):
+            return self._page.get_by_ref(f"{found[0]}e{ref.lstrip(ascii_lowercase)}")
+        return None
+
+    async def element(self, ref: str) -> "ElementHandle | None":
+        """None if the ref is stale."""
+        from playwright.async_api import Error
+
+        if (locator := await self.locate(ref)) is None or (found := self._document_of(ref)) is None:
+            return None
+        document = found[1]
+        with suppress(Error):
+            element = next(iter(await locator.element_handles()), None) or document.used.get(ref)
+            # This fails for an element of any other document.
+            if element and await document.anchor.evaluate("(_, element) => element.isConnected", element):
+                document.used[ref] = element
+                if len(document.used) > KEPT_ELEMENTS:
+                    await document.used.pop(next(iter(document.used))).dispose()
+                return element
+        return None
+
+    def _document_of(self, ref: str) -> tuple[str, Document] | None:
+        parts = REF.fullmatch(ref)
+        return next((each for each in self._documents.items() if parts and each[1].tag == parts[1]), None)
+
+    async def _wake_frames(self) -> None:
+        """A snapshot would wait out its time for a frame that has loaded nothing yet, such as a lazy one."""
+        parents = {frame.parent_frame for frame in self._page.frames if not frame.url}
+        waking = (inside.on_document(frame, "wakeFrames") for frame in parents if frame)
+        await asyncio.gather(*waking, return_exceptions=True)
+
+    async def _read(self, nodes: Sequence[Node]) -> Snapshot:
+        refs = await asyncio.to_thread(_refs_by_frame, nodes)
+        probed = await asyncio.gather(*(self._probe(prefix, some) for prefix, some in refs.items()))
+        tags = {prefix: document.tag for prefix, document in zip(refs, probed, strict=True) if document}
+        if not self._is_narrowed and len(self._documents) > len(self._page.frames) + KEPT_ELEMENTS:
+            self._documents = {prefix: self._documents[prefix] for prefix in tags}
+
+        def ref_of(theirs: str) -> str | None:
+            prefix, _, number = theirs.partition("e")
+            return tags[prefix] + number if prefix in tags else None
+
+        lines = await asyncio.to_thread(outline, nodes, ref_of, self._secrets, trust_fields=bool(tags) and all(probed))
+        return Snapshot(next(iter(tags.values()), None), lines)
+
+    async def _probe(self, prefix: str, refs: list[str]) -> Document | None:
+        """The document that a frame's refs belong to, once its secrets are learnt. None if it does not answer."""
+        from playwright.async_api import Error
+
+        with suppress(Error, TimeoutError):
+            async with asyncio.timeout(PROBE_SECONDS):
+                if known := self._documents.get(prefix):
+                    with suppress(Error):
+                        self._secrets.learn(await inside.on_element(known.anchor, "secrets"))
+                        return known
+                    del self._documents[prefix]
+                for ref in refs[:3]:
+                    for anchor in await self._page.get_by_ref(ref).element_handles():
+                        self._secrets.learn(await inside.on_element(anchor, "secrets"))
+                        self._documents[prefix] = Document(_letters(next(_documents)), anchor)
+                        return self._documents[prefix]
+        return None
+
+
+def _refs_by_frame(nodes: Sequence[Node]) -> dict[str, list[str]]:
+    refs = defaultdict(list)
+    for _, node in walk(nodes):
+        if ref := node.get("ref"):
+            refs[ref.partition("e")[0]].append(ref)
+    return refs
+
+
+def _letters(number: int) -> str:
+    rest, last = divmod(number, 26)
+    return (_letters(rest) if rest else "") + ascii_lowercase[last]
