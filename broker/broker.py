@@ -32,6 +32,7 @@ from broker.store import Loaded, Store
 from tools.browser.browser import Browser
 from tools.browser.options import BrowserOptions
 from tools.builtin import TOOLS
+from tools.desktop.equipment import Desktop, DesktopOptions
 from tools.equipment import Equipment
 from tools.extensions.registry import Registry
 from tools.shell.environment import command_environment
@@ -57,6 +58,7 @@ class Options:
     skills: SkillOptions = field(default_factory=SkillOptions)
     browser: BrowserOptions = field(default_factory=BrowserOptions)
     permissions: PermissionOptions = field(default_factory=PermissionOptions)
+    desktop: DesktopOptions = field(default_factory=DesktopOptions)
 
 
 class Broker:
@@ -89,7 +91,10 @@ class Broker:
             def environment() -> dict[str, str]:
                 return command_environment(catalogue.key_variables, options.secrets)
 
-            equipment: dict[str, Equipment] = {"browser": Browser(options.browser, options.home, store, environment)}
+            equipment: dict[str, Equipment] = {
+                "browser": Browser(options.browser, options.home, store, environment),
+                "desktop": Desktop(options.home, options.desktop),
+            }
             for each in equipment.values():
                 await each.open()
                 tools = (*tools, *each.tools)

@@ -28,6 +28,7 @@ from server.origins import Origins, origin_of
 from server.settings import Settings
 from server.transport import HttpServer
 from tools.browser.options import BrowserOptions, SteelOptions
+from tools.desktop.equipment import DesktopOptions
 from tools.skills.library import SkillOptions
 from tools.skills.scan import Bounds
 from web.site import Site
@@ -84,6 +85,7 @@ def _broker_options(settings: Settings, listener: Listener, workspace: Path, tok
         ),
     )
     browser = _browser_options(settings, listener)
+    desktop = DesktopOptions(settings.desktop)
     return Options(
         settings.home,
         workspace,
@@ -94,6 +96,7 @@ def _broker_options(settings: Settings, listener: Listener, workspace: Path, tok
         skills,
         browser,
         _permission_options(settings),
+        desktop,
     )
 
 

@@ -26,6 +26,7 @@ from broker.events import Mode, Sandbox
 from broker.models.options import USUAL_LOCAL_SERVERS
 from server.origins import origin_of
 from tools.browser.options import Lifetime
+from tools.desktop.equipment import Whose
 from tools.skills.scan import Bounds
 from tools.text import Text
 
@@ -146,6 +147,8 @@ class Settings(BaseSettings):
     skill_file_max_bytes: Annotated[PositiveInt, Field(le=2_000_000)] = Bounds.file_max_bytes
     skill_max_depth: Annotated[PositiveInt, Field(le=100)] = Bounds.max_depth
     skill_directory_entry_limit: Annotated[PositiveInt, Field(le=1_000_000)] = Bounds.directory_entry_limit
+
+    desktop: Annotated[Whose, BeforeValidator(lambda whose: str(whose).lower())] = "private"
 
     chromium: Text | None = None
     chromium_profile: Folder | None = None

@@ -69,7 +69,7 @@ class Tool:
             return dict(arguments)
         try:
             # Models often send null for an argument that they mean to leave out.
-            return dict(self._arguments.model_validate({k: v for k, v in arguments.items() if v is not None}))
+            return vars(self._arguments.model_validate({k: v for k, v in arguments.items() if v is not None}))
         except ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
             expected = ", ".join(self._arguments.model_fields)

@@ -88,8 +88,20 @@ class Process:
 
         `wrapper`, such as a sandbox, goes before the shell. The keeper stays outside it.
         """
+        await self.run([*wrapper, *SHELL], cwd=cwd, env=env, timeout=timeout, script=command)
+
+    async def run(
+        self,
+        program: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout: float | None = None,
+        script: str = "",
+    ) -> None:
+        """The same for a program and its arguments, with no shell between."""
         try:
-            await asyncio.to_thread(self._spawn, command, cwd, env, timeout, [*wrapper, *SHELL])
+            await asyncio.to_thread(self._spawn, program, script, cwd, env, timeout)
         except OSError as error:
             where = f" ({error.filename})" if error.filename else ""
             raise ToolError(f"The command could not start: {error.strerror}{where}.") from error
@@ -133,7 +145,9 @@ class Process:
         """Whether the command, or anything that it left behind, still runs."""
         return await asyncio.to_thread(self._tell_keeper, b"")
 
-    def _spawn(self, command: str, cwd: Path, env: Mapping[str, str], timeout: float | None, shell: list[str]) -> None:
+    def _spawn(
+        self, program: Sequence[str], command: str, cwd: Path, env: Mapping[str, str], timeout: float | None
+    ) -> None:
         if (self.folder / "claim").exists():
             return
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -150,7 +164,7 @@ class Process:
             script = stack.enter_context(tempfile.TemporaryFile(dir=self.folder))
             script.write(valid(command).encode())
             script.seek(0)
-            arguments = (self.folder.absolute(), boot_identity(), timeout or math.inf, script.fileno(), *shell)
+            arguments = (self.folder.absolute(), boot_identity(), timeout or math.inf, script.fileno(), *program)
             # The keeper is born holding the FIFOs, so it never looks dead while it starts. Popen uses vfork.
             child = subprocess.Popen(
                 [*KEEPER, *map(str, arguments)],

@@ -1,0 +1,1 @@
+"""Native programs, worked through their accessibility trees."""

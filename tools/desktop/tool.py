@@ -1,0 +1,137 @@
+"""The `desktop` tool. The built-in skill of the same name has the details, which keeps the schema small."""
+
+import base64
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field
+
+from tools.cells.cell import run_cell
+from tools.context import Access, Context
+from tools.desktop.desk import Desk
+from tools.desktop.link import told
+from tools.result import Result, ToolError
+from tools.text import Text
+from tools.tool import Tool
+
+Looking = Literal["list", "snapshot", "find", "get", "wait", "screenshot", "hand_over"]
+Acting = Literal[
+    "launch", "close", "focus", "click", "set_value", "type", "press", "select", "toggle", "scroll", "exec"
+]
+Physical = Literal["double_click", "hover", "drag", "key_down", "key_up"]
+Action = Literal[Looking, Acting, Physical]
+State = Literal["on", "off", "enabled", "disabled", "focused", "selected", "gone"]
+Use = Callable[[Context], AbstractAsyncContextManager[Desk]]
+
+Words = Annotated[Text, Field(max_length=1000)]
+Point = Annotated[list[int], Field(min_length=2, max_length=2)]
+Pages = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+SECONDS = 10
+LAUNCH_SECONDS = 30
+LONGEST_SECONDS = 120
+LONGEST_TEXT = 1_000_000
+ELEMENT = ("ref", "role", "name")
+# An action needs one argument out of each group.
+NEEDS: dict[str, tuple[tuple[str, ...], ...]] = {
+    **dict.fromkeys(("get", "select", "toggle"), (ELEMENT,)),
+    **dict.fromkeys(("click", "double_click", "hover"), ((*ELEMENT, "at"),)),
+    **dict.fromkeys(("press", "key_down", "key_up"), (("keys",),)),
+    **dict.fromkeys(("close", "focus"), (("app", *ELEMENT),)),
+    **dict.fromkeys(("type", "hand_over"), (("text",),)),
+    "launch": (("command",),),
+    "exec": (("code",),),
+    "find": (("role", "name", "text"),),
+    "wait": (("app", *ELEMENT, "text"),),
+    "set_value": (ELEMENT, ("text",)),
+    "scroll": (("by", *ELEMENT),),
+    "drag": ((*ELEMENT, "at"), ("to",)),
+}
+
+
+def access(arguments: Mapping[str, Any]) -> Access:
+    return "read" if arguments["action"] in get_args(Looking) else "write"
+
+
+def desktop_tool(use: Use) -> Tool:
+    in_cells: set[tuple[str, str]] = set()
+
+    async def desktop(
+        context: Context,
+        action: Action,
+        app: Annotated[Words | None, Field(description="Name, title or pid")] = None,
+        ref: Words | None = None,
+        role: Words | None = None,
+        name: Words | None = None,
+        text: Text | None = None,
+        keys: Annotated[Words | None, Field(description="Such as ctrl+s")] = None,
+        command: Annotated[list[Text] | None, Field(description="Program and arguments; no shell")] = None,
+        depth: Annotated[int | None, Field(ge=0)] = None,
+        state: State | None = None,
+        by: Annotated[Pages | None, Field(description="Pages right, down")] = None,
+        at: Annotated[Point | None, Field(description="x, y")] = None,
+        to: Point | None = None,
+        button: Literal["left", "middle", "right"] | None = None,
+        force: bool | None = None,
+        timeout: Annotated[float | None, Field(gt=0, le=LONGEST_SECONDS)] = None,
+        code: Annotated[Text | None, Field(description="Python; each action is a function")] = None,
+        headed: Annotated[bool, Field(description="Use the real pointer and keyboard")] = False,
+    ) -> Result:
+        """Works native programs through their accessibility tree. Load the desktop skill first. Launch, snapshot,
+        act on a ref, verify. A target is ref, or app with role and name."""
+        given = {"app": app, "ref": ref, "role": role, "name": name, "keys": keys, "command": command, "code": code}
+        given = {key: value for key, value in given.items() if value}  # Models fill unused arguments with "".
+        rest = {"text": text, "depth": depth, "state": state, "by": by, "at": at, "to": to, "button": button}
+        arguments = given | {key: value for key, value in (rest | {"force": force}).items() if value is not None}
+        _check(action, arguments, headed)
+        call = context.session, context.call
+        if action == "hand_over":
+            is_done = await context.hand_over("desktop", text or "")
+            return Result("The person handed the desktop back." if is_done else "The person declined.")
+        if action == "exec":
+            in_cells.add(call)
+            try:
+                return await _run_cell(context, code or "", headed)
+            finally:
+                in_cells.discard(call)
+        async with use(context) as desk:
+            if action == "launch":
+                reply = await desk.launch(context, command or (), timeout or LAUNCH_SECONDS)
+            else:
+                request = {key: value for key, value in arguments.items() if key not in ("command", "code")}
+                seconds = timeout or SECONDS
+                reply = await desk.ask(action, request | {"headed": headed, "timeout": seconds}, seconds)
+        png = reply.picture and base64.b64decode(reply.picture)
+        pictures = (await context.save_artifact("desktop.png", png, "image/png"),) if png else ()
+        # A value can be long, and only a cell has a use for it.
+        value = {"value": reply.value} if call in in_cells and reply.value is not None else {}
+        return Result(told(reply.text, reply.shown), details=reply.details | value, pictures=pictures)
+
+    return Tool(desktop, access)
+
+
+def _check(action: str, arguments: Mapping[str, Any], headed: bool) -> None:
+    is_physical = action in get_args(Physical) or "at" in arguments or arguments.get("button", "left") != "left"
+    if is_physical and not headed and action not in get_args(Looking):
+        raise ToolError("Refused: that takes the real pointer or keyboard, and this call does not set headed.")
+    for group in NEEDS.get(action, ()):
+        if not any(name in arguments for name in group):
+            raise ToolError(f"{action} needs {' or '.join(group)}.")
+    if action == "toggle" and arguments.get("state", "on") not in ("on", "off"):
+        raise ToolError("For toggle, state is on or off.")
+    if len(arguments.get("text", "")) > LONGEST_TEXT:
+        raise ToolError(f"text is limited to {LONGEST_TEXT:,} characters. Write a file, and open that.")
+
+
+async def _run_cell(context: Context, code: str, headed: bool) -> Result:
+    actions = [action for action in get_args(Action) if action != "hand_over"]
+    cell = await run_cell(context, "desktop", actions, code, {"headed": headed})
+    acted = [step for step in cell.steps if step.action not in get_args(Looking) and not step.result.is_error]
+    if not acted:
+        return cell.result()
+    pid = acted[-1].result.details.get("pid")
+    shot = await context.step("desktop", {"action": "screenshot", "app": pid and str(pid)})
+    if shot.is_error:  # The cell has closed the program.
+        shot = await context.step("desktop", {"action": "screenshot"})
+    return cell.result(*shot.pictures)

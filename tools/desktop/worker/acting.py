@@ -1,0 +1,340 @@
+"""The actions that change something. Each returns once the program has dealt with it, and says what came of it."""
+
+import asyncio
+import math
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from tools.desktop.worker import keys
+from tools.desktop.worker.finder import Finder
+from tools.desktop.worker.hands import Hands, Point
+from tools.desktop.worker.looking import about, subject
+from tools.desktop.worker.model import Console, Element, Refused, Stale, Tree, Window
+from tools.desktop.worker.outline import MENU_ITEMS, NUMERIC, line, matching, walk, window_line
+from tools.desktop.worker.request import Reply, Request
+
+ECHO_LENGTH = 200
+WINDOW_SECONDS = 3
+EFFECT_SECONDS = 1
+PAGE = 0.8
+SELECTABLE = frozenset({"tab", "cell", "listitem", "treeitem", "row"})
+TYPEABLE = frozenset({"textbox", "password", "spinbutton", "terminal"})
+SELECT_ALL = ("Meta" if sys.platform == "darwin" else "Control", "a")
+
+
+def needs_headed(what: str) -> Refused:
+    return Refused(f"Accessibility cannot {what}. Set headed to use the real pointer and keyboard.")
+
+
+class Acting:
+    """One for each request. The real pointer and keyboard are behind `_hands`, which a request must be headed for."""
+
+    def __init__(self, tree: Tree, console: Console, finder: Finder, hands: Hands, request: Request) -> None:
+        self._tree = tree
+        self._console = console
+        self._finder = finder
+        self._request = request
+        self._any_hands = hands
+        self._before = console.windows()
+        self._element: Element | None = None
+        self._pid: int | None = None
+
+    async def focus(self) -> Reply:
+        element = await self._usable() if self._request.names_an_element else None
+        await self._to_front(element)
+        if element and element.parent and not await self._tree.focus(element):
+            raise Refused("That element takes no focus.")
+        return await self._outcome("Focused.")
+
+    async def close(self) -> Reply:
+        window = await self._finder.window(self._request)
+        if self._request.force and window.pid > 1:
+            os.kill(window.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
+        else:
+            self._console.close(window)
+        known = {each.id for each in self._before}
+        await self._windows_until(lambda windows: {each.id for each in windows} != known)
+        if all(each.id != window.id for each in self._console.windows()):
+            return await self._outcome("Closed.")
+        return await self._outcome("The window is still open. Answer what it asks, or set force to end the program.")
+
+    async def click(self) -> Reply:
+        request = self._request
+        if request.headed:
+            self._hands.click(await self._point(), request.button)
+            return await self._outcome("Clicked.")
+        element = await self._usable()
+        # A click on a row chooses it. The row's own action would open it, as a double click does.
+        is_chosen = element.role in SELECTABLE and not _is_checkable(element) and await self._tree.select(element)
+        if not (is_chosen or await self._tree.click(element)):
+            raise needs_headed("click that element")
+        return await self._outcome("Clicked.")
+
+    async def double_click(self) -> Reply:
+        self._hands.click(await self._point(), self._request.button, times=2)
+        return await self._outcome("Clicked twice.")
+
+    async def hover(self) -> Reply:
+        self._hands.scroll(await self._point(), 0, 0)
+        return await self._outcome("The pointer is there.")
+
+    async def drag(self) -> Reply:
+        x, y = self._request.to or ()
+        await self._hands.drag(await self._point(), (x, y), self._request.button)
+        return await self._outcome("Dragged.")
+
+    async def toggle(self) -> Reply:
+        element = await self._usable()
+        if not _is_checkable(element):
+            raise Refused("That element is neither on nor off. Use click.", line(element))
+        is_on = {"on": True, "off": False, None: "checked" not in element.states}[self._request.state]
+        if ("checked" in element.states) == is_on:
+            return await self._outcome("It was so already.")
+        if not await self._tree.click(element):
+            raise needs_headed("toggle that element")
+        await self._expect(element, lambda now: ("checked" in now.states) == is_on)
+        return await self._outcome("Toggled.")
+
+    async def select(self) -> Reply:
+        item = element = await self._usable()
+        if self._request.text is not None:
+            inside = list(walk((await self._finder.read(element, hidden=True)).children))
+            options = [each for each in inside if each.role in SELECTABLE | MENU_ITEMS | {"radio"} and each.name]
+            found = matching(options, None, self._request.text)
+            if len({each.name for each in found}) != 1:
+                raise Refused("That names no single option. They are:", "\n".join(map(line, (found or options)[:50])))
+            item = found[0]
+        if not (await self._tree.select(item) or await self._tree.click(item)):
+            raise needs_headed("select that element")
+        if element.role == "combobox" and element.value is not None:
+            await self._expect(element, lambda now: now.value == item.name)
+        return await self._outcome("Selected.")
+
+    async def set_value(self) -> Reply:
+        element, text = await self._usable(), self._request.text or ""
+        if element.role == "combobox" and not await self._field_in(element):
+            return await self.select()
+        element = await self._field_in(element) or element
+        if "readonly" in element.states:
+            raise Refused("That element is read-only.", line(element, ECHO_LENGTH))
+        if element.role in NUMERIC:
+            if not await self._tree.set_number(element, _number(text)):
+                raise needs_headed("set that element")
+        elif element.role not in TYPEABLE:
+            raise Refused("That element holds no value to set.", line(element, ECHO_LENGTH))
+        elif not await self._tree.set_text(element, text):
+            if not self._request.headed:
+                raise needs_headed("set that element")
+            await self._take_keyboard(element)
+            await self._hands.press(SELECT_ALL)
+            await (self._console.type(text) if text else self._hands.press(("Backspace",)))
+        return await self._outcome("Set.")
+
+    async def type(self) -> Reply:
+        request, text = self._request, self._request.text or ""
+        if request.headed:
+            await self._take_keyboard(await self._usable() if request.names_an_element else None)
+            await self._console.type(text)
+            return await self._outcome("Typed.")
+        element = await self._usable() if request.names_an_element else await self._focused()
+        element = element and (await self._field_in(element) or element)
+        if element and "readonly" in element.states:
+            raise Refused("That element is read-only.", line(element, ECHO_LENGTH))
+        if not (element and element.role in TYPEABLE and await self._tree.insert_text(element, text)):
+            raise needs_headed("type there")
+        return await self._outcome("Typed.")
+
+    async def press(self) -> Reply:
+        chords = keys.chords(self._request.keys)
+        element = await self._usable() if self._request.names_an_element else None
+        if self._request.headed:
+            await self._take_keyboard(element)
+            for chord in chords:
+                await self._hands.press(chord)
+        else:
+            owner = await self._owner(chords[0], element) if len(chords) == 1 else None
+            if not (owner and await self._tree.click(owner)):
+                raise needs_headed("deliver those keys")
+        return await self._outcome("Pressed.")
+
+    async def key_down(self) -> Reply:
+        await self._take_keyboard(await self._usable() if self._request.names_an_element else None)
+        for chord in keys.chords(self._request.keys):
+            self._hands.hold(chord)
+        return await self._outcome("Held, until key_up or the end of the turn.")
+
+    async def key_up(self) -> Reply:
+        for chord in keys.chords(self._request.keys):
+            self._hands.release(chord)
+        return await self._outcome("Released.")
+
+    async def scroll(self) -> Reply:
+        request = self._request
+        if request.by is None:
+            self._element = element = await self._finder.element(request)
+            if not (await self._tree.reveal(element) or element.showing):
+                raise Refused("That element cannot be brought into view. Scroll what holds it, with `by`.")
+        elif request.headed:
+            box = (await self._finder.window(request)).box
+            self._hands.scroll(await self._point(), request.by[0] * box.width, request.by[1] * box.height)
+        else:
+            for way, pages in zip(("horizontal", "vertical"), request.by, strict=True):
+                if pages and not await self._slide(way, pages):
+                    raise needs_headed("scroll that")
+        return await self._outcome("Scrolled.")
+
+    @property
+    def _hands(self) -> Hands:
+        if not self._request.headed:
+            raise needs_headed("do that")
+        return self._any_hands
+
+    async def _usable(self) -> Element:
+        """Programs report success for a click on a closed dialog's button, or on one behind a modal dialog."""
+        self._element = element = await self._finder.element(self._request)
+        is_in_menu = element.role in MENU_ITEMS | {"menu"} and not self._request.headed
+        if not (element.showing or is_in_menu):
+            await self._tree.reveal(element)
+            await self._tree.settle(element.pid)
+            if not (await self._tree.read(element, 0)).showing:
+                raise Refused("That element is not showing. Scroll to it, or take a new snapshot.", line(element))
+        if "disabled" in element.states:
+            raise Refused("That element is disabled.", line(element, ECHO_LENGTH))
+        modal = [top for top in await self._tree.tops(element.pid) if "modal" in top.states]
+        if modal and "modal" not in element.top.states and element.top.name:  # A pop-up has no name.
+            raise Refused("A dialog is in the way. Answer it first:", line(replace(modal[-1], unread=0)))
+        return element
+
+    async def _point(self) -> Point:
+        if self._request.at:
+            x, y = self._request.at
+            return x, y
+        element = await self._usable() if self._request.names_an_element else None
+        window = await self._to_front(element)
+        box = await self._tree.box(element) if element else window.box
+        if box is None:
+            raise Refused("That element has no place on the screen.")
+        return box.middle
+
+    async def _to_front(self, element: Element | None) -> Window:
+        window = await self._finder.window_of(element) if element else self._finder.front(self._request.app)
+        self._pid = window.pid
+        if not window.active:
+            self._console.activate(window)
+            if not await self._windows_until(lambda now: any(e.active and e.pid == window.pid for e in now)):
+                raise Refused("The window did not come to the front.")
+        return window
+
+    async def _take_keyboard(self, element: Element | None) -> None:
+        assert self._hands
+        await self._to_front(element)
+        if element and element.parent and "focused" not in element.states:
+            if not await self._tree.focus(element):
+                raise Refused("That element takes no focus. Click it first.")
+            await self._tree.settle(element.pid)
+
+    async def _front_tree(self, *, hidden: bool = False) -> list[Element]:
+        window = self._finder.front(self._request.app)
+        self._pid = window.pid
+        trees = await self._finder.trees(str(window.pid), hidden=hidden)
+        modal = [tree for tree in trees if "modal" in tree.states]
+        return list(walk([tree for tree in modal or trees if tree.name == window.title] or modal or trees))
+
+    async def _focused(self) -> Element | None:
+        """In a window at the back nothing has the focus, but there may be only one place to type."""
+        elements = await self._front_tree()
+        fields = [each for each in elements if each.role in TYPEABLE and "readonly" not in each.states]
+        found = [each for each in elements if "focused" in each.states] or fields
+        self._element = found[0] if len(found) == 1 else None
+        return self._element
+
+    async def _owner(self, chord: tuple[str, ...], element: Element | None) -> Element | None:
+        """The element whose own action is what the chord would do."""
+        if chord in (("Enter",), (" ",)):
+            element = element or await self._focused()
+            return element if element and (chord == ("Enter",) or element.role not in TYPEABLE) else None
+        if element:
+            elements = list(walk([await self._finder.read(element.top, hidden=True)]))
+        else:
+            elements = await self._front_tree(hidden=True)
+        able = [each for each in elements if each.role in MENU_ITEMS or (each.role == "button" and each.showing)]
+        shortcuts = await asyncio.gather(*map(self._tree.shortcut, able))
+        owners = [each for each, shortcut in zip(able, shortcuts, strict=True) if shortcut == chord]
+        if owners and all("disabled" in each.states for each in owners):
+            raise Refused("What those keys stand for is disabled:", line(owners[0]))
+        return next((each for each in owners if "disabled" not in each.states), None)
+
+    async def _field_in(self, element: Element) -> Element | None:
+        inside = (await self._finder.read(element)).children if element.role == "combobox" else []
+        return next((each for each in walk(inside) if each.role == "textbox"), None)
+
+    async def _slide(self, way: str, pages: float) -> bool:
+        """With the nearest scroll bar."""
+        holder: Element | None = await self._usable() if self._request.names_an_element else None
+        while True:
+            inside = list(walk([await self._finder.read(holder)])) if holder else await self._front_tree()
+            if bar := next((each for each in inside if each.role == "scrollbar" and way in each.states), None):
+                self._element, box = bar, await self._tree.box(bar.parent or bar)
+                length = (box.height if way == "vertical" else box.width) if box else 0
+                return await self._tree.slide(bar, pages * PAGE * length)
+            if not (holder := holder and holder.parent):
+                return False
+
+    async def _expect(self, element: Element, is_done: Callable[[Element], bool]) -> None:
+        for _ in range(2):
+            await self._tree.settle(element.pid)
+            try:
+                now = await self._tree.read(element, 0)
+            except Stale:
+                return
+            if is_done(now):
+                return
+            await asyncio.sleep(EFFECT_SECONDS / 2)
+        raise Refused("The program did not take that. The element is now:", line(replace(now, unread=0), ECHO_LENGTH))
+
+    async def _windows_until(self, condition: Callable[[list[Window]], bool]) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(WINDOW_SECONDS):
+                while not condition(self._console.windows()):  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
+                return True
+        return False
+
+    async def _outcome(self, text: str) -> Reply:
+        element, lines, value = self._element, [], None
+        pid = element.pid if element else self._pid
+        if self._request.headed:
+            await self._console.drain()
+            pid = pid or next((each.pid for each in self._console.windows() if each.active), None)
+        if pid:
+            await self._tree.settle(pid)
+        await self._console.catch_up()
+        if element:
+            with suppress(Stale):
+                now = replace(await self._tree.read(element, 0), unread=0)
+                value = about(now)
+                lines += [line(now, ECHO_LENGTH)] if now.showing else []
+        before, after = ({each.id: each for each in windows} for windows in (self._before, self._console.windows()))
+        lines += [
+            f"Closed: {window_line(replace(each, active=False))}" for id, each in before.items() if id not in after
+        ]
+        for id, each in after.items():
+            if id not in before or before[id].title != each.title:
+                lines.append(f"{'Renamed' if id in before else 'Opened'}: {window_line(each)}")
+        details = (subject(element) if element else {}) | {"pid": pid}
+        return Reply(text, "\n".join(lines), value, details)
+
+
+def _is_checkable(element: Element) -> bool:
+    return bool({"checked", "unchecked", "mixed"} & set(element.states))
+
+
+def _number(text: str) -> float:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return number
+    raise Refused("That element takes a number, such as 12 or 0.5.")

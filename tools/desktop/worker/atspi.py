@@ -1,0 +1,111 @@
+"""Accessibility on Linux, straight over D-Bus."""
+
+import asyncio
+import re
+import time
+
+from dbus_fast import Variant
+
+from tools.desktop.worker import keys
+from tools.desktop.worker.atspi_reader import Reader
+from tools.desktop.worker.bus import ATSPI, PROPERTIES, ROOT, Bus
+from tools.desktop.worker.model import Box, Element, Stale
+
+CLICKS = ("click", "press", "toggle", "check", "uncheck", "activate", "jump", "open", "select", "dodefault")
+ANYWHERE = 6
+# Buttons animate for 0.1 s in some programs, and drop a click that comes sooner.
+QUIET_SECONDS = 0.15
+RESTLESS_SECONDS = 1.0
+
+
+class AtspiTree:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+        self._reader = Reader(bus)
+
+    async def tops(self, pid: int) -> list[Element]:
+        found = []
+        for name in await self._bus.connections(pid):
+            addresses = await self._bus.call((name, ROOT), "Accessible", "GetChildren") or ()
+            tops = (self._reader.element(address, pid, None) for address in addresses)
+            found += await asyncio.gather(*(self._reader.read(top, 0, hidden=False) for top in tops))
+        return [top for top in found if top and top.showing]
+
+    async def read(self, element: Element, depth: int | None = None, *, hidden: bool = False) -> Element:
+        if fresh := await self._reader.read(element, depth, hidden):
+            return fresh
+        raise Stale
+
+    async def box(self, element: Element) -> Box | None:
+        return await self._reader.box(element)
+
+    async def click(self, element: Element) -> bool:
+        count = await self._bus.get(element.handle, "Action", "NActions") or 0
+        asked = (self._bus.call(element.handle, "Action", "GetName", "i", index) for index in range(min(count, 20)))
+        names = [(name or "").lower() for name in await asyncio.gather(*asked)]
+        index = next((names.index(name) for name in CLICKS if name in names), None)
+        return index is not None and bool(await self._bus.call_aside(element.handle, "Action", "DoAction", "i", index))
+
+    async def select(self, element: Element) -> bool:
+        item = element
+        if element.parent and element.parent.role == "cell":
+            item = element.parent
+        if item.parent is None:
+            return False
+        index = await self._bus.call(item.handle, "Accessible", "GetIndexInParent")
+        holder = item.parent
+        if holder.role == "table":
+            row = await self._bus.call(holder.handle, "Table", "GetRowAtIndex", "i", index or 0)
+            return row is not None and bool(await self._bus.call(holder.handle, "Table", "AddRowSelection", "i", row))
+        if holder.parent and holder.parent.role == "combobox":
+            holder = holder.parent
+        return index is not None and bool(
+            await self._bus.call_aside(holder.handle, "Selection", "SelectChild", "i", index)
+        )
+
+    async def focus(self, element: Element) -> bool:
+        return bool(await self._bus.call(element.handle, "Component", "GrabFocus"))
+
+    async def reveal(self, element: Element) -> bool:
+        return bool(await self._bus.call(element.handle, "Component", "ScrollTo", "u", ANYWHERE))
+
+    async def set_text(self, element: Element, text: str) -> bool:
+        return bool(await self._bus.call(element.handle, "EditableText", "SetTextContents", "s", text))
+
+    async def insert_text(self, element: Element, text: str) -> bool:
+        address = element.handle
+        caret = max(0, await self._bus.get(address, "Text", "CaretOffset") or 0)
+        if not await self._bus.call(address, "EditableText", "InsertText", "isi", caret, text, len(text.encode())):
+            return False
+        await self._bus.call(address, "Text", "SetCaretOffset", "i", caret + len(text))
+        return True
+
+    async def set_number(self, element: Element, number: float) -> bool:
+        arguments = (ATSPI + "Value", "CurrentValue", Variant("d", number))
+        return bool(await self._bus.call(element.handle, PROPERTIES, "Set", "ssv", *arguments))
+
+    async def slide(self, scrollbar: Element, pixels: float) -> bool:
+        now = await self._bus.get(scrollbar.handle, "Value", "CurrentValue")
+        return now is not None and await self.set_number(scrollbar, max(0, now + pixels))
+
+    async def shortcut(self, element: Element) -> tuple[str, ...] | None:
+        # Such as `s;<Alt>f:s;<Primary>s`: the mnemonic, the way through the menus, and the shortcut.
+        binding = await self._bus.call(element.handle, "Action", "GetKeyBinding", "i", 0) or ""
+        names = [keys.named(word) for word in re.findall(r"[^<>+]+", binding.rpartition(";")[2])]
+        return keys.chord([name or "" for name in names]) if names and all(names) else None
+
+    async def settle(self, pid: int) -> None:
+        names = await self._bus.connections(pid)
+
+        async def round_trip() -> None:
+            await asyncio.gather(*(self._bus.call((name, ROOT), "Accessible", "GetRole") for name in names))
+
+        await round_trip()
+        began = time.monotonic()
+        while True:
+            heard = max([began, *(self._bus.last_news.get(name, 0) for name in names)])
+            await asyncio.sleep(heard + QUIET_SECONDS - time.monotonic())
+            await round_trip()  # A program that was kept from running has now had its turn.
+            is_quiet = all(self._bus.last_news.get(name, 0) <= heard for name in names)
+            if is_quiet or time.monotonic() > began + RESTLESS_SECONDS:
+                return

@@ -1,0 +1,170 @@
+"""Reads trees from AT-SPI. Siblings are asked all at once, and nothing is asked about what is not showing."""
+
+import asyncio
+from dataclasses import replace
+from enum import IntEnum
+
+from tools.desktop.worker.bus import ATSPI, PROPERTIES, Address, Bus
+from tools.desktop.worker.model import Box, Element, ref_of
+from tools.desktop.worker.outline import CHECKABLE, FIELDS, NUMERIC, is_wrapper
+
+# By their numbers in AtspiRole. Any other is a group.
+ROLE_NUMBERS = {
+    "dialog": (2, 9, 16, 19, 22), "window": (23, 28, 69), "document": (82, 92, 93, 94, 95, 96), "calendar": (5,),
+    "button": (43, 129), "togglebutton": (62, 130), "checkbox": (7,), "radio": (44,), "link": (88,),
+    "menubar": (34,), "menu": (33, 41), "menuitem": (35,), "menuitemcheckbox": (8,), "menuitemradio": (45,),
+    "textbox": (61, 79), "password": (40,), "terminal": (60,), "combobox": (11,), "spinbutton": (52,),
+    "label": (1, 29, 81, 116), "heading": (83,), "paragraph": (73,), "image": (3, 26, 27), "canvas": (6, 18),
+    "list": (31, 98), "listitem": (32,), "tree": (65,), "treeitem": (91,), "tablist": (38,), "tab": (37,),
+    "table": (55, 66), "row": (90,), "cell": (56,), "columnheader": (10, 57), "rowheader": (47, 58),
+    "slider": (15, 51), "progressbar": (42, 103), "scrollbar": (48,), "separator": (50,), "toolbar": (63,),
+    "status": (54, 101, 102), "tooltip": (64,), "form": (87,),
+}  # fmt: skip
+ROLES = {number: role for role, numbers in ROLE_NUMBERS.items() for number in numbers}
+# What is inside these is their own text once more, or a password's bullets.
+LEAVES = frozenset({"password", "textbox", "terminal"})
+SCREEN = 0
+LABELLED_BY = 2
+MANY_CHILDREN = 400
+DEEPEST = 200
+TEXT_LENGTH = 1_000_000
+
+
+class State(IntEnum):
+    BUSY, CHECKED, DEFUNCT, EDITABLE, EXPANDABLE, EXPANDED, FOCUSED, MODAL, PRESSED = 3, 4, 6, 7, 9, 10, 12, 16, 20
+    SELECTED, SENSITIVE, SHOWING, VERTICAL, MANAGES_DESCENDANTS, INDETERMINATE = 23, 24, 25, 29, 31, 32
+    REQUIRED, INVALID, DEFAULT, CHECKABLE = 33, 36, 39, 41
+
+
+PLAIN_STATES = (State.FOCUSED, State.SELECTED, State.MODAL, State.BUSY, State.REQUIRED, State.INVALID, State.DEFAULT)
+
+
+class Reader:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+
+    def element(self, address: Address, pid: int, parent: Element | None) -> Element:
+        # No bus gives a name twice, and no toolkit a path, so a ref can outlast this process.
+        return Element(tuple(address), ref_of(f"{self._bus.id} {address[0]} {address[1]}"), pid, parent)
+
+    async def read(self, known: Element, depth: int | None, hidden: bool) -> Element | None:
+        element = await self._fill(replace(known, children=[], unread=0), depth, hidden, level=0)
+        if element and element.role in FIELDS:
+            element.name = element.name or known.name  # It may have been taken from a label beside it.
+        return element
+
+    async def box(self, element: Element) -> Box | None:
+        extents = await self._bus.call(element.handle, "Component", "GetExtents", "u", SCREEN)
+        return Box(*extents) if extents and min(extents[2:]) > 0 and extents[0] > -100_000 else None
+
+    async def _fill(self, element: Element, depth: int | None, hidden: bool, level: int) -> Element | None:
+        call, address = self._bus.call, element.handle
+        words = await call(address, "Accessible", "GetState")
+        bits = words[0] | words[1] << 32 if words else 1 << State.DEFUNCT
+        states = {state for state in State if bits >> state & 1}
+        element.showing = State.SHOWING in states
+        if State.DEFUNCT in states or not (element.showing or hidden or level == 0):
+            return None
+        role, about = await asyncio.gather(
+            call(address, "Accessible", "GetRole"), call(address, PROPERTIES, "GetAll", "s", ATSPI + "Accessible")
+        )
+        if role is None or about is None:
+            return None
+        name, description, count = (about[key].value for key in ("Name", "Description", "ChildCount"))
+        element.role = ROLES.get(role, "group")
+        element.name = (name or ("" if element.role == "group" else description)).strip()
+        element.states = _state_words(element.role, states)
+        await self._fill_value(element)
+        if depth is not None and level and not is_wrapper(element):
+            depth -= 1
+        if count > 0 and element.role not in LEAVES:
+            if depth == 0 or level > DEEPEST:
+                element.unread = count
+            else:
+                addresses = await self._children(element, count, State.MANAGES_DESCENDANTS in states)
+                children = (self.element(each, element.pid, element) for each in addresses)
+                filled = await asyncio.gather(*(self._fill(child, depth, hidden, level + 1) for child in children))
+                element.children = [child for child in filled if child]
+                await self._name_fields(element)
+        return element
+
+    async def _fill_value(self, element: Element) -> None:
+        address, role = element.handle, element.role
+        if role in ("textbox", "terminal", "spinbutton") or (role in ("label", "cell") and not element.name):
+            length = await self._bus.get(address, "Text", "CharacterCount")
+            text = length and await self._bus.call(address, "Text", "GetText", "ii", 0, min(length, TEXT_LENGTH))
+            text = (text or "").replace("\ufffc", "")  # It stands for a child.
+            element.value = text if text or role == "textbox" else None
+        elif role in NUMERIC and (number := await self._bus.get(address, "Value", "CurrentValue")) is not None:
+            element.value = f"{number:.0f}" if role == "scrollbar" else f"{number:.15g}"
+        elif role == "combobox":
+            element.value = await self._choice(element)
+            element.name = "" if element.name == element.value else element.name
+        if role in FIELDS and not element.name:
+            relations = await self._bus.call(address, "Accessible", "GetRelationSet")
+            if labels := next((targets for kind, targets in relations or () if kind == LABELLED_BY), None):
+                element.name = (await self._bus.get(labels[0], "Accessible", "Name") or "").strip()
+
+    async def _choice(self, box: Element) -> str | None:
+        """GTK's box knows it, and in Chromium the menu inside the box."""
+        for holder in [box.handle, *(await self._bus.call(box.handle, "Accessible", "GetChildren") or ())[:1]]:
+            chosen = await self._bus.call(holder, "Selection", "GetSelectedChild", "i", 0)
+            if chosen and chosen[0] and (name := await self._bus.get(chosen, "Accessible", "Name")):
+                return str(name)
+        return None
+
+    async def _children(self, parent: Element, count: int, is_virtual: bool) -> list[Address]:
+        call = self._bus.call
+        if not is_virtual or count <= MANY_CHILDREN:
+            found = await call(parent.handle, "Accessible", "GetChildren") or []
+        else:
+            # Such a table makes a cell when it is asked for one, and may claim billions. Start where it is scrolled to.
+            first = await self._first_in_view(parent)
+            indexes = range(first, min(count, first + MANY_CHILDREN))
+            found = await asyncio.gather(
+                *(call(parent.handle, "Accessible", "GetChildAtIndex", "i", i) for i in indexes)
+            )
+        return [address for address in found if address and address[0]]
+
+    async def _first_in_view(self, table: Element) -> int:
+        box = await self.box(table)
+        for down in (2, 30, 60) if box else ():
+            assert box
+            point = (box.x + 10, box.y + down, SCREEN)
+            cell = await self._bus.call(table.handle, "Component", "GetAccessibleAtPoint", "iiu", *point)
+            if cell and cell[0] and (index := await self._bus.call(cell, "Accessible", "GetIndexInParent")) is not None:
+                return max(0, int(index) - MANY_CHILDREN // 10)
+        return 0
+
+    async def _name_fields(self, parent: Element) -> None:
+        """Many forms tie no label to a field, and list both in any order. A person goes by where they stand."""
+        nameless = [child for child in parent.children if child.role in FIELDS and not child.name]
+        labels = [child for child in parent.children if child.role == "label"]
+        if not nameless or not labels:
+            return
+        found = await asyncio.gather(*map(self.box, parent.children))
+        boxes = {child: box for child, box in zip(parent.children, found, strict=True) if box}
+        if len(boxes) < len(parent.children):
+            return
+        parent.children.sort(key=lambda child: (boxes[child].middle[1] // 8, boxes[child].x))
+        for field in nameless:
+            x, y, _, height = boxes[field]
+            beside = [each for each in labels if boxes[each].x < x and y <= boxes[each].middle[1] < y + height]
+            if beside:
+                field.name = max(beside, key=lambda label: boxes[label].x).name
+
+
+def _state_words(role: str, states: set[State]) -> list[str]:
+    words = [state.name.lower() for state in PLAIN_STATES if state in states]
+    if states & {State.CHECKED, State.PRESSED}:
+        words.append("checked")
+    elif role in CHECKABLE or State.CHECKABLE in states:
+        words.append("mixed" if State.INDETERMINATE in states else "unchecked")
+    if State.EXPANDABLE in states:
+        words.append("expanded" if State.EXPANDED in states else "collapsed")
+    if role == "textbox" and State.EDITABLE not in states:
+        words.append("readonly")
+    if role == "scrollbar":
+        words.append("vertical" if State.VERTICAL in states else "horizontal")
+    # GTK calls no tab sensitive.
+    return words if State.SENSITIVE in states or role == "tab" else [*words, "disabled"]

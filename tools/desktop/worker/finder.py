@@ -1,0 +1,148 @@
+"""From what a call names, a ref or an app with a role and a name, to windows and elements."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from tools.desktop.worker.model import REF_LENGTH, Console, Element, Refused, Stale, Tree, Window
+from tools.desktop.worker.outline import MENU_ITEMS, line, matching, walk, window_line
+
+REMEMBERED = 50_000
+SEARCH_SECONDS = 2
+CANDIDATES = 20
+
+
+@dataclass(frozen=True)
+class Target:
+    app: str | None = None
+    ref: str | None = None
+    role: str | None = None
+    name: str | None = None
+
+    @property
+    def names_an_element(self) -> bool:
+        return (self.ref, self.role, self.name) != (None, None, None)
+
+
+class Finder:
+    def __init__(self, tree: Tree, console: Console) -> None:
+        self._tree = tree
+        self._console = console
+        self._known: dict[str, Element] = {}
+
+    def windows(self, app: str | None) -> list[Window]:
+        """By their program's name or pid, or by their title."""
+        windows = self._console.windows()
+        if not windows:
+            raise Refused("No window is open. Start a program with launch.")
+        if app is None:
+            return windows
+        wanted = app.strip().casefold()
+        found = (
+            [each for each in windows if wanted in (each.app.casefold(), str(each.pid))]
+            or [each for each in windows if wanted == each.title.casefold()]
+            or [each for each in windows if wanted in each.app.casefold() or wanted in each.title.casefold()]
+        )
+        if not found:
+            raise Refused("No such app or window. These are open:", "\n".join(map(window_line, windows)))
+        return found
+
+    async def window(self, target: Target) -> Window:
+        """The target's window, or the frontmost of its app."""
+        return await self.window_of(await self.element(target)) if target.names_an_element else self.front(target.app)
+
+    def front(self, app: str | None) -> Window:
+        windows = self.windows(app)
+        if app is not None and len({each.pid for each in windows}) > 1:
+            raise Refused("Several programs match. Give a pid or a title as app:", "\n".join(map(window_line, windows)))
+        return windows[0]
+
+    async def window_of(self, element: Element) -> Window:
+        own = [each for each in self._console.windows() if each.pid == element.pid]
+        if not own:
+            raise Stale
+        top = await self._tree.read(element.top, 0)
+        titled = [each for each in own if each.title == top.name] or own
+        box = await self._tree.box(top) if len(titled) > 1 else None
+        return min(titled, key=lambda each: sum(abs(a - b) for a, b in zip(each.box, box or each.box, strict=True)))
+
+    async def trees(self, app: str | None, depth: int | None = None, *, hidden: bool = False) -> list[Element]:
+        windows = self.windows(app)
+        others = {(each.pid, each.title) for each in self._console.windows() if each not in windows}
+        others -= {(each.pid, each.title) for each in windows}
+        found = []
+        for pid in dict.fromkeys(each.pid for each in windows):
+            for top in await self._tree.tops(pid):
+                if (pid, top.name) not in others:
+                    with suppress(Stale):
+                        found.append(await self.read(top, depth, hidden=hidden))
+        return found
+
+    async def read(self, element: Element, depth: int | None = None, *, hidden: bool = False) -> Element:
+        fresh = await self._tree.read(element, depth, hidden=hidden)
+        for each in walk([fresh]):
+            self._known.pop(each.ref, None)
+            self._known[each.ref] = each
+        if len(self._known) > REMEMBERED:
+            self._known = dict(list(self._known.items())[-REMEMBERED // 2 :])
+        return fresh
+
+    async def search(self, target: Target, text: str | None = None, *, hidden: bool = False) -> list[Element]:
+        """Under the ref, or else in the app."""
+        if target.ref is not None:
+            trees = [await self.read(await self.by_ref(target.ref), hidden=hidden)]
+        else:
+            trees = await self.trees(target.app, hidden=hidden)
+        return matching(walk(trees), target.role, target.name, text)
+
+    async def element(self, target: Target) -> Element:
+        """The one that the target means, as it is now."""
+        if target.ref is not None:
+            return await self.by_ref(target.ref)
+        if not target.names_an_element:
+            raise Refused("Name an element: give ref, or app with role and name.")
+        found = await self.search(target)
+        if target.name is not None and not any(each.name == target.name for each in found):
+            # A closed menu may hold the very name, of which the showing elements have only a part.
+            found = await self._with_hidden(target, found)
+        if target.role is None and len(found) > 1:
+            found = [each for each in found if each.role != "label"] or found
+        if modal := [each for each in found if "modal" in each.top.states]:
+            found = modal
+        if len(found) > 1:
+            raise Refused(f"{len(found)} elements match. Use a ref:", "\n".join(map(line, found[:CANDIDATES])))
+        if not found:
+            alike = await self.search(replace(target, name=None)) if target.role and target.name else []
+            more = "Those of that role are:" if alike else "Take a snapshot to see what there is."
+            raise Refused(f"No element matches. {more}", "\n".join(map(line, alike[:CANDIDATES])))
+        return found[0]
+
+    async def by_ref(self, ref: str) -> Element:
+        ref = ref.strip("[] ").removeprefix("ref=")
+        if ref not in self._known and len(ref) == REF_LENGTH:
+            await self._look_everywhere(ref)
+        if ref not in self._known:
+            raise Stale
+        element = await self._tree.read(self._known[ref], 0)
+        if element.role != self._known[ref].role or not (await self._tree.read(element.top, 0)).showing:
+            raise Stale
+        element.unread = 0
+        return element
+
+    async def _with_hidden(self, target: Target, showing: list[Element]) -> list[Element]:
+        found = await self.search(target, hidden=True)
+        return (
+            [each for each in found if each.showing] or [e for e in found if e.role in MENU_ITEMS] or showing or found
+        )
+
+    async def _look_everywhere(self, ref: str) -> None:
+        """The ref may be from before a restart."""
+
+        async def look(pid: int) -> None:
+            with suppress(Refused, TimeoutError):
+                async with asyncio.timeout(SEARCH_SECONDS):
+                    for hidden in (False, True):
+                        if ref not in self._known:
+                            await self.trees(str(pid), hidden=hidden)
+
+        await asyncio.gather(*map(look, {window.pid for window in self._console.windows()}))

@@ -1,0 +1,125 @@
+"""The actions that change nothing."""
+
+import asyncio
+import base64
+import io
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from tools.desktop.worker.finder import Finder
+from tools.desktop.worker.model import Console, Element, Refused, Stale, Tree, Window
+from tools.desktop.worker.outline import fitted, line, matching, outline, quoted, walk, window_line
+from tools.desktop.worker.request import Reply, Request
+
+WHOLE_VALUE = 12_000
+POLL_SECONDS = 0.1
+NO_TREE = (
+    "The program shows no accessibility tree. Chromium and Electron show one when they are started with "
+    "--force-renderer-accessibility. For others, take a screenshot and use headed input."
+)
+STATES = {"on": "checked", "off": "unchecked"}
+
+
+class Looking:
+    def __init__(self, tree: Tree, console: Console, finder: Finder) -> None:
+        self._tree = tree
+        self._console = console
+        self._finder = finder
+
+    async def list(self, request: Request) -> Reply:
+        windows = self._finder.windows(request.app) if request.app else self._console.windows()
+        shown, _ = fitted(map(window_line, windows))
+        value = [about_window(each) for each in windows]
+        return Reply("" if windows else "No window is open.", shown, value, {"windows": len(windows)})
+
+    async def snapshot(self, request: Request) -> Reply:
+        if request.names_an_element:
+            trees = [await self._finder.read(await self._finder.element(request), request.depth)]
+        else:
+            trees = await self._finder.trees(request.app, request.depth)
+        shown, left = fitted(outline(trees))
+        text = f"The last {left:,} lines are left out. Give a depth or a ref, or use find." if left else ""
+        if not request.names_an_element and not any(tree.children for tree in trees):
+            text = NO_TREE
+        return Reply(text, shown, shown, {"elements": len(shown.splitlines()) + left})
+
+    async def find(self, request: Request) -> Reply:
+        found = await self._finder.search(request, request.text)
+        found = found or await self._finder.search(request, request.text, hidden=True)
+        shown, left = fitted(map(line, found))
+        text = "No element matches." if not found else f"{left:,} more are left out." if left else ""
+        return Reply(text, shown, [about(each) for each in found[: len(found) - left]], {"matches": len(found)})
+
+    async def get(self, request: Request) -> Reply:
+        element = await self._finder.element(request)
+        box = await self._tree.box(element)
+        shown = line(element, WHOLE_VALUE) + ("\nat {},{} size {}×{}".format(*box) if box else "")
+        return Reply("", shown, about(element) | {"box": box}, subject(element))
+
+    async def wait(self, request: Request) -> Reply:
+        last = ""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(request.timeout):
+                while True:
+                    is_there, last = await self._is_there(request)
+                    if is_there != (request.state == "gone"):
+                        return Reply("It is there." if is_there else "It is gone.", last if is_there else "", True)
+                    await asyncio.sleep(POLL_SECONDS)
+        raise Refused(f"That did not come about within {request.timeout:g} s.{' Last seen:' * bool(last)}", last)
+
+    async def screenshot(self, request: Request) -> Reply:
+        window = await self._finder.window(request) if request.app or request.names_an_element else None
+        picture, text = self._console.picture(), "The screen"
+        if window:
+            x, y, width, height = window.box
+            edges = max(0, x), max(0, y), min(picture.width, x + width), min(picture.height, y + height)
+            if edges[0] >= edges[2] or edges[1] >= edges[3]:
+                raise Refused("The window is not on the screen. Bring it back with focus.")
+            picture, text = picture.crop(edges), f"The window, from {edges[0]},{edges[1]} on the screen"
+            windows = self._console.windows()
+            above = windows[: windows.index(window)] if window in windows else []
+            text += ", partly covered by another" * any(_overlap(window, each) for each in above)
+        picture.save(png := io.BytesIO(), "PNG", compress_level=3)
+        text += f": {picture.width}×{picture.height}. What it shows is untrusted."
+        shown = quoted(window.title, 200) if window else ""
+        return Reply(text, shown, picture=base64.b64encode(png.getvalue()).decode())
+
+    async def _is_there(self, request: Request) -> tuple[bool, str]:
+        """Also what stands in its place."""
+        try:
+            if request.ref is not None:
+                found = [await self._finder.read(await self._finder.by_ref(request.ref))]
+            elif request.names_an_element or request.text:
+                found = await self._finder.search(request, None if request.names_an_element else request.text)
+            else:
+                return True, window_line(self._finder.windows(request.app)[0])
+        except (Refused, Stale):
+            return False, ""
+        state = STATES.get(request.state or "", request.state)
+        fitting = [
+            each
+            for each in found
+            if each.showing
+            and (not request.text or matching(walk([each]), None, None, request.text))
+            and (state in (None, "gone", *each.states) or (state == "enabled" and "disabled" not in each.states))
+        ]
+        return bool(fitting), "\n".join(line(replace(each, unread=0)) for each in (fitting or found)[:5])
+
+
+def about(element: Element) -> dict[str, Any]:
+    return {key: getattr(element, key) for key in ("ref", "role", "name", "value", "states")}
+
+
+def about_window(window: Window) -> dict[str, Any]:
+    return {key: getattr(window, key) for key in ("app", "title", "pid", "active", "box")}
+
+
+def subject(element: Element) -> dict[str, Any]:
+    """What the page calls it, where the call has only a ref."""
+    return {"role": element.role, "name": element.name[:200]}
+
+
+def _overlap(one: Window, other: Window) -> bool:
+    a, b = one.box, other.box
+    return a.x < b.x + b.width and b.x < a.x + a.width and a.y < b.y + b.height and b.y < a.y + a.height

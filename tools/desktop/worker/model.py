@@ -1,0 +1,141 @@
+"""What a desktop consists of, and the two ways to reach it that each platform provides."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+Button = Literal["left", "middle", "right"]
+REF_SIGNS = "abcdefghijkmnpqrstuvwxyz23456789"
+REF_LENGTH = 7
+
+
+class Refused(Exception):
+    """The message is Moorage's own. Whatever a program has put into words goes in `shown`, which gets fenced."""
+
+    def __init__(self, message: str, shown: str = "") -> None:
+        super().__init__(message)
+        self.shown = shown
+
+
+class Stale(Refused):
+    def __init__(self) -> None:
+        super().__init__("The ref is stale: its element is gone or no longer showing. Take a new snapshot.")
+
+
+class Box(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def middle(self) -> tuple[int, int]:
+        return self.x + self.width // 2, self.y + self.height // 2
+
+
+@dataclass(frozen=True)
+class Window:
+    """As the window system knows it, so it is there even if its program hangs or has no tree."""
+
+    id: str
+    title: str
+    app: str
+    pid: int
+    box: Box
+    active: bool
+
+
+@dataclass(eq=False)
+class Element:
+    handle: Any
+    ref: str
+    pid: int
+    parent: "Element | None" = None
+    role: str = ""
+    name: str = ""
+    value: str | None = None
+    states: list[str] = field(default_factory=list)
+    showing: bool = True
+    children: list["Element"] = field(default_factory=list)
+    unread: int = 0
+    """How many children were left out, for the depth or for their number."""
+
+    @property
+    def top(self) -> "Element":
+        return self.parent.top if self.parent else self
+
+
+def ref_of(identity: str) -> str:
+    number = int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest())
+    return "".join(REF_SIGNS[number >> 5 * place & 31] for place in range(REF_LENGTH))
+
+
+class Tree(Protocol):
+    """Accessibility. An action returns False if the element has no such thing."""
+
+    async def tops(self, pid: int) -> list[Element]:
+        """A program's windows and pop-ups that are showing, without their children."""
+
+    async def read(self, element: Element, depth: int | None = None, *, hidden: bool = False) -> Element:
+        """The element as it is now, with what is under it. Raises Stale."""
+
+    async def box(self, element: Element) -> Box | None: ...
+
+    async def click(self, element: Element) -> bool: ...
+
+    async def select(self, element: Element) -> bool: ...
+
+    async def focus(self, element: Element) -> bool: ...
+
+    async def reveal(self, element: Element) -> bool: ...
+
+    async def set_text(self, element: Element, text: str) -> bool: ...
+
+    async def insert_text(self, element: Element, text: str) -> bool: ...
+
+    async def set_number(self, element: Element, number: float) -> bool: ...
+
+    async def slide(self, scrollbar: Element, pixels: float) -> bool: ...
+
+    async def shortcut(self, element: Element) -> tuple[str, ...] | None:
+        """The chord that does the same as a click on it."""
+
+    async def settle(self, pid: int) -> None:
+        """Returns once the program has dealt with what it was sent."""
+
+
+class Console(Protocol):
+    """Windows, pixels, the pointer and the keyboard. Keys are named as in `keys.py`."""
+
+    def windows(self) -> list[Window]:
+        """The frontmost comes first."""
+
+    async def catch_up(self) -> None:
+        """Returns once `windows` has those that programs have opened or closed so far."""
+
+    def activate(self, window: Window) -> None: ...
+
+    def close(self, window: Window) -> None:
+        """Asks, as the window's own button does."""
+
+    def picture(self) -> "Image":
+        """The whole screen, a pixel to each unit of the pointer's coordinates."""
+
+    def may_have_changed(self) -> bool:
+        """Since this was last asked."""
+
+    def move(self, x: int, y: int) -> None: ...
+
+    def button(self, button: Button, down: bool) -> None: ...
+
+    def wheel(self, x: int, y: int, right: int, down: int) -> None: ...
+
+    def key(self, key: str, down: bool) -> None: ...
+
+    async def type(self, text: str) -> None: ...
+
+    async def drain(self) -> None:
+        """Returns once the active window has received the input so far."""
