@@ -69,7 +69,8 @@ class Tool:
             return dict(arguments)
         try:
             # Models often send null for an argument that they mean to leave out.
-            return vars(self._arguments.model_validate({k: v for k, v in arguments.items() if v is not None}))
+            given = self._arguments.model_validate({k: v for k, v in arguments.items() if v is not None})
+            return vars(given)  # `dict()` would call an argument that is named `keys`.
         except ValidationError as error:
             faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:10])
             expected = ", ".join(self._arguments.model_fields)
