@@ -137,7 +137,9 @@ class Moorage:
         return holder.getsockname()[1]
 
     async def _end_commands(self):
-        await asyncio.gather(*(Process(folder).stop() for folder in self.home.glob("sessions/*/processes/*")))
+        places = ("processes/*", "desktop/programs/*", "desktop/private/host")
+        folders = [folder for place in places for folder in self.home.glob(f"sessions/*/{place}")]
+        await asyncio.gather(*(Process(folder).stop() for folder in folders))
 
 
 class Session:

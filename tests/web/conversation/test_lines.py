@@ -56,6 +56,9 @@ def row(name, arguments, details, is_error=False):
         ),
         ("find", {"pattern": "*.py"}, {"matches": 0}, "Find *.py · 0 files"),
         ("jobs", {"action": "output", "id": "j1"}, {"outcome": "running"}, "Jobs output j1 · running"),
+        ("desktop", {"action": "click", "ref": "a1"}, {"role": "button", "name": "OK"}, "Desktop click button “OK”"),
+        ("desktop", {"action": "type", "text": "secret", "headed": True}, {}, "Desktop type · headed"),
+        ("desktop", {"action": "launch", "command": ["mousepad", "a b"]}, {}, "Desktop launch mousepad 'a b'"),
         ("weather", {"city": "Oslo", "days": 3, "more": {}}, {}, "Weather Oslo 3"),
     ],
 )
