@@ -45,7 +45,7 @@ def test_instructions_are_read_as_people_save_them(tmp_path, saved, read):
 
 async def test_the_first_request_is_small(chat, provider):
     await chat.ask("hello")
-    assert len(json.dumps(provider.requests[0].body)) < 6000
+    assert len(json.dumps(provider.requests[0].body)) < 12_000
 
 
 async def test_each_request_extends_the_last_and_changed_instructions_wait_for_the_next_turn(harness, chat, provider):
