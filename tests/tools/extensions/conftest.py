@@ -1,3 +1,6 @@
+import asyncio
+import time
+
 import pytest
 
 from tests.support.waiting import eventually
@@ -10,8 +13,16 @@ class Bench:
     """A registry over a temporary home, and a way to call its tools."""
 
     def __init__(self, context):
-        self.context, self.home = context, context.home
+        self.context, self.home, self.skipped = context, context.home, 0
         self.registry = Registry(TOOLS, self.home, lambda: command_environment((), ()))
+
+    def skip(self, seconds):
+        """Puts the event loop's clock forward, so that no timeout has to be sat out or raced against."""
+        self.skipped += seconds
+
+    async def hurry(self, condition):
+        """Lets time fly until the condition holds."""
+        return await eventually(lambda: condition() or self.skip(5))
 
     async def load(self):
         """The reports by name, once nothing is starting."""
@@ -32,7 +43,8 @@ class Bench:
 
 
 @pytest.fixture
-async def bench(context):
+async def bench(context, monkeypatch):
     bench = Bench(context)
+    monkeypatch.setattr(asyncio.get_running_loop(), "time", lambda: time.monotonic() + bench.skipped)
     yield bench
     await bench.registry.close()

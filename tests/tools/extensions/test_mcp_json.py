@@ -76,6 +76,8 @@ async def test_every_usual_form_means_the_same(read, resolve, tmp_path, form):
         (b'{"mcpservers": {"tides": {"command": "x"}}}', 'the shape {"mcpServers"'),
         (b'{"command": "x"}', 'the shape {"mcpServers"'),
         ("{“mcpServers”: {}}".encode(), "line 1, column 2"),
+        (b'"mcpServers": {}', "braces should enclose the whole file"),
+        (b'{"mcpServers": {"tides": {"command": "x"}, "tides": {"command": "y"}}}', '"tides" twice'),
         (CLEAN.encode("latin-1"), "save it as UTF-8"),
         (saved({"mcpServers": dict.fromkeys(range(51), ENTRY)}), "more than 50 servers"),
     ],

@@ -1,5 +1,7 @@
 import asyncio
 import json
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -8,44 +10,40 @@ import pytest
 
 from tests.support.extensions import KEY, REAL_SERVER, is_gone, put_servers, real_server, small_server
 from tests.support.waiting import eventually
-from tools.extensions import child, extension, mcp_server, mcp_transports
+from tools.extensions import child, mcp_server, mcp_transports
 from tools.untrusted import fence
 
 
 class Remote:
     """The real server over HTTP. Its port stays ours, and refuses connections, while it is down."""
 
-    def __init__(self):
-        self.reserved, self.process = self._bind(0), None
-        self.port = self.reserved.getsockname()[1]
+    def __init__(self, port, forker):
+        self.port, self._forker = port, forker
 
     def entry(self, **fields):
         return {"url": f"http://127.0.0.1:{self.port}/mcp", "headers": {"Authorization": f"Bearer {KEY}"}, **fields}
 
     def start(self):
-        with self._bind(self.port) as listener:
-            listener.listen()
-            command = [sys.executable, "-I", REAL_SERVER, str(listener.fileno())]
-            self.process = subprocess.Popen(command, pass_fds=[listener.fileno()])
+        self._forker.stdin.write(b"\n")
+        self._pid = int(self._forker.stdout.readline())
 
     def stop(self):
-        self.process.kill()
-        self.process.wait()
-
-    def _bind(self, port):
-        bound = socket.socket()
-        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        bound.bind(("127.0.0.1", port))
-        return bound
+        os.kill(self._pid, signal.SIGKILL)
+        self._forker.stdout.readline()
 
 
 @pytest.fixture(scope="module")
 def remote():
-    remote = Remote()
-    with remote.reserved:
-        remote.start()
-        yield remote
-        remote.stop()
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        command = [sys.executable, "-I", REAL_SERVER, str(port)]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as forker:
+            remote = Remote(port, forker)
+            remote.start()
+            yield remote
+            remote.stop()
 
 
 def said(result):
@@ -56,9 +54,9 @@ def said(result):
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 async def test_a_real_server_answers_in_every_form(bench, remote, transport, tmp_path):
     entry = real_server(env={"KEY": KEY}) if transport == "stdio" else remote.entry()
-    put_servers(bench.home, sea=entry | {"readOnly": ["ec*"], "excludeTools": ["freeze"]})
+    put_servers(bench.home, sea=entry | {"readOnly": ["ec*"], "excludeTools": ["unwanted"]})
     report = (await bench.load())["sea"]
-    assert (report.status, report.error) == ("ready", None) and "sea_freeze" not in bench.added
+    assert (report.status, report.error) == ("ready", None) and "sea_unwanted" not in bench.added
     assert [name for name in bench.added if bench.registry[name].access == "read"] == ["sea_echo"]
     assert bench.registry["sea_echo"].description == "Repeats a text."
 
@@ -77,39 +75,48 @@ async def test_a_real_server_answers_in_every_form(bench, remote, transport, tmp
     whole = next(bench.home.glob("*result.txt"))
     assert len(long.text.encode()) < 50_000 and str(whole) in long.text and whole.read_text() == "海" * 100_000
 
-    notes = tmp_path / "notes"
-    lingering = asyncio.create_task(bench.call("sea_linger", path=str(notes)))
-    await eventually(notes.exists)
+    cancelled = tmp_path / "cancelled"
+    lingering = asyncio.create_task(bench.call("sea_linger", path=str(cancelled)))
+    await eventually(lambda: "lingering\n" in bench.context.shown)
     lingering.cancel()
-    await eventually(lambda: notes.read_text() == "started\ncancelled\n")
+    await eventually(cancelled.exists)
 
-
-async def test_a_changed_list_is_followed_and_a_crash_is_mended_without_repeating_the_call(bench, tmp_path):
-    put_servers(bench.home, sea=real_server(env={"KEY": KEY}))
-    await bench.load()
-    first = bench.added
     await bench.call("sea_grow")
     await eventually(lambda: "sea_sprout" in bench.registry)
-    grown = bench.added
-
-    crashed = await bench.call("sea_crash", path=str(tmp_path / "runs"))
-    assert crashed.is_error and "outcome unknown" in crashed.text and "status 3" in crashed.text
-    error = await eventually(lambda: bench.reports["sea"].error)
-    assert "the hull gave way at [hidden]" in error and KEY not in crashed.text and bench.added == grown
-    assert said(await bench.call("sea_echo", text="back")) == "back"
-    assert bench.added == first and bench.reports["sea"].error is None and (tmp_path / "runs").read_text() == "ran\n"
 
 
-async def test_progress_extends_the_timeout_and_a_frozen_server_is_replaced(bench, tmp_path, monkeypatch):
-    put_servers(bench.home, sea=real_server(timeout=2))
+async def test_a_crash_is_mended_without_repeating_the_call(bench):
+    put_servers(bench.home, sea=small_server("crash", "echo", env={"KEY": KEY}))
     await bench.load()
-    assert said(await bench.call("sea_linger", path=str(tmp_path / "notes"), beats=22)) == "done"
-    assert "beat 20\n" in bench.context.shown
-    frozen = said(await bench.call("sea_pid"))
-    monkeypatch.setattr(extension, "START_SECONDS", 0)
-    result = await bench.call("sea_freeze")
-    assert result.is_error and "did not answer a call in 2 s" in result.text
-    await eventually(lambda: is_gone(frozen))
+    crashed = await bench.call("sea_crash")
+    assert crashed.is_error and "outcome unknown" in crashed.text and "status 1" in crashed.text
+    assert "the hull gave way at [hidden]" in crashed.text and bench.added == ["sea_crash", "sea_echo"]
+    assert "the hull gave way at [hidden]" in await eventually(lambda: bench.reports["sea"].error)
+    assert said(await bench.call("sea_echo")) == '["echo", {}]'
+    assert bench.reports["sea"].error is None and (bench.home / "runs").read_text() == "ran\n"
+
+
+async def test_progress_extends_the_timeout_and_a_frozen_server_is_replaced(bench):
+    async def waiting_for(file):
+        """The server's process id, once it has reported so."""
+        said = await eventually(lambda: [each for each in bench.context.shown if each.endswith(f" {file}\n")])
+        return said[0].split()[0]
+
+    put_servers(bench.home, sea=small_server("linger", timeout=100))
+    await bench.load()
+    lingering = asyncio.create_task(bench.call("sea_linger", files=["a", "b", "c"]))
+    for file in "abc":
+        await waiting_for(file)
+        bench.skip(60)
+        (bench.home / file).touch()
+    assert "linger" in said(await lingering)
+
+    freezing = asyncio.create_task(bench.call("sea_linger", files=["never"]))
+    frozen = await waiting_for("never")
+    bench.skip(100)
+    assert "did not answer a call in 100 s" in (await freezing).text
+    await bench.hurry(lambda: is_gone(frozen))
+    assert "linger" in said(await bench.call("sea_linger", files=[]))
 
 
 async def test_a_remote_server_that_goes_away_keeps_its_tools_and_is_found_again(bench, remote):
@@ -123,6 +130,7 @@ async def test_a_remote_server_that_goes_away_keeps_its_tools_and_is_found_again
     await bench.registry.restart("mcp", "sea")
     assert (await bench.load())["sea"].status == "failed" and bench.added == tools
     remote.start()
+    bench.skip(10)  # The pause before the next attempt.
     await eventually(lambda: bench.reports["sea"].status == "ready")
     remote.stop()
     remote.start()  # It has forgotten the session, and so refuses the call before running it.
@@ -164,11 +172,12 @@ async def test_each_failure_names_its_cause_and_no_secret(bench, remote, caplog,
 
 
 @pytest.mark.parametrize("script", ["trap '' TERM; sleep 600", "exec yes"])
-async def test_a_server_that_never_answers_is_stopped(bench, monkeypatch, script):
-    monkeypatch.setattr(extension, "START_SECONDS", 1)
-    put_servers(bench.home, mute={"command": "sh", "args": ["-c", f"echo $$ >> pids; {script}"]})
-    assert "did not answer in 1 s" in (await bench.load())["mute"].error
-    await eventually(lambda: is_gone((bench.home / "pids").read_text().split()[0]))
+async def test_a_server_that_never_answers_is_stopped(bench, script):
+    put_servers(bench.home, mute={"command": "sh", "args": ["-c", f"echo $$ > p; mv -n p pid; {script}"]})
+    await bench.registry.scan()
+    await eventually((bench.home / "pid").exists)
+    assert "did not answer in 30 s" in await bench.hurry(lambda: bench.reports["mute"].error)
+    await eventually(lambda: is_gone((bench.home / "pid").read_text()))
 
 
 async def test_a_message_past_the_limit_fails_its_call_alone(bench, remote, monkeypatch):

@@ -1,10 +1,7 @@
 import asyncio
 
-import pytest
-
 from tests.support.extensions import MATHS, is_gone, put_file
 from tests.support.waiting import eventually
-from tools.extensions import extension
 
 TYPED = '''
 from __future__ import annotations
@@ -42,7 +39,7 @@ TOOLS = [book, draw, look]
 '''
 
 UNRULY = '''
-import os, re, subprocess, sys
+import ctypes, os, sys
 
 def misbehave(how: str) -> int:
     """Misbehaves."""
@@ -52,9 +49,9 @@ def misbehave(how: str) -> int:
 def spin() -> None:
     """Never ends, and never lets go of the interpreter."""
     print("spinning")
-    re.match("(a*)*b", "a" * 99)
+    ctypes.PyDLL(None).sleep(600)
 
-spin.timeout = 0.5
+spin.timeout = 200
 TOOLS = [misbehave, spin]
 '''
 
@@ -117,10 +114,10 @@ async def test_a_file_that_does_not_load_says_why_and_spoils_no_other(bench):
     assert (await bench.call("triple", number=14)).text == "42"
 
 
-async def test_an_endless_import_is_stopped(bench, monkeypatch):
-    monkeypatch.setattr(extension, "START_SECONDS", 0.5)
-    put_file(bench.home, "slow.py", "while True: pass")
-    assert "did not finish loading in 0.5 s" in (await bench.load())["slow.py"].error
+async def test_an_endless_import_is_stopped(bench):
+    put_file(bench.home, "slow.py", "import time; time.sleep(600)")
+    await bench.registry.scan()
+    assert "did not finish loading in 30 s" in await bench.hurry(lambda: bench.reports["slow.py"].error)
 
 
 async def test_unfit_and_clashing_tools_are_left_out_with_the_reason(bench):
@@ -142,24 +139,20 @@ TOOLS += [bash, bare, größe, odd, fine, fine, 3]
     assert (await bench.call("triple", number=1)).text == "3"
 
 
-@pytest.mark.parametrize(
-    ("how", "cause"),
-    [("sys.exit(2)", "SystemExit: 2"), ("os._exit(2)", "status 2"), ("os.kill(os.getpid(), 9)", "signal 9")],
-)
-async def test_a_call_that_ends_its_process_is_an_error_and_the_next_works(bench, how, cause):
+async def test_a_call_that_ends_its_process_or_times_out_is_an_error_and_the_next_works(bench):
     put_file(bench.home, "unruly.py", UNRULY)
     await bench.load()
-    result = await bench.call("misbehave", how=how)
-    assert result.is_error and cause in result.text
-    assert not (await bench.call("misbehave", how="os.write(1, b'noise'); os.system('cat')")).is_error
+    endings = {"sys.exit(2)": "SystemExit: 2", "os._exit(2)": "status 2", "os.kill(os.getpid(), 9)": "signal 9"}
+    for how, cause in endings.items():
+        result = await bench.call("misbehave", how=how)
+        assert result.is_error and cause in result.text
 
-
-async def test_a_call_that_times_out_is_killed_and_shown(bench):
-    put_file(bench.home, "unruly.py", UNRULY)
-    await bench.load()
-    worker = (await bench.call("misbehave", how="")).text
-    result = await bench.call("spin")
-    assert result.is_error and "did not answer in 0.5 s" in result.text
+    worker = (await bench.call("misbehave", how="os.write(1, b'noise'); os.system('cat')")).text
+    spinning = asyncio.create_task(bench.call("spin"))
+    await eventually(lambda: "spinning" in "".join(bench.context.shown))
+    bench.skip(200)
+    result = await spinning
+    assert result.is_error and "did not answer in 200 s" in result.text
     assert bench.reports["unruly.py"].error == result.text
     await eventually(lambda: is_gone(worker))
     assert not (await bench.call("misbehave", how="")).is_error and bench.reports["unruly.py"].error is None

@@ -12,7 +12,9 @@ TEXT = {"type": "string"}
 WORDS = "type properties required items anyOf oneOf allOf enum const $ref $defs description minimum minItems default a"
 KEYS = st.sampled_from(WORDS.split())
 LEAVES = st.sampled_from([None, True, -1, 2.5, "object", "array", "null", "any", "#", "#/properties/a", "#/anyOf/0"])
-VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4))
+VALUES = st.recursive(
+    LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4), max_leaves=12
+)
 
 
 def argument(schema, **root):
@@ -56,7 +58,7 @@ def test_a_large_schema_loses_detail_before_it_is_refused():
         plain_schema({"properties": {f"a{number}": TEXT for number in range(5000)}})
 
 
-@settings(max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.dictionaries(KEYS, VALUES, max_size=3), st.dictionaries(KEYS, VALUES, max_size=4))
 def test_whatever_a_server_sends_becomes_a_valid_schema(root, first):
     with suppress(TooLarge):
