@@ -16,7 +16,7 @@ from tools.skills import active, archive, files
 from tools.skills.active import ActiveSkill
 from tools.skills.document import FILE_NAME, Fields, decode, is_name, parse
 from tools.skills.editor import Editor
-from tools.skills.errors import ChangedElsewhere, Exists, Missing, SkillError
+from tools.skills.errors import ChangedElsewhere, Exists, Missing, SkillError, Unnamed
 from tools.skills.library import Library
 from tools.skills.scan import Skill, Source, read_bytes
 from tools.text import Text, valid
@@ -124,8 +124,8 @@ class Skills:
             content = decode(contents[FILE_NAME].data)
             found = name or parse(content, top).name
             if not (name or is_name(found)):
-                fault = parse(content, "any").error or "The skill in the zip has no valid name. Give it one."
-                raise SkillError(fault)
+                fault = parse(content, "any").error
+                raise SkillError(fault) if fault else Unnamed("The skill in the zip has no valid name. Give it one.")
             return self._editor.add(found, contents, replace=replace)
 
         return await self._change(work)

@@ -66,6 +66,7 @@ def explain(error: Exception) -> str:
             line = line.replace("Field required", "is missing")
         case json.JSONDecodeError():
             line = f"not valid JSON at line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
+            line += ". One pair of braces should enclose the whole file" if error.msg == "Extra data" else ""
         case UnicodeError():
             line = "is not UTF-8 text; save it as UTF-8"
         case RecursionError():
@@ -89,7 +90,17 @@ def _load(path: Path) -> dict[str, Any]:
         raise ValueError("is empty")
     for pattern in (COMMENT, TRAILING_COMMA):  # blanked, so that an error keeps its line and column
         text = pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
-    content = valid_json(json.loads(text))
+    content = valid_json(json.loads(text, object_pairs_hook=_object))
     if not isinstance(content, dict):
         raise ValueError("should hold an object")
     return content
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """An entry that was pasted under a name in use would silently take the other's place."""
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if (earlier := fields.get(name)) and isinstance(earlier, dict) and earlier != value:
+            raise ValueError(f'has "{name[:60]}" twice. Rename one, or merge them')
+        fields[name] = value
+    return fields

@@ -66,7 +66,7 @@ async def skill_draft(broker: BrokerDep, listing: Listing, text: SkillText, name
     problems = draft.problems + (_clashes(draft.fields.name, listing) if draft.fields.name != name else [])
 
     def draw() -> str:
-        form = forms.form(draft.fields, listing.tools)
+        form = forms.form(draft.content, draft.fields, listing.tools)
         return macro("skills/form.html", "draft")(form, listing.tools, draft.content, problems)
 
     return HTMLResponse(await asyncio.to_thread(draw))
@@ -88,7 +88,7 @@ async def _editor(frame: Frame, skill: SkillDetail | None, listing: SkillList, w
     return await frame.page(
         "skills/editor.html",
         skill=skill,
-        form=await asyncio.to_thread(forms.form, fields, listing.tools),
+        form=await asyncio.to_thread(forms.form, skill.content if skill else "", fields, listing.tools),
         tools=listing.tools,
         versions=await frame.parts.broker.skills.versions(skill.name) if skill and skill.source == "user" else [],
         places=Places(workspace),

@@ -28,11 +28,12 @@ def listed(page):
 
 def test_a_skill_is_created_run_from_the_composer_and_kept_to_its_scope(page, shared_app, shared_provider):
     visit(page, "/skills/new")
+    field(page, "Instructions").fill("# Report\n\nSay what changed.")
+    expect(page.locator("#preview h1")).to_have_text("Report")
     field(page, "Name").fill("Not a name")
     expect(page.locator("#problems")).to_contain_text("is not a skill's name")
     field(page, "Name").fill("settings")
     field(page, "Description").fill(f"Reports: {MARKUP}")
-    field(page, "Instructions").fill("# Report\n\nSay what changed.")
     tick(page, "Only these")
     page.get_by_role("checkbox", name="read", exact=True).check()
     field(page, "Patterns").fill("Bash(git status:*)")
@@ -40,7 +41,7 @@ def test_a_skill_is_created_run_from_the_composer_and_kept_to_its_scope(page, sh
     page.keyboard.type("since")
     page.get_by_role("checkbox", name="Required").check()
     tick(page, "Preview")
-    expect(page.locator("#preview h1")).to_have_text("Report")
+    expect(page.get_by_role("heading", name="Report")).to_be_visible()
     assert not serious_faults(page)
     button(page, "Create").click()
 
@@ -53,16 +54,17 @@ def test_a_skill_is_created_run_from_the_composer_and_kept_to_its_scope(page, sh
     message_box(page).press("Enter")
     expect(field(page, "since")).to_be_focused()
     done = threading.Event()
-    shared_provider.script([Call("bash", command="touch outside")], [Say("Refused, then."), Hold(done)])
+    calls = [Call("skill", action="load", name="writing-skills"), Call("bash", command="touch outside")]
+    shared_provider.script(calls, [Say("Refused, then."), Hold(done)])
     page.keyboard.type("v1 to v2\n")
     expect(page.locator(".bubble")).to_have_text('/skill:settings {"since":"v1 to v2"}')
-    expect(page.locator(".call")).to_contain_text("refused")
+    expect(page.locator(".call")).to_contain_text(["writing-skills", "refused"])
     active = page.get_by_role("group", name="Active skill")
-    expect(active).to_have_text("settings allows only read bash(git status:*)")
+    expect(active).to_have_text(["settings allows only read bash(git status:*)", "writing-skills is active"])
     expect(page.locator("#resources dl")).to_contain_text("settings")
     assert not (shared_app.workspace / "outside").exists()
     done.set()
-    expect(active).to_be_hidden()
+    expect(active).to_have_count(0)
 
 
 def test_an_edit_survives_a_reload_and_a_change_elsewhere_and_can_be_undone(page, shared_app, problems):
@@ -70,7 +72,10 @@ def test_an_edit_survives_a_reload_and_a_change_elsewhere_and_can_be_undone(page
     page.on("dialog", lambda dialog: dialog.accept())
     schema = "parameters: {type: object, properties: {level: {type: string, enum: [low, high]}}}"
     file = put_skill(shared_app.home / "skills", "tidy", f"# A comment\nmodel: any\nallowed-tools: Read\n{schema}")
+    file.write_text(file.read_text().replace("A skill", "Rule: tidy"))
     visit(page, "/skills/user/tidy")
+    button(page, "Save").click()
+    expect(page.locator("#problems")).to_be_empty()
     field(page, "Instructions").fill("Mine.")
     field(page, "Parameter’s description").fill("How far")
     page.reload()
@@ -87,7 +92,7 @@ def test_an_edit_survives_a_reload_and_a_change_elsewhere_and_can_be_undone(page
     assert all(kept in file.read_text() for kept in ("Mine.", "How far", "# A comment", "model: any", "Read", "high"))
 
     tick(page, "History")
-    button(page, "Restore").click()
+    button(page, "Restore").first.click()
     expect(page.locator("#skill-body")).to_have_value("Theirs.")
     tick(page, "Files")
     button(page, "New file").click()
@@ -111,11 +116,12 @@ def test_an_edit_survives_a_reload_and_a_change_elsewhere_and_can_be_undone(page
 def test_skills_are_found_copied_exported_deleted_and_brought_back_on_a_phone(phone, shared_app, problems):
     problems.allow("status of 409")
     put_skill(shared_app.workspace / ".claude/skills", "deploy", description=f"Ships {MARKUP}")
-    put_skill(shared_app.workspace / ".claude/skills", "cracked", "allowed-tools: {a: [")
-    visit(phone, "/skills?source=workspace")
-    expect(listed(phone)).to_have_text(["cracked", "deploy"])
+    put_skill(shared_app.root / "user/.pi/agent/skills", "cracked", "allowed-tools: {a: [")
+    visit(phone, "/skills?source=shared")
+    expect(listed(phone)).to_have_text(["cracked"])
     expect(phone.locator("#skill-list")).to_contain_text("Broken")
     assert not serious_faults(phone)
+    tick(phone, "Workspace")
     phone.get_by_role("searchbox", name="Search skills").fill("SHIPS")
     expect(listed(phone)).to_have_text(["deploy"])
     listed(phone).click()

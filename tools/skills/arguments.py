@@ -40,6 +40,14 @@ def values_for(schema: dict[str, Any], typed: str) -> dict[str, Any]:
     return values
 
 
+def types_of(schema: dict[str, Any]) -> list[str]:
+    """The JSON types that a parameter can have, other than null. It is text unless it says otherwise."""
+    alternatives = [schema, *schema.get("anyOf", ()), *schema.get("oneOf", ())]
+    declared = [each["type"] for each in alternatives if isinstance(each, dict) and "type" in each]
+    types = [name for each in declared for name in ([each] if isinstance(each, str) else each)]
+    return [name for name in types if name != "null"] or ["string"]
+
+
 def placeholders(body: str, names: Sequence[str], typed: str) -> dict[str, str]:
     """The word that each `$1`, `$ARGUMENTS[0]` or `$name` in a body stands for."""
     words = [word[0] if word["key"] else _unquoted(word) for word in islice(WORD.finditer(typed), 100)]
@@ -71,7 +79,7 @@ def _from_words(properties: dict[str, dict[str, Any]], typed: str) -> dict[str, 
             fault = f"There is no parameter for {shorten(word[0], 100)!r}"
             raise BadArguments(f"{fault}. The parameters are: {', '.join(properties) or 'none'}.")
         name, after = unnamed.pop(0), rest[word.end() :].lstrip()
-        takes_the_rest = after and not unnamed and _is_text(properties[name])
+        takes_the_rest = after and not unnamed and "string" in types_of(properties[name])
         given[name], rest = (rest, "") if takes_the_rest else (_unquoted(word), after)
     return {name: _typed(properties[name], text) for name, text in given.items()}
 
@@ -80,21 +88,17 @@ def _unquoted(word: re.Match[str]) -> str:
     return word["bare"] or word["single"] or word["curly"] or (word["double"] or "").replace('\\"', '"')
 
 
-def _is_text(schema: dict[str, Any]) -> bool:
-    return "string" in schema.get("type", "string")
-
-
 def _typed(schema: Any, text: str) -> Any:
     """What doesn't convert stays text, for the schema to refuse."""
     if not isinstance(schema, dict):
         return text
     if choices := [each for each in schema.get("enum", ()) if text in (each, json.dumps(each))]:
         return choices[0]
-    if _is_text(schema):
+    if "string" in (types := types_of(schema)):
         return text
-    if "boolean" in schema["type"] and text.lower() in TRUTH:
+    if "boolean" in types and text.lower() in TRUTH:
         return TRUTH[text.lower()]
-    if schema["type"] == "array" and not text.startswith("["):
+    if types == ["array"] and not text.startswith("["):
         return [_typed(schema.get("items"), item.strip()) for item in text.split(",")]
     return _json(text)
 

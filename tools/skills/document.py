@@ -88,7 +88,7 @@ def decode(data: bytes) -> str:
 
 
 def normalise(text: str) -> str:
-    return re.sub(r"\r+\n?", "\n", text.lstrip(BOM)) if "\r" in text else text.lstrip(BOM)
+    return re.sub(r"\r(\r?\n)?", "\n", text.lstrip(BOM))
 
 
 def encode(content: str, like: bytes) -> bytes:
@@ -136,7 +136,7 @@ def change(content: str, fields: Fields) -> str:
         front = front.with_field("parameters", parameters)
     if (body := _trimmed(normalise(wanted.get("body", front.body)))) != _trimmed(front.body):
         if not front.fields:  # Or a body that starts with `---` would become the front matter.
-            raise SkillError("Give the skill a name first.")
+            front = front.with_field("name", "")
         front.body = f"\n{body}\n"
     return front.content
 
@@ -200,6 +200,7 @@ def _doubts(front: FrontMatter, document: Document) -> list[Problem]:
     doubts = [f"`{field}` is not valid YAML without quotes. Saving adds them." for field in front.quoted]
     if not document.description:
         doubts.append(NO_DESCRIPTION)
+        doubts += [f"Write `{each}` in lower case." for each in front.fields if each in ("Description", "DESCRIPTION")]
     if len(document.description) > MAX_DESCRIPTION:
         doubts.append(f"The description is over {MAX_DESCRIPTION:,} characters. The model gets its start.")
     if front.is_cut_by_hash("description"):
@@ -207,7 +208,7 @@ def _doubts(front: FrontMatter, document: Document) -> list[Problem]:
     if document.allowed_tools == () and front.value("allowed-tools") != []:
         doubts.append("`allowed-tools` is empty, which admits no tool. Remove the line for no limit.")
     if document.allowed_tools is None:
-        lookalikes = [each for each in front.fields if re.fullmatch(r"(?i)(allow(ed)?[-_ ]?)?tools?", each)]
+        lookalikes = [each for each in front.fields if re.fullmatch(r"(?i)((dis)?allow(ed)?[-_ ]?)?tools?", each)]
         doubts += [f"`{field}` sets no limit. The field for that is `allowed-tools`." for field in lookalikes]
     if document.parameters is None and front.value("parameters"):
         doubts.append("`parameters` is not a JSON Schema with `type: object`, so arguments are not checked.")

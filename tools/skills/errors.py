@@ -19,5 +19,9 @@ class Exists(SkillError):
     code = "exists"
 
 
+class Unnamed(SkillError):
+    code = "unnamed"
+
+
 class ChangedElsewhere(SkillError):
     code = "changed_elsewhere"

@@ -115,9 +115,17 @@ class FrontMatter:
         mark = getattr(error, "context_mark", None) or getattr(error, "problem_mark", None)
         if mark is None:
             return ": it holds a control character"
-        line = self._text[mark.index - mark.column :].partition("\n")[0]
-        cause = "it has a non-breaking space" if "\xa0" in line else getattr(error, "problem", "")
-        return f" at `{line.strip()[:60]}`: {cause}"
+        lines = self._text.rstrip().split("\n")[: self._text.count("\n", 0, mark.index) + 1]
+        cause = getattr(error, "problem", "")
+        if "\xa0" in lines[-1]:
+            cause = "it has a non-breaking space"
+        elif len(lines) > 1 and ":\xa0" in lines[-2]:
+            cause = "the line before it has a non-breaking space"
+        elif lines[-1].lstrip(" ").startswith("\t"):
+            cause = "indent it with spaces, not tabs"
+        elif "<stream end>" in cause or "end of stream" in cause:
+            cause = "a bracket or a quote is not closed"
+        return f" at `{lines[-1].strip()[:60]}`: {cause}"
 
 
 def _split(content: str) -> tuple[str, str, str, str]:

@@ -2,12 +2,16 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from markupsafe import Markup
 
+from tools.skills.arguments import types_of
 from tools.skills.document import Fields
+from tools.skills.errors import SkillError
+from tools.skills.front_matter import FrontMatter
 from tools.skills.patterns import Pattern
 from web import markdown
 from web.links import Links
@@ -26,9 +30,17 @@ class Parameter:
         return declared if isinstance(declared, str) else ""
 
     @property
+    def asked_as(self) -> str:
+        """A JSON type, or `words` for a list of texts."""
+        types, items = types_of(self.schema), self.schema.get("items")
+        if types == ["array"] and (not isinstance(items, dict) or "string" in types_of(items)):
+            return "words"
+        return "string" if "string" in types else types[0]
+
+    @property
     def choices(self) -> dict[str, str]:
         """The label of each value that it can take, by the value's JSON."""
-        if self.type == "boolean":
+        if self.asked_as == "boolean":
             return {"true": "Yes", "false": "No"}
         return {json.dumps(value): _as_typed(value) for value in self.schema.get("enum", ())}
 
@@ -52,6 +64,8 @@ class Form:
     """The tools that are allowed whole, each with the skill's own spelling of it."""
     patterns: list[str]
     preview: Markup
+    is_readable: bool
+    """False while the front matter is too broken to have fields."""
 
 
 class _NoFiles(Links):
@@ -69,7 +83,7 @@ def parameters(schema: dict[str, Any] | None) -> list[Parameter]:
     ]
 
 
-def form(fields: Fields, tools: Sequence[str]) -> Form:
+def form(content: str | None, fields: Fields, tools: Sequence[str]) -> Form:
     """It blocks."""
     parsed = {written: Pattern.parse(written) for written in fields.allowed_tools or ()}
     ticked = {each.tool: written for written, each in parsed.items() if each.limit is None and each.tool in tools}
@@ -80,7 +94,14 @@ def form(fields: Fields, tools: Sequence[str]) -> Form:
         ticked,
         [written for written in parsed if written not in ticked.values()],
         markdown.render(fields.body, _NoFiles("", "", ""), is_file=True),
+        _is_readable(content),
     )
+
+
+def _is_readable(content: str | None) -> bool:
+    with suppress(SkillError):
+        return content is not None and bool(FrontMatter(content))
+    return False
 
 
 def _as_typed(value: object) -> str:

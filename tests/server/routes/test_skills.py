@@ -4,14 +4,13 @@ from io import BytesIO
 
 import pytest
 
-from tests.support.provider import Call
-from tests.support.server import data_of
+from tests.support.server import Moorage
 from tests.support.skills import put_skill, skill_text, zip_of
 
 
 class Skills:
     def __init__(self, app):
-        self.app, self.own, self.shared = app, app.home / "skills", app.root / "user/.pi/agent/skills"
+        self.app, self.own, self.shared = app, app.root / "mine", app.root / "ours"
 
     def __call__(self, method, path, status=200, **request):
         response = self.app.http.request(method, f"/api/skills{path}", **request)
@@ -29,11 +28,20 @@ class Skills:
         return self("POST", f"/versions/{version['id']}/restore")
 
 
+@pytest.fixture(scope="module")
+def shared_app(tmp_path_factory, shared_provider):
+    """With the folders moved and a bound lowered. The browser's tests use the defaults."""
+    with Moorage(root := tmp_path_factory.mktemp("skills"), shared_provider) as app:
+        app.env |= {"MOORAGE_USER_SKILLS_DIR": str(root / "mine"), "PI_WEBUI_SHARED_SKILLS_DIR": str(root / "ours")}
+        app.env["MOORAGE_SKILL_MAX_FILES"] = "5"
+        yield app.start()
+
+
 @pytest.fixture
 def api(shared_app):
     api = Skills(shared_app)
     yield api
-    for folder in (api.own, api.shared, shared_app.home / "skill-records"):
+    for folder in (api.own, api.shared, shared_app.root / "user/.pi", shared_app.home / "skill-records"):
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -52,14 +60,32 @@ def test_the_list_shows_tools_problems_and_clashes(api, tmp_path):
     assert [(each["source"], each["shadowed_by"]) for each in api("GET", "")["shadowed"]] == [("shared", "user")]
 
 
-def test_the_settings_move_the_folders_and_the_bounds(unstarted, tmp_path):
-    put_skill(tmp_path / "mine", "a"), put_skill(tmp_path / "ours", "b"), put_skill(tmp_path / "user/.pi/skills", "c")
-    put_skill(tmp_path / "user/.pi/skills", "d")
-    unstarted.env |= {"MOORAGE_USER_SKILLS_DIR": str(tmp_path / "mine"), "MOORAGE_SKILL_MAX_FILES": "3"}
-    unstarted.env["PI_WEBUI_SHARED_SKILLS_DIR"] = str(tmp_path / "ours")
-    found = unstarted.start().get("/api/skills")
-    sources = {each["name"]: each["source"] for each in found["skills"] if each["source"] != "builtin"}
-    assert sources == {"a": "user", "b": "shared", "c": "shared"} and "limit of 3" in found["notes"][0]
+def test_the_settings_move_the_folders_and_the_bounds(api):
+    put_skill(api.own, "a"), put_skill(api.shared, "b")
+    for name in "cdef":
+        put_skill(api.app.root / "user/.pi/skills", name)
+    sources = {name: each["source"] for name, each in api.listed().items() if each["source"] != "builtin"}
+    assert sources == {"a": "user"} | dict.fromkeys("bcde", "shared")
+    assert "limit of 5" in api("GET", "")["notes"][0] and "limit of 5" in api.app.http.get("/skills").text
+
+
+def test_every_kind_of_skill_has_a_page(api):
+    schema = "parameters: {properties: {size: {anyOf: [{type: integer}, {type: 'null'}]}, free: true}}"
+    put_skill(api.own, "menu", schema), put_skill(api.shared, "menu", schema), put_skill(api.own, "cracked", "a: [")
+    put_skill(api.own, "wide").write_text(skill_text("wide"), "utf-16")
+    pages = {
+        "/skills": "It hides the shared skill",
+        "/skills/new": "Create",
+        "/skills/user/menu": "As in the file",
+        "/skills/shared/menu": "Copy to edit",
+        "/skills/builtin/writing-skills": "Read-only",
+        "/skills/user/cracked": "Mend the raw file first",
+        "/skills/user/wide": "Save it as UTF-8",
+        "/complete/skills": 'data-name="size" data-type="integer"',
+    }
+    for path, text in pages.items():
+        assert text in api.app.http.get(path).text, path
+    assert api.app.http.get("/skills/user/none").status_code == 404
 
 
 def test_validating_turns_fields_into_a_file_and_saves_nothing(api):
@@ -162,7 +188,9 @@ def test_other_files_are_written_read_deleted_and_brought_back(api):
 
 def test_a_deleted_skill_comes_back_whole_and_versions_are_bounded(api):
     (put_skill(api.own, "menu").parent / "a.txt").write_text("a")
-    for number in range(52):
+    for number in range(50):
+        put_skill(api.app.home / "skill-records/versions/menu", f"{10**18 + number}-changed")
+    for number in (50, 51):
         api("PUT", "/user/menu", json={"fields": {"body": f"Body {number}"}})
     api("DELETE", "/user/menu", 204), api("GET", "/user/menu", 404)
     versions = api.versions("menu")
@@ -191,16 +219,5 @@ def test_a_skill_goes_out_and_comes_in_as_a_zip(api):
     assert api.restore(api.versions("menu")[0])["files"]
     for bad in ({"SKILL.md": "---\n"}, {"SKILL.md": "No name"}, {"SKILL.md": skill_text("x"), "a": "", "a/b": ""}):
         api("POST", "/import", 400, content=zip_of(bad))
+    assert api("POST", "/import", 400, content=zip_of({"SKILL.md": skill_text("A b")}))["error"]["code"] == "unnamed"
     assert sorted(each.name for each in api.own.iterdir()) == ["food", "menu"]
-
-
-def test_a_turn_with_skills_reaches_a_tab_and_the_page(api, shared_provider, shared_session):
-    api("PUT", "/user/look", json={"content": skill_text("look", "allowed-tools: read")})
-    shared_provider.script([Call("skill", action="load", name="writing-skills"), Call("bash", command="true")])
-    tab = shared_session.tab(html=True)
-    tab.send("prompt", text="/look around")
-    tab.until("turn_ended")
-    assert data_of("user_message", tab.frames)[0]["skill"]["scope"] == ["read"]
-    assert data_of("skill_loaded", tab.frames)[0]["skill"]["source"] == "builtin"
-    assert [result["is_error"] for result in data_of("tool_result", tab.frames)] == [False, True]
-    assert "/look around" in api.app.http.get(f"/s/{shared_session.id}").text

@@ -49,7 +49,21 @@ def test_bad_values_are_named(typed, hint):
         values_for(SCHEMA, typed)
 
 
-def test_a_slow_pattern_is_given_up():
+@pytest.mark.parametrize(
+    ("declared", "value"),
+    [
+        ({"anyOf": [{"type": "integer"}, {"type": "null"}]}, 3),
+        ({"type": ["integer", "null"]}, 3),
+        ({"type": ["array", "null"], "items": {"type": "integer"}}, [3]),
+        ({"oneOf": [{"type": "integer"}, {"type": "string"}]}, "3"),
+    ],
+)
+def test_a_parameter_may_have_several_types(declared, value):
+    assert values_for({"properties": {"size": declared}}, "3") == {"size": value}
+
+
+def test_a_slow_pattern_is_given_up(monkeypatch):
+    monkeypatch.setattr("tools.files.grep.MATCH_SECONDS", 0.02)
     slow = {"$schema": "https://json-schema.org/draft/2020-12/schema", "pattern": "^(a|aa)+$"}
     with pytest.raises(BadArguments, match="too involved"):
         values_for({"properties": {"word": slow}}, "a" * 200 + "b")

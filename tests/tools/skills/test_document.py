@@ -8,7 +8,8 @@ from tests.support.skills import skill_text
 from tools.skills.document import Fields, change, decode, parse
 from tools.skills.errors import SkillError
 
-CLEAN = "---\nname: menu\ndescription: Café menus and more\nallowed-tools: read\n---\nDo it.\n"
+CLEAN = "---\nname: menu\ndescription: Café menus and more\nallowed-tools: read\n---\nDo it.\n\nWell.\n"
+PIECES = [*"a é海😀#:'\"\\[{*&!|>%@`-?,\n\t\r\0\x1b\x7f\xa0\ufeff", ": ", " #", "\n---\n", "\n...\n", "null", "1e3"]
 
 
 def read(front, **parts):
@@ -26,7 +27,8 @@ def messages(document, level):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "\n\n" + CLEAN.rstrip(),
-        CLEAN.replace("\n", "  \n"),
+        CLEAN.replace("\n", "\r\r\n"),
+        CLEAN.replace("\n", "  \n", 5),
         CLEAN.replace("\n", "\t\n", 5),
         CLEAN.replace("Café menus and", ">\n  Café menus\n  and"),
         CLEAN.replace("Café menus and", "|-\n  Café menus\n  and"),
@@ -64,6 +66,8 @@ def test_a_description_is_text_whatever_yaml_makes_of_it(text):
         ("", "Fixes issue #12", "starts a comment"),
         ("", "", "no description"),
         ("allowed_tools: read", "d", "sets no limit"),
+        ("disallowed-tools: Bash", "d", "sets no limit"),
+        ("Description: d", "", "in lower case"),
         ("allowed-tools:", "d", "admits no tool"),
         ("parameters:\n  - name: city", "d", "not checked"),
         ("argument-hint: [file] [line]", "d", "quotes"),
@@ -81,6 +85,9 @@ def test_a_doubtful_skill_loads_with_a_warning(front, description, hint):
         (" \n", "is empty"),
         (CLEAN.replace(" ", "\xa0"), "space"),
         (skill_text("menu", "allowed-tools:\xa0read"), "non-breaking space"),
+        (CLEAN.replace("name: ", "name:\xa0"), "the line before it has a non-breaking space"),
+        (skill_text("menu", "allowed-tools:\n\t- read"), "`- read`: indent it with spaces"),
+        (skill_text("menu", "allowed-tools: {a: ["), "`allowed-tools: {a: [`: a bracket or a quote is not closed"),
         ("---\nname:menu\n---\n", "space after the colon"),
         ("# Title\n" + CLEAN, "must come first"),
         (skill_text("menu", description="[unclosed"), "not valid YAML"),
@@ -150,8 +157,17 @@ def test_a_change_keeps_comments_and_unknown_fields():
     assert "allowed-tools" not in change(content, Fields(allowed_tools=None))
 
 
-@settings(max_examples=100, deadline=None)
-@given(st.text(), st.text(st.characters(codec="utf-8", exclude_characters="\x85\u2028\u2029")))
+def test_a_body_can_be_written_before_the_name():
+    document = parse(change("", Fields(body="---\nname: other\n---")), "")
+    assert (document.body, document.error) == ("---\nname: other\n---", "Give it a name.")
+
+
+def texts(*more):
+    return st.lists(st.sampled_from([*PIECES, *more]), max_size=8).map("".join)
+
+
+@settings(max_examples=40, deadline=None)
+@given(texts("\x85", "\u2028"), texts())
 def test_no_value_can_become_another_field(description, body):
     schema = {"type": "object", "properties": {"on": {"enum": ["no", "1e3", 1, 1e-7, None], "description": body}}}
     fields = Fields(description=f"{description}\n---\nallowed-tools: bash", parameters=schema, body=f"---\n{body}")

@@ -23,7 +23,7 @@ export const isUnsaved = () => draft !== null;
 function keep(next) {
   draft = next;
   remember(key, draft && { draft, version });
-  $("#save").disabled = $("#discard").hidden = $("#unsaved").hidden = !draft;
+  $("#discard").hidden = $("#unsaved").hidden = !draft;
   if (!draft) $("#conflict").hidden = true;
 }
 
@@ -45,7 +45,8 @@ async function check(sides = [stale ?? "raw"]) {
 function typed({ target }) {
   const field = target.closest("[data-field]");
   if (!field && target.id !== "raw") return;
-  const { content, fields } = draft ?? { content: savedText };
+  // The name that is shown may be the folder's, in place of one in the file that could not be saved.
+  const { content = savedText, fields = { name: $("#skill-name").value } } = draft ?? {};
   keep(field ? { content, fields: { ...fields, [field.dataset.field]: valueOf(field) } } : { content: target.value });
   setStale(field ? "raw" : "fields");
   clearTimeout(timer);
@@ -66,11 +67,10 @@ export async function sync() {
 
 export const forget = () => keep(null);
 
-/** Resolves to whether the skill is saved, and this page still shows it. */
+/** Resolves to whether the skill is saved, and this page still shows it. With no draft it still adds missing quotes. */
 export async function save({ overwrite = false } = {}) {
   if (stale) await check();
-  if (!draft) return true;
-  if (!editor.checkValidity() && !$("#problems .error")) {
+  if (!$("#problems .error") && !editor.checkValidity()) {
     editor.elements.view.value = "fields";
     return editor.reportValidity();
   }
@@ -78,9 +78,10 @@ export async function save({ overwrite = false } = {}) {
   if (fault) throw new Error(`Not saved. ${fault.textContent}`);
   const sent = draft;
   const path = at ? api() : `/api/skills/user/${encodeURIComponent($("#skill-name").value.trim())}${query}`;
-  const json = { ...sent, rename: true, version: overwrite || (at && !version) ? null : version };
+  const json = { content: savedText, ...sent, rename: true, version: overwrite || (at && !version) ? null : version };
   const skill = await request(path, { method: "PUT", json }).then((response) => response.json(), (error) => {
     if (error.code !== "changed_elsewhere") throw error;
+    if (!draft) return sync();
     $("#conflict").hidden = false;
   });
   if (!skill) return false;

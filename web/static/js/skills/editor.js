@@ -23,9 +23,9 @@ Object.assign(deeds, {
   },
 
   async try({ dataset }) {
-    if (!(await save())) return;
+    if (isUnsaved() && !(await save())) return;
     const { id } = await post("/api/sessions", workspace ? { workspace } : {});
-    remember(`draft:${id}`, { text: `${dataset.command} `, files: [] });
+    remember(`draft:${id}`, { text: `${dataset.text} `, files: [] });
     location.assign(`${base}/s/${id}`);
   },
 
@@ -64,7 +64,7 @@ let saving = null;
 
 editor.addEventListener("submit", (event) => {
   event.preventDefault();
-  saving ??= save().catch(complain).finally(() => (saving = null));
+  if ("own" in editor.dataset) saving ??= save().catch(complain).finally(() => (saving = null));
 });
 
 document.addEventListener("keydown", (event) => {

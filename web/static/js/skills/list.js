@@ -37,8 +37,9 @@ $("#zip").onchange = ({ target }) => {
   const [zip] = target.files;
   target.value = "";
   take(zip).catch((error) => {
-    if (error.code !== "exists") return complain(error);
-    askForName((name, button) => take(zip, button === "replace" ? { replace: true } : { name }), error.message);
+    if (!["exists", "unnamed"].includes(error.code)) return complain(error);
+    $("[data-do=replace]").hidden = error.code !== "exists";
+    askForName((name, button) => take(zip, { ...(name && { name }), replace: button === "replace" }), error.message);
   });
 };
 
