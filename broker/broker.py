@@ -29,6 +29,7 @@ from broker.skills import Skills
 from broker.spending import Budget
 from broker.state import State, as_title
 from broker.store import Loaded, Store
+from broker.transfer.transfers import Transfers
 from tools.browser.browser import Browser
 from tools.browser.options import BrowserOptions
 from tools.builtin import TOOLS
@@ -73,6 +74,7 @@ class Broker:
         self.skills = Skills(services.skills, services.tools, options.workspace)
         self._services = services
         self._feed = Feed()
+        self.transfers = Transfers(self, self._feed.announce)
         self._awake: dict[str, Runtime] = {}
         self._waking: dict[str, asyncio.Lock] = {}
         self._holders: Counter[str] = Counter()
@@ -113,6 +115,7 @@ class Broker:
                 equipment=equipment,
             )
             broker = cls(options, services)
+            await broker.transfers.clean_up()
             for id in await store.unfinished():
                 async with broker._hold(id) as runtime:
                     runtime.recover()

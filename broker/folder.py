@@ -51,23 +51,22 @@ class Folder:
             await asyncio.gather(*(process.stop() for process in processes[start : start + STOPPED_AT_ONCE]))
 
     async def save(self, name: str, content: bytes | BinaryIO, media_type: str | None = None) -> Artifact:
-        """Keeps a file under a new name that ends in a harmless form of `name`."""
+        return await asyncio.to_thread(self.write, name, content, media_type)
+
+    def write(self, name: str, content: bytes | BinaryIO, media_type: str | None = None) -> Artifact:
+        """Blocks. Keeps a file under a new name that ends in a harmless form of `name`."""
         plain = re.sub(r"[^\w.+-]+", "_", PurePosixPath(name.replace("\\", "/")).name)
         unique = f"{new_id(8)}-{plain.encode()[-NAME_BYTES:].decode(errors='ignore') or 'file'}"
-
-        def write() -> Artifact:
-            self.artifacts.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with (self.artifacts / unique).open("xb") as file:
-                try:
-                    shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file)
-                    file.flush()
-                    os.fsync(file.fileno())
-                except OSError:
-                    (self.artifacts / unique).unlink()
-                    raise
-            return Artifact(name=unique, media_type=media_type or _media_type(unique))
-
-        return await asyncio.to_thread(write)
+        self.artifacts.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (self.artifacts / unique).open("xb") as file:
+            try:
+                shutil.copyfileobj(io.BytesIO(content) if isinstance(content, bytes) else content, file)
+                file.flush()
+                os.fsync(file.fileno())
+            except OSError:
+                (self.artifacts / unique).unlink()
+                raise
+        return Artifact(name=unique, media_type=media_type or _media_type(unique))
 
     async def artifact(self, name: str) -> Artifact:
         def find() -> Artifact:

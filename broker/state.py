@@ -194,6 +194,9 @@ def _fold_session(state: State, entry: e.Entry) -> State:
             return replace(state, **event.model_dump(exclude_none=True))
         case e.Titled() if event.by == "person" or state.titled_by != "person":
             return replace(state, title=event.title, titled_by=event.by)
+        case e.Forked() | e.Imported():  # What came along was paid for elsewhere.
+            active_at = entry.at if isinstance(event, e.Forked) else state.active_at
+            return replace(state, active_at=active_at, unread=False, spending=e.Spending())
         case e.Seen():
             return replace(state, unread=False)
         case e.PrefixSet():

@@ -33,6 +33,7 @@ from server.routes import (
     skills,
     skills_page,
     spending,
+    transfer,
 )
 from web.site import STATIC_FOLDER, STATIC_STAMP
 
@@ -41,6 +42,7 @@ ROUTERS = (
     signin.router,
     socket.router,
     live.router,
+    transfer.router,
     sessions.router,
     events.router,
     artifacts.router,

@@ -90,6 +90,31 @@ def run(
         _fail(error, Outcome.NOT_FOLLOWED.value)
 
 
+@cli.command("import")
+def import_sessions(
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="PATH", help="Files or folders. By default, Pi's sessions folder.")
+    ] = None,
+    again: Annotated[bool, Option("--again", help="Also import files that have been imported before.")] = False,
+) -> None:
+    """Bring Pi's sessions, or exported ones, into the running server.
+
+    \b
+    Exit status:
+      0  the server has them all   1  some were refused   2  it could not go on
+    """
+    from server.settings import Settings
+    from server.terminal.importing import import_files, session_files
+    from server.terminal.link import Server
+
+    try:
+        settings = Settings.read()
+        files = session_files(paths or [], settings.pi_dir)
+        sys.exit(0 if import_files(Server(settings), files, again=again) else 1)
+    except (StartupError, Refusal) as error:
+        _fail(error, 2)
+
+
 @cli.command()
 def backup(
     file: Annotated[Path | None, Argument(help="By default, moorage-DATE-TIME.tar.gz in this folder.")] = None,

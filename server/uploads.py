@@ -21,9 +21,9 @@ RAW_BODY = {
 
 
 @asynccontextmanager
-async def received_file(request: Request) -> AsyncIterator[BinaryIO]:
+async def received_file(request: Request, limit: int = MAX_UPLOAD_BYTES) -> AsyncIterator[BinaryIO]:
     """The whole body, as a file that is gone after the block. A broken or oversized upload never gets that far."""
-    allow_body(request, MAX_UPLOAD_BYTES)
+    allow_body(request, limit)
     # In the home, because the system's temporary folder often lives in memory.
     spool = SpooledTemporaryFile(max_size=MB, dir=str(parts_of(request).settings.home))  # noqa: SIM115
     upload = UploadFile(cast(BinaryIO, spool))

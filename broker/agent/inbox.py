@@ -27,19 +27,19 @@ def arrivals(state: State) -> list[e.Stored]:
         return open_turn(state, ready[0] if ready else None) if state.has_news else []
     steering = [_message(each) for each in ready if each.delivery == "steer"]
     if state.turn.reply_owed or steering or any(job.wakes for job in state.jobs):
-        return [*_notices(state), *steering]
+        return [*notices(state), *steering]
     return []
 
 
 def open_turn(state: State, message: Waiting | None) -> list[e.Stored]:
-    return [e.TurnStarted(continues=message is None), *_notices(state), *([_message(message)] if message else [])]
+    return [e.TurnStarted(continues=message is None), *notices(state), *([_message(message)] if message else [])]
 
 
 def _message(waiting: Waiting) -> e.UserMessage:
     return e.UserMessage(text=waiting.text, message=waiting.id, attachments=waiting.attachments, skill=waiting.skill)
 
 
-def _notices(state: State) -> list[e.Notice]:
+def notices(state: State) -> list[e.Notice]:
     return [e.Notice(text=_news(job, job.untold), job=job.start.job) for job in state.jobs if job.untold]
 
 

@@ -21,7 +21,7 @@ def for_model(folder: Folder, picture: Artifact) -> Image | None:
     try:
         data = fitted.read_bytes()
     except OSError:
-        if not (data := _fit(folder.artifacts / picture.name)):
+        if not (data := fit(folder.artifacts / picture.name)):
             return None
         with suppress(OSError):
             fitted.parent.mkdir(exist_ok=True)
@@ -30,7 +30,8 @@ def for_model(folder: Folder, picture: Artifact) -> Image | None:
     return Image("image/png" if data.startswith(b"\x89PNG") else "image/jpeg", base64.b64encode(data).decode())
 
 
-def _fit(path: Path) -> bytes:
+def fit(path: Path) -> bytes:
+    """Blocks. A PNG or a JPEG; empty if it is no readable picture."""
     from PIL import Image as Pillow
     from PIL import ImageOps
 

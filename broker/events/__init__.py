@@ -31,6 +31,7 @@ from broker.events.passing import (
 from broker.events.queue import MessageEdited, MessageQueued, MessageReleased, MessageWithdrawn
 from broker.events.screens import ScreenAwaited, ScreenName, ScreenReturned, ScreenTaken
 from broker.events.session import Configured, Consulted, Filed, PrefixSet, Seen, SessionCreated, Titled
+from broker.events.transfer import Forked, Imported
 from broker.events.turn import (
     AbortRequested,
     Answered,
@@ -73,7 +74,9 @@ __all__ = [
     "Error",
     "Event",
     "Filed",
+    "Forked",
     "Heartbeat",
+    "Imported",
     "JobEnded",
     "JobStarted",
     "MessageEdited",

@@ -32,6 +32,7 @@ class Notice(Stored, frozen=True):
 
     text: Text
     job: Text | None = None
+    label: Text | None = Field(default=None, description="What it is, if an import brought it along.")
 
 
 class AssistantMessage(Stored, Charge, frozen=True):

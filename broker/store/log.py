@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Executable, bindparam, select, union_all
 from broker import events as e
 from broker.errors import StoreUnavailable
 from broker.state import State, fold
-from broker.store import ledger, passages, snapshots, tables
+from broker.store import ledger, passages, records, snapshots, tables
 from broker.store.database import Database
 from broker.store.tables import commands, drafts, events, sessions, upsert
 
@@ -56,7 +56,7 @@ def append(
         if head(connection, state.id) is None:
             raise LogConflict
     elif _advance(connection, state, entries):
-        connection.execute(_ADD_EVENTS, [_row(state.id, entry) for entry in entries])
+        connection.execute(_ADD_EVENTS, [event_row(state.id, entry) for entry in entries])
         passages.add(connection, database, state, entries)
         ledger.add(connection, entries)
         if snapshots.is_due(entries):
@@ -72,15 +72,7 @@ def append(
 
 def _advance(connection: Connection, state: State, entries: Sequence[e.Entry]) -> bool:
     """Moves the session's row past the entries, if they start right after the log's end."""
-    row: dict[str, Any] = {
-        "seq": entries[-1].seq,
-        "workspace": state.workspace,
-        "active_at": state.active_at,
-        "pinned": state.pinned,
-        "archived": state.archived,
-        "unfinished": state.unfinished,
-        "summary": state.session.model_dump_json(),
-    }
+    row = session_row(state) | {"seq": entries[-1].seq}
     for entry in entries:
         if isinstance(entry.event, e.Filed) and entry.event.archived:
             row["archived_at"] = entry.at
@@ -92,7 +84,19 @@ def _advance(connection: Connection, state: State, entries: Sequence[e.Entry]) -
     return True
 
 
-def _row(session: str, entry: e.Entry) -> dict[str, Any]:
+def session_row(state: State) -> dict[str, Any]:
+    return {
+        "seq": state.seq,
+        "workspace": state.workspace,
+        "active_at": state.active_at,
+        "pinned": state.pinned,
+        "archived": state.archived,
+        "unfinished": state.unfinished,
+        "summary": state.session.model_dump_json(),
+    }
+
+
+def event_row(session: str, entry: e.Entry) -> dict[str, Any]:
     data = entry.data
     return {
         "session": session,
@@ -115,6 +119,8 @@ def save_draft(connection: Connection, session: str, draft: e.AssistantMessage) 
 
 def delete_some(connection: Connection, database: Database, session: str) -> None:
     """Unindexing is slow, so it goes a batch at a time. With the last batch, the rest goes all at once."""
+    for kind in records.OF_A_SESSION:
+        records.delete(connection, kind, session)
     if passages.remove(connection, database, session) == passages.BATCH:
         return
     for table in (events, tables.snapshots, drafts, commands):

@@ -1,6 +1,6 @@
 """The searchable text of a session, cut into passages and kept in the index."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, func, select
@@ -63,19 +63,29 @@ def add(connection: Connection, database: Database, state: State, entries: Seque
     if any(isinstance(entry.event, e.Titled) or _changes_title(entry.event) for entry in entries):
         remove(connection, database, state.id, TITLE_SEQ)
         texts[TITLE_SEQ] = state.title
+    insert(connection, database, state.id, texts)
+    if any(isinstance(entry.event, e.Rewound) for entry in entries):
+        _follow_branch(connection, state)
+
+
+def insert(
+    connection: Connection,
+    database: Database,
+    session: str,
+    texts: Mapping[int, str],
+    is_live: Callable[[int], bool] = lambda seq: True,
+) -> None:
     rows: list[dict[str, Any]] = [
-        {"session": state.id, "seq": seq, "start": start, "folded": fold_text(text[start : start + LENGTH])}
+        {"session": session, "seq": seq, "start": start, "folded": fold_text(text[start : start + LENGTH])}
         for seq, text in texts.items()
         if text
         for start in range(0, max(len(text) - OVERLAP, 1), LENGTH - OVERLAP)
     ]
     if rows:
         for id, row in enumerate(rows, connection.execute(LAST_ID).scalar_one() + 1):
-            row |= {"id": id, "live": True}
+            row |= {"id": id, "live": is_live(row["seq"])}
         connection.execute(_ADD, rows)
         database.index(connection, {row["id"]: row["folded"] for row in rows})
-    if any(isinstance(entry.event, e.Rewound) for entry in entries):
-        _follow_branch(connection, state)
 
 
 def _changes_title(event: e.Stored) -> bool:

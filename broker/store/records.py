@@ -1,4 +1,4 @@
-"""Small JSON documents that belong to no session."""
+"""Small JSON documents that are part of no log."""
 
 import json
 from typing import Any
@@ -6,6 +6,9 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from broker.store.tables import records, upsert
+
+# The store's own kinds, which are about forks and imports, and go with the session whose id is their key.
+OF_A_SESSION = ARRIVING, UNINDEXED, IMPORTED = "arriving", "unindexed", "imported"
 
 _PUT = upsert(records)
 

@@ -16,7 +16,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from broker.errors import StartupError, StoreUnavailable
 from broker.events import AssistantMessage, Entry, Session, Spending, Stored
 from broker.state import State
-from broker.store import ledger, listing, log, records, schema, search, snapshots
+from broker.store import arrivals, ledger, listing, log, records, schema, search, snapshots
 from broker.store.database import READERS, Database, Occupied, cause, is_disconnect, unavailable
 from broker.store.home import lock_home
 from broker.store.listing import SessionPage
@@ -25,6 +25,8 @@ from broker.store.sqlite import SQLite
 from broker.store.writer import Writer
 
 T = TypeVar("T")
+
+INDEX_RETRY_SECONDS = 5
 
 
 class Store:
@@ -36,6 +38,8 @@ class Store:
         self._writer = Writer(database, connection)
         self._readers = resources.enter_context(ThreadPoolExecutor(READERS, "store-reader"))
         self._closed = False
+        self._has_backlog = asyncio.Event()
+        self._indexer = asyncio.create_task(self._index_backlog())
 
     @classmethod
     async def open(cls, home: Path, url: str | None) -> Self:
@@ -43,6 +47,7 @@ class Store:
         return cls(*await asyncio.to_thread(_open, home, url))
 
     async def close(self) -> None:
+        self._indexer.cancel()
         await self._writer.close()
         self._closed = True
         await asyncio.to_thread(self._resources.close)
@@ -101,6 +106,37 @@ class Store:
             await self._writer.write(lambda connection: log.delete_some(connection, self._database, session))
             if await self.session(session) is None:
                 return
+
+    # A session that comes with a long log
+
+    async def begin_arrival(self, session: str) -> None:
+        """It is among those `arriving` until it is published or deleted."""
+        await self._writer.write(lambda connection: arrivals.begin(connection, session))
+
+    async def arriving(self) -> list[str]:
+        return list(await self.records(records.ARRIVING))
+
+    async def stage(self, session: str, entries: Sequence[Entry]) -> None:
+        await self._writer.write(lambda connection: arrivals.stage(connection, session, entries))
+
+    async def publish(self, state: State, digest: str | None = None) -> None:
+        """`state` is the fold of all that was staged, and `digest` that of the file it came from."""
+        await self._writer.write(lambda connection: arrivals.publish(connection, self._database, state, digest))
+        self._has_backlog.set()
+
+    async def imported_as(self, digest: str) -> Session | None:
+        session = await self._read(lambda connection: arrivals.imported_as(connection, digest))
+        return await self.session(session) if session else None
+
+    async def _index_backlog(self) -> None:
+        while True:
+            self._has_backlog.clear()
+            try:
+                while await self._read(arrivals.unindexed):
+                    await self._writer.write(lambda connection: arrivals.index_some(connection, self._database))
+                await self._has_backlog.wait()
+            except StoreUnavailable:
+                await asyncio.sleep(INDEX_RETRY_SECONDS)
 
     # All sessions
 

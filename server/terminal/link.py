@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
-from typing import Any
+from typing import Any, BinaryIO
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -20,6 +20,7 @@ from server.settings import Settings
 Json = dict[str, Any]
 
 PATIENCE_SECONDS = 120
+UPLOAD_SECONDS = 900
 RETRY_SECONDS = 0.25
 END_OF_LOG = 2**31 - 1
 NO_SUCH_SESSION = 4404
@@ -39,10 +40,18 @@ class Server:
 
     def call(self, method: str, path: str, body: Json | None = None) -> Json:
         """Blocks. Raises Refusal."""
-        headers = self.headers() | {"Content-Type": "application/json"}
+        return self._request(method, path, json.dumps(body) if body else None, {"Content-Type": "application/json"})[1]
+
+    def upload(self, path: str, file: BinaryIO) -> tuple[int, Json]:
+        """The same for posting a file, with the answer's status."""
+        return self._request("POST", path, file, {"Content-Type": "application/octet-stream"}, UPLOAD_SECONDS)
+
+    def _request(
+        self, method: str, path: str, body: str | BinaryIO | None, headers: Json, seconds: int = PATIENCE_SECONDS
+    ) -> tuple[int, Json]:
         try:
-            with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=PATIENCE_SECONDS)) as connection:
-                connection.request(method, path, json.dumps(body) if body else None, headers)
+            with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=seconds)) as connection:
+                connection.request(method, path, body, self.headers() | headers)
                 response = connection.getresponse()
                 answer: Json = json.load(response)
         except (OSError, HTTPException) as error:
@@ -51,7 +60,7 @@ class Server:
             raise _wrong_token()
         if response.status >= 400:
             raise Refusal(**answer["error"])
-        return answer
+        return response.status, answer
 
 
 class Link:

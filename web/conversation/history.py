@@ -1,5 +1,6 @@
 """Looks up what an event's row needs from elsewhere in the log."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from broker import events as e
@@ -65,6 +66,16 @@ def calls_of(seq: int, answer: e.Stored) -> dict[str, Call]:
     if not isinstance(answer, e.AssistantMessage):
         return {}
     return {block.id: Call(seq, answer, block) for block in answer.calls}
+
+
+def calls_in(entries: Iterable[e.Entry]) -> dict[str, Call]:
+    """Each as far as it has come among these entries."""
+    calls: dict[str, Call] = {}
+    for entry in entries:
+        calls |= calls_of(entry.seq, entry.event)
+        if isinstance(entry.event, e.ToolStarted | e.ToolResult) and entry.event.call in calls:
+            calls[entry.event.call] = advanced(calls[entry.event.call], entry)
+    return calls
 
 
 def advanced(call: Call, entry: e.Entry) -> Call:

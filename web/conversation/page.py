@@ -12,8 +12,7 @@ from broker import transcript
 from broker.broker import Broker
 from broker.state import State
 from web.conversation import names, present
-from web.conversation.history import History, advanced, calls_of
-from web.conversation.presenting import Call
+from web.conversation.history import History, calls_in
 from web.conversation.rows import Rows
 from web.links import Links
 from web.site import Site
@@ -77,11 +76,7 @@ class Pages:
         """The entries' rows, with gaps for what they leave out of the range."""
         if not entries:
             return Markup()
-        calls: dict[str, Call] = {}
-        for entry in entries:
-            calls |= calls_of(entry.seq, entry.event)
-            if isinstance(entry.event, e.ToolStarted | e.ToolResult) and entry.event.call in calls:
-                calls[entry.event.call] = advanced(calls[entry.event.call], entry)
+        calls = calls_in(entries)
         rows = Rows(History(self.broker, self.state), self.links, self.match)
         drawings = [drawing for entry in entries if (drawing := await rows.plan(entry, calls))]
 

@@ -9,7 +9,7 @@ from broker import transcript
 from broker.blocks import TextBlock, ToolCall
 from broker.errors import NotFound
 from web import markdown
-from web.conversation import calls, messages, present, rows
+from web.conversation import calls, messages, origins, present, rows
 from web.conversation.history import History, advanced
 from web.conversation.presenting import Call
 from web.links import Links
@@ -23,6 +23,8 @@ async def part(history: History, links: Links, seq: int, place: int, result: int
             return escape(event.text.rstrip())
         case e.Compacted():
             return await asyncio.to_thread(messages.prose, links, event.summary)
+        case e.Notice(label=str()):
+            return await asyncio.to_thread(origins.aside_body, links, event)
         case e.JobEnded():
             return await asyncio.to_thread(rows.job_body, await history.job_start(event.job, seq), event)
         case e.AssistantMessage() if place < len(event.blocks):

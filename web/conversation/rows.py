@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from broker import events as e
 from broker.errors import StoreUnavailable
-from web.conversation import figures, messages, names, terminal
+from web.conversation import figures, messages, names, origins, terminal
 from web.conversation.calls import INLINE_CHARACTERS
 from web.conversation.history import History
 from web.conversation.presenting import Call, line
@@ -56,6 +56,14 @@ class Rows:
             case e.Configured():
                 model = event.model and await self.history.model_name(event.model)
                 return _macro("configured", model, event)
+            case e.Forked():
+                return partial(
+                    origins.forked, self.links, event, await self.history.broker.store.session(event.session)
+                )
+            case e.Imported():
+                return partial(origins.imported, event)
+            case e.Notice(label=str()):
+                return partial(origins.aside, self.links, entry.seq, event, is_match=is_match)
             case e.Notice(job=None):
                 return _macro("repeating")
             case e.ScreenTaken() | e.ScreenReturned():

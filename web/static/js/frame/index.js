@@ -3,5 +3,6 @@
 import "../socket.js";
 import "./refused.js";
 import "./sidebar.js";
+import "./transfer.js";
 import "./palette.js";
 import "./shortcuts.js";

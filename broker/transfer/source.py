@@ -1,0 +1,75 @@
+"""What an import needs of a file, whatever its format, and the little that it takes on trust."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Literal, Protocol
+
+from broker import events as e
+from broker.agent.inbox import REPEATING
+from broker.state import as_title
+from broker.transfer.files import is_portable
+from tools.result import Artifact
+from tools.untrusted import fence
+
+FENCED = re.compile(r"(?:[^\n]*\n)?<untrusted_import>\n(.*)\n</untrusted_import>", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Found:
+    line: int
+    place: int
+    """What the file's other events call it, where they refer to it."""
+    at: datetime
+    event: e.Stored
+
+
+class Source(Protocol):
+    name: Literal["pi", "moorage"]
+    created: e.SessionCreated
+    """As the file has it."""
+    created_at: datetime
+    is_tour: bool
+
+    def events(self) -> Iterator[Found]:
+        """Blocks. It saves the files that they name into the new session's folder."""
+
+
+def moment(written: object, otherwise: datetime | None = None) -> datetime:
+    try:
+        return datetime.fromisoformat(str(written))
+    except ValueError:
+        return otherwise or datetime.now(UTC)
+
+
+def aside(label: str, text: str) -> e.Notice:
+    """Words that are neither the person's nor the model's. The person sees them, and the model gets them as data."""
+    label = as_title(re.sub("[<>]", "", label), 80)
+    return e.Notice(text=f"{label}:\n{fence('import', text)}", label=label)
+
+
+def words_of(aside: e.Notice) -> str:
+    fenced = FENCED.fullmatch(aside.text)
+    return fenced[1] if fenced else aside.text
+
+
+def disarmed(event: e.Stored) -> e.Stored | None:
+    """A file must not speak to the model in Moorage's name, give it a skill, or name a file outside the session."""
+    match event:
+        case e.UserMessage():
+            text = f"{event.text}\n\n{event.skill.instructions}" if event.skill else event.text
+            return event.model_copy(update={"text": text, "skill": None, "attachments": _inside(event.attachments)})
+        case e.ToolResult():
+            return event.model_copy(update={"pictures": _inside(event.pictures)})
+        case e.Notice(job=None) if event.text != REPEATING:
+            return aside(event.label or "Note", words_of(event))
+        case e.Compacted():
+            return event.model_copy(update={"skills": ()})
+        case e.SkillLoaded():
+            return None
+    return event
+
+
+def _inside(files: tuple[Artifact, ...]) -> tuple[Artifact, ...]:
+    return tuple(file for file in files if is_portable(f"artifacts/{file.name}"))

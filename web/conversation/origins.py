@@ -1,0 +1,29 @@
+"""The rows that a fork or an import brings. It blocks."""
+
+from markupsafe import Markup
+
+from broker import events as e
+from broker.transfer.source import words_of
+from web.conversation import messages, names
+from web.links import Links
+from web.templating import macro
+
+TEMPLATE = "transfer/marks.html"
+
+
+def forked(links: Links, event: e.Forked, original: e.Session | None) -> Markup:
+    address = original and f"{links.base}/s/{original.id}"
+    return macro(TEMPLATE, "forked")(address, original.title if original else event.title)
+
+
+def imported(event: e.Imported) -> Markup:
+    return macro(TEMPLATE, "imported")(event)
+
+
+def aside(links: Links, seq: int, event: e.Notice, *, is_match: bool) -> Markup:
+    body = aside_body(links, event) if is_match else None
+    return macro(TEMPLATE, "aside")(event.label, body, names.path(links, f"parts/{seq}/0"))
+
+
+def aside_body(links: Links, event: e.Notice) -> Markup:
+    return messages.prose(links, words_of(event))

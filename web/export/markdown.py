@@ -1,0 +1,117 @@
+"""A conversation as Markdown, with thinking and calls folded away where the reader knows `<details>`."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from html import escape
+
+from broker import events as e
+from broker.blocks import TextBlock, ToolCall
+from broker.broker import Broker
+from broker.state import State
+from broker.transfer.source import words_of
+from tools.result import Artifact
+from web.conversation.history import History, calls_in
+from web.conversation.messages import ENDINGS
+from web.conversation.presenting import Call, line
+from web.conversation.tools import presenter
+from web.export.stretches import stretches
+
+FENCE = re.compile(r"^( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
+MARKUP = re.compile(r"[\\`*_\[\]<>#|&~]")
+
+
+async def write(broker: Broker, state: State) -> AsyncIterator[str]:
+    session, history = state.session, History(broker, state)
+    facts = [session.created_at.astimezone().strftime("%Y-%m-%d %H:%M"), await history.model_name(state.model)]
+    yield f"# {_plain(session.title)}\n\n{_plain(' · '.join([*facts, state.workspace]))}\n"
+    writer = _Writer()
+    async for entries in stretches(broker.store, state):
+        yield await asyncio.to_thread(writer.stretch, entries)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self._speaker: str | None = None
+        self._jobs: dict[str, e.JobStarted] = {}
+
+    def stretch(self, entries: Sequence[e.Entry]) -> str:
+        calls = calls_in(entries)
+        return "".join(f"\n{block}\n" for entry in entries for block in self._blocks(entry.event, calls) if block)
+
+    def _blocks(self, event: e.Stored, calls: Mapping[str, Call]) -> Iterator[str]:
+        match event:
+            case e.UserMessage():
+                yield self._heading("You")
+                yield "\n".join(f"> {each}".rstrip() for each in event.text.rstrip().splitlines())
+                yield _files(event.attachments)
+            case e.AssistantMessage():
+                yield self._heading(event.model_name or "Agent")
+                for block in event.blocks:
+                    if isinstance(block, ToolCall):
+                        yield _call(calls[block.id])
+                    elif text := _closed(block.text.strip()):
+                        yield text if isinstance(block, TextBlock) else _folded("Thinking", text)
+                yield f"*{ENDINGS[event.stop]}*" if event.stop in ENDINGS else ""
+            case e.JobStarted():
+                self._jobs[event.job] = event
+            case e.JobEnded() if start := self._jobs.pop(event.job, None):
+                summary = (
+                    f"{'You ran' if start.by == 'person' else 'Job ended'}: {line(start.command)} · {event.outcome}"
+                )
+                yield _folded(summary, _code(start.command, "bash"), _code(event.output))
+            case e.Notice(label=str(label)):
+                yield _folded(label, _closed(words_of(event)))
+            case e.Compacted():
+                yield _folded("Compacted: the model now gets this summary of older messages", _closed(event.summary))
+            case e.TurnEnded(reason="aborted"):
+                yield "*Stopped*"
+            case e.TurnEnded(reason="error"):
+                yield f"**The turn failed.** {_plain(event.message or '')}"
+
+    def _heading(self, speaker: str) -> str:
+        is_new, self._speaker = speaker != self._speaker, speaker
+        return f"## {_plain(speaker)}" if is_new else ""
+
+
+def _call(call: Call) -> str:
+    summary, result = presenter(call).summary(call), call.result
+    failed = result and result.is_error and "failed"
+    heading = " · ".join(filter(None, [f"{summary.label} {line(summary.path) or summary.subject}".strip(), failed]))
+    if call.block.name == "bash" and (command := call.argument("command")):
+        given = _code(command, "bash")
+    else:
+        given = _code(call.block.malformed or json.dumps(call.block.arguments, ensure_ascii=False, indent=2), "json")
+    return _folded(heading, given, *([_code(result.text), _files(result.pictures)] if result else []))
+
+
+def _folded(summary: str, *blocks: str) -> str:
+    return "\n\n".join(
+        [f"<details><summary>{escape(summary, quote=False)}</summary>", *filter(None, blocks), "</details>"]
+    )
+
+
+def _files(files: Sequence[Artifact]) -> str:
+    names = ", ".join(_plain(file.name.partition("-")[2] or file.name) for file in files)
+    return f"*Attached: {names}*" if files else ""
+
+
+def _code(text: str, language: str = "") -> str:
+    fence = "`" * (max(map(len, re.findall("``+", text)), default=2) + 1)
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}" if text.strip() else ""
+
+
+def _closed(markdown: str) -> str:
+    """A fence that an answer leaves open would swallow all that follows."""
+    indent = opened = ""
+    for its_indent, marks, rest in FENCE.findall(markdown):
+        if not opened:
+            indent, opened = its_indent, marks
+        elif marks.startswith(opened) and not rest.strip():
+            opened = ""
+    return f"{markdown}\n{indent}{opened}" if opened else markdown
+
+
+def _plain(text: str) -> str:
+    return MARKUP.sub(r"\\\g<0>", " ".join(text.split()))

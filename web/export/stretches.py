@@ -1,0 +1,22 @@
+"""The live branch in pieces of a bounded size, none of which parts a call from its result."""
+
+from collections.abc import AsyncIterator
+
+from broker import events as e
+from broker import transcript
+from broker.state import State
+from broker.store import Store
+
+CHARACTERS = 200_000
+
+
+async def stretches(store: Store, state: State) -> AsyncIterator[list[e.Entry]]:
+    stretch: list[e.Entry] = []
+    size = 0
+    async for entry in transcript.read(store, state, after=1):
+        if size >= CHARACTERS and isinstance(entry.event, transcript.MESSAGES):
+            yield stretch
+            stretch, size = [], 0
+        stretch.append(entry)
+        size += len(entry.data)
+    yield stretch

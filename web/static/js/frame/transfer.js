@@ -1,0 +1,35 @@
+// Fork, Export and the way to Import.
+
+import { actions } from "./actions.js";
+import { $, $$, base, request, session } from "./page.js";
+import { complain, toastOnNextPage } from "./toasts.js";
+
+let isForking = false;
+
+async function fork(id, seq) {
+  if (isForking) return;
+  isForking = true;
+  try {
+    const made = await (await request(`/api/sessions/${id}/fork`, { method: "POST", json: { seq } })).json();
+    toastOnNextPage("Forked. The workspace’s files are as they are now.");
+    location.assign(`${base}/s/${made.id}`);
+  } catch (error) {
+    isForking = false;
+    complain(error);
+  }
+}
+
+Object.assign(actions, {
+  fork: ({ id }) => fork(id),
+  import: () => location.assign(`${base}/import`),
+  export({ id }) {
+    for (const link of $$("#export a")) link.href = `${base}/api/sessions/${id}/export?format=${link.dataset.format}`;
+    $("#export").showModal();
+  },
+});
+
+document.addEventListener("click", ({ target }) => {
+  const seq = target.closest("[data-fork]")?.dataset.fork;
+  if (seq) fork(session, Number(seq));
+});
+addEventListener("pageshow", () => (isForking = false));

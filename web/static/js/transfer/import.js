@@ -1,0 +1,81 @@
+// Sends session files one after another, and tells what became of each.
+
+import { $, $$, UNREACHABLE, base, clone, refusal } from "../frame/page.js";
+
+const page = $("#import");
+const { limit } = page.dataset;
+const OUTCOMES = { imported: "imported", known: "already here", refused: "not imported" };
+let queue = Promise.resolve();
+
+function say(row, state, words) {
+  row.className = state;
+  $("small", row).textContent = words;
+  const count = (kind) => $$(`#imports > ${kind}`).length;
+  const [all, left] = [count("li"), count(":is(.waiting, .busy)")];
+  const sums = Object.entries(OUTCOMES).flatMap(([kind, label]) => (count(`.${kind}`) ? `${count(`.${kind}`)} ${label}` : []));
+  $("#import-total").textContent = left ? `Importing ${all - left + 1} of ${all}` : sums.join(", ");
+}
+
+function show(row, { status, responseText }) {
+  if (status !== 200 && status !== 201) return say(row, "refused", status ? refusal(responseText).message : UNREACHABLE);
+  const { id, title, workspace, notes } = JSON.parse(responseText);
+  Object.assign($("a", row), { href: `${base}/s/${id}`, textContent: title });
+  $(".notes", row).append(...notes.map((textContent) => Object.assign(document.createElement("p"), { textContent })));
+  say(row, ...(status === 201 ? ["imported", `Imported · ${workspace}`] : ["known", "Already here"]));
+}
+
+function send(row, file) {
+  if (file.size > limit) return say(row, "refused", `That is too large: the limit is ${limit / 2 ** 20} MB.`);
+  const transfer = new XMLHttpRequest(); // Only it tells how far an upload has come.
+  say(row, "busy", "Sending");
+  transfer.upload.onprogress = ({ loaded, total }) => ($("progress", row).value = loaded / (total || 1));
+  transfer.upload.onload = () => {
+    $("progress", row).removeAttribute("value");
+    say(row, "busy", "Reading");
+  };
+  transfer.open("POST", `${base}/api/sessions/import?skip_known=true`);
+  transfer.send(file);
+  return new Promise((resolve) => (transfer.onloadend = resolve)).then(() => show(row, transfer));
+}
+
+function add(files) {
+  if (!files.length) $("#import-total").textContent = "That folder holds no .jsonl files.";
+  for (const file of files) {
+    const row = clone("#import-row");
+    Object.assign($("a", row), { textContent: file.name, title: file.name });
+    $("#imports").append(row);
+    queue = queue.then(() => send(row, file)).catch(() => say(row, "refused", UNREACHABLE));
+  }
+}
+
+const isSession = ({ name }) => /\.jsonl$/i.test(name);
+
+async function filesIn(entry) {
+  if (entry.isFile) return isSession(entry) ? [await new Promise((...settle) => entry.file(...settle))] : [];
+  const [reader, files] = [entry.createReader(), []];
+  for (let some; (some = await new Promise((...settle) => reader.readEntries(...settle))).length; ) {
+    for (const each of some) files.push(...(await filesIn(each)));
+  }
+  return files;
+}
+
+page.onclick = ({ target }) => document.getElementById(target.closest("[data-pick]")?.dataset.pick)?.click();
+page.onchange = ({ target }) => {
+  add([...target.files].filter((file) => !target.webkitdirectory || isSession(file)));
+  target.value = "";
+};
+
+page.ondragover = page.ondragleave = page.ondrop = async (event) => {
+  const { type, dataTransfer } = event;
+  if (!dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  page.classList.toggle("over", type === "dragover");
+  if (type !== "drop") return;
+  const dropped = [...dataTransfer.items].filter(({ kind }) => kind === "file").map((item) => {
+    const entry = item.webkitGetAsEntry();
+    return entry?.isDirectory ? filesIn(entry) : item.getAsFile();
+  });
+  add((await Promise.all(dropped)).flat());
+};
+
+addEventListener("beforeunload", (event) => $("#imports :is(.waiting, .busy)") && event.preventDefault());
