@@ -25,6 +25,8 @@ class Outlet:
 
     environment: Mapping[str, str] = field(default_factory=dict)
     paths: tuple[Path, ...] = ()
+    folders: tuple[Path, ...] = ()
+    """Where they may make sockets of their own."""
 
 
 class Equipment:

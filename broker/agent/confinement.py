@@ -65,7 +65,7 @@ async def wrapper(state: State, services: Services) -> list[str]:
         for each in (folder.path, folder.temporary, folder.artifacts):
             each.mkdir(mode=0o700, parents=True, exist_ok=True)
         view = layout(state, services)
-        view.connect(reachable.paths)
+        view.connect(reachable.paths, reachable.folders)
         return bubblewrap.wrapper(view, has_network=state.sandbox == "workspace" and state.mode != "read_only")
 
     with explained("The sandbox's folder"):
@@ -85,7 +85,8 @@ async def outlet(state: State, services: Services) -> Outlet:
         return Outlet()
     outlets = [await each.outlet(state.id) for each in services.equipment.values()]
     variables = {name: value for each in outlets for name, value in each.environment.items()}
-    return Outlet(variables, tuple(path for each in outlets for path in each.paths))
+    paths = tuple(path for each in outlets for path in each.paths)
+    return Outlet(variables, paths, tuple(folder for each in outlets for folder in each.folders))
 
 
 def _entries(folder: Path) -> Iterator[Path]:

@@ -18,6 +18,7 @@ from tools.result import ToolError
 from tools.shell.process import Process
 
 HOST = Path(__file__).parent / "host"
+START = (sys.executable, "-I", "-S", str(HOST / "claim_display.py"), "bash", "--norc", str(HOST / "start.sh"))
 START_SECONDS = 30
 # Toolkits show their trees only when they are asked to.
 ACCESSIBLE = {
@@ -89,7 +90,7 @@ class PrivatePlace:
         await self.stop()
         registry = await asyncio.to_thread(self._prepare)
         own = {"XAUTHORITY": str(self._folder / "authority"), "XDG_CACHE_HOME": str(self._folder / "host")}
-        program = ["bash", "--norc", str(HOST / "start.sh"), str(self._sockets), registry]
+        program = [*START, str(self._sockets), registry]
         await self._host.run(program, cwd=Path("/"), env=self.environment(environment) | own)
         try:
             async with asyncio.timeout(START_SECONDS):
@@ -111,8 +112,8 @@ class PrivatePlace:
     def outlet(self) -> Outlet:
         """Commands keep their own session bus, which may lead to a keyring."""
         x_socket = Path(f"/tmp/.X11-unix/X{self._display.removeprefix(':')}")
-        paths = (x_socket, *(self._sockets / name for name in ("bus", "authority", "run")))
-        return Outlet(self._addresses() | ACCESSIBLE | ON_X11, paths)
+        paths = (x_socket, self._sockets / "bus", self._sockets / "authority")
+        return Outlet(self._addresses() | ACCESSIBLE | ON_X11, paths, folders=(self._sockets / "run",))
 
     def environment(self, base: Mapping[str, str]) -> dict[str, str]:
         kept = {name: value for name, value in base.items() if name not in OF_ANOTHER_DESKTOP}

@@ -36,10 +36,13 @@ class Layout:
         for place in map(self._settled, places):
             self._grant(place, "read")
 
-    def connect(self, places: Iterable[Path]) -> None:
-        """Shows them, and leaves their sockets open."""
+    def connect(self, places: Iterable[Path], folders: Iterable[Path] = ()) -> None:
+        """Shows them, and leaves their sockets open. In the folders, programs may make more."""
         self.outlets += map(self._settled, places)
         self.show(self.outlets)
+        for folder in map(self._settled, folders):
+            self.outlets.append(folder)
+            self._grant(folder, "write")
 
     def hide(self, places: Iterable[Path]) -> None:
         for place in map(self._settled, places):

@@ -2,12 +2,12 @@
 here=${BASH_SOURCE[0]%/*}
 trap 'rm -rf "$1"; trap "" TERM; kill 0' EXIT
 
-exec 3< <(exec Xvfb -displayfd 1 -nolisten tcp -noreset -screen 0 1280x800x24 -dpi 96 -auth "$XAUTHORITY")
+screen=(-screen 0 1280x800x24 -dpi 96)
+exec 3< <(exec Xvfb "$DISPLAY" -displayfd 1 -nolisten tcp -nolisten local -noreset "${screen[@]}" -auth "$XAUTHORITY")
 xvfb=$!
 exec 4< <(exec dbus-daemon --nofork --print-address=1 --config-file="$here/bus.conf" --address="$AT_SPI_BUS_ADDRESS")
-read -r number <&3 && read -r _ <&4 || exit 1
+read -r _ <&3 && read -r _ <&4 || exit 1
 
-export DISPLAY=:$number
 "$2" &
 XDG_CONFIG_HOME=$here openbox --sm-disable &
 echo "ready on $DISPLAY"
