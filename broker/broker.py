@@ -15,6 +15,8 @@ from broker import events as e
 from broker.agent import approvals, confinement
 from broker.agent.agent import Services
 from broker.blocks import ThinkingLevel
+from broker.checkpoints import undo
+from broker.checkpoints.keeper import Checkpoints
 from broker.errors import NotFound, Refusal, StoreUnavailable
 from broker.feed import Attachment, Feed
 from broker.folder import Folder, new_id
@@ -60,6 +62,7 @@ class Options:
     browser: BrowserOptions = field(default_factory=BrowserOptions)
     permissions: PermissionOptions = field(default_factory=PermissionOptions)
     desktop: DesktopOptions = field(default_factory=DesktopOptions)
+    checkpoints: bool = True
 
 
 class Broker:
@@ -71,6 +74,7 @@ class Broker:
         self.permissions = services.permissions
         self.tools = services.tools
         self.equipment = services.equipment
+        self.checkpoints = services.checkpoints
         self.skills = Skills(services.skills, services.tools, options.workspace)
         self._services = services
         self._feed = Feed()
@@ -112,6 +116,7 @@ class Broker:
                 tools=registry,
                 secrets=options.secrets,
                 skills=skills,
+                checkpoints=Checkpoints(options.home, is_on=options.checkpoints),
                 equipment=equipment,
             )
             broker = cls(options, services)
@@ -136,6 +141,7 @@ class Broker:
         await asyncio.gather(*(runtime.suspend() for runtime in runtimes))
         running = await still_running(self.store, self.options.home, [runtime.journal.state for runtime in runtimes])
         await asyncio.gather(self.tools.close(), *(each.close() for each in self.equipment.values()))
+        await self.checkpoints.close()
         await self.catalogue.close()
         await self._services.wires.close()
         await self.store.close()
@@ -180,12 +186,11 @@ class Broker:
                 await confinement.require(
                     replace(runtime.journal.state, sandbox=command.sandbox or "off"), self._services
                 )
-                if command.model:
-                    chosen = await self.catalogue.find(command.model)
-                    if chosen is SCRIPTED and not await self.folder(id).is_scratch(runtime.journal.state.workspace):
-                        raise Refusal("unknown_model", TOUR_ELSEWHERE)
-                    command = command.model_copy(update={"model": chosen.ref})
+            command = await self._with_known_model(runtime.journal.state, command)
             skill = await self._invoked_skill(runtime.journal.state, command)
+            if isinstance(command, c.Rewind | c.Revert):
+                await undo.carry_out(runtime.agent, command, skill)
+                return
             admitted = await self._store_rule(runtime.journal.state, command)
             await runtime.journal.commit(
                 lambda state: decide(state, command, tuple(attachments), skill, admitted), command=command.id
@@ -238,12 +243,22 @@ class Broker:
     def folder(self, id: str) -> Folder:
         return Folder(self.options.home, id)
 
+    async def _with_known_model(self, state: State, command: c.Command) -> c.Command:
+        model = command.model if isinstance(command, c.Configure | c.Rewind) else None
+        if not model or await self.store.knows_command(state.id, command.id):
+            return command
+        chosen = await self.catalogue.find(model)
+        if chosen is SCRIPTED and not await self.folder(state.id).is_scratch(state.workspace):
+            raise Refusal("unknown_model", TOUR_ELSEWHERE)
+        return command.model_copy(update={"model": chosen.ref})
+
     async def _invoked_skill(self, state: State, command: c.Command) -> ActiveSkill | None:
-        if not (isinstance(command, c.Send | c.EditMessage) and command.text.lstrip().startswith("/")):
+        text = command.text if isinstance(command, c.Send | c.EditMessage | c.Rewind) else None
+        if not (text and text.lstrip().startswith("/")):
             return None
         if await self.store.knows_command(state.id, command.id):  # It is acknowledged, whatever became of the skill.
             return None
-        return await self.skills.invoked(state.workspace, command.text)
+        return await self.skills.invoked(state.workspace, text)
 
     async def _store_rule(self, state: State, command: c.Command) -> list[str]:
         """Before the answer is committed, so that the very next call meets the rule."""
@@ -289,6 +304,7 @@ class Broker:
             finally:
                 self._awake.pop(id, None)
         self._feed.announce(e.SessionDeleted(id=id))
+        await self.checkpoints.settle(id)
         await self.folder(id).remove()
 
     async def _sweep(self, retention: timedelta) -> None:

@@ -25,6 +25,7 @@ def _not_blank(text: str) -> str:
 
 
 Name = Annotated[Text, Field(min_length=1, max_length=300)]
+Seq = Annotated[int, Field(ge=1, lt=2**31 - 1)]
 Body = Annotated[Text, AfterValidator(_within_limit)]
 FilledBody = Annotated[Body, AfterValidator(_not_blank)]
 
@@ -152,6 +153,25 @@ class MarkSeen(BaseCommand, frozen=True):
     type: Literal["mark_seen"]
 
 
+class Rewind(BaseCommand, frozen=True):
+    """Goes back to just before a `user_message`, or undoes a `rewound`. With `files`, the workspace does too."""
+
+    type: Literal["rewind"]
+    seq: Seq
+    files: bool = False
+    resend: bool = Field(default=False, description="Sends that message again afterwards.")
+    text: FilledBody | None = Field(default=None, description="Sends it again with this text instead.")
+    model: Name | None = Field(default=None, description="The session's model from then on.")
+
+
+class Revert(BaseCommand, frozen=True):
+    """Puts one file back as it was before the turn that began at `seq`, or before the `reverted` there."""
+
+    type: Literal["revert"]
+    seq: Seq
+    path: Annotated[Text, Field(min_length=1, max_length=4096)]
+
+
 Command = Annotated[
     Send
     | EditMessage
@@ -164,6 +184,8 @@ Command = Annotated[
     | Answer
     | Configure
     | Compact
+    | Rewind
+    | Revert
     | Shell
     | StopJob
     | TakeOver

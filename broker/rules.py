@@ -58,6 +58,9 @@ def decide(
             return _configure(state, command)
         case c.Compact():
             return [] if state.compaction_requested else [e.CompactionRequested()]
+        case c.Rewind() | c.Revert():  # Their events take reading to work out, which checkpoints/undo.py does.
+            require_idle(state)
+            return []
         case c.Shell():
             if len(state.running_jobs) >= MAX_RUNNING_JOBS:
                 raise Conflict("too_many_jobs", TOO_MANY_JOBS)
@@ -73,6 +76,11 @@ def decide(
         case c.MarkSeen():
             return [e.Seen()] if state.unread else []
     assert_never(command)
+
+
+def require_idle(state: State) -> None:
+    if state.status != "idle":
+        raise Conflict("busy", "The session is working. Stop it, or let it finish, before going back.")
 
 
 def _send(

@@ -24,7 +24,7 @@ FAILURE_PAUSE_SECONDS = 1
 class Runtime:
     def __init__(self, loaded: Loaded, services: Services, feed: Feed, on_rest: Callable[[], None]) -> None:
         self.journal = Journal(loaded.state, services.store, feed, self._notice)
-        self._agent = Agent(self.journal, services)
+        self.agent = Agent(self.journal, services)
         self._on_rest = on_rest
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._stopping = False
@@ -37,7 +37,7 @@ class Runtime:
 
     def recover(self) -> None:
         """Takes up what an earlier server left unfinished."""
-        self._start(WORK, recovery.recover(self._agent))
+        self._start(WORK, recovery.recover(self.agent))
         self.stir()
 
     def stir(self) -> None:
@@ -46,10 +46,10 @@ class Runtime:
             return
         state = self.journal.state
         if WORK not in self._tasks and loop.owed(state):
-            self._start(WORK, loop.run(self._agent))
+            self._start(WORK, loop.run(self.agent))
         for job in state.running_jobs:
             if job.start.job not in self._tasks:
-                self._start(job.start.job, jobs.follow(self._agent, job.start))
+                self._start(job.start.job, jobs.follow(self.agent, job.start))
 
     async def stop(self) -> None:
         """Ends the tasks. Commands go on running, and the log says what is still owed."""
@@ -62,19 +62,20 @@ class Runtime:
     async def suspend(self) -> None:
         await self.stop()
         with suppress(StoreUnavailable):  # The next server then treats this stop as a crash.
-            await recovery.suspend(self._agent)
+            await recovery.suspend(self.agent)
 
     def _notice(self, event: e.Stored) -> None:
         if isinstance(event, e.AbortRequested) and WORK in self._tasks:
             self._tasks[WORK].cancel()
         if title.is_due(self.journal.state, event) and TITLE not in self._tasks and not self._stopping:
-            self._start(TITLE, title.write(self._agent))
+            self._start(TITLE, title.write(self.agent))
+        self.agent.services.checkpoints.notice(self.journal.state, event)
         self._tell_equipment(event)
         self.stir()
 
     def _tell_equipment(self, event: e.Stored) -> None:
         state = self.journal.state
-        for equipment in self._agent.services.equipment.values():
+        for equipment in self.agent.services.equipment.values():
             if isinstance(event, e.TurnEnded):
                 equipment.turn_ended(state.id)
             elif isinstance(event, e.ToolResult) and not (state.turn and state.turn.calls):

@@ -42,8 +42,19 @@ class JobState:
 
 
 @dataclass(frozen=True)
+class Restoring:
+    """Files that have yet to be put back: from one checkpoint to another, and all of them or one."""
+
+    saved: str
+    target: str
+    path: str | None = None
+
+
+@dataclass(frozen=True)
 class Turn:
     started_at: datetime
+    begun_in: int = 0
+    """The seq of its latest message, or else of its start."""
     reply_owed: bool = True
     asked_in: int = 0
     calls: tuple[ToolCall, ...] = ()
@@ -107,6 +118,7 @@ class State:
     context_tokens: int = 0
     abandoned: tuple[tuple[int, int], ...] = ()
     """The first and the last seq of each stretch that a rewind has taken off the live branch, in order."""
+    restoring: Restoring | None = None
     spending: e.Spending = field(default_factory=e.Spending)
     overspending_allowed: frozenset[str] = frozenset()
     taken_screens: tuple[e.ScreenName, ...] = ()
@@ -116,7 +128,7 @@ class State:
     @property
     def status(self) -> e.Status:
         if self.turn is None:
-            return "working" if self.compaction_requested or self.has_news else "idle"
+            return "working" if self.restoring or self.compaction_requested or self.has_news else "idle"
         held = self.turn.needs_the_person or (self.turn.paused and not self.turn.started)
         return "waiting" if held and not self.turn.aborting else "working"
 
@@ -232,6 +244,10 @@ def _fold_session(state: State, entry: e.Entry) -> State:
             )
         case e.Rewound():
             return _rewind(replace(state, active_at=entry.at), event)
+        case e.Reverted():
+            return replace(state, restoring=Restoring(event.saved, event.restores, event.path))
+        case e.Restored():
+            return replace(state, restoring=None)
     return state
 
 
@@ -241,6 +257,7 @@ def _rewind(state: State, event: e.Rewound) -> State:
     return replace(
         state,
         abandoned=event.abandoned,
+        restoring=Restoring(event.saved, event.restores) if event.saved and event.restores else None,
         prefix_at=event.prefix_at,
         context_from=event.context_from,
         context_tokens=event.context_tokens,
@@ -253,12 +270,12 @@ def _rewind(state: State, event: e.Rewound) -> State:
 def _fold_turn(turn: Turn | None, entry: e.Entry) -> Turn | None:
     event = entry.event
     if isinstance(event, e.TurnStarted):
-        return Turn(started_at=entry.at)
+        return Turn(started_at=entry.at, begun_in=entry.seq)
     if turn is None or isinstance(event, e.TurnEnded):
         return None
     match event:
         case e.UserMessage():
-            return replace(turn, reply_owed=True, failures={}, warned=False)
+            return replace(turn, begun_in=entry.seq, reply_owed=True, failures={}, warned=False)
         case e.Notice(job=None):
             return replace(turn, failures={}, warned=True)
         case e.Notice():

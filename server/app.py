@@ -14,6 +14,7 @@ from server.dependencies import Parts
 from server.guard import Guard
 from server.routes import (
     artifacts,
+    changes,
     composer,
     conversation,
     events,
@@ -60,6 +61,7 @@ ROUTERS = (
     composer.router,
     conversation.router,
     panel.router,
+    changes.router,
     skills_page.router,
     pages.router,
 )

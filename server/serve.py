@@ -97,6 +97,7 @@ def _broker_options(settings: Settings, listener: Listener, workspace: Path, tok
         browser,
         _permission_options(settings),
         desktop,
+        checkpoints=settings.checkpoints,
     )
 
 

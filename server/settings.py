@@ -128,6 +128,7 @@ class Settings(BaseSettings):
 
     database_url: str | None = Field(default=None, repr=False)
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
+    checkpoints: bool = True
     notify_urls: Annotated[tuple[str, ...], BeforeValidator(_notify_urls)] = Field(default=(), repr=False)
 
     model: Annotated[Text, AfterValidator(_model_ref)] | None = None

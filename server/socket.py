@@ -13,7 +13,7 @@ from broker.broker import Broker
 from broker.commands import COMMAND
 from broker.errors import NotFound, Refusal, StoreUnavailable
 from broker.feed import Attachment, Item
-from server.dependencies import BrokerDep, SiteDep
+from server.dependencies import BrokerDep, SettingsDep, SiteDep
 from server.errors import problem_of
 from web.view import View
 
@@ -30,6 +30,7 @@ async def watch(
     socket: WebSocket,
     broker: BrokerDep,
     site: SiteDep,
+    settings: SettingsDep,
     session: str = "",
     after: Annotated[int, Query(ge=0)] = 0,
     html: bool = False,
@@ -40,7 +41,7 @@ async def watch(
         await socket.accept()
         try:
             async with broker.attach(id, after) as attachment:
-                view = View(broker, site, id) if html else None
+                view = View(broker, site, id, settings.message_page_limit) if html else None
                 code = await Connection(socket, broker, id, attachment, view).serve()
         except NotFound:
             code = NO_SUCH_SESSION

@@ -28,10 +28,11 @@ log = logging.getLogger(__name__)
 
 
 class View:
-    def __init__(self, broker: Broker, site: Site, session: str | None) -> None:
+    def __init__(self, broker: Broker, site: Site, session: str | None, page_size: int = 60) -> None:
         self._broker = broker
         self._site = site
         self._session = session
+        self._page_size = page_size
         self._state: State | None = None
         self._is_synced = False
         self._draft: Draft | None = None
@@ -63,6 +64,9 @@ class View:
                 return await self._draft.write(item)
             case e.ToolOutput():
                 return await self._output(item)
+            case e.Entry(event=e.Rewound()):
+                thread = await page.after_rewind(self._broker, self._site, state, item.seq, limit=self._page_size)
+                html = swap("#thread", "innerHTML", thread)
             case e.Entry():
                 html = await self._stored(item, Rows(History(self._broker, state), links))
             case e.Synced():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from broker.agent.history import History
+from broker.checkpoints.keeper import Checkpoints
 from broker.folder import Folder
 from broker.journal import Journal
 from broker.models.catalogue import Catalogue
@@ -31,6 +32,7 @@ class Services:
     tools: Registry
     secrets: tuple[str, ...]
     skills: Library
+    checkpoints: Checkpoints
     equipment: Mapping[str, Equipment]
     """By the name of its tool."""
 

@@ -86,6 +86,8 @@ async def _perform(agent: Agent, call: ToolCall) -> Result:
     if call.id not in turn.started:
         judged = agent.state
         question = await approvals.question_for(agent, call.id, tool, arguments)
+        if question is None:
+            await _checkpoint(agent, tool, arguments)
         await approvals.record(agent, judged, question or e.ToolStarted(call=call.id, asked_in=turn.asked_in))
         if call.id not in agent.turn.started:
             raise NotYet
@@ -112,11 +114,17 @@ def _context(agent: Agent, call: ToolCall) -> CallContext:
 
     async def step(name: str, raw: Mapping[str, Any]) -> Result:
         tool, arguments = _resolve(agent, name, raw)
+        await _checkpoint(agent, tool, arguments)
         await approvals.await_leave(agent, call.id, tool, arguments, next(numbers))
         return await tool.function(context, **arguments)
 
     context = CallContext(agent, call.id, lambda name, raw: _as_result(step(name, raw)))
     return context
+
+
+async def _checkpoint(agent: Agent, tool: Tool, arguments: Mapping[str, Any]) -> None:
+    if tool.access_for(arguments) == "write":
+        await agent.services.checkpoints.before_write(agent.state)
 
 
 def _resolve(agent: Agent, name: str, arguments: Mapping[str, Any]) -> tuple[Tool, dict[str, Any]]:

@@ -84,7 +84,7 @@ class _Builder:
                 case e.UserMessage():
                     paths = [f"[Attached: {self._folder.artifacts / each.name}]" for each in event.attachments]
                     yield FromUser(*self._with_pictures([message_text(event), *paths], pictures_in(event)))
-                case e.Notice():
+                case e.Notice() | e.Reverted():
                     yield _notice(event.text)
                 case e.AssistantMessage():
                     yield from self._answer(entry.seq, event)

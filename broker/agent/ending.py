@@ -35,6 +35,7 @@ async def _close(agent: Agent, end: e.TurnEnded) -> None:
     running = [call for call in turn.calls if call.id in turn.started] if turn else []
     outcomes = await asyncio.gather(*(calls.abort(agent, call) for call in running))
     results = {call.id: outcome or CUT_SHORT for call, outcome in zip(running, outcomes, strict=True)}
+    await agent.services.checkpoints.after_turn(agent.state)
 
     def closing(state: State) -> Iterator[e.Stored]:
         if state.compaction_requested and end.message:

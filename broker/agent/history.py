@@ -7,7 +7,7 @@ from broker import transcript
 from broker.state import State
 from broker.store import Store
 
-TOLD = (e.UserMessage, e.Notice, e.AssistantMessage, e.ToolResult, e.Compacted)
+TOLD = (e.UserMessage, e.Notice, e.Reverted, e.AssistantMessage, e.ToolResult, e.Compacted)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from broker.agent import calls, compaction, ending, inbox, reply
 from broker.agent.agent import Agent
+from broker.checkpoints import undo
 from broker.errors import Refusal, StoreUnavailable
 from broker.state import State
 
@@ -20,6 +21,8 @@ def owed(state: State) -> Step | None:
     """The next step, or None while there is nothing to do or the person has to act."""
     turn = state.turn
     if turn is None:
+        if state.restoring:
+            return undo.restore_files
         if state.compaction_requested:
             return compaction.on_request
         return inbox.admit if state.has_news else None
@@ -57,5 +60,6 @@ async def run(agent: Agent) -> None:
 
 
 async def finish(agent: Agent) -> None:
+    await agent.services.checkpoints.after_turn(agent.state)
     # Asked again inside the commit, because a steering message may have come in just now.
     await agent.journal.record(lambda state: [ending.DONE] if owed(state) is finish else [])

@@ -58,7 +58,7 @@ def _lines(event: e.Stored) -> Iterator[str]:
         case e.UserMessage():
             attached = "".join(f" [attached: {each.name}]" for each in event.attachments)
             yield f"Person: {shorten(event.text, MESSAGE_CHARACTERS)}{attached}"
-        case e.Notice():
+        case e.Notice() | e.Reverted():
             yield f"Notice: {shorten(event.text, STEP_CHARACTERS)}"
         case e.AssistantMessage():
             if event.text:

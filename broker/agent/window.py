@@ -89,6 +89,6 @@ def _text(event: e.Stored) -> str:
             return event.text
         case e.UserMessage():
             return context.message_text(event)
-        case e.Notice():
+        case e.Notice() | e.Reverted():
             return event.text
     return ""

@@ -50,7 +50,7 @@ from broker.events.turn import (
     TurnStarted,
     UserMessage,
 )
-from broker.events.undo import Rewound
+from broker.events.undo import Restored, Reverted, Rewound
 
 __all__ = [
     "PASSING",
@@ -90,7 +90,9 @@ __all__ = [
     "PrefixSet",
     "Question",
     "Recovered",
+    "Restored",
     "Resumed",
+    "Reverted",
     "Rewound",
     "RuleScope",
     "Sandbox",

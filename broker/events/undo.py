@@ -18,3 +18,29 @@ class Rewound(Stored, frozen=True):
     context_from: int = Field(default=0, description="The `kept_from` of the branch's latest compacted, or 0.")
     context_tokens: int = 0
     title: Text | None = Field(default=None, description="The branch's own, or empty; null leaves the title as it is.")
+    saved: Text | None = Field(default=None, description="The checkpoint of the files as this event found them.")
+    restores: Text | None = Field(default=None, description="The checkpoint that they go back to, if they do.")
+
+
+class Reverted(Stored, frozen=True):
+    """The person puts one file back as it was in a checkpoint."""
+
+    path: Text
+    undoes: bool = Field(default=False, description="Whether it takes back an earlier reverted.")
+    saved: Text
+    restores: Text
+
+    @property
+    def text(self) -> str:
+        """What the model is told."""
+        return f"The person put the file {self.path!r} back to an earlier version. Read it again before relying on it."
+
+
+class Restored(Stored, frozen=True):
+    """The files of the rewound or reverted before this are in place."""
+
+    path: Text | None = Field(default=None, description="The one file of a reverted.")
+    files: int = 0
+    skipped: int = Field(default=0, description="How many stayed as they were, since no checkpoint holds them so.")
+    skipped_paths: tuple[Text, ...] = Field(default=(), description="The first of those.")
+    error: Text | None = None

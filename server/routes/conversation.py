@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 from starlette.responses import HTMLResponse, PlainTextResponse
 
+from broker import transcript
 from server.dependencies import BrokerDep, SettingsDep, SiteDep
 from web.conversation import parts
 from web.conversation.history import History
@@ -26,11 +27,15 @@ async def messages(
     before: Annotated[int, Query(ge=1, lt=2**31)],
     after: Seq = 0,
     forward: bool = False,
+    branch: Seq = 0,
     limit: Annotated[int | None, Query(ge=1)] = None,
 ) -> HTMLResponse:
-    """The last page between two events, or the first."""
+    """The last page between two events, or the first. With `branch`, of what the rewind there set aside."""
     size = min(limit or settings.message_page_limit, settings.message_page_max_limit)
-    pages = Pages(broker, site, await broker.state(id), size)
+    state = await broker.state(id)
+    if branch:
+        state = await transcript.branch_before(broker.store, state, branch)
+    pages = Pages(broker, site, state, size, branch=branch or None)
     return HTMLResponse(await (pages.forward if forward else pages.back)(after, before))
 
 

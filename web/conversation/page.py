@@ -19,6 +19,7 @@ from web.site import Site
 from web.templating import macro
 
 TEMPLATE = "conversation/page.html"
+SPOKEN = (e.UserMessage, e.JobStarted, e.Rewound)
 
 
 async def render(broker: Broker, site: Site, state: State, *, limit: int, at: int | None = None) -> Markup:
@@ -32,12 +33,19 @@ async def render(broker: Broker, site: Site, state: State, *, limit: int, at: in
         end = await pages.end_of(at, start, max(1, limit // 2))
         around = await transcript.page(broker.store, state, limit=max(2, limit), before=end)
         thread = await pages.stretch(around.entries, 0, start) + await pages.stretch(newest.entries, start - 1, 0)
-    is_empty = not newest.older and not any(isinstance(it.event, e.UserMessage | e.JobStarted) for it in newest.entries)
+    is_empty = not newest.older and not any(isinstance(it.event, SPOKEN) for it in newest.entries)
     return await asyncio.to_thread(
         lambda: macro(TEMPLATE, "conversation")(
             thread, present.questions(pages.links, state), present.activity(state), is_empty, int(time.time() * 1000)
         )
     )
+
+
+async def after_rewind(broker: Broker, site: Site, state: State, seq: int, *, limit: int) -> Markup:
+    """The thread as a rewind left it. For a tab that is catching up, the state is further on."""
+    then = await transcript.branch_before(broker.store, state, seq + 1)
+    thread = await Pages(broker, site, then, limit).back(0, seq + 1)
+    return thread + macro(TEMPLATE, "draft")()
 
 
 @dataclass(frozen=True)
@@ -49,6 +57,8 @@ class Pages:
     state: State
     limit: int
     match: int | None = None
+    branch: int | None = None
+    """The seq of the rewind that set these pages aside."""
 
     @property
     def links(self) -> Links:
@@ -89,5 +99,5 @@ class Pages:
     def _gap(self, after: int, before: int) -> Markup:
         if before <= after + 1:
             return Markup()
-        back = names.path(self.links, "messages", after=after, before=before)
+        back = names.path(self.links, "messages", after=after, before=before, branch=self.branch)
         return macro(TEMPLATE, "gap")(back, f"{back}&forward=true" if after else None)

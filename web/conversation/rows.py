@@ -21,6 +21,7 @@ from web.templating import macro
 log = logging.getLogger(__name__)
 
 TEMPLATE = "conversation/marks.html"
+UNDO = "changes/marks.html"
 REASON_LENGTH = 4000
 OWN_OUTPUT_CHARACTERS = 20_000
 
@@ -78,6 +79,13 @@ class Rows:
                 return partial(self._compacted, entry.seq, event)
             case e.CompactionFailed():
                 return _macro("not_compacted", event.message[:REASON_LENGTH])
+            case e.Rewound():
+                source = names.path(self.links, "messages", after=event.to - 1, before=entry.seq, branch=entry.seq)
+                return partial(macro(UNDO, "rewound"), entry.seq, event, f"{source}&forward=true")
+            case e.Reverted():
+                return partial(macro(UNDO, "reverted"), entry.seq, event)
+            case e.Restored() if event.path is None or event.skipped or event.error:
+                return partial(macro(UNDO, "restored"), event)
             case e.JobStarted(by="person"):
                 return partial(self.job, event, entry.at, await self.history.job_end(event.job, entry.seq))
             case e.JobEnded() if (start := await self.history.job_start(event.job, entry.seq)).by == "agent":

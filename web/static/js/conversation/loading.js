@@ -44,10 +44,11 @@ function watchGaps() {
   for (const gap of $$(".gap")) nearing.observe(gap);
 }
 
-function fillOpenBodies() {
+export function fillOpenBodies() {
   for (const body of $$("details[open] > [data-body]")) {
     load(body, body.dataset.body, (html) => {
       swap(html, body, "innerMorph");
+      if ($(".gap", body)) watchGaps();
       if (body.parentElement.matches(":focus-within")) $("textarea", body)?.focus();
     });
   }
@@ -61,6 +62,7 @@ document.addEventListener("click", ({ target }) => {
 
 document.addEventListener("toggle", fillOpenBodies, true);
 document.addEventListener("moorage:event", ({ detail }) => detail.seq && fillOpenBodies());
+onFrame("rewound", watchGaps);
 onFrame("synced", () => {
   fillOpenBodies();
   if ($(".gap.unreachable")) watchGaps();

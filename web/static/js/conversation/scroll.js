@@ -5,7 +5,7 @@ import { showMatch } from "./match.js";
 import { foldRuns } from "./runs.js";
 
 const NEAR_PX = 24;
-const SPEAKING = ["prompt", "steer", "follow_up", "shell", "answer", "retry", "release_message"];
+const SPEAKING = ["prompt", "steer", "follow_up", "shell", "answer", "retry", "release_message", "rewind"];
 
 export const scroller = $("#scroller");
 const jump = $("#jump");

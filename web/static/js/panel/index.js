@@ -10,7 +10,7 @@ let backButton;
 
 /** Shows a tab by its name, or closes the panel. */
 export function showTab(name = null) {
-  const hadFocus = document.activeElement.matches("#show-panel, #panel *");
+  const hadFocus = document.activeElement.matches("#show-panel, #show-changes, #panel *");
   panel.hidden = !name;
   remember(`panel:${session}`, name, sessionStorage);
   for (const tab of tabs) {

@@ -1,0 +1,1 @@
+"""Copies of the workspace around each turn, what changed between them, and the way back."""

@@ -1,0 +1,1 @@
+"""The Changes tab, and the dialog that previews a rewind."""

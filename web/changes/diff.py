@@ -1,0 +1,57 @@
+"""What one file was and became: highlighted lines, or two pictures. It blocks."""
+
+from pathlib import PurePath
+
+from markupsafe import Markup
+
+from broker.checkpoints.git import Git
+from tools.files.diff import describe_change
+from tools.files.disk import decode, is_binary
+from web.conversation import figures, listing, names
+from web.files import kinds
+from web.highlight import language_of
+from web.links import Links
+from web.templating import macro
+
+TEMPLATE = "changes/diff.html"
+COMPARED_BYTES = 2_000_000
+
+
+def render(links: Links, git: Git, path: str, old: str | None, new: str | None, *, is_link: bool) -> Markup:
+    """`old` and `new` are the ids of the contents; None where there was no such file."""
+    if old == new:
+        return macro(TEMPLATE, "remark")("Only its permissions or its kind changed.")
+    with git.blobs() as read:
+        before, after = (read(blob) if blob else None for blob in (old, new))
+    sides = {
+        label: (blob, content)
+        for label, blob, content in (("Before", old, before), ("After", new, after))
+        if content is not None
+    }
+    sizes = {label: figures.size(len(content)) for label, (_, content) in sides.items()}
+    is_text = not any(is_binary(content) for _, content in sides.values())
+    if is_picture(path) and not is_link:
+        pictures = [
+            (label, links.base + names.path(links, f"changes/pictures/{blob}", name=PurePath(path).name), sizes[label])
+            for label, (blob, _) in sides.items()
+        ]
+        return macro(TEMPLATE, "pictures")(path, pictures) + (_lines(path, before, after) if is_text else "")
+    if not is_text:
+        return macro(TEMPLATE, "remark")(f"A binary file: {' → '.join(sizes.values())}.")
+    return (macro(TEMPLATE, "remark")("A symbolic link.") if is_link else Markup()) + _lines(path, before, after)
+
+
+def is_picture(path: str) -> bool:
+    return kinds.media_type(PurePath(path)).startswith("image/")
+
+
+def _lines(path: str, before: bytes | None, after: bytes | None) -> Markup:
+    remark = macro(TEMPLATE, "remark")
+    if max(len(before or b""), len(after or b"")) > COMPARED_BYTES:
+        return remark("Too large to compare here. The patch has it all.")
+    if before and after and before.replace(b"\r\n", b"\n") == after.replace(b"\r\n", b"\n"):
+        return remark("Only its line endings changed.")
+    diff = describe_change("file", decode(before or b""), decode(after or b""))["diff"]
+    if not diff:
+        return remark("Only its byte order mark changed." if before or after else "An empty file.")
+    return macro("conversation/calls.html", "listing")(listing.of_diff(diff, language_of(path)))

@@ -1,0 +1,68 @@
+"""The list of changed files. Each one's diff is fetched when it is opened."""
+
+import asyncio
+
+from markupsafe import Markup
+
+from broker import events as e
+from broker import transcript
+from broker.broker import Broker
+from broker.checkpoints.capture import MAX_FILE_BYTES
+from broker.checkpoints.compare import LINK, Change
+from broker.checkpoints.review import review
+from broker.state import State, as_title
+from tools.text import valid
+from web.conversation import names
+from web.links import Links
+from web.templating import macro
+
+TEMPLATE = "changes/panel.html"
+TURNS_OFFERED = 50
+FILES_LISTED = 300
+LEFT_OUT_LISTED = 50
+OPEN_UP_TO = 8
+"""With more files than this, all start folded."""
+
+
+async def render(broker: Broker, links: Links, state: State, turn: int | None) -> Markup:
+    """A turn that a rewind has set aside gives way to the whole session."""
+    turn = turn if turn and state.is_live(turn) else None
+    found = await review(broker.checkpoints, state, turn)
+    offered = sorted({*found.turns[-TURNS_OFFERED:], *filter(None, [turn])}, reverse=True)
+    turns = {seq: await _label(broker, state, seq) for seq in offered}
+
+    def draw() -> Markup:
+        is_open = len(found.changes) <= OPEN_UP_TO
+        files = [_file(links, change, found.since, is_open) for change in found.changes[:FILES_LISTED]]
+        left_out = sorted(found.left_out.items(), key=lambda item: (item[1] == "ignored", item[0]))
+        return macro(TEMPLATE, "view")(
+            review=found,
+            turn=turn,
+            turns=turns,
+            files=files,
+            patch=f"{links.api}/changes/patch{f'?turn={turn}' if turn else ''}",
+            left_out=[(valid(path), reason) for path, reason in left_out[:LEFT_OUT_LISTED]],
+            limit=f"{MAX_FILE_BYTES // 10**6} MB",
+        )
+
+    return await asyncio.to_thread(draw)
+
+
+async def _label(broker: Broker, state: State, seq: int) -> str:
+    event = (await transcript.entry_at(broker.store, state.id, seq)).event
+    return (
+        as_title(event.text, 60) or "Attached files" if isinstance(event, e.UserMessage) else "A turn that carried on"
+    )
+
+
+def _file(links: Links, change: Change, since: int | None, is_open: bool) -> Markup:
+    old, new = change.old, change.new
+    is_link = any(version and version.mode == LINK for version in (old, new))
+    query = {"old": old and old.blob, "new": new and new.blob, "link": is_link or None}
+    return macro(TEMPLATE, "file")(
+        key=names.key(change.name),
+        change=change,
+        source=names.path(links, "changes/diff", path=change.name, **query),
+        since=since,
+        is_open=is_open,
+    )

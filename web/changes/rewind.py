@@ -1,0 +1,52 @@
+"""The form that says what a rewind would do, and sends it."""
+
+import asyncio
+from typing import Literal
+
+from markupsafe import Markup
+
+from broker import events as e
+from broker import transcript
+from broker.broker import Broker
+from broker.checkpoints import undo
+from broker.errors import NotFound
+from broker.state import State, as_title
+from web.site import Site
+from web.templating import macro
+
+Intent = Literal["rewind", "edit", "retry"]
+
+FILES_LISTED = 100
+QUOTE_LENGTH = 200
+
+
+async def render(broker: Broker, site: Site, state: State, seq: int, intent: Intent) -> Markup:
+    """For a retry, `seq` is that of an answer."""
+    if intent == "retry":
+        seq = await _prompt_before(broker, state, seq)
+    preview = await undo.preview(broker.store, broker.checkpoints, state, seq)
+    event = preview.event
+    text = event.text if isinstance(event, e.UserMessage) else ""
+    return await asyncio.to_thread(
+        macro("changes/rewind.html", "form"),
+        site=site,
+        state=state,
+        seq=seq,
+        intent="undo" if isinstance(event, e.Rewound) else intent,
+        preview=preview,
+        text=text,
+        quote=as_title(text, QUOTE_LENGTH),
+        models=[each.model for each in await broker.catalogue.models()] if intent == "retry" else [],
+        names_only=broker.catalogue.options.names_only,
+        changes=[change for change in preview.files.changes if not change.left_out],
+        kept=[change.name for change in preview.files.changes if change.left_out],
+        listed=FILES_LISTED,
+        with_files=isinstance(event, e.UserMessage) or event.restores is not None,
+    )
+
+
+async def _prompt_before(broker: Broker, state: State, seq: int) -> int:
+    found = await transcript.entries(broker.store, state, before=seq, limit=1, types=[e.UserMessage], newest=True)
+    if not (found and state.is_live(seq)):
+        raise NotFound("That answer follows no message of yours.")
+    return found[0].seq

@@ -1,0 +1,51 @@
+// The dialog behind Rewind, Edit and resend, Retry with another model, and Undo.
+
+import { send } from "../commands.js";
+import { swap } from "../conversation/swap.js";
+import { hasScreenKeyboard } from "../frame/layout.js";
+import { $, isComposing, onFrame, request, session } from "../frame/page.js";
+import { complain } from "../frame/toasts.js";
+
+const dialog = $("#rewind");
+
+document.addEventListener("click", async ({ target }) => {
+  const button = target.closest("[data-rewind]");
+  if (!button || button.ariaBusy) return;
+  const { rewind, intent = "rewind" } = button.dataset;
+  button.ariaBusy = "true";
+  try {
+    swap(await (await request(`/s/${session}/rewind/${rewind}?intent=${intent}`)).text(), dialog, "innerHTML");
+    dialog.showModal();
+    const field = $("textarea", dialog);
+    field?.setSelectionRange(field.value.length, field.value.length);
+  } catch (error) {
+    complain(error);
+  }
+  button.ariaBusy = null;
+});
+
+dialog.addEventListener("submit", async (event) => {
+  event.preventDefault();
+  const form = event.target;
+  if (form.ariaBusy) return;
+  const { text, model, files } = form.elements;
+  const isEdited = text && text.value !== text.defaultValue; // Otherwise it goes exactly as it was stored.
+  const fields = { files: Boolean(files?.checked), model: model?.value || undefined, text: isEdited ? text.value : undefined };
+  form.ariaBusy = "true";
+  try {
+    await send({ type: "rewind", ...JSON.parse(form.dataset.rewinds), ...fields });
+    dialog.close();
+  } catch ({ message }) {
+    Object.assign($("[role=alert]", form), { textContent: message, hidden: false });
+  }
+  form.ariaBusy = null;
+});
+
+dialog.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || !event.target.matches("textarea") || isComposing(event) || hasScreenKeyboard()) return;
+  event.preventDefault();
+  event.target.form.requestSubmit();
+});
+
+// A preview is out of date once the session moves on in another tab. An edit stays, so that its text is not lost.
+for (const type of ["rewound", "turn_started"]) onFrame(type, () => $("textarea", dialog) || dialog.close());
