@@ -1,0 +1,104 @@
+"""Reviewing what the agent changed, and taking it back."""
+
+import re
+import threading
+
+from PIL import Image
+from playwright.sync_api import expect
+
+from tests.support.conversation import assert_same_as_reloaded, say, visit
+from tests.support.pages import button
+from tests.support.provider import Call, Hold, Say
+from tests.support.server import data_of
+from tests.support.waiting import wait
+
+CALC = b"def add(a, b):\r\n    return a - b\r\n"
+WORK = "sed -i 's/a - b/a + b  # <b>/' calc.py; mv blue.png logo.png; rm old.txt; mkdir -p dist; touch dist/x"
+
+
+def test_a_diff_is_reviewed_then_rewound_and_the_rewind_undone(page, shared_app, shared_provider, tmp_path):
+    for name, content in {"calc.py": CALC, "old.txt": b"old\n", ".gitignore": b"dist/\n"}.items():
+        (tmp_path / name).write_bytes(content)
+    Image.new("RGB", (120, 80), "red").save(tmp_path / "logo.png")
+    Image.new("RGB", (160, 80), "blue").save(tmp_path / "blue.png")
+    session = shared_app.session(workspace=str(tmp_path))
+    session.ask("Hello")
+    other = visit(page.context.new_page(), session)
+    button(visit(page, session), "Show the changes").click()
+    expect(page.locator("#changes-list")).to_contain_text("No changes")
+
+    shared_provider.script(Call("bash", command=WORK), Say("Fixed."))
+    say(page, "Fix the sum")
+    expect(page.locator("#changes-total")).to_have_text("4 files +1 −2")
+    calc = page.locator('.changed[data-path="calc.py"]')
+    expect(calc.locator("del")).to_have_text("return a - b")
+    expect(calc.locator("ins .t-comment")).to_have_text("# <b>")
+    pictures = page.locator('.changed[data-path="logo.png"] img')
+    expect(pictures.first).to_have_js_property("naturalWidth", 120)
+    expect(pictures.last).to_have_js_property("naturalWidth", 160)
+    page.get_by_text("1 path left out").click()
+    expect(page.locator("#left-out li")).to_have_text("dist/ ignored")
+
+    calc.locator("ins").click()
+    page.keyboard.type("Why the tag?\n")
+    for key in ("ArrowUp", "Enter"):
+        page.keyboard.press(key)
+    page.keyboard.type("Keep a test\n")
+    expect(page.locator("#message")).to_have_value(
+        "On calc.py:2\n> return a + b  # <b>\nWhy the tag?\n\nOn calc.py, removed line 2\n> return a - b\nKeep a test\n"
+    )
+
+    page.get_by_label("Changes of").select_option(label="Turn: Fix the sum")
+    expect(page.get_by_role("link", name="Download a patch")).to_have_attribute("href", re.compile(r"turn=\d+"))
+    button(page, "Revert old.txt").click()
+    button(other, "Undo the revert of old.txt").wait_for()
+    wait((tmp_path / "old.txt").exists)
+    expect(other.locator("#activity > *")).to_have_count(0)
+
+    button(page, "Rewind to before this message").last.click()
+    dialog = page.get_by_role("dialog")
+    expect(dialog.locator("li")).to_have_text(["blue.png comes back", "calc.py changes +1 −1", "logo.png changes"])
+    button(dialog, "Rewind").click()
+    for tab in (page, other):
+        expect(tab.locator(".bubble")).to_have_text(["Hello"])
+        expect(tab.locator(".remark")).to_have_text("3 files put back")
+    expect(page.locator("#changes-list")).to_contain_text("No changes")
+    assert (tmp_path / "calc.py").read_bytes() == CALC
+    assert_same_as_reloaded(other, session)
+    page.get_by_text("Read what was set aside").click()
+    expect(page.locator(".rewound .answer").last).to_contain_text("Fixed.")
+
+    button(page, "Undo the rewind").click()
+    button(dialog, "Undo the rewind").click()
+    for tab in (page, other):
+        expect(tab.locator(".bubble")).to_have_text(["Hello", "Fix the sum"])
+    expect(page.locator("#changes-total")).to_have_text("3 files +1 −1")
+    assert b"a + b" in (tmp_path / "calc.py").read_bytes()
+    assert_same_as_reloaded(other, session)
+
+
+def test_a_phone_edits_and_resends_and_tries_another_model(phone, shared_session, shared_provider, problems):
+    shared_provider.script(Say("First answer"), Say("Second answer"))
+    shared_session.ask("A tpyo")
+    button(visit(phone, shared_session), "Edit and resend").tap()
+    dialog = phone.get_by_role("dialog")
+    expect(dialog.get_by_role("textbox")).to_have_value("A tpyo")
+    dialog.get_by_role("textbox").fill("A typo")
+    button(dialog, "Send").tap()
+    expect(phone.locator(".answer[data-seq] .prose")).to_have_text(["Second answer"])
+    expect(phone.locator(".bubble")).to_have_text(["A typo"])
+    assert "tpyo" not in shared_provider.requests[-1].text
+    shared_session.finished(2)
+
+    shared_provider.script([Say("Third answer"), Hold(release := threading.Event())])
+    button(phone, "Try again with another model").tap()
+    dialog.get_by_label("Model").select_option("anthropic-messages/m")
+    button(dialog, "Retry").tap()
+    expect(phone.locator(".draft")).to_have_text("Third answer")
+    problems.allow("status of 409")
+    button(phone, "Rewind to before this message").tap()
+    expect(phone.locator(".toast")).to_contain_text("The session is working")
+    release.set()
+    assert data_of("assistant_message", shared_session.finished(3))[-1]["model"] == "anthropic-messages/m"
+    expect(phone.locator(".bubble")).to_have_text(["A typo"])
+    assert_same_as_reloaded(phone, shared_session)
