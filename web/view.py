@@ -136,6 +136,8 @@ class View:
             html += swap("#activity", "innerMorph", activity)
         if self._is_news("dock", (state.queue, state.running_jobs, state.active_skills, state.taken_screens)):
             html += swap("#dock", "outerMorph", present.dock(self._site, state))
+        if self._is_news("terms", (state.mode, state.sandbox)):
+            html += macro("modes/controls.html", "changed")(state)
         if self._is_news("controls", controls.depend_on(state)):
             html += (await controls.for_session(self._broker.catalogue, state)).changes(self._site)
         return html

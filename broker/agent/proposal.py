@@ -16,11 +16,14 @@ from tools.files.diff import describe_change
 from tools.files.disk import explained, printable
 from tools.files.edit import edited
 from tools.files.write import previous_text
+from tools.result import ToolError
 from tools.skills.patterns import WILDCARD, Pattern
 from tools.skills.shell_words import STAR, simple_words
 from tools.text import valid
 from tools.tool import Tool
 
+SHOWN_CHARACTERS = 500_000
+TOO_LONG = f"Not run: the person has to allow this, and it is over {SHOWN_CHARACTERS:,} characters to read. Split it."
 UNSEEN = ("Cc", "Cf", "Zl", "Zp")
 
 
@@ -37,13 +40,15 @@ def describe(state: State, services: Services, tool: Tool, arguments: Mapping[st
         # Where it really leads, which a link could disguise.
         path = printable(str(location.relative_to(workspace) if workspace in location.parents else location))
         title = f"{'Create' if before is None else 'Edit' if tool.name == 'edit' else 'Replace'} {path}"
-        form, body, limit = "diff", describe_change(path, before, after)["diff"], _path_limit(path)
+        form, body, limit = "diff", describe_change(path, before, after, in_full=True)["diff"], _path_limit(path)
     else:
         action = arguments.get("action") if tool.declared is None else None
         is_outside = policy.leaves_the_sandbox(state, tool, arguments)
         title = f"Use {tool.name}{f': {action}' if action else ''}{', outside the sandbox' if is_outside else ''}"
         given = {name: value for name, value in arguments.items() if value is not None}
         form, body, limit = "arguments", json.dumps(given, ensure_ascii=False, indent=2, default=dict), action
+    if len(body) > SHOWN_CHARACTERS:
+        raise ToolError(TOO_LONG)
     rule = str(Pattern(tool.name, limit))
     fits = (limit or form == "arguments") and Pattern.parse(rule).admits(tool.name, arguments, workspace)
     approval = Approval(tool=tool.name, form=form, path=path, rule=rule if fits and rule.isprintable() else None)

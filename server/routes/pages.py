@@ -46,6 +46,7 @@ async def home(frame: FrameDep, broker: BrokerDep) -> Response:
         workspace=sidebar.abbreviate(str(broker.options.workspace)),
         has_model=await broker.catalogue.default() is not None,
         controls=await controls.for_new_session(broker.catalogue),
+        defaults=broker.permissions.defaults,
         **COMPOSER_LIMITS,
     )
 

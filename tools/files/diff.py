@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import Match, SequenceMatcher
+from functools import partial
 from typing import Any
 
 from tools.text import valid
@@ -28,8 +29,8 @@ class Matcher(SequenceMatcher[str]):
         return super().find_longest_match(alo, ahi, blo, bhi) if self.budget > 0 else Match(alo, blo, 0)
 
 
-def describe_change(path: str, before: str | None, after: str) -> dict[str, Any]:
-    """A result's details. `before` is None for a new file."""
+def describe_change(path: str, before: str | None, after: str, *, in_full: bool = False) -> dict[str, Any]:
+    """A result's details. `before` is None for a new file. `in_full` is for an approval, and cuts nothing."""
     old, new = split(before or ""), split(after)
     start, end = (max(0, length - CONTEXT) for length in shared_ends(old, new))
     old, new = old[start : len(old) - end], new[start : len(new) - end]
@@ -37,6 +38,7 @@ def describe_change(path: str, before: str | None, after: str) -> dict[str, Any]
     changes = [step for hunk in hunks for step in hunk if step[0] != "equal"]
 
     def lines() -> Iterator[str]:
+        shown = partial(signed, width=None if in_full else LINE_CHARACTERS)
         yield f"--- {'/dev/null' if before is None else path}\n+++ {path}\n"
         for hunk in hunks:
             old_range = line_range(start + hunk[0][1], start + hunk[-1][2])
@@ -47,7 +49,7 @@ def describe_change(path: str, before: str | None, after: str) -> dict[str, Any]
                     yield from (shown("+", line) for line in new[new_from:new_to])
 
     return {
-        "diff": bounded(lines()) if hunks else "",
+        "diff": ("".join if in_full else bounded)(lines()) if hunks else "",
         "added": sum(step[4] - step[3] for step in changes),
         "removed": sum(step[2] - step[1] for step in changes),
         "created": before is None,
@@ -70,9 +72,9 @@ def line_range(start: int, end: int) -> str:
     return f"{start + 1 if end > start else start},{end - start}"
 
 
-def shown(sign: str, line: str) -> str:
+def signed(sign: str, line: str, width: int | None) -> str:
     text = line.removesuffix("\n").removesuffix("\r")
-    text = text if len(text) <= LINE_CHARACTERS else text[:LINE_CHARACTERS] + "…"
+    text = text if width is None or len(text) <= width else text[:width] + "…"
     return f"{sign}{text}\n" + ("" if line.endswith("\n") else "\\ No newline at end of file\n")
 
 

@@ -7,7 +7,7 @@ from markupsafe import Markup
 from broker import events as e
 from broker.state import State, as_title
 from web import markdown
-from web.conversation import names
+from web.conversation import approvals, names
 from web.conversation.presenting import line
 from web.links import Links
 from web.site import Site
@@ -20,13 +20,16 @@ PREVIEW_LENGTH = 300
 
 def questions(links: Links, state: State) -> Markup:
     """It blocks."""
-    card = macro(TEMPLATE, "question")
-    return Markup().join(
-        card(names.key(asked.question), asked, markdown.render(asked.text, links) if asked.kind == "ask" else None)
-        if asked.screen is None
-        else macro(SCREENS, "request")(names.key(asked.question), asked, asked.screen in state.taken_screens)
-        for asked in (state.turn.questions if state.turn else ())
-    )
+    return Markup().join(_question(links, state, asked) for asked in (state.turn.questions if state.turn else ()))
+
+
+def _question(links: Links, state: State, asked: e.Question) -> Markup:
+    key = names.key(asked.question)
+    if asked.approval:
+        return approvals.card(asked, asked.approval)
+    if asked.screen:
+        return macro(SCREENS, "request")(key, asked, asked.screen in state.taken_screens)
+    return macro(TEMPLATE, "question")(key, asked, markdown.render(asked.text, links) if asked.kind == "ask" else None)
 
 
 def activity(state: State, hold_up: e.Activity | None = None) -> Markup:

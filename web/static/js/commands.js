@@ -105,7 +105,7 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!form.dataset.command) return;
   event.preventDefault();
-  if (await sendFor(form, Object.fromEntries(new FormData(form)))) form.reset();
+  if (await sendFor(form, Object.fromEntries(new FormData(form, event.submitter)))) form.reset();
 });
 
 onFrame("synced", flush);

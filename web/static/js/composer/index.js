@@ -36,7 +36,7 @@ async function newSession() {
 
 /** A turn that waits for an answer would never come to a steering message, so plain text answers its one question. */
 function answerInstead(isSwapped) {
-  const asked = $$("#questions form");
+  const asked = $$("#questions form:has([name=value])");
   const isReply = delivery(isSwapped) === "steer" && !hasAttachments() && !/^(!|\/[\w:-]+(\s|$))/.test(box.value);
   return isReply && asked.length === 1 && { ...JSON.parse(asked[0].dataset.command), value: box.value };
 }

@@ -12,6 +12,13 @@ document.addEventListener("keydown", (event) => {
   event.stopPropagation();
 }, true);
 
+// The second click of a double click would land on the next approval, which has moved into its place unread.
+document.addEventListener("click", (event) => {
+  if (event.detail < 2 || !event.target.closest(".approval button")) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, true);
+
 // An editor is reset when it is saved or cancelled.
 document.addEventListener("reset", ({ target }) => {
   const editor = target.closest(".waiting details");

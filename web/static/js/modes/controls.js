@@ -1,0 +1,23 @@
+// The composer's mode and sandbox. A session is told of a choice; a new one keeps it in the form.
+
+import { send } from "../commands.js";
+import { actions } from "../frame/actions.js";
+import { $, $$, session } from "../frame/page.js";
+
+function keep(name, value) {
+  history.replaceState({ ...history.state, [name]: value }, ""); // It outlasts a reload, but not "New session".
+  $("#composer").elements[name].value = value;
+  for (const term of $$(`#terms [data-name=${name}]`)) term.hidden = term.dataset.value !== value;
+  for (const item of $$(`#terms-menu [data-name=${name}]`)) item.ariaPressed = item.dataset.value === value;
+}
+
+$("#terms-menu").addEventListener("click", ({ target }) => {
+  const { name, value } = target.closest("button")?.dataset ?? {};
+  if (!name) return;
+  if (session) send({ type: "configure", [name]: value }).catch(() => {}); // A refusal shows by itself.
+  else keep(name, value);
+});
+
+actions.mode = () => $("#terms").click();
+
+for (const name of ["mode", "sandbox"]) if (!session && history.state?.[name]) keep(name, history.state[name]);
