@@ -38,7 +38,7 @@ async def check_call(state: State, services: Services, tool: Tool, arguments: Ma
     # A cell can do nothing but take steps, and each of those comes here.
     is_cell = tool.name in CELL_TOOLS and arguments.get("action") == CELL_ACTION
     writes = tool.access_for(arguments) == "write" and not is_cell
-    _check_sandbox(state, services, tool, arguments)
+    _check_sandbox(state, services, tool)
     if writes and state.mode == "read_only":
         if tool.name != "bash":
             raise ToolError(READ_ONLY)
@@ -46,17 +46,17 @@ async def check_call(state: State, services: Services, tool: Tool, arguments: Ma
             raise ToolError(f"Refused: in a read-only session, bash runs only in the sandbox. {problem}")
     if any(skill.scope is not None for skill in state.active_skills):
         await asyncio.to_thread(check_scope, state.active_skills, tool.name, arguments, Path(state.workspace))
-    if not ((writes and state.mode == "ask") or leaves_the_sandbox(state, tool, arguments)):
+    if not ((writes and state.mode == "ask") or leaves_the_sandbox(state, services, tool, arguments)):
         return False
     rules = services.permissions.rules_for(state)
     with explained(arguments["path"] if tool.name in ("write", "edit") else ""):
         return not await asyncio.to_thread(lambda: any(rule.admits(tool.name, arguments) for rule in rules))
 
 
-def leaves_the_sandbox(state: State, tool: Tool, arguments: Mapping[str, Any]) -> bool:
+def leaves_the_sandbox(state: State, services: Services, tool: Tool, arguments: Mapping[str, Any]) -> bool:
     """An extension runs with the server's rights, and a skill is followed by sessions that have no sandbox."""
     changes_a_skill = tool.name == "skill" and tool.access_for(arguments) == "write"
-    return state.sandbox != "off" and (tool.declared is not None or changes_a_skill)
+    return state.sandbox != "off" and (services.tools.is_extension(tool) or changes_a_skill)
 
 
 def changes_the_gate(tool: Tool, arguments: Mapping[str, Any]) -> bool:
@@ -99,13 +99,11 @@ class Paths:
         return location.name == "output" and location.parent.parent == records.resolve()
 
 
-def _check_sandbox(state: State, services: Services, tool: Tool, arguments: Mapping[str, Any]) -> None:
+def _check_sandbox(state: State, services: Services, tool: Tool) -> None:
     if state.sandbox == "workspace" and services.permissions.options.is_anonymous:
         raise ToolError(f"Refused. {NEEDS_A_TOKEN}")  # The session is from a time when there was one.
     if state.sandbox == "offline" and tool.name in NETWORK_TOOLS:
         raise ToolError("Refused: this session's sandbox is offline. Only the person can change that.")
-    if state.sandbox != "off" and tool.name == "desktop" and arguments.get("headed"):
-        raise ToolError("Refused: the person's own desktop is outside the sandbox. Leave out headed.")
 
 
 def _guarded_places(services: Services) -> list[str]:

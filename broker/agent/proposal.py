@@ -42,8 +42,8 @@ def describe(state: State, services: Services, tool: Tool, arguments: Mapping[st
         title = f"{'Create' if before is None else 'Edit' if tool.name == 'edit' else 'Replace'} {path}"
         form, body, limit = "diff", describe_change(path, before, after, in_full=True)["diff"], _path_limit(path)
     else:
-        action = arguments.get("action") if tool.declared is None else None
-        is_outside = policy.leaves_the_sandbox(state, tool, arguments)
+        action = None if services.tools.is_extension(tool) else arguments.get("action")
+        is_outside = policy.leaves_the_sandbox(state, services, tool, arguments)
         title = f"Use {tool.name}{f': {action}' if action else ''}{', outside the sandbox' if is_outside else ''}"
         given = {name: value for name, value in arguments.items() if value is not None}
         form, body, limit = "arguments", json.dumps(given, ensure_ascii=False, indent=2, default=dict), action
