@@ -1,9 +1,9 @@
 """Actions that put something into a page: text, keys, choices and files."""
 
 import asyncio
+import mimetypes
 import os
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BeforeValidator
@@ -12,10 +12,11 @@ from tools.browser.page import inside, targets
 from tools.browser.page.step import ACT_MS, Step
 from tools.browser.page.targets import Target
 from tools.context import Context
+from tools.files.disk import explained, open_regular, printable
 from tools.result import ToolError
 
 if TYPE_CHECKING:
-    from playwright.async_api import ElementHandle
+    from playwright.async_api import ElementHandle, FilePayload
 
 UPLOAD_BYTES = 50_000_000
 KEY_NAMES = (
@@ -149,11 +150,20 @@ async def _note_secret(step: Step, element: "ElementHandle", text: str) -> None:
         step.details["secret"] = True
 
 
-def _files(context: Context, paths: list[str]) -> list[Path]:
-    files = [context.check_path(path, "read") for path in paths]
-    for path, file in zip(paths, files, strict=True):
-        if not (os.path.isfile(file) and os.access(file, os.R_OK)):
-            raise ToolError(f"{path} is not a file that can be read.")
-    if sum(file.stat().st_size for file in files) > UPLOAD_BYTES:
-        raise ToolError(f"An upload takes at most {UPLOAD_BYTES // 10**6} MB.")
+def _files(context: Context, paths: list[str]) -> list["FilePayload"]:
+    """Their content. Given a path, Chromium would read it only when the page asks, and by then it may be a link."""
+    files: list[FilePayload] = []
+    room = UPLOAD_BYTES
+    for path in paths:
+        with explained(path):
+            location = context.check_path(path, "read")
+            if not (os.path.isfile(location) and os.access(location, os.R_OK)):
+                raise ToolError(f"{path} is not a file that can be read.")
+            with open_regular(location) as file:
+                if os.fstat(file.fileno()).st_size > room:
+                    raise ToolError(f"An upload takes at most {UPLOAD_BYTES // 10**6} MB.")
+                data = file.read(room)
+        room -= len(data)
+        media_type = mimetypes.guess_type(location)[0] or "application/octet-stream"
+        files.append({"name": printable(location.name), "mimeType": media_type, "buffer": data})
     return files
