@@ -42,6 +42,8 @@ from tools.shell.environment import command_environment
 from tools.skills.active import ActiveSkill
 from tools.skills.library import Library, SkillOptions
 from tools.tool import Tool
+from tools.web.options import WebOptions
+from tools.web.tool import web_tools
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +65,7 @@ class Options:
     permissions: PermissionOptions = field(default_factory=PermissionOptions)
     desktop: DesktopOptions = field(default_factory=DesktopOptions)
     checkpoints: bool = True
+    web: WebOptions = field(default_factory=WebOptions)
 
 
 class Broker:
@@ -97,10 +100,9 @@ class Broker:
             def environment() -> dict[str, str]:
                 return command_environment(catalogue.key_variables, options.secrets)
 
-            equipment: dict[str, Equipment] = {
-                "browser": Browser(options.browser, options.home, store, environment),
-                "desktop": Desktop(options.home, options.desktop),
-            }
+            browser = Browser(options.browser, options.home, store, environment)
+            equipment: dict[str, Equipment] = {"browser": browser, "desktop": Desktop(options.home, options.desktop)}
+            tools = (*tools, *web_tools(options.web, browser))
             for each in equipment.values():
                 await each.open()
                 tools = (*tools, *each.tools)

@@ -31,6 +31,7 @@ from tools.browser.options import BrowserOptions, SteelOptions
 from tools.desktop.equipment import DesktopOptions
 from tools.skills.library import SkillOptions
 from tools.skills.scan import Bounds
+from tools.web.options import WebOptions
 from web.site import Site
 
 
@@ -72,7 +73,7 @@ def _broker_options(settings: Settings, listener: Listener, workspace: Path, tok
         litellm_url=settings.litellm_url,
         litellm_key=settings.litellm_key,
     )
-    secrets = tuple(filter(None, (token, settings.litellm_key, settings.steel_api_key)))
+    secrets = tuple(filter(None, (token, settings.litellm_key, settings.steel_api_key, settings.exa_api_key)))
     skills = SkillOptions(
         user_dir=settings.user_skills_dir,
         shared_dirs=(settings.shared_skills_dir or settings.pi_dir / "skills", Path.home() / ".pi" / "skills"),
@@ -98,6 +99,7 @@ def _broker_options(settings: Settings, listener: Listener, workspace: Path, tok
         _permission_options(settings),
         desktop,
         checkpoints=settings.checkpoints,
+        web=WebOptions(settings.exa_api_key, settings.exa_base_url, settings.searxng_url),
     )
 
 

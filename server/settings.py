@@ -29,6 +29,7 @@ from tools.browser.options import Lifetime
 from tools.desktop.equipment import Whose
 from tools.skills.scan import Bounds
 from tools.text import Text
+from tools.web.options import EXA_URL
 
 FOREIGN_NAMES = {"litellm_url": "LITELLM_URL", "litellm_key": "LITELLM_KEY", "pi_dir": "PI_CODING_AGENT_DIR"}
 STEEL_ADDRESS_NAMES = ("STEEL_BROWSER_API_URL", "STEEL_LOCAL_API_URL", "STEEL_API_URL")
@@ -47,7 +48,7 @@ def variables(setting: str) -> list[str]:
     """The variables that a setting is read from. The first one with a value counts."""
     if setting in FOREIGN_NAMES:
         return [FOREIGN_NAMES[setting]]
-    if setting.startswith("steel_"):
+    if setting.startswith(("steel_", "exa_")):
         return [setting.upper(), *(STEEL_ADDRESS_NAMES if setting == "steel_base_url" else ())]
     names = [f"MOORAGE_{setting.upper()}", f"PI_WEBUI_{setting.upper()}"]
     return [*names, LAST_NAMES[setting]] if setting in LAST_NAMES else names
@@ -167,6 +168,10 @@ class Settings(BaseSettings):
     steel_use_proxy: bool | None = None
     steel_proxy_url: Text | None = Field(default=None, repr=False)
     steel_solve_captcha: bool | None = None
+
+    exa_api_key: Annotated[str, AfterValidator(header_safe)] | None = Field(default=None, repr=False)
+    exa_base_url: WebAddress = EXA_URL
+    searxng_url: WebAddress | None = Field(default=None, repr=False)
 
     session_list_limit: PageSize = 30
     session_list_max_limit: PageSize = 100

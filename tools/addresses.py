@@ -4,6 +4,7 @@ import asyncio
 import socket
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from urllib.parse import unquote
 
 from pydantic_core import Url, ValidationError
 
@@ -59,6 +60,12 @@ def parse(address: str) -> Url | None:
         return Url(address)
     except (ValidationError, UnicodeError):
         return None
+
+
+def file_path(address: str) -> str | None:
+    """The path that a `file:` address of this machine names."""
+    url = parse(address)
+    return unquote(url.path or "/") if url and url.scheme == "file" and not url.host else None
 
 
 def origin(address: str) -> str:

@@ -57,7 +57,7 @@ def result_event(call: ToolCall, asked_in: int, result: Result) -> e.ToolResult:
     return e.ToolResult(
         call=call.id,
         asked_in=asked_in,
-        text=shorten(result.text, RESULT_BYTES + 1000),
+        text=shorten(result.text, RESULT_BYTES + 3000),
         is_error=result.is_error,
         details=result.details,
         pictures=result.pictures,

@@ -7,11 +7,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from starlette.responses import HTMLResponse, Response
 
-from broker.errors import NotFound
+from broker.errors import NotFound, Refusal
 from server.dependencies import BrokerDep, SessionDep, SettingsDep, SiteDep, parts_of
 from server.downloads import FOR_GOOD, OpenFileResponse
 from server.routes.files import PathDep, ReachDep, reach_of
-from web.files import pdf
+from tools import pdf
+from tools.result import ToolError
 from web.files.view import Options, View
 from web.links import Links
 
@@ -47,7 +48,11 @@ async def view_artifact(
 async def pdf_page(reach: ReachDep, where: PathDep, page: Annotated[int, Query(ge=1, lt=2**31)]) -> Response:
     """`path` starts at `/`. The view puts the file's stamp into the address, so the picture can be kept."""
     with await asyncio.to_thread(reach.read, Path("/", where)) as file:
-        return Response(await pdf.picture(file, page), media_type="image/webp", headers={"cache-control": FOR_GOOD})
+        try:
+            picture = await pdf.picture(file, page)
+        except ToolError as error:
+            raise Refusal("bad_pdf", str(error)) from None
+    return Response(picture, media_type="image/webp", headers={"cache-control": FOR_GOOD})
 
 
 @router.get("/preview/{secret}/{path:any}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from tools.addresses import file_path
 from tools.files.disk import explained
 from tools.result import ToolError
 from tools.skills import arguments
@@ -94,6 +95,8 @@ def check_scope(skills: Sequence[ActiveSkill], tool: str, arguments: Mapping[str
     """Raises ToolError unless every one of the skills admits the call. Blocks."""
     if tool == "skill" and arguments["action"] in ("list", "load"):
         return
+    if tool == "web" and (path := file_path(arguments["url"])):
+        check_scope(skills, "read", {"path": path}, workspace)
     if tool in PATH_TOOLS:
         with explained(arguments["path"]):
             location = locate(workspace, arguments["path"])

@@ -29,7 +29,7 @@ FOREIGN_NAMES = {
     "taskoutput": "jobs",
     "taskstop": "jobs",
     "webfetch": "web",
-    "websearch": "web",
+    "websearch": "web_search",
 }
 CASELESS_NAMES = {name: name for name in (*PATH_TOOLS, "bash", *FOREIGN_NAMES.values())} | FOREIGN_NAMES
 FORM = re.compile(r"([\w.-]*\*|[\w.-]+)\s*(?:\((.*)\))?", re.DOTALL)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from broker.state import as_title
-from web.conversation import desktop, figures, listing
+from web.conversation import desktop, figures, listing, reading
 from web.conversation.presenting import (
     SUBJECT_LENGTH,
     TEMPLATE,
@@ -128,5 +128,7 @@ PRESENTERS = {
     "jobs": Presenter(_jobs, plain_body),
     "read": Presenter(_read, _read_body),
     "skill": Presenter(_skill, plain_body),
+    "web": reading.PAGE,
+    "web_search": reading.SEARCH,
     "write": Presenter(_change, _change_body),
 }

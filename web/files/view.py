@@ -9,7 +9,9 @@ from typing import Annotated, BinaryIO
 from pydantic import BaseModel, Field
 
 from broker.errors import Forbidden, NotFound, Refusal
-from web.files import folders, kinds, pdf, tables, texts
+from tools import pdf
+from tools.result import ToolError
+from web.files import folders, kinds, tables, texts
 from web.files.addresses import Addresses, DocumentLinks, quoted, readable
 from web.files.paging import Page
 from web.files.passes import Passes
@@ -149,8 +151,8 @@ class View:
         with await asyncio.to_thread(self._reach.read, self.path) as file:
             try:
                 sizes = await pdf.sizes(file)
-            except Refusal as refusal:
-                return Shown("unshown", {"message": refusal.message})
+            except ToolError as error:
+                return Shown("unshown", {"message": str(error)})
         page = Page("Pages", PDF_PAGES, len(sizes), self.options.start)
         address = f"{self._links.base}/s/{self._links.session}/pdf/{quoted(self.path.relative_to('/'))}"
         return Shown("pdf", {"address": address, "sizes": page.of(sizes), "first": page.first}, page)

@@ -1,0 +1,116 @@
+"""The body of a site's answer, and the text that is in it."""
+
+import asyncio
+import codecs
+import html
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from email.message import Message
+
+from tools import pdf
+from tools.browser.page.markdown import to_markdown
+from tools.files.disk import SNIFFED_BYTES
+from tools.result import ToolError
+from tools.text import valid
+from tools.web.reading import Content
+
+TEXT_BYTES = 2 * 1024 * 1024
+PDF_BYTES = 64 * 1024 * 1024
+HEAD_CHARACTERS = 100_000
+HTML_TYPES = ("text/html", "application/xhtml+xml")
+MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+# Browsers read each of these as the larger set that grew out of it.
+WIDER = {"ascii": "cp1252", "iso8859-1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932"}
+DECLARED = re.compile(rb"""<(?:meta|\?xml)[^>]{0,200}?(?:charset|encoding)\s{0,9}=["'\s]{0,9}([\w.:-]{1,40})""", re.I)
+TITLE = re.compile(r"<title[^<>]{0,200}>([^<]{0,2000})</title", re.I)
+FIELD = re.compile(r"""<input\b(?:"[^"]*+"?|'[^']*+'?|[^>])*+>?""", re.I)
+NOT_A_PAGE = "That is a binary file, not a page or a PDF. The browser tool can download it."
+NOT_CONVERTED = "It could not be converted to Markdown, so this is its HTML."
+
+
+@dataclass(frozen=True)
+class Body:
+    data: bytes
+    content_type: str = ""
+    is_cut: bool = False
+
+    @property
+    def is_pdf(self) -> bool:
+        return pdf.is_pdf(self.data)
+
+    @property
+    def is_binary(self) -> bool:
+        return b"\0" in self.data[:SNIFFED_BYTES] and not self.data.startswith(tuple(MARKS))
+
+    @property
+    def is_html(self) -> bool:
+        if (kind := media_type(self.content_type)) not in ("", "application/octet-stream"):
+            return kind in HTML_TYPES
+        return re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body|title)", self.data[:1024], re.I) is not None
+
+    def decode(self) -> str:
+        """Blocks. By its byte order mark, its header or its own declaration; else as UTF-8 or, failing that, Latin."""
+        header = Message()
+        header["content-type"] = self.content_type
+        declared = DECLARED.search(self.data[:SNIFFED_BYTES]) if self.is_html or self.data[:5] == b"<?xml" else None
+        marked = next((name for mark, name in MARKS.items() if self.data.startswith(mark)), None)
+        for label in filter(None, (marked, header.get_content_charset(), declared and declared[1].decode())):
+            with suppress(LookupError, ValueError):
+                name = codecs.lookup(label).name
+                if name not in ("punycode", "idna"):  # No page is written in these, and they take quadratic time.
+                    return valid(self.data.decode(WIDER.get(name, name), "replace"))
+        text = self.data.decode(errors="replace")
+        is_utf8 = 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")) + self.is_cut
+        return valid(text if is_utf8 else self.data.decode("cp1252", "replace"))
+
+
+def media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+async def gather(chunks: AsyncIterator[bytes], content_type: str) -> Body:
+    """Stops at the limit. Half a PDF is of no use, so one that is too large raises ToolError."""
+    data = bytearray()
+    async for chunk in chunks:
+        data += chunk
+        if len(data) > PDF_BYTES:
+            raise ToolError(f"The PDF is larger than {PDF_BYTES >> 20} MiB. Download it, and open it as a file.")
+        if len(data) > TEXT_BYTES and not pdf.is_pdf(bytes(data[:1024])):
+            return Body(bytes(data[:TEXT_BYTES]), content_type, is_cut=True)
+    return Body(bytes(data), content_type)
+
+
+async def content_of(body: Body, address: str) -> Content:
+    """Raises ToolError for what has no text, such as a picture."""
+    if body.is_pdf:
+        return _of_pdf(await pdf.text(body.data))
+    if body.is_binary:
+        is_picture = media_type(body.content_type).startswith("image/")
+        raise ToolError("That is a picture: mode screenshot shows it." if is_picture else NOT_A_PAGE)
+    return await asyncio.to_thread(_of_text, body, address)
+
+
+def _of_pdf(found: pdf.Text) -> Content:
+    notes = [f"A PDF of {found.count} page{'s' * (found.count != 1)}."]
+    if not any(found.pages):
+        return Content("", notes=(*notes, "It may be a scan: mode screenshot with #page=N shows a page."))
+    if len(found.pages) < found.count:
+        notes.append(f"Only the first {len(found.pages)} were read.")
+    pages = (f"[Page {number}]\n{text}" for number, text in enumerate(found.pages, 1))
+    return Content("\n\n".join(pages), notes=tuple(notes))
+
+
+def _of_text(body: Body, address: str) -> Content:
+    text = body.decode()
+    notes = (f"Only its first {TEXT_BYTES >> 20} MiB were read.",) if body.is_cut else ()
+    if not body.is_html:
+        return Content(text, notes=notes)
+    found = TITLE.search(text[:HEAD_CHARACTERS])
+    title = html.unescape(found[1]) if found else ""
+    try:
+        markdown = to_markdown(text, address)
+    except ValueError:
+        return Content(FIELD.sub("<input>", text), title, (*notes, NOT_CONVERTED))
+    return Content(markdown, title, notes if markdown else (*notes, "Mode render runs its scripts."))

@@ -1,0 +1,35 @@
+"""A plain GET."""
+
+from urllib.parse import urljoin
+
+from tools.addresses import Addresses
+from tools.result import ToolError
+from tools.web import http
+from tools.web.body import content_of, gather
+from tools.web.reading import Reading
+
+MOST_REDIRECTS = 10
+ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.8"
+
+
+async def get(addresses: Addresses, address: str) -> Reading:
+    """`address` has been checked. So is each one that a redirect leads to."""
+    async with http.connect("The site") as client:
+        for _ in range(MOST_REDIRECTS + 1):
+            async with client.stream("GET", address, headers={"accept": ACCEPT}) as response:
+                if not response.has_redirect_location:
+                    body = await gather(response.aiter_bytes(), response.headers.get("content-type", ""))
+                    break
+            address = await _follow(addresses, address, response.headers["location"])
+        else:
+            raise ToolError(f"The site redirected more than {MOST_REDIRECTS} times.")
+    return Reading("get", address, await content_of(body, address), response.status_code)
+
+
+async def _follow(addresses: Addresses, address: str, location: str) -> str:
+    try:
+        return await addresses.check(urljoin(address, location))
+    except ValueError:
+        raise ToolError("The site redirected to something that is no address.") from None
+    except ToolError as refusal:
+        raise ToolError(f"{refusal} The site redirected there.") from None

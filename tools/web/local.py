@@ -1,0 +1,53 @@
+"""Files of this machine in Chromium. The document, and each file that it draws in, passes the rules of `read`."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from tools.addresses import file_path
+from tools.context import Context
+from tools.files.disk import on_path, open_regular
+from tools.result import ToolError
+
+if TYPE_CHECKING:
+    from playwright.async_api import Page, Route
+
+FILE_BYTES = 256 * 1024 * 1024
+SHOWN_SUFFIXES = (".html", ".htm", ".xhtml", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".bmp")
+
+
+async def open_file(context: Context, address: str) -> BinaryIO:
+    """Raises ToolError."""
+    if (path := file_path(address)) is None:
+        raise ToolError("A file's address has three slashes and the whole path, such as file:///home/me/report.pdf.")
+
+    def open_small(location: Path) -> BinaryIO:
+        file = open_regular(location)
+        if os.fstat(file.fileno()).st_size > FILE_BYTES:
+            file.close()
+            raise ToolError(f"{path} is larger than {FILE_BYTES >> 20} MiB.")
+        return file
+
+    return await on_path(context, path, "read", open_small)
+
+
+def is_shown(address: str) -> bool:
+    """Chromium goes by a file's name, and would download most others."""
+    return (file_path(address) or "").lower().endswith(SHOWN_SUFFIXES)
+
+
+async def guard_files(context: Context, page: "Page") -> None:
+    from playwright.async_api import Error
+
+    async def decide(route: "Route") -> None:
+        with suppress(Error):  # The page may be gone by now.
+            try:
+                (await open_file(context, route.request.url)).close()
+            except ToolError:
+                await route.abort("accessdenied")
+            else:
+                await route.continue_()
+
+    await page.route(re.compile("^file:"), decide)

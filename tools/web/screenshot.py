@@ -1,0 +1,68 @@
+"""A picture of a page, of a PDF's page, or of a file."""
+
+import asyncio
+import html
+import re
+from typing import BinaryIO
+
+from tools import pdf
+from tools.addresses import parse
+from tools.browser.browser import Browser
+from tools.browser.link import VIEWPORT
+from tools.browser.page.secrets import covered
+from tools.context import Context
+from tools.result import Result, ToolError
+from tools.untrusted import fence
+from tools.web import local
+from tools.web.body import Body
+from tools.web.reading import complaints, heading
+from tools.web.visit import Visit, visiting
+
+WIDTH, HEIGHT = VIEWPORT["width"], VIEWPORT["height"]
+START_BYTES = 64 * 1024
+"""More text than a picture holds."""
+
+
+async def of_site(context: Context, browser: Browser, address: str) -> Result:
+    async with visiting(browser) as visit:
+        if (document := await visit.open(address)) is None:
+            return await _of_page(context, visit, visit.page.url)
+    return await _of_pdf(context, document, address)
+
+
+async def of_file(context: Context, browser: Browser, address: str) -> Result:
+    with await local.open_file(context, address) as file:
+        start = Body(await asyncio.to_thread(file.read, START_BYTES), "text/plain")
+        if start.is_pdf:
+            return await _of_pdf(context, file, address)
+    if start.is_binary and not local.is_shown(address):
+        raise ToolError("Only HTML, SVG, PDF, pictures and text can be shown. Convert this file to one of them first.")
+    async with visiting(browser) as visit:
+        if local.is_shown(address):
+            await local.guard_files(context, visit.page)
+            await visit.open(str(parse(address)))
+        else:
+            await visit.page.set_content(f'<pre style="white-space: pre-wrap">\n{html.escape(start.decode())}</pre>')
+        return await _of_page(context, visit, visit.page.url if local.is_shown(address) else address)
+
+
+async def _of_page(context: Context, visit: Visit, address: str) -> Result:
+    async with covered(visit.page):
+        png = await visit.page.screenshot(scale="css", timeout=0)
+    return await _keep(context, png, heading(address, await visit.page.title()), status=visit.status)
+
+
+async def _of_pdf(context: Context, document: BinaryIO | bytes, address: str) -> Result:
+    asked = re.search(r"(?:^|&)page=([^&]*)", address.partition("#")[2])
+    if asked and not re.fullmatch(r"[0-9]{1,9}", asked[1]):
+        raise ToolError("A PDF's page is given by its number, such as #page=2.")
+    page = int(asked[1]) if asked else 1
+    png, count = await pdf.framed(document, page, WIDTH, HEIGHT)
+    return await _keep(context, png, heading(address), f"It shows page {page} of {count}.")
+
+
+async def _keep(context: Context, png: bytes, about: str, *notes: str, status: int = 200) -> Result:
+    picture = await context.save_artifact("screenshot.png", png, "image/png")
+    told = [*complaints(status), *notes, f"The picture, of {WIDTH}×{HEIGHT}, is in {context.locate(picture)}"]
+    text = f"{' '.join(told)}\n{fence('page', about)}"
+    return Result(text, details={"status": status}, pictures=(picture,))

@@ -1,0 +1,54 @@
+"""The `web_search` tool."""
+
+from dataclasses import dataclass
+from typing import Annotated, Protocol
+
+from pydantic import Field, StringConstraints
+
+from tools.context import Context
+from tools.result import Result
+from tools.tool import Tool, tool
+from tools.untrusted import fence
+from tools.web.reading import LONGEST_ADDRESS, LONGEST_TITLE, one_line
+
+EXCERPT_CHARACTERS = 500
+
+
+@dataclass(frozen=True)
+class Hit:
+    address: str
+    title: str | None
+    excerpt: str | None
+    date: str | None
+
+
+class Engine(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    async def search(self, query: str, count: int) -> list[Hit]:
+        """It may give more than `count`. Raises ToolError."""
+
+
+def search_tool(engine: Engine) -> Tool:
+    @tool("read")
+    async def web_search(
+        context: Context,
+        query: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)],
+        count: Annotated[int, Field(ge=1, le=20)] = 8,
+    ) -> Result:
+        """Search the web. Gives titles, addresses and excerpts."""
+        hits = (await engine.search(query, count))[:count]
+        details = {"engine": engine.name, "results": len(hits)}
+        if not hits:
+            return Result(f"{engine.name} found nothing.", details=details)
+        listed = "\n\n".join(f"{number}. {_describe(hit)}" for number, hit in enumerate(hits, 1))
+        return Result(f"From {engine.name}.\n{fence('search', listed)}", details=details)
+
+    return web_search
+
+
+def _describe(hit: Hit) -> str:
+    title = one_line(hit.title or "Untitled", LONGEST_TITLE) + (f" ({one_line(hit.date[:10], 10)})" if hit.date else "")
+    lines = (title, one_line(hit.address, LONGEST_ADDRESS), one_line(hit.excerpt or "", EXCERPT_CHARACTERS))
+    return "\n".join(filter(None, lines))

@@ -1,0 +1,48 @@
+"""A SearXNG instance's search."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from tools.result import ToolError
+from tools.web import http
+from tools.web.search import Hit
+
+ANSWER_BYTES = 2 * 1024 * 1024
+REFUSALS = {
+    401: "wants a password, which goes into MOORAGE_SEARXNG_URL",
+    403: "gives no JSON; add `json` to `search.formats` in its settings.yml",
+    429: "is limiting the rate of requests",
+}
+
+
+class Found(BaseModel):
+    url: str | None = None
+    title: str | None = None
+    content: str | None = None
+    publishedDate: str | None = None
+
+
+class Answer(BaseModel):
+    results: list[Found]
+    unresponsive_engines: list[Any] = []
+
+
+@dataclass(frozen=True)
+class Searxng:
+    url: str = field(repr=False)
+    name = "SearXNG"
+
+    async def search(self, query: str, count: int) -> list[Hit]:
+        url = f"{self.url.removesuffix('/search')}/search"
+        status, body = await http.ask(self.name, "GET", url, ANSWER_BYTES, params={"q": query, "format": "json"})
+        if status != 200:
+            raise ToolError(f"SearXNG {REFUSALS.get(status, 'failed; check MOORAGE_SEARXNG_URL')}: HTTP {status}.")
+        try:
+            answer = Answer.model_validate_json(body)
+        except ValidationError:
+            raise ToolError("SearXNG's answer could not be read. Check MOORAGE_SEARXNG_URL.") from None
+        if not answer.results and (silent := len(answer.unresponsive_engines)):
+            raise ToolError(f"SearXNG found nothing, but {silent} of its engines did not answer.")
+        return [Hit(each.url, each.title, each.content, each.publishedDate) for each in answer.results if each.url]

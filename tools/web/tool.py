@@ -1,0 +1,63 @@
+"""The `web` tool. It never changes mode or tries again by itself."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tools.addresses import parse
+from tools.browser.browser import Browser
+from tools.browser.page.markdown import DOM_CHARACTERS, scrape
+from tools.browser.page.secrets import Secrets
+from tools.context import Context
+from tools.result import Result, ToolError
+from tools.tool import Tool, tool
+from tools.web import fetch, screenshot
+from tools.web.body import NOT_CONVERTED, Body, content_of
+from tools.web.exa import Exa, NotCached
+from tools.web.options import WebOptions
+from tools.web.reading import Content, Reading, report
+from tools.web.search import search_tool
+from tools.web.searxng import Searxng
+from tools.web.visit import visiting
+
+
+def web_tools(options: WebOptions, browser: Browser) -> tuple[Tool, ...]:
+    """With `web_search` only if there is something to search with."""
+    exa = Exa(options.exa_url, options.exa_key) if options.exa_key else None
+    engine = Searxng(options.searxng_url) if options.searxng_url else exa
+
+    @tool("read")
+    async def web(
+        context: Context,
+        url: Annotated[str, Field(min_length=1)],
+        mode: Literal["fetch", "render", "screenshot"] = "fetch",
+    ) -> Result:
+        """Read a web page or PDF. fetch (default): quick, no scripts, maybe cached. render: live in Chromium, with
+        its sign-ins. screenshot: a picture, also of file:///path; #page=N for a PDF."""
+        if (parsed := parse(url)) and parsed.scheme == "file":
+            if mode != "screenshot":
+                raise ToolError("Only mode screenshot opens a file. For its text, use the read tool.")
+            return await screenshot.of_file(context, browser, url)
+        address = await browser.addresses.check(url)
+        if mode == "screenshot":
+            return await screenshot.of_site(context, browser, address)
+        if mode == "render":
+            return await report(context, await _render(browser, address))
+        try:
+            return await report(context, await (exa.read(address) if exa else fetch.get(browser.addresses, address)))
+        except NotCached as miss:
+            return Result(str(miss), is_error=True, details={"outcome": "not cached"})
+
+    return (web, search_tool(engine)) if engine else (web,)
+
+
+async def _render(browser: Browser, address: str) -> Reading:
+    async with visiting(browser) as visit:
+        if (document := await visit.open(address)) is None:
+            secrets = Secrets()
+            page = await scrape(visit.page, secrets=secrets)
+            notes = [f"Only the first {DOM_CHARACTERS >> 20} MiB of its DOM were read."] * page.is_cut
+            notes += [NOT_CONVERTED] * page.is_html
+            content = Content(page.text, secrets.blank(await visit.page.title()), tuple(notes))
+            return Reading("chromium", secrets.blank(visit.page.url), content, visit.status)
+    return Reading("chromium", visit.address, await content_of(Body(document), address), visit.status)
