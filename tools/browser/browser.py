@@ -108,11 +108,11 @@ class Browser(Equipment):
             try:
                 page = await asyncio.shield(opening)
                 page.on("dialog", dismiss)
-                page.on("popup", lambda popup: self._discard(popup))
+                page.on("popup", lambda popup: self._discard(link, popup))
                 yield page
             finally:
                 with suppress(Exception):
-                    await asyncio.shield(self._chores.start(_close(await opening)))
+                    await asyncio.shield(self._chores.start(link.close_page(await opening)))
 
     def screen(self, session: str) -> Screen:
         return BrowserScreen(lambda: self.of(session), self.casts)
@@ -160,14 +160,10 @@ class Browser(Equipment):
         tabs = self.roster.tabs.values()
         return any(tab.link is link and tab.session and self.roster.strips[tab.session].pinned for tab in tabs)
 
-    def _discard(self, popup: "Page") -> None:
-        popup.on("popup", lambda further: self._discard(further))
-        self._chores.start(_close(popup))
+    def _discard(self, link: Link, popup: "Page") -> None:
+        popup.on("popup", lambda further: self._discard(link, further))
+        self._chores.start(link.close_page(popup))
 
 
 def _steel_key(session: str) -> str:
     return f"steel {session}"
-
-
-async def _close(page: "Page") -> None:
-    await asyncio.wait_for(page.close(), ANSWER_SECONDS)

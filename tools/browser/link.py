@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 VIEWPORT: "ViewportSize" = {"width": 1280, "height": 900}
 START_SECONDS = 60
 ANSWER_SECONDS = 10
+CLOSE_SECONDS = 1
 
 
 def reason(error: BaseException) -> str:
@@ -85,6 +86,18 @@ class Link:
     async def drop_private(self, session: str) -> None:
         if context := self._private.pop(session, None):
             await context.close()
+
+    async def close_page(self, page: "Page") -> None:
+        """Chromium forgets a request to close a page whose navigation commits just then, so it is asked again."""
+        closing = asyncio.create_task(page.close())
+        try:
+            async with asyncio.timeout(ANSWER_SECONDS):
+                while not (await asyncio.wait([closing], timeout=CLOSE_SECONDS))[0]:
+                    with suppress(Exception):  # It has closed meanwhile.
+                        await self.cdp.send("Target.closeTarget", {"targetId": await self.target_of(page)})
+                await closing
+        finally:
+            closing.cancel()
 
     async def target_of(self, page: "Page") -> str:
         """The browser's own id for a page, which outlasts the link."""

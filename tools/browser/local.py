@@ -13,11 +13,10 @@ from typing import TYPE_CHECKING, Any
 from tools.addresses import Addresses
 from tools.browser.chromium import find_chromium
 from tools.browser.link import ANSWER_SECONDS, VIEWPORT, Link, reason
-from tools.browser.tabs import BLANK
 from tools.result import ToolError
 
 if TYPE_CHECKING:
-    from playwright.async_api import BrowserContext, Page, Playwright
+    from playwright.async_api import BrowserContext, Playwright
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +37,6 @@ class LocalLink(Link):
         self._program = program
         self._profile = profile
         self._environment = environment
-        self._spare: Page | None = None
-
-    async def new_page(self, private_to: str | None = None) -> "Page":
-        if private_to is None and self._spare:
-            page, self._spare = self._spare, None
-            return page
-        return await super().new_page(private_to)
 
     async def keep_cookies(self) -> None:
         """Chromium forgets cookies that have no expiry when it closes, and many a sign-in is one of those."""
@@ -79,7 +71,7 @@ class LocalLink(Link):
             context = await launch(sandbox=False)
         self._exits.push_async_callback(lambda: asyncio.wait_for(context.close(), ANSWER_SECONDS))
         self._exits.push_async_callback(lambda: asyncio.wait_for(self.keep_cookies(), ANSWER_SECONDS))
-        self._spare = next((page for page in context.pages if page.url == BLANK), None)
+        # Its first, blank page stays open: with its last page Chromium would drop the cookies that have no expiry.
         with suppress(OSError, ValueError, Error):
             cookies: Any = json.loads(await asyncio.to_thread((self._profile / SESSION_COOKIES).read_bytes))
             await context.add_cookies(cookies)

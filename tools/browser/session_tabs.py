@@ -1,6 +1,5 @@
 """One session's way to its tabs: it opens them, wakes them, and decides whether the agent may use them."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 
 from tools.addresses import Addresses
 from tools.browser import drift
-from tools.browser.link import ANSWER_SECONDS, Link
+from tools.browser.link import Link
 from tools.browser.links import Links
 from tools.browser.roster import MOST_TABS, Roster
 from tools.browser.tabs import BLANK, WEB, Place, Strip, Tab
@@ -129,7 +128,7 @@ class SessionTabs:
     async def close(self, place: Place) -> None:
         if tab := self.roster.let_go(self.session, place):
             with suppress(Exception):  # Its browser may have gone first.
-                await asyncio.wait_for(tab.page.close(), ANSWER_SECONDS)
+                await tab.link.close_page(tab.page)
 
     async def release(self, *, close_opened: bool = False) -> None:
         """Lets go of all that the session has. In a borrowed browser the tabs stay, unless the agent's are to go."""

@@ -30,7 +30,7 @@ async def test_render_runs_scripts_with_the_profile_and_keeps_secrets(web, site,
     url = site.page(
         "/app",
         """<title>App</title><h1>Hello</h1><input type=password value=hunter2x><p hidden>unseen</p>
-        <script>alert(1); fetch("/late").then((got) => got.text()).then((text) => document.body.append(text))</script>""",
+        <script type=module>alert(1); document.body.append(await (await fetch("/late")).text())</script>""",
         set_cookie="who=me",
     )
     result = await web(url=url, mode="render")
@@ -75,7 +75,8 @@ async def test_an_abort_or_the_time_limit_leaves_nothing(web, site, browser, con
     result = await web(url=site.page("/busy", "<script>for (;;);</script>"), mode="render")
     over.set()
     assert call.cancelled() and "did not load in 0.3 s" in result.text
-    assert not browser.links.running["chromium"].shared.pages and not list(context.home.iterdir())
+    assert [page.url for page in browser.links.running["chromium"].shared.pages] == ["about:blank"]
+    assert not list(context.home.iterdir())
 
 
 async def test_screenshots_of_a_site_and_of_its_pdf(web, site, context):
