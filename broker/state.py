@@ -123,7 +123,7 @@ class State:
     overspending_allowed: frozenset[str] = frozenset()
     taken_screens: tuple[e.ScreenName, ...] = ()
     interruptions: int = 0
-    """How many pauses and takeovers there have been."""
+    """Grows with each pause and each takeover."""
 
     @property
     def status(self) -> e.Status:
@@ -227,7 +227,7 @@ def _fold_session(state: State, entry: e.Entry) -> State:
             return replace(state, unread=isinstance(event, e.Question))
         case e.TurnEnded():
             return replace(state, active_at=entry.at, last_end=event, unread=event.reason != "aborted")
-        case e.Paused():
+        case e.Paused() | e.Resumed():  # A call that is under way goes on into a pause.
             return replace(state, interruptions=state.interruptions + 1)
         case e.ScreenTaken():
             taken = (*state.taken_screens, event.screen)

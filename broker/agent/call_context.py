@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from broker import events as e
-from broker.agent import confinement, jobs, policy, side
+from broker.agent import confinement, jobs, policy, screens, side
 from broker.agent.agent import Agent
 from broker.models.exchange import Fault
 from broker.state import State
@@ -86,7 +86,11 @@ class CallContext:
         return self._agent.folder.artifacts / artifact.name
 
     async def ask(self, text: str, choices: Sequence[str] = ()) -> str:
-        return await self._answer_to(kind="ask", text=text, choices=tuple(choices))
+        answer = await self._answer_to(kind="ask", text=text, choices=tuple(choices))
+        for call in self._agent.turn.calls:
+            if call.id == self.call:  # The person may have taken over its screen, to look before they answered.
+                await screens.wait_for(self._agent, call.id, call.name)
+        return answer
 
     async def hand_over(self, screen: str, reason: str) -> bool:
         return await self._answer_to(kind="takeover", text=reason, screen=screen) == "allow"

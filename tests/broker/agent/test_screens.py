@@ -54,10 +54,10 @@ async def test_a_cell_waits_between_its_steps_and_pauses_count_too(done, chat, p
     await chat.send("take_over", screen="browser")
     await chat.send("answer", question=asked.question, value="yes")
     await chat.until(e.ScreenAwaited)
-    assert (await chat.state()).status == "waiting" and len(done) == 2
+    assert (await chat.state()).status == "waiting" and len(done) == 1
     await chat.send("hand_back", screen="browser")
     await chat.until(e.TurnEnded)
-    assert done == [("click", 0), ("confirm", 2), ("click", 2)]
+    assert done == [("click", 0), ("confirm", 3), ("click", 3)]
 
 
 async def test_an_abort_ends_the_wait_and_leaves_the_screen_with_the_person(done, chat, provider):
