@@ -14,6 +14,7 @@ from server.dependencies import Parts
 from server.guard import Guard
 from server.routes import (
     artifacts,
+    browser,
     changes,
     composer,
     conversation,
@@ -58,6 +59,7 @@ ROUTERS = (
     settings.router,
     spending.router,
     permissions.router,
+    browser.router,
     schema.router,
     sidebar.router,
     composer.router,

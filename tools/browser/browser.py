@@ -48,6 +48,7 @@ class Browser(Equipment):
         self.casts = Casts()
         self._chores = Chores()
         self.tools = (BrowserTool(self).tool,)
+        self._choosing = asyncio.Lock()
 
     @property
     def kind(self) -> Kind:
@@ -58,10 +59,12 @@ class Browser(Equipment):
     def raw_keyboard(self) -> bool:
         return self.choices.raw_keyboard
 
-    async def choose(self, chosen: Choices) -> None:
+    async def choose(self, **changes: Kind | bool) -> None:
         """Tabs in the browser that was used so far are opened again in the new one, when they are needed."""
-        await self._records.put_record(*choices.RECORD, chosen.model_dump())
-        before, self.choices = self.kind, chosen
+        async with self._choosing:
+            chosen = Choices.model_validate(self.choices.model_dump() | changes)
+            await self._records.put_record(*choices.RECORD, chosen.model_dump())
+            before, self.choices = self.kind, chosen
         if self.kind != before:
             await asyncio.gather(*(self.links.end(key) for key in list(self.links.running) if key.startswith(before)))
 
