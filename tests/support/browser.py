@@ -5,9 +5,13 @@ A conftest.py imports the fixtures. Playwright belongs to the loop that started 
     pytestmark = pytest.mark.asyncio(loop_scope="module")
 """
 
+import json
 import os
+import subprocess
 import threading
 import uuid
+from contextlib import closing
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -15,9 +19,14 @@ import pytest
 import pytest_asyncio
 
 from tests.support.context import FolderContext
+from tests.support.waiting import wait
 from tools.browser.browser import Browser
+from tools.browser.chromium import find_chromium
 from tools.browser.options import BrowserOptions
+from tools.browser.tab_actions import TAB_ACTIONS
 from tools.shell.environment import command_environment
+
+QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run")
 
 
 class Site:
@@ -98,6 +107,59 @@ def new_context(root):
     context = FolderContext(folder)
     context.session = folder.name
     return context
+
+
+async def act(browser, context, action, **arguments):
+    """The text of a tab action."""
+    return (await TAB_ACTIONS[action].function(browser, context, **arguments)).text
+
+
+async def visit(browser, context, address):
+    """Takes the session's active tab there, as the agent would."""
+    async with browser.use(context, "write", leaving=True) as tab:
+        await tab.load(address)
+    return tab
+
+
+async def look(browser, context, access="read", tab=None):
+    """The tab that an action would get."""
+    async with browser.use(context, access, tab) as found:
+        return found
+
+
+class RunningChromium:
+    """One that Moorage did not start, with remote debugging on."""
+
+    def __init__(self, profile):
+        switches = ["--headless", "--no-sandbox", "--remote-debugging-port=0", f"--user-data-dir={profile}", *QUIET]
+        program, told = find_chromium(os.environ.get("MOORAGE_CHROMIUM")), profile / "DevToolsActivePort"
+        self._process = subprocess.Popen([program, *switches, "about:blank"], stderr=subprocess.DEVNULL)
+        port, self.socket_path = wait(lambda: told.exists() and len(words := told.read_text().split()) == 2 and words)
+        self.port, self.url = int(port), f"http://127.0.0.1:{port}"
+
+    def ask(self, path, method="GET"):
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=30)) as connection:
+            connection.request(method, f"/json/{path}")
+            return connection.getresponse().read()
+
+    def pages(self):
+        """Their ids, by address."""
+        return {each["url"]: each["id"] for each in json.loads(self.ask("list")) if each["type"] == "page"}
+
+    def open(self, address):
+        self.ask(f"new?{address}", "PUT")
+        wait(lambda: address in self.pages())
+
+    def close(self, address):
+        self.ask(f"close/{self.pages()[address]}")
+        wait(lambda: address not in self.pages())
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self._process.terminate()
+        self._process.wait(30)
 
 
 @pytest.fixture(scope="module")

@@ -9,6 +9,7 @@ from pathlib import Path
 from tools.result import ToolError
 
 MISSING = "Chromium is not installed: run `moorage setup` to fetch it, or set MOORAGE_CHROMIUM to its path."
+CHECK_SECONDS = 30
 COMMANDS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable", "microsoft-edge")
 USUAL_PLACES = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
@@ -29,6 +30,19 @@ def find_chromium(configured: str | None = None) -> str:
     if program := next(filter(None, found), None) or _fetched():
         return program
     raise ToolError(MISSING)
+
+
+def check_chromium(configured: str | None = None) -> str:
+    """Its version and its path, if it runs. Raises ToolError."""
+    program = find_chromium(configured)
+    try:
+        done = subprocess.run([program, "--version"], capture_output=True, timeout=CHECK_SECONDS, check=False)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise ToolError(f"{program} does not run: {error}") from None
+    said = (done.stderr if done.returncode else done.stdout).decode(errors="replace").strip().rpartition("\n")[2]
+    if done.returncode:
+        raise ToolError(f"{program} does not run: {said[:300] or f'it ended with status {done.returncode}'}")
+    return f"{said[:300]} at {program}"
 
 
 def fetch_chromium() -> str:

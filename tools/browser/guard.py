@@ -1,5 +1,6 @@
 """Keeps a running browser away from Moorage's own address, wherever a request comes from."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -7,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from tools.addresses import CONTAINER_NAMES, Addresses, machine_addresses
 
 if TYPE_CHECKING:
-    from playwright.async_api import CDPSession
+    from playwright.async_api import CDPSession, Frame, Page
 
+COVER_SECONDS = 5
 DEFAULT_PORTS = {80: "http", 443: "https"}
 LOOPBACK_NAMES = ("localhost", "*.localhost", "127.*.*.*", "0.0.0.0", "[::1]", "[::]", "[::ffff:*]")
 
@@ -38,6 +40,20 @@ class Guard:
         if patterns:
             cdp.on("Fetch.requestPaused", decide)
             await cdp.send("Fetch.enable", {"patterns": [{"urlPattern": each} for each in patterns]})
+
+    async def cover(self, page: "Page") -> None:
+        """A document that loaded before the guard stood sends its requests past it, until its loaders are renewed.
+
+        Turning interception on for a frame's process renews them. The pattern matches nothing.
+        """
+
+        async def renew(frame: "Frame") -> None:
+            with suppress(Exception):  # Most frames share their parent's process, and have no session of their own.
+                async with asyncio.timeout(COVER_SECONDS):
+                    cdp = await page.context.new_cdp_session(frame)
+                    await cdp.send("Fetch.enable", {"patterns": [{"urlPattern": "none:"}]})
+
+        await asyncio.gather(*map(renew, page.frames))
 
     def resolver_rules(self) -> str:
         """Blocks. For Chromium's command line: a WebSocket is never held back, so its names must lead nowhere."""

@@ -175,6 +175,8 @@ class SessionTabs:
         places = [(session, place) for session, strip in self.roster.strips.items() for place in strip.places]
         if link.borrowed and (away := [each for each in places if each[1].state == "asleep" and each[1].target]):
             pages = {await link.target_of(page): page for page in link.shared.pages}
+            ours = [pages[place.target] for _, place in away if place.target in pages]
+            await asyncio.gather(*map(link.guard.cover, ours))
             for session, place in away:
                 if place.state == "asleep" and (page := pages.get(place.target or "")):
                     self.roster.pin(self.roster.track(place.id, page, link), session, place)

@@ -1,5 +1,6 @@
 """The `browser` tool's actions on tabs. Each is `async def (browser, context, **arguments) -> Result`."""
 
+import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable
@@ -12,7 +13,7 @@ from tools.browser.link import reason
 from tools.browser.remote import RemoteLink
 from tools.browser.roster import LONGEST_TITLE
 from tools.browser.session_tabs import SessionTabs
-from tools.browser.tabs import Place
+from tools.browser.tabs import Place, Tab
 from tools.context import Access, Context
 from tools.result import Result, ToolError
 from tools.untrusted import fence
@@ -116,8 +117,9 @@ async def adopt(browser: "Browser", context: Context, tab: str | None = None, ta
             if id not in free:
                 mine.own(id)
         mine.require_room(len(free.keys() & ids))
+        await asyncio.gather(*(link.guard.cover(free[id].page) for id in ids if id in free))
         for id in ids:
-            if id in free:
+            if id in free and free[id].session is None:
                 browser.roster.pin(free[id], context.session, Place(id=id, adopted=True))
         mine.strip.active = ids[0]
     return Result(f"Adopted {', '.join(ids)}. The active tab is {ids[0]}. `release` hands them back, open.")
@@ -183,10 +185,19 @@ async def _persons(mine: SessionTabs) -> list[str]:
         tabs = await mine.persons_tabs(link)
         titles, in_front = await link.titles(tab.page for tab in tabs), await link.in_front()
         lines = []
-        for tab in tabs:
+        for tab, minutes in zip(tabs, await asyncio.gather(*map(_minutes_since_load, tabs)), strict=True):
             place = Place(id=tab.id, url=tab.page.url, title=titles.get(tab.page, "")[:LONGEST_TITLE])
-            lines.append(_line(place, ["in front"] if tab.page.url in in_front else []))
+            marks = {"in front": tab.page.url in in_front, f"loaded {minutes} min ago": minutes}
+            lines.append(_line(place, [mark for mark, applies in marks.items() if applies]))
     return lines
+
+
+async def _minutes_since_load(tab: Tab) -> int:
+    """A browser does not tell when a tab was last looked at, and this is the nearest thing."""
+    try:
+        return int(await asyncio.wait_for(tab.page.evaluate("Date.now() - performance.timeOrigin"), 1)) // 60_000
+    except Exception:  # It hangs, shows a dialog or has closed.
+        return 0
 
 
 async def _of_others(mine: SessionTabs) -> list[str]:

@@ -1,0 +1,166 @@
+"""A person's own Chrome, and Steel. One running Chromium plays both."""
+
+import os
+
+import pytest
+
+from tests.support.browser import MemoryRecords, RunningChromium, act, look, new_context, open_browser, visit
+from tests.support.steel import StandInSteel
+from tests.support.waiting import eventually
+from tools.browser.drift import PUT_BACK
+from tools.browser.options import SteelOptions
+from tools.browser.steel import RECORD, Steel
+from tools.result import ToolError
+
+
+@pytest.fixture(scope="module")
+def chrome(tmp_path_factory):
+    with RunningChromium(tmp_path_factory.mktemp("chrome")) as chrome:
+        yield chrome
+
+
+@pytest.fixture
+async def start(tmp_path):
+    """Starts a Browser as a server would: each with the same database."""
+    started, records = [], MemoryRecords()
+
+    async def start(**options):
+        started.append(await open_browser(tmp_path, records, **options))
+        return started[-1]
+
+    start.records = records
+    yield start
+    for browser in started:
+        await browser.close()
+
+
+def options_for(steel, **options):
+    return SteelOptions(**{"api_key": steel.key, "base_url": f"{steel.url}/v1/"} | options)
+
+
+async def test_a_persons_tabs_are_read_adopted_found_again_and_left_open(start, chrome, site, own_site, tmp_path):
+    options = {"cdp_url": chrome.url, "own_addresses": (own_site.url,)}
+    news, mail = site.page("/news", "<title>News</title>"), site.page("/mail", "<title>Mail</title>")
+    for address in (moorage := own_site.page("/", "Moorage"), mail, news):
+        chrome.open(address)
+    browser, context = await start(**options), new_context(tmp_path)
+    listed = await act(browser, context, "tabs")
+    ids = {line.split()[-1]: line.split()[0] for line in listed.splitlines() if site.url in line}
+    assert f'{ids[news]} (in front) "News"' in listed and f'{ids[mail]} "Mail"' in listed and moorage not in listed
+    read = await look(browser, context, "read", ids[news])
+    with pytest.raises(ToolError, match="`adopt` it first"):
+        await look(browser, context, "write", ids[news])
+
+    [persons] = [page for page in read.page.context.pages if page.url == moorage]
+    await persons.reload()
+    assert await persons.evaluate("fetch('/').then((answer) => answer.text())") == "Moorage"
+    await act(browser, context, "adopt", tabs=[ids[news], ids[mail]])
+    reach = f"fetch('{moorage}agent', {{mode: 'no-cors'}}).catch(() => 'refused')"
+    assert await read.page.evaluate(reach) == "refused"
+    await read.page.evaluate("window.typed = 'kept'")
+    await browser.close()
+
+    chrome.close(mail)
+    browser = await start(**options)
+    context.answers.put_nowait(PUT_BACK)
+    again = await look(browser, context, "write")
+    assert again.id == ids[news] and await again.page.evaluate("typed") == "kept"
+    assert await again.page.evaluate(reach) == "refused"
+    assert context.questions[0][0].count("was closed") == 1
+    await act(browser, context, "release")
+    await browser.close()
+    assert {news, mail, moorage} <= set(chrome.pages()) and "/agent" not in own_site.visits
+
+
+async def test_steels_browser_lives_as_long_as_it_is_told_to(start, chrome, site, tmp_path):
+    with StandInSteel(chrome) as steel:
+        browser, context = await start(steel=options_for(steel, lifetime="turn")), new_context(tmp_path)
+        assert browser.kind == "chromium"
+        await browser.choose(browser="steel")
+        first = await visit(browser, context, site.page("/far", "Far away"))
+        await act(browser, context, "pin")
+        browser.calls_done(context.session)
+        browser.turn_ended(context.session)
+        assert await first.page.inner_text("body") == "Far away" and len(steel.live) == 1
+        assert "lifetime `turn`" in await act(browser, context, "release") and not steel.live
+
+        steel.gives_tokens = True
+        await visit(browser, context, f"{site.url}/far")
+        browser.calls_done(context.session)
+        await eventually(lambda: not steel.live)
+        await browser.close()
+
+        browser = await start(steel=options_for(steel, lifetime="agent"))
+        tab = await look(browser, context, "write")
+        browser.calls_done(context.session)
+        assert await tab.page.inner_text("body") == "Far away" and len(steel.asked) == 3
+        browser.turn_ended(context.session)
+        await eventually(lambda: not steel.live)
+        await browser.close()
+
+        browser = await start(steel=options_for(steel))
+        tab = await look(browser, context, "write")
+        browser.turn_ended(context.session)
+        assert await tab.page.inner_text("body") == "Far away"
+        await browser.close()
+        assert not steel.live and not start.records.kinds[RECORD] and not context.questions
+
+
+async def test_a_steel_session_is_released_after_a_failed_start_and_after_a_crash(start, tmp_path):
+    with StandInSteel() as steel:
+        browser = await start(steel=options_for(steel))
+        await browser.choose(browser="steel")
+        with pytest.raises(ToolError, match="could not be started") as failure:
+            await look(browser, new_context(tmp_path))
+        assert len(steel.asked) == 1 and not steel.live and steel.key not in str(failure.value)
+
+        async with Steel(options_for(steel), start.records).session():  # As a server leaves it that is killed now.
+            await start(steel=options_for(steel))
+            await eventually(lambda: not steel.live and not start.records.kinds[RECORD])
+
+
+async def test_steel_gets_every_option_and_its_refusals_are_explained():
+    records = MemoryRecords()
+    with StandInSteel() as steel:
+        profile = {"profile_id": "p", "persist_profile": True, "credentials": True, "namespace": "n"}
+        network = {"region": "lax", "use_proxy": False, "proxy_url": "http://proxy.example", "solve_captcha": True}
+        account = Steel(options_for(steel, timeout_ms=60_000, headless=False, **profile, **network), records)
+        async with account.session():
+            steel.failures["release"] = 503
+        assert steel.asked == [
+            {"sessionId": next(iter(steel.live)), "dimensions": {"width": 1280, "height": 900}}
+            | {"timeout": 60_000, "headless": False, "profileId": "p", "persistProfile": True, "credentials": {}}
+            | {"namespace": "n", "region": "lax", "useProxy": False, "proxyUrl": "http://proxy.example"}
+            | {"solveCaptcha": True}
+        ]
+        steel.failures = {"create": 429}
+        await account.release_leftovers()
+        with pytest.raises(ToolError, match=r"answered 429\. No browser is free for …"):
+            await account.session().__aenter__()
+        assert not steel.live and not records.kinds[RECORD]
+        with pytest.raises(ToolError, match="Check STEEL_API_KEY"):
+            await Steel(options_for(steel, api_key="wrong"), records).session().__aenter__()
+
+
+@pytest.mark.parametrize(
+    ("base_url", "given", "used"),
+    [
+        (None, "wss://connect.steel.dev?sessionId=1", "wss://connect.steel.dev?sessionId=1&apiKey=k"),
+        (None, "wss://connect.steel.dev?sessionId=1&token=t", "wss://connect.steel.dev?sessionId=1&token=t"),
+        (None, None, "wss://connect.steel.dev/?sessionId=1&apiKey=k"),
+        ("https://steel.example/v1", "ws://0.0.0.0:3000/", "wss://steel.example/?apiKey=k"),
+    ],
+)
+def test_the_socket_is_the_one_that_steel_names(base_url, given, used):
+    assert Steel(SteelOptions("k", base_url), MemoryRecords()).socket_address("1", given) == used
+
+
+@pytest.mark.skipif(not os.environ.get("MOORAGE_TEST_STEEL_KEY"), reason="It starts a paid browser at Steel.")
+async def test_live_steel(start, tmp_path):
+    key, base_url = os.environ["MOORAGE_TEST_STEEL_KEY"], os.environ.get("MOORAGE_TEST_STEEL_URL")
+    browser, context = await start(steel=SteelOptions(key, base_url, timeout_ms=120_000)), new_context(tmp_path)
+    await browser.choose(browser="steel")
+    tab = await visit(browser, context, "https://example.com/")
+    assert await tab.page.title() == "Example Domain" and start.records.kinds[RECORD]
+    await act(browser, context, "release")
+    assert not start.records.kinds[RECORD]
