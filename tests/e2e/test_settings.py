@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from tests.support.pages import button, say, visit
 from tests.support.provider import Fail, Provider, Say
 from tests.support.settings import field, item, manage, serious_faults, without_models
+from tests.support.waiting import wait
 
 
 @pytest.fixture
@@ -175,3 +176,21 @@ def test_scoped_only_and_names_only_hold_on_every_page(unstarted, provider, new_
     expect(page.get_by_text("Not allowed")).to_be_hidden()
     button(visit(page), "Model: Fast").click()
     expect(page.get_by_role("option", name="Dear")).to_be_visible()
+
+
+def test_the_browser_is_chosen_and_the_raw_keyboard_is_off_until_it_is_switched_on(unstarted, new_page):
+    unstarted.env |= {"STEEL_BASE_URL": unstarted.provider.url, "MOORAGE_CHROMIUM": "no-such-program"}
+    app = unstarted.start()
+    assert app.get("/api/browser") == {"browser": "chromium", "available": ["chromium", "steel"], "raw_keyboard": False}
+    assert "MOORAGE_BROWSER_CDP_URL" in app.http.patch("/api/browser", json={"browser": "cdp"}).text
+    page = visit(new_page(app), "/settings")
+    expect(page.locator("#browser")).to_contain_text("which is not a program")
+    field(page, "Raw keyboard").check()
+    field(page, "Browser to use").select_option("Steel")
+    expect(page.locator("#browser")).to_contain_text("a browser of its own")
+    wait(lambda: app.get("/api/browser")["raw_keyboard"])
+    page.reload()
+    expect(field(page, "Raw keyboard")).to_be_checked()
+    field(page, "Raw keyboard").uncheck()
+    wait(lambda: not app.get("/api/browser")["raw_keyboard"])
+    assert app.get("/api/browser")["browser"] == "steel"

@@ -15,6 +15,7 @@ from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 import pytest_asyncio
 
@@ -125,6 +126,11 @@ async def look(browser, context, access="read", tab=None):
     """The tab that an action would get."""
     async with browser.use(context, access, tab) as found:
         return found
+
+
+def chromium_processes(profile):
+    switch = f"--user-data-dir={profile}"
+    return [each for each in psutil.process_iter(["cmdline"]) if switch in " ".join(each.info["cmdline"] or ())]
 
 
 class RunningChromium:

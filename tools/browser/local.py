@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import re
+import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -116,5 +117,7 @@ def end_leftovers(profile: Path) -> None:
 
 
 def _write_privately(path: Path, text: str) -> None:
-    with open(path, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    """Whole or not at all, since the server may be killed meanwhile."""
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8", dir=path.parent, delete=False) as file:
         file.write(text)
+    os.replace(file.name, path)

@@ -1,16 +1,11 @@
 """Chromium is missing, idles out, crashes, or is left behind."""
 
-import psutil
 import pytest
 
-from tests.support.browser import MemoryRecords, act, look, new_context, open_browser, visit
+from tests.support.browser import act, chromium_processes, look, new_context, open_browser, visit
 from tests.support.waiting import eventually
 from tools.browser import chromium
 from tools.result import ToolError
-
-
-def processes_of(home):
-    return [each for each in psutil.process_iter(["cmdline"]) if str(home) in " ".join(each.info["cmdline"] or ())]
 
 
 async def test_without_chromium_one_line_says_how_to_get_it(tmp_path, monkeypatch):
@@ -35,20 +30,22 @@ def test_the_check_runs_the_program_and_names_its_fault(tmp_path):
 
 
 async def test_tabs_and_sign_ins_outlast_idling_and_a_crash(tmp_path, site):
-    browser, context = await open_browser(tmp_path, MemoryRecords()), new_context(tmp_path)
+    browser, context = await open_browser(tmp_path), new_context(tmp_path)
     try:
         await visit(browser, context, site.page("/in", set_cookie="user=ada"))
         first = await visit(browser, context, site.page("/account", "Account"))
         browser.links.idle_seconds = 0.01
         await look(browser, context)
-        await eventually(lambda: not processes_of(tmp_path / "chromium"))
+        await eventually(lambda: not chromium_processes(tmp_path / "chromium"))
 
         browser.links.idle_seconds = 600
         assert "/account" in await act(browser, context, "tabs") and not browser.links.running
         second = await look(browser, context, "write")
         assert "loaded anew" in browser.take_notes(context.session)[0]
 
-        [main] = [each for each in processes_of(tmp_path / "chromium") if "--type=" not in " ".join(each.cmdline())]
+        [main] = [
+            each for each in chromium_processes(tmp_path / "chromium") if "--type=" not in " ".join(each.cmdline())
+        ]
         main.kill()
         await eventually(second.page.is_closed)
         third = await look(browser, context, "write")
@@ -56,4 +53,4 @@ async def test_tabs_and_sign_ins_outlast_idling_and_a_crash(tmp_path, site):
         assert site.visits.count("/account") == 3 and site.cookies["/account"] == "user=ada" and not context.questions
     finally:
         await browser.close()
-    await eventually(lambda: not processes_of(tmp_path / "chromium"))
+    await eventually(lambda: not chromium_processes(tmp_path / "chromium"))
