@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 TEMPLATE = "conversation/markdown.html"
 REMOTE = re.compile(r"https?://|mailto:|//", re.IGNORECASE)
+ACTIVE = re.compile(r"(?P<kept>\\.|(?P<ticks>`++)[^\n]{1,1000}?(?<!`)(?P=ticks)(?!`)|`+)|<(?!https?://)|!(?=\[)")
 NOT_A_FILE = re.compile(r"#|(?![\w.-]+:\d+$)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 
 
@@ -51,6 +52,21 @@ def blocks(source: str, links: Links, *, is_growing: bool = False, is_file: bool
         is_fence = first.type == "fence"
         found.append(Block(html, start, end, first.content if is_fence else None, is_fence and _is_closed(first)))
     return found
+
+
+def inert(source: str) -> str:
+    """The same Markdown for some other reader, with its tags as text and its pictures as links."""
+    lines, pieces, done = re.split(r"\r\n?|\n", source), [], 0
+    for token in _parser(breaks=True).parse(source):
+        if token.type in ("fence", "code_block") and token.map:
+            start, end = token.map
+            pieces += [_inert_prose(lines[done:start]), "".join(f"{line}\n" for line in lines[start:end])]
+            done = end
+    return "".join([*pieces, _inert_prose(lines[done:])]).removesuffix("\n")
+
+
+def _inert_prose(lines: list[str]) -> str:
+    return ACTIVE.sub(lambda found: found["kept"] or f"\\{found[0]}", "".join(f"{line}\n" for line in lines))
 
 
 @cache

@@ -169,11 +169,23 @@ class Transfers:
             workspace = await asyncio.to_thread(os.path.realpath, options.workspace)
             named = f"The workspace {as_title(wanted.workspace, 300)} is not on this server"
             notes.append(f"{named if wanted.workspace else 'The file names no workspace'}, so {workspace} stands in.")
-        usual = e.SessionCreated(workspace=workspace)
-        mode = max(wanted.mode, usual.mode, key=get_args(e.Mode).index)
-        sandbox = max(wanted.sandbox, usual.sandbox, key=get_args(e.Sandbox).index)
+        mode, sandbox = await self._no_looser(wanted, notes)
         model = None if wanted.model == SCRIPTED.ref else wanted.model
         return wanted.model_copy(update={"workspace": workspace, "model": model, "mode": mode, "sandbox": sandbox})
+
+    async def _no_looser(self, wanted: e.SessionCreated, notes: list[str]) -> tuple[e.Mode, e.Sandbox]:
+        """The stricter of the file's and the defaults. Where the file's sandbox cannot run, the person is asked."""
+        permissions = self._broker.permissions
+        modes = [wanted.mode, permissions.defaults.mode]
+        sandbox = max(wanted.sandbox, permissions.defaults.sandbox, key=get_args(e.Sandbox).index)
+        try:
+            if sandbox != permissions.defaults.sandbox:
+                await permissions.require(sandbox)
+        except Refusal:
+            notes.append(f"The {sandbox} sandbox is not available here, so the agent asks before it changes anything.")
+            sandbox = permissions.defaults.sandbox
+            modes.append("ask")
+        return max(modes, key=get_args(e.Mode).index), sandbox
 
     async def _settle_model(self, copy: Copy, notes: list[str]) -> None:
         catalogue = self._broker.catalogue

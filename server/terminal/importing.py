@@ -10,7 +10,7 @@ from pathlib import Path
 from broker.errors import Refusal
 from broker.transfer.lines import MAX_IMPORT_BYTES
 from server.terminal.link import Server
-from server.terminal.printer import harmless
+from server.terminal.printer import CONTROLS
 
 IMPORTED, KNOWN, REFUSED = "imported", "already here", "not imported"
 HOPELESS = ("no_server", "unauthorized", "store_unavailable")
@@ -42,7 +42,7 @@ def import_files(server: Server, files: Sequence[Path], *, again: bool) -> bool:
             _show_progress("")
         outcomes[outcome] += 1
         if lines:
-            print(harmless(f"{place} " + f"\n{' ' * len(place)}   ".join(lines)), flush=True)
+            print(CONTROLS.sub("", f"{place} " + f"\n{' ' * len(place)}   ".join(lines)), flush=True)
     print(", ".join(f"{outcomes[each]:,} {each}" for each in (IMPORTED, KNOWN, REFUSED) if outcomes[each]) + ".")
     return not outcomes[REFUSED]
 

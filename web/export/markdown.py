@@ -17,6 +17,7 @@ from web.conversation.messages import ENDINGS
 from web.conversation.presenting import Call, line
 from web.conversation.tools import presenter
 from web.export.stretches import stretches
+from web.markdown import inert
 
 FENCE = re.compile(r"^( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
 MARKUP = re.compile(r"[\\`*_\[\]<>#|&~]")
@@ -44,14 +45,14 @@ class _Writer:
         match event:
             case e.UserMessage():
                 yield self._heading("You")
-                yield "\n".join(f"> {each}".rstrip() for each in event.text.rstrip().splitlines())
+                yield "\n".join(f"> {each}".rstrip() for each in _prose(event.text).split("\n"))
                 yield _files(event.attachments)
             case e.AssistantMessage():
                 yield self._heading(event.model_name or "Agent")
                 for block in event.blocks:
                     if isinstance(block, ToolCall):
                         yield _call(calls[block.id])
-                    elif text := _closed(block.text.strip()):
+                    elif text := _prose(block.text):
                         yield text if isinstance(block, TextBlock) else _folded("Thinking", text)
                 yield f"*{ENDINGS[event.stop]}*" if event.stop in ENDINGS else ""
             case e.JobStarted():
@@ -62,9 +63,9 @@ class _Writer:
                 )
                 yield _folded(summary, _code(start.command, "bash"), _code(event.output))
             case e.Notice(label=str(label)):
-                yield _folded(label, _closed(words_of(event)))
+                yield _folded(label, _prose(words_of(event)))
             case e.Compacted():
-                yield _folded("Compacted: the model now gets this summary of older messages", _closed(event.summary))
+                yield _folded("Compacted: the model now gets this summary of older messages", _prose(event.summary))
             case e.TurnEnded(reason="aborted"):
                 yield "*Stopped*"
             case e.TurnEnded(reason="error"):
@@ -100,6 +101,10 @@ def _files(files: Sequence[Artifact]) -> str:
 def _code(text: str, language: str = "") -> str:
     fence = "`" * (max(map(len, re.findall("``+", text)), default=2) + 1)
     return f"{fence}{language}\n{text.rstrip()}\n{fence}" if text.strip() else ""
+
+
+def _prose(text: str) -> str:
+    return inert(_closed(text.strip()))
 
 
 def _closed(markdown: str) -> str:
