@@ -30,6 +30,7 @@ READS = (reading.snapshot, reading.find, reading.scrape, reading.url, reading.co
 NAVIGATIONS = (navigation.navigate, navigation.back, navigation.forward, navigation.reload)
 MOVES = (pointing.click, pointing.hover, pointing.drag, pointing.scroll, pointing.mouse)
 ENTRIES = (entry.type, entry.press, entry.select, entry.check, entry.fill_form, entry.upload, entry.keyboard)
+SHOWN_FILES = 20
 FENCED = re.compile(r"(?<=<untrusted_page>\n).*?(?=\n</untrusted_page>)", re.DOTALL)
 
 
@@ -57,9 +58,8 @@ class BrowserTool:
             Action("write", Signature("exec", self._exec, 1), self._exec),
         ]
         self.actions = {action.signature.action: action for action in actions}
-        self.tool = Tool(
-            self._call, self._access, declared=Declaration(NAME, DESCRIPTION, arguments.schema(self.actions))
-        )
+        declared = Declaration(NAME, DESCRIPTION, arguments.schema(self.actions))
+        self.tool = Tool(self._call, self._access, declared=declared)
 
     def _access(self, given: Mapping[str, Any]) -> Access:
         action = self.actions.get(str(given.get("action")))
@@ -135,10 +135,6 @@ class BrowserTool:
     async def _exec(self, context: Context, code: str) -> Result:
         """Python in which each action is a function with keyword arguments, called without await."""
         cell = await run_cell(context, NAME, [name for name in self.actions if name != "hand_over"], code)
-        result, steps = cell.result(), [step.result.details for step in cell.steps]
-        files = [file for details in steps for file in details.get("files", ())]
-        details = result.details | {"files": files[-20:], "secret": any(each.get("secret") for each in steps)}
-        for shown, step in zip(details["steps"], cell.steps, strict=True):
-            if step.result.details.get("secret"):
-                shown["call"] = f"{step.action}(…)"
-        return replace(result, details=details)
+        result = cell.result()
+        files = [file for step in cell.steps for file in step.result.details.get("files", ())]
+        return replace(result, details=result.details | {"files": files[-SHOWN_FILES:]})

@@ -27,7 +27,7 @@ def row(links: Links, call: Call, *, is_match: bool = False, is_open: bool = Fal
         facts=facts,
         progress=_progress(call),
         since=None if result else call.started_at,
-        pictures=result.pictures if result else (),
+        artifacts=(*(result.pictures if result else ()), *summary.files),
         answer=(call.detail("answer", str) or "")[:INLINE_CHARACTERS],
         body=body(call) if is_small or is_open else None,
         source=None if is_small else names.path(links, f"parts/{call.asked_in}/{place}", result=call.result_seq),

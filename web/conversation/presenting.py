@@ -11,6 +11,7 @@ from markupsafe import Markup
 from broker import events as e
 from broker.blocks import ToolCall
 from broker.state import as_title
+from tools.result import Artifact
 from web.conversation import figures, terminal
 from web.highlight import highlight
 from web.templating import macro
@@ -52,6 +53,8 @@ class Summary:
     path: str = ""
     facts: tuple[str | None, ...] = ()
     change: tuple[int, int] | None = None
+    files: tuple[Artifact, ...] = ()
+    """What the call has saved for the person, beside the pictures that the model sees."""
     is_code: bool = True
     stands_out: bool = False
     """Whether it stays in view when the calls around it are folded."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from broker.state import as_title
-from web.conversation import desktop, figures, listing, reading
+from web.conversation import browser, desktop, figures, listing, reading
 from web.conversation.presenting import (
     SUBJECT_LENGTH,
     TEMPLATE,
@@ -121,6 +121,7 @@ GENERIC = Presenter(_generic, plain_body)
 PRESENTERS = {
     "ask": Presenter(_ask, _ask_body),
     "bash": Presenter(_shell, _shell_body),
+    "browser": browser.PRESENTER,
     "desktop": desktop.PRESENTER,
     "edit": Presenter(_change, _change_body),
     "find": Presenter(_search, plain_body),

@@ -147,7 +147,6 @@ async def _choose(step: Step, element: "ElementHandle", values: list[str]) -> No
 async def _note_secret(step: Step, element: "ElementHandle", text: str) -> None:
     if await inside.on_element(element, "isSecret"):
         step.view.secrets.learn([text])
-        step.details["secret"] = True
 
 
 def _files(context: Context, paths: list[str]) -> list["FilePayload"]:

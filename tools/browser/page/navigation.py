@@ -3,7 +3,8 @@
 from collections.abc import Awaitable
 from typing import TYPE_CHECKING
 
-from tools.browser.page.report import NAVIGATION_SECONDS
+from tools.addresses import OWN_ADDRESS
+from tools.browser.page.report import ARRIVAL_SECONDS, NAVIGATION_SECONDS
 from tools.browser.page.step import Step
 from tools.result import ToolError
 
@@ -42,13 +43,20 @@ async def _travel(step: Step, going: Awaitable["Response | None"], direction: st
 async def _go(step: Step, going: Awaitable["Response | None"]) -> "Response | None":
     from playwright.async_api import Error
 
+    signals = step.view.signals
+    arrivals = signals.arrivals
     try:
         response = await going
     except Error as error:
-        if "Download is starting" not in error.message:
-            raise
-        step.view.signals.expects_download = True
-        return None
+        if "Download is starting" in error.message:
+            signals.expects_download = True
+            return None
+        if "net::" in error.message and "ERR_ABORTED" not in error.message:
+            # Chromium's error page comes a moment later, and would break off the next navigation.
+            await signals.until(lambda: signals.arrivals > arrivals, ARRIVAL_SECONDS)
+        if "ERR_BLOCKED_BY_CLIENT" in error.message:  # By way of a redirect.
+            raise ToolError(OWN_ADDRESS) from None
+        raise
     if response and response.status >= 400:
         step.details["status"] = response.status
         step.say(f"The site answered HTTP {response.status}.")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from tools.text import valid
 
 if TYPE_CHECKING:
-    from playwright.async_api import ConsoleMessage, Download, Page, Request, Response
+    from playwright.async_api import ConsoleMessage, Download, Frame, Page, Request, Response
 
 PROBLEMS = 50
 PROBLEM_CHARACTERS = 2000
@@ -28,6 +28,8 @@ class Signals:
         self.popups: deque[Page] = deque(maxlen=PROBLEMS)
         self.downloads: list[Download] = []
         self.expects_download = False
+        self.arrivals = 0
+        """How often the tab has come to an address."""
         self._page = page
         self._requests: dict[Request, float] = {}
         self._changed = asyncio.Event()
@@ -35,6 +37,7 @@ class Signals:
         page.on("response", self._answered)
         page.on("requestfinished", self._ended)
         page.on("requestfailed", self._failed)
+        page.on("framenavigated", self._arrived)
         page.on("console", self._logged)
         page.on("pageerror", lambda error: self._note(f"uncaught: {error.message}"))
         page.on("popup", self._popped_up)
@@ -78,11 +81,16 @@ class Signals:
         self._changed.set()
 
     def _failed(self, request: "Request") -> None:
+        is_own = self._is_own_document(request)
         if request.failure != "net::ERR_ABORTED":
-            self._note(f"{request.failure}: {request.method} {request.url}")
-        elif self._is_own_document(request):  # So ends a navigation that turns out to be a file.
+            self._note(f"{request.failure}: {request.method} {request.url}", is_news=not is_own)
+        elif is_own:  # So ends a navigation that turns out to be a file.
             self.expects_download = True
         self._ended(request)
+
+    def _arrived(self, frame: "Frame") -> None:
+        self.arrivals += frame.parent_frame is None
+        self._changed.set()
 
     def _logged(self, message: "ConsoleMessage") -> None:
         if message.type in ("error", "assert", "warning") and not message.text.startswith("Failed to load resource"):

@@ -1,7 +1,6 @@
 """Finds the one element that an action is meant for."""
 
 import asyncio
-import json
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -50,7 +49,7 @@ async def element(step: Step, target: Target, *, hidden_too: bool = False) -> "E
             raise ToolError(STALE)
         told = step.view.told.lines if step.view.told else []
         if line := next((each for each in told if each.ref == target.ref), None):
-            step.details.setdefault("element", f"{line.role} {json.dumps(line.name[:100], ensure_ascii=False)}")
+            step.details.setdefault("element", f"{line.role} “{line.name[:100]}”" if line.name else line.role)
         return found
     handles = await (await locator(step, target, hidden_too=hidden_too)).element_handles()
     if len(handles) != 1:

@@ -1,0 +1,3 @@
+from tests.support.agent_browser import agent
+
+__all__ = ["agent"]

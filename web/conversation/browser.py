@@ -1,0 +1,82 @@
+"""The browser's calls in the conversation."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from markupsafe import Markup
+from pydantic import ValidationError
+
+from tools.result import Artifact
+from web.conversation import cells, figures
+from web.conversation.presenting import SUBJECT_LENGTH, Call, Presenter, Summary, line, plain_body
+
+LABEL, ICON = "Browser", "globe"
+# These say nothing of themselves but which page they were on.
+OF_THE_PAGE = ("back", "forward", "reload", "url", "snapshot", "scrape", "extract", "screenshot", "pdf")
+
+
+def _summary(call: Call) -> Summary:
+    files = tuple(_files(call))
+    if cells.is_cell(call):
+        return replace(cells.summary(call, LABEL, ICON), files=files)
+    action = call.argument("action")
+    subject = " ".join(filter(None, _words(call)))
+    if not subject and action in OF_THE_PAGE:
+        subject = _quoted(call.detail("title", str))
+    return Summary(
+        LABEL, ICON, line(f"{action.replace('_', ' ')} {subject}"), facts=_facts(call), files=files, is_code=False
+    )
+
+
+def _body(call: Call) -> Iterator[Markup]:
+    return cells.body(call) if cells.is_cell(call) else plain_body(call)
+
+
+def _words(call: Call) -> Iterator[str]:
+    """What is typed stays out of the line, since it may be a password."""
+    given = call.block.arguments
+    yield re.sub(r"^https?://([^/]*@)?|[?#].*", "", call.argument("url")[:1000]).rstrip("/")
+    yield call.argument("gesture")
+    yield call.argument("keys")
+    # A ref means nothing to a person, so the result says what it stood for.
+    yield call.detail("element", str) or call.argument("ref") or call.argument("selector")
+    yield call.argument("role")
+    yield _quoted(call.argument("name") or call.argument("target_text"))
+    for name in ("values", "paths", "tabs"):
+        if isinstance(items := given.get(name), list):
+            yield ", ".join(str(item)[:SUBJECT_LENGTH] for item in items[:20])
+    yield call.argument("tab")
+    if isinstance(given.get("x"), int | float) and isinstance(given.get("y"), int | float):
+        yield f"at {given['x']}, {given['y']}"
+    if call.argument("action") == "dialog":
+        yield "accept" if given.get("accept") else "dismiss"
+
+
+def _facts(call: Call) -> tuple[str | None, ...]:
+    if not call.has_succeeded:
+        return ()
+    status, found, part = call.detail("status", int), call.detail("found", int), call.detail("part", str)
+    fields = call.block.arguments.get("fields")
+    return (
+        f"HTTP {status}" if status else None,
+        None if found is None else f"{found:,} found",
+        part and f"part {part}",
+        figures.count(len(fields), "field") if isinstance(fields, list) and fields else None,
+        "a dialog opened" if call.detail("dialog", bool) else None,
+        call.detail("outcome", str),
+    )
+
+
+def _files(call: Call) -> Iterator[Artifact]:
+    for file in call.detail("files", list) or ():
+        with suppress(ValidationError):
+            yield Artifact.model_validate(file)
+
+
+def _quoted(words: str | None) -> str:
+    return f"“{words[:SUBJECT_LENGTH]}”" if words else ""
+
+
+PRESENTER = Presenter(_summary, _body)
