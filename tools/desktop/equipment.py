@@ -77,6 +77,8 @@ class Desktop(Equipment):
         self._holder = None if self._holder == session else self._holder
         desk = self._desks.get(session) or self._new_desk(session)
         await desk.end()
+        if session not in self._tending:  # Or else a call has come meanwhile.
+            self._desks.pop(session, None)
         self._tell()
 
     @asynccontextmanager

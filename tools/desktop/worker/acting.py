@@ -19,6 +19,7 @@ from tools.desktop.worker.request import Reply, Request
 
 ECHO_LENGTH = 200
 WINDOW_SECONDS = 3
+DIALOG_SECONDS = 2
 EFFECT_SECONDS = 1
 PAGE = 0.8
 SELECTABLE = frozenset({"tab", "cell", "listitem", "treeitem", "row"})
@@ -56,8 +57,7 @@ class Acting:
             os.kill(window.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
         else:
             self._console.close(window)
-        known = {each.id for each in self._before}
-        await self._windows_until(lambda windows: {each.id for each in windows} != known)
+        await self._windows_until(self._are_others)
         if all(each.id != window.id for each in self._console.windows()):
             return await self._outcome("Closed.")
         return await self._outcome("The window is still open. Answer what it asks, or set force to end the program.")
@@ -72,6 +72,8 @@ class Acting:
         is_chosen = element.role in SELECTABLE and not _is_checkable(element) and await self._tree.select(element)
         if not (is_chosen or await self._tree.click(element)):
             raise needs_headed("click that element")
+        if "default" in element.states:
+            await self._let_dialog_close()
         return await self._outcome("Clicked.")
 
     async def double_click(self) -> Reply:
@@ -159,6 +161,8 @@ class Acting:
             owner = await self._owner(chords[0], element) if len(chords) == 1 else None
             if not (owner and await self._tree.click(owner)):
                 raise needs_headed("deliver those keys")
+        if chords[-1] == ("Enter",):
+            await self._let_dialog_close()
         return await self._outcome("Pressed.")
 
     async def key_down(self) -> Reply:
@@ -296,9 +300,18 @@ class Acting:
             await asyncio.sleep(EFFECT_SECONDS / 2)
         raise Refused("The program did not take that. The element is now:", line(replace(now, unread=0), ECHO_LENGTH))
 
-    async def _windows_until(self, condition: Callable[[list[Window]], bool]) -> bool:
+    async def _let_dialog_close(self) -> None:
+        """GTK shows a default button as pressed for a quarter of a second, and says nothing until it acts."""
+        pid = self._element.pid if self._element else self._pid
+        if pid and any(top.role == "dialog" for top in await self._tree.tops(pid)):
+            await self._windows_until(self._are_others, DIALOG_SECONDS)
+
+    def _are_others(self, windows: list[Window]) -> bool:
+        return {each.id for each in windows} != {each.id for each in self._before}
+
+    async def _windows_until(self, condition: Callable[[list[Window]], bool], seconds: float = WINDOW_SECONDS) -> bool:
         with suppress(TimeoutError):
-            async with asyncio.timeout(WINDOW_SECONDS):
+            async with asyncio.timeout(seconds):
                 while not condition(self._console.windows()):  # noqa: ASYNC110
                     await asyncio.sleep(0.02)
                 return True

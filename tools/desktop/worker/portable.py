@@ -169,8 +169,9 @@ def _apps() -> list[xa11y.App]:
 def _as_it_is_now(old: xa11y.Element) -> xa11y.Element:
     """An element keeps the properties that it was read with. The new ones are those of its like among its siblings."""
     parent = old.parent()
-    alike = [each for each in (parent.children() if parent else ()) if each.stable_id == old.stable_id]
-    alike = [each for each in alike if each.role == old.role]
+    holders = [parent] if parent else [app.as_element() for app in _apps() if app.pid == old.pid]  # A window has none.
+    siblings = [each for holder in holders for each in holder.children()]
+    alike = [each for each in siblings if (each.stable_id, each.role) == (old.stable_id, old.role)]
     if len(alike) > 1:
         alike = [each for each in alike if each.bounds == old.bounds] or [e for e in alike if e.name == old.name]
     if len(alike) != 1:
