@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from broker.checkpoints.excludes import excludes
 from broker.checkpoints.git import Git, GitFailed, NoCheckpoint
 
 MAX_FILE_BYTES = 10_000_000
@@ -35,6 +36,7 @@ def capture(repository: Path, workspace: str) -> tuple[str, LeftOut]:
     git = Git(repository, workspace)
     # Only one capture runs at a time, so a lock is what a crash has left.
     (repository / "index.lock").unlink(missing_ok=True)
+    (repository / "info" / "exclude").write_bytes(excludes(Path(workspace)))
     try:
         return _capture(git, workspace)
     except GitFailed:  # A file changed while git read it, or the index, which is only a cache, is damaged.
@@ -63,7 +65,7 @@ def _capture(git: Git, workspace: str) -> tuple[str, LeftOut]:
 def _survey(git: Git, workspace: str) -> _Survey:
     """The repository has no commit, so its status names every file, with how it differs from the last capture."""
     arguments = ("--porcelain", "-z", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=all")
-    status = git.run("status", "--no-renames", *arguments, settings=_excludes(workspace), seconds=SCAN_SECONDS)
+    status = git.run("status", "--no-renames", *arguments, seconds=SCAN_SECONDS)
     survey = _Survey()
     for line in _parts(status):
         mark, path = line[1], line[3:]
@@ -84,9 +86,7 @@ def _survey(git: Git, workspace: str) -> _Survey:
 def _drop_newly_left_out(git: Git, workspace: str, survey: _Survey) -> None:
     """Git goes on following a file that it knows, even once that is ignored or its folder has become a repository."""
     if survey.known and any(path.endswith(".gitignore") for path in (*survey.changed, *survey.left_out)):
-        ignored = git.run(
-            "ls-files", "-z", "--cached", "--ignored", "--exclude-standard", settings=_excludes(workspace)
-        )
+        ignored = git.run("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
         newly = set(_parts(ignored)) - survey.gone
         survey.left_out |= dict.fromkeys(newly, "ignored")
         survey.gone |= newly
@@ -121,11 +121,6 @@ def _admit(workspace: str, survey: _Survey) -> list[str]:
     if size > MAX_NEW_BYTES:
         raise NoCheckpoint(f"Checkpoints are off: the workspace has over {MAX_NEW_BYTES // 10**6} MB to copy.")
     return fresh
-
-
-def _excludes(workspace: str) -> dict[str, str]:
-    path = os.path.join(workspace, ".git", "info", "exclude")
-    return {"core.excludesFile": path} if os.path.isfile(path) else {}
 
 
 def _folders(paths: Iterable[str]) -> set[str]:

@@ -70,6 +70,8 @@ class Copy:
 
     def add(self, place: int, at: datetime, event: e.Stored) -> None:
         """`place` is what the source's events mean by a seq. It must not go down."""
+        if isinstance(event, e.Reverted):  # Its checkpoints stay behind, but the model still has to know.
+            event = e.Notice(text=event.text, label="A file was reverted")
         if (fields := CARRIED.get(type(event))) is None:
             return
         self._place, self._at = place, _plausible(at)

@@ -65,7 +65,7 @@ def test_a_diff_is_reviewed_then_rewound_and_the_rewind_undone(page, shared_app,
     expect(page.locator("#changes-list")).to_contain_text("No changes")
     assert (tmp_path / "calc.py").read_bytes() == CALC
     assert_same_as_reloaded(other, session)
-    page.get_by_text("Read what was set aside").click()
+    page.get_by_text("see what was set aside").click()
     expect(page.locator(".rewound .answer").last).to_contain_text("Fixed.")
 
     button(page, "Undo the rewind").click()

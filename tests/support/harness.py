@@ -90,6 +90,14 @@ class Session:
         await self.send("prompt", text=text, **fields)
         return await self.until(e.TurnEnded, after=after)
 
+    async def rewind(self, seq, **fields):
+        """Returns once the files are back."""
+        await self.send("rewind", seq=seq, **fields)
+        await eventually(self.is_idle)
+
+    async def is_idle(self):
+        return (await self.state()).status == "idle"
+
     async def tab(self, after=0):
         tab = Tab(await self.harness.watchers.enter_async_context(self.harness.broker.attach(self.id, after)))
         self.harness.watchers.callback(tab.reading.cancel)

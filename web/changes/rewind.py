@@ -21,7 +21,7 @@ QUOTE_LENGTH = 200
 
 
 async def render(broker: Broker, site: Site, state: State, seq: int, intent: Intent) -> Markup:
-    """For a retry, `seq` is that of an answer."""
+    """For a retry, `seq` is that of an answer, or of a turn's failure."""
     if intent == "retry":
         seq = await _prompt_before(broker, state, seq)
     preview = await undo.preview(broker.store, broker.checkpoints, state, seq)
@@ -48,5 +48,5 @@ async def render(broker: Broker, site: Site, state: State, seq: int, intent: Int
 async def _prompt_before(broker: Broker, state: State, seq: int) -> int:
     found = await transcript.entries(broker.store, state, before=seq, limit=1, types=[e.UserMessage], newest=True)
     if not (found and state.is_live(seq)):
-        raise NotFound("That answer follows no message of yours.")
+        raise NotFound("That follows no message of yours.")
     return found[0].seq

@@ -74,7 +74,9 @@ class Rows:
             case e.TurnEnded(reason="aborted"):
                 return _macro("stopped", await self.history.can_retry(entry))
             case e.TurnEnded(reason="error"):
-                return _macro("failed", (event.message or "")[:REASON_LENGTH], await self.history.can_retry(entry))
+                return _macro(
+                    "failed", entry.seq, (event.message or "")[:REASON_LENGTH], await self.history.can_retry(entry)
+                )
             case e.Compacted():
                 return partial(self._compacted, entry.seq, event)
             case e.CompactionFailed():

@@ -4,6 +4,7 @@ import { fillOpenBodies } from "../conversation/loading.js";
 import { swap } from "../conversation/swap.js";
 import { actions } from "../frame/actions.js";
 import { $, onFrame, request, session } from "../frame/page.js";
+import { toast } from "../frame/toasts.js";
 import { showTab } from "../panel/index.js";
 import { isCommenting } from "./comments.js";
 import "./rewind.js";
@@ -55,4 +56,8 @@ tab.addEventListener("moorage:tab", () => tab.hidden || (isCommenting() ? refres
 $("button", failed).onclick = () => load();
 for (const type of ["tool_result", "job_ended", "turn_ended", "rewound", "restored", "synced"]) onFrame(type, refreshSoon);
 for (const type of ["focus", "visibilitychange"]) addEventListener(type, refreshSoon);
+onFrame("restored", ({ path, files }) => {
+  if (!path || tab.hidden) return;
+  toast(files ? `${path} was put back` : `${path} could not be put back`, { isError: !files });
+});
 if (!tab.hidden) load();

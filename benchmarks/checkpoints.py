@@ -1,0 +1,67 @@
+"""What checkpoints add to a turn that changes one file of many, on a real server whose model answers at once.
+
+Run it from the checkout: `.venv/bin/python -m benchmarks.checkpoints [--files N] [--turns N]`.
+"""
+
+import argparse
+import random
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.support.provider import Call, Provider
+from tests.support.server import Moorage, Tab
+
+TARGET_MS = 150
+FILES_IN_A_FOLDER = 20
+
+
+def make_workspace(root: Path, files: int) -> None:
+    """Files of 4 KB that compress about as well as source code, two folders deep."""
+    chance = random.Random(1)
+    for number in range(files):
+        folder = root / f"package{number // FILES_IN_A_FOLDER**2}" / f"module{number // FILES_IN_A_FOLDER}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"file{number}.py").write_text("".join(f"value = '{chance.getrandbits(64):x}'\n" for _ in range(150)))
+
+
+def turn_ms(provider: Provider, tab: Tab) -> float:
+    provider.script(Call("write", path="notes.txt", content=str(time.time())))
+    began = time.perf_counter()
+    tab.send("prompt", text="Change a file.")
+    assert tab.until("turn_ended")["data"]["reason"] == "done"
+    return (time.perf_counter() - began) * 1000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--files", type=int, default=10_000)
+    parser.add_argument("--turns", type=int, default=20)
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        provider = stack.enter_context(Provider())
+        workspace = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        make_workspace(workspace, options.files)
+        sessions = []
+        for is_on in (False, True):
+            app = stack.enter_context(Moorage(Path(stack.enter_context(tempfile.TemporaryDirectory())), provider))
+            app.env["MOORAGE_CHECKPOINTS"] = str(is_on)
+            turn_ms(provider, app.start().session().tab())  # Loads the model's SDK.
+            sessions.append(app.session(workspace=str(workspace)))
+        without, with_them = (session.tab() for session in sessions)
+        # In turns, so that the machine's mood is the same for both.
+        first, *pairs = [(turn_ms(provider, without), turn_ms(provider, with_them)) for _ in range(options.turns + 1)]
+        changes = app.get(f"{sessions[-1].path}/changes")
+        assert len(changes["turns"]) == options.turns + 1, changes["note"]
+    added = [on - off for off, on in pairs]
+    print(f"{options.files:,} files, {options.turns} turns")
+    print(f"  a turn without checkpoints: median {statistics.median(off for off, _ in pairs):.0f} ms")
+    print(f"  added by checkpoints: median {statistics.median(added):.0f} ms, worst {max(added):.0f} ms")
+    print(f"  added to a session's first turn, which copies the workspace: {first[1] - first[0]:.0f} ms")
+    print(f"The target for 10,000 files is {TARGET_MS} ms.")
+
+
+if __name__ == "__main__":
+    main()

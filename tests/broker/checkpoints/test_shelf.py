@@ -1,0 +1,134 @@
+"""What a checkpoint holds and leaves out, and what a restore may touch."""
+
+import os
+import subprocess
+
+import pytest
+
+from broker.checkpoints import capture, compare
+from broker.checkpoints.git import NoCheckpoint
+from broker.checkpoints.restore import restore
+from broker.checkpoints.shelf import Shelf
+from tests.support.workspaces import contents, fill
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "workspace").mkdir()
+    return tmp_path / "workspace"
+
+
+@pytest.fixture
+def shelf(tmp_path, root):
+    return Shelf(tmp_path / "home", "session", str(root))
+
+
+def git(folder, *arguments, input=None):
+    subprocess.run(["git", *arguments], cwd=folder, input=input, check=True, capture_output=True)
+
+
+def go_back(shelf, target, present=None):
+    """The names of the files that had to stay."""
+    changes = compare.changes(shelf.git, present or shelf.take(), target)
+    return [change.name for change in restore(shelf.git, shelf.workspace, changes)]
+
+
+def test_the_person_s_repository_is_neither_changed_nor_obeyed(shelf, root, tmp_path):
+    git(root, "init")
+    fill(root, {"a.txt": b"one\r\n$Id$\n", ".gitattributes": b"* text eol=lf ident filter=own\n"})
+    git(root, "add", ".")
+    for setting in ("core.fsmonitor", "filter.own.clean", "filter.own.smudge"):
+        git(root, "config", setting, f"touch {tmp_path}/ran")
+    fill(root, {".git/hooks/post-index-change": f"#!/bin/sh\ntouch {tmp_path}/ran".encode()})
+    (root / ".git/hooks/post-index-change").chmod(0o755)
+    before, checkpoint = contents(root), shelf.take()
+    fill(root, {"a.txt": b"two\n", "new/deep/file": b""})
+    assert go_back(shelf, checkpoint) == []
+    assert contents(root) == before
+    assert not (root / "new").exists() and not (tmp_path / "ran").exists()
+
+
+def test_what_is_left_out_is_named_and_survives_a_restore(shelf, root, monkeypatch):
+    monkeypatch.setattr(capture, "MAX_FILE_BYTES", 100)
+    fill(root, {".gitignore": b".env\r\nbuild/\r\n", ".env": b"secret", "build/x": b"", "big": b"x" * 101})
+    fill(root, {"grows": b"small", "later.log": b"1", "becomes/file": b"1", "nested/file": b"1"})
+    git(root / "nested", "init")
+    os.mkfifo(root / "pipe")
+    checkpoint = shelf.take()
+    assert checkpoint.left_out == {".env": "ignored", "build/": "ignored", "big": "large", "nested/": "repository"}
+
+    fill(root, {".gitignore": b"*.log\n", "big": b"small now", "grows": b"x" * 101, "later.log": b"2"})
+    fill(root, {"becomes/file": b"2", "nested/file": b"2"})
+    git(root / "becomes", "init")
+    present = contents(root)
+    assert go_back(shelf, checkpoint) == [".env", "big", "build/x", "becomes/file", "grows", "later.log"]
+    assert contents(root) == present | {".gitignore": (b".env\r\nbuild/\r\n", False)}
+
+
+def test_a_folder_inside_a_repository_follows_that_repository_s_ignore_rules(tmp_path):
+    git(tmp_path, "init", "project")
+    fill(tmp_path / "project", {".gitignore": b"node_modules/\n/app/out\n/lib\n", "app/.gitignore": b"!keep.log\n"})
+    fill(tmp_path / "project", {".git/info/exclude": b"*.log\n"})
+    fill(tmp_path / "project/app", dict.fromkeys(["node_modules/x", "out", "lib", "a.log", "keep.log"], b""))
+    left_out = Shelf(tmp_path / "home", "session", str(tmp_path / "project/app")).take().left_out
+    assert set(left_out) == {"node_modules/", "out", "a.log"}
+    fill(tmp_path / "project", {".gitignore": b"*\n"})
+    assert not Shelf(tmp_path / "home", "other", str(tmp_path / "project/app")).take().left_out
+
+
+def test_a_restore_follows_no_link_spares_later_edits_and_keeps_a_file_private(shelf, root, tmp_path):
+    fill(root, {"folder/file": b"1", "edited": b"1", "private": b"1"})
+    checkpoint = shelf.take()
+    fill(root, {"folder/file": b"2", "edited": b"2", "private": b"2"})
+    (root / "private").chmod(0o600)
+    present = shelf.take()
+    (root / "folder").rename(tmp_path / "outside")
+    (root / "folder").symlink_to(tmp_path / "outside")
+    fill(root, {"edited": b"3"})
+    assert go_back(shelf, checkpoint, present) == ["edited", "folder/file"]
+    assert [(root / name).read_bytes() for name in ("folder/file", "edited", "private")] == [b"2", b"3", b"1"]
+    assert (root / "private").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_patch_applies_to_the_files_as_they_were(shelf, root):
+    fill(root, {"crlf": b"a\r\nb", "binary": b"\0\1", "was/folder": b"x", "sp ace é": b"x\n"})
+    before = shelf.take()
+    fill(root, {"crlf": b"a\r\nc", "binary": b"\0\2", "empty": b""})
+    (root / "was/folder").unlink()
+    (root / "was").rmdir()
+    (root / "was").symlink_to("crlf")
+    (root / "sp ace é").chmod(0o755)
+    after = contents(root)
+    with compare.patch(shelf.git, before, compare.changes(shelf.git, before, shelf.take())) as patch:
+        go_back(shelf, before)
+        git(root, "apply", input=patch.read())
+    assert contents(root) == after
+
+
+def test_many_files_and_what_a_crash_leaves_behind_are_no_obstacle(shelf, root):
+    fill(root, {f"{number}.txt": b"%d\n" % number for number in range(capture.PACKED_FROM)})
+    first = shelf.take()
+    fill(shelf.git.path, {"index.lock": b"", "index": b"damaged"})
+    assert shelf.take() == first
+    (root / "7.txt").unlink()
+    go_back(shelf, first)
+    assert (root / "7.txt").read_bytes() == b"7\n"
+
+
+@pytest.mark.parametrize(
+    ("spoil", "note"),
+    [
+        (lambda patch, root: patch.setenv("PATH", str(root)), "git is not installed"),
+        (lambda patch, root: patch.setenv("HOME", str(root)), "home folder"),
+        (lambda patch, root: patch.setattr(capture, "MAX_FILES", 1), "over 1 files"),
+        (lambda patch, root: patch.setattr(capture, "MAX_NEW_BYTES", 1), "MB to copy"),
+        (lambda patch, root: patch.setattr(capture, "SCAN_SECONDS", 0), "took over"),
+        (lambda patch, root: root.rename(root.with_name("moved")), "no longer a folder"),
+    ],
+)
+def test_checkpoints_turn_off_with_a_note(shelf, root, monkeypatch, spoil, note):
+    fill(root, {"a": b"1", "b": b"2"})
+    spoil(monkeypatch, root)
+    shelf.begin(2, may_write=True)
+    with pytest.raises(NoCheckpoint, match=note):
+        shelf.before(2)

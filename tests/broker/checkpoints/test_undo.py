@@ -1,0 +1,162 @@
+"""Checkpoints around real turns, and what follows a rewind."""
+
+import threading
+
+import pytest
+
+from broker import events as e
+from broker.checkpoints import shelf, undo
+from broker.checkpoints.review import review
+from broker.errors import Refusal
+from tests.support.harness import of
+from tests.support.provider import Call, Hold, Say
+from tests.support.waiting import eventually
+from tests.support.workspaces import contents, fill
+
+
+def write(path, content="new"):
+    return Call("write", path=path, content=content)
+
+
+def prompt_in(entries):
+    return [entry.seq for entry in entries if isinstance(entry.event, e.UserMessage)][-1]
+
+
+async def changed(chat, turn=None):
+    found = await review(chat.harness.broker.checkpoints, await chat.state(), turn)
+    return {change.name: change.kind for change in found.changes}
+
+
+async def test_the_first_write_waits_for_the_checkpoint_and_the_model_and_reads_do_not(
+    harness, chat, provider, monkeypatch
+):
+    release, capture = threading.Event(), shelf.capture
+    monkeypatch.setattr(shelf, "capture", lambda *arguments: release.wait(30) and capture(*arguments))
+    fill(harness.workspace, {"a": b"old"})
+    provider.script(Call("read", path="a"), Say("Read."), write("a"))
+    await chat.ask("only read")
+    await chat.send("prompt", text="write")
+    await chat.until(e.AssistantMessage, 3)
+    assert len(of(e.ToolStarted, await chat.entries())) == 1
+    release.set()
+    await chat.until(e.TurnEnded, 2)
+    assert await changed(chat) == {"a": "modified"}
+
+    await harness.broker.delete(chat.id)
+    assert not harness.broker.folder(chat.id).path.exists()
+
+
+async def test_changes_are_those_of_turns_and_a_revert_can_be_undone(harness, chat, provider):
+    provider.script(write("a", "1"), Say("One."), write("a", "2"), write("b"), Say("Two."))
+    first = prompt_in(await chat.ask("first"))
+    fill(harness.workspace, {"mine": b"the person's"})
+    second = prompt_in(await chat.ask("second"))
+    assert await changed(chat, first) == {"a": "added"}
+    assert await changed(chat, second) == {"a": "modified", "b": "added"}
+    assert await changed(chat) == {"a": "added", "b": "added"}
+
+    fill(harness.workspace, {"a": b"edited by hand"})
+    before, seq = contents(harness.workspace), (await chat.state()).seq + 1
+    await chat.send("revert", seq=second, path="a")
+    await chat.until(e.Restored)
+    assert contents(harness.workspace) == before | {"a": (b"1", False)}
+    for path in ("a", "../a", "nothing"):
+        with pytest.raises(Refusal, match="already as it was"):
+            await chat.send("revert", seq=second, path=path)
+    await chat.ask("third")
+    assert "put the file 'a' back" in provider.requests[-1].text
+    await chat.send("revert", seq=seq, path="a")
+    await chat.until(e.Restored, 2)
+    assert contents(harness.workspace) == before
+
+
+async def test_a_steering_message_and_a_stopped_turn_have_their_checkpoints(harness, chat, provider):
+    provider.script(write("a"), [Say("Wait"), Hold(release := threading.Event())], write("b"))
+    provider.script([Say("More"), Hold(threading.Event())])
+    await chat.send("prompt", text="start")
+    await eventually(lambda: len(provider.requests) == 2)
+    await chat.send("steer", text="also b")
+    release.set()
+    await eventually(lambda: len(provider.requests) == 4)
+    steer = prompt_in(await chat.entries())
+    with pytest.raises(Refusal, match="is working"):
+        await chat.rewind(steer)
+
+    beside = await harness.session()
+    await chat.send("abort")
+    await chat.until(e.TurnEnded)
+    assert await changed(chat, steer) == {"b": "added"}
+
+    provider.script([Say("Busy"), Hold(threading.Event())])
+    await beside.send("prompt", text="work here too")
+    await eventually(lambda: len(provider.requests) == 5)
+    preview = await undo.preview(harness.broker.store, harness.broker.checkpoints, await chat.state(), steer)
+    assert [session.id for session in preview.neighbours] == [beside.id]
+    await chat.rewind(steer, files=True)
+    assert list(contents(harness.workspace)) == ["a"]
+    await chat.ask("go on")
+    assert "also b" not in provider.requests[-1].text
+
+
+async def test_search_compaction_and_context_follow_the_branch_and_what_was_spent_stays(harness, chat, provider):
+    async def found(word):
+        return bool((await harness.broker.store.search(word, limit=5)).sessions)
+
+    provider.side = lambda request: Say("The summary.")
+    await chat.ask("aardvark " + "filler " * 3000)
+    early = await chat.state()
+    mistake = prompt_in(await chat.ask("narwhal"))
+    await chat.send("compact")
+    await chat.until(e.Compacted)
+    late = await chat.state()
+
+    await chat.rewind(mistake)
+    state = await chat.state()
+    assert (state.context_from, state.context_tokens) == (0, early.context_tokens)
+    assert state.spending == late.spending
+    assert await found("aardvark") and not await found("narwhal")
+    await chat.ask("okapi")
+    assert [word in provider.requests[-1].text for word in ("filler", "narwhal", "The summary.")] == [
+        True,
+        False,
+        False,
+    ]
+    with pytest.raises(Refusal, match="already gone back"):
+        await chat.rewind(mistake)
+
+    await harness.restart()
+    await chat.rewind(late.seq + 1)
+    assert (await chat.state()).context_tokens == late.context_tokens
+    assert await found("narwhal") and not await found("okapi")
+    await chat.ask("next")
+    assert "The summary." in provider.requests[-1].text and "okapi" not in provider.requests[-1].text
+
+
+async def test_a_resend_waits_for_the_files_acts_once_and_keeps_its_attachments(harness, chat, provider):
+    attached = await harness.broker.folder(chat.id).save("notes.txt", b"notes")
+    provider.script(write("a"), Say("Done."), Call("read", path="a"))
+    seq = prompt_in(await chat.ask("first", attachments=[attached.name]))
+    for wrong, reason in [
+        ({"model": "no/such"}, "no/such"),
+        ({"seq": 1}, "user_message"),
+    ]:
+        with pytest.raises(Refusal, match=reason):
+            await chat.send("rewind", **{"seq": seq, **wrong})
+    for _ in range(2):
+        await chat.send("rewind", id="once", seq=seq, files=True, text="second")
+    await chat.until(e.TurnEnded, 2)
+    entries = await chat.entries()
+    assert [(it.text, it.attachments) for it in of(e.UserMessage, entries)] == [("second", (attached,))]
+    assert [result.is_error for result in of(e.ToolResult, entries)] == [True]
+
+
+async def test_without_checkpoints_turns_work_and_the_conversation_alone_goes_back(harness, provider):
+    harness.options["checkpoints"] = False
+    chat = await harness.session()
+    assert "turned off" in (await review(harness.broker.checkpoints, await chat.state())).note
+    provider.script(write("a"))
+    seq = prompt_in(await chat.ask("write"))
+    with pytest.raises(Refusal, match=r"turned off.*conversation alone"):
+        await chat.rewind(seq, files=True)
+    await chat.rewind(seq)
+    assert not of(e.UserMessage, await chat.entries()) and list(contents(harness.workspace)) == ["a"]
