@@ -116,6 +116,26 @@ def import_sessions(
 
 
 @cli.command()
+def token(
+    plain: Annotated[bool, Option("--plain", help="Print the token alone, for a script.")] = False,
+    pair: Annotated[bool, Option("--pair", help="Print a QR code and a link that works once, for 2 minutes.")] = False,
+) -> None:
+    """Print the sign-in link."""
+    from server.settings import Settings
+    from server.terminal.signin_link import print_link, print_pairing
+
+    try:
+        if pair and plain:
+            raise Refusal("invalid", "Give either --plain or --pair.")
+        if pair:
+            print_pairing(Settings.read())
+        else:
+            print_link(Settings.read(), token_only=plain)
+    except Refusal as error:
+        _fail(error, 1)
+
+
+@cli.command()
 def backup(
     file: Annotated[Path | None, Argument(help="By default, moorage-DATE-TIME.tar.gz in this folder.")] = None,
 ) -> None:

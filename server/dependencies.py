@@ -12,6 +12,7 @@ from broker.errors import NotFound
 from server.access import Access
 from server.origins import Origins
 from server.settings import Settings
+from server.throttle import Throttle
 from web.files.passes import Passes
 from web.site import Site
 
@@ -24,6 +25,7 @@ class Parts:
     access: Access
     broker: Broker
     passes: Passes = field(default_factory=Passes)
+    throttle: Throttle = field(default_factory=Throttle)
 
 
 def parts_of(connection: HTTPConnection) -> Parts:

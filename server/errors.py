@@ -21,7 +21,14 @@ log = logging.getLogger(__name__)
 
 MESSAGE_LENGTH = 600
 STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, StoreUnavailable: 503}
-HTTP_CODES = {400: "invalid", 401: "unauthorized", 403: "forbidden", 404: "not_found", 413: "too_large"}
+HTTP_CODES = {
+    400: "invalid",
+    401: "unauthorized",
+    403: "forbidden",
+    404: "not_found",
+    413: "too_large",
+    429: "throttled",
+}
 EXPECTED = (Refusal, HTTPException, RequestValidationError, WebSocketRequestValidationError)
 
 

@@ -86,7 +86,7 @@ async def _intercept(connection: HTTPConnection) -> Response | None:
     is_visit = connection.scope.get("method") in ("GET", "HEAD") and not wants_json(connection)
     if is_visit and signin.is_link(connection):
         return await signin.follow_link(connection)
-    if _has_credentials(connection):
+    if await _has_credentials(connection):
         allow_body(connection, MAX_BODY_BYTES)
     elif path in PUBLIC_PATHS or path.startswith(PUBLIC_FOLDERS):
         allow_body(connection, MAX_STRANGER_BODY_BYTES)
@@ -107,14 +107,17 @@ def _foreign(connection: HTTPConnection) -> Problem | None:
     return Problem(403, "foreign_origin", message)
 
 
-def _has_credentials(connection: HTTPConnection) -> bool:
+async def _has_credentials(connection: HTTPConnection) -> bool:
+    """Leaves a socket the event at which they end."""
     access = parts_of(connection).access
-    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
-    if access.is_anonymous or (scheme.lower() == "bearer" and access.is_token(token)):
+    # The cookie comes first, since a proxy may add an Authorization of its own.
+    if device := signin.device_of(connection):
+        connection.state.signed_out = device.signed_out
         return True
-    # A proxy may add an Authorization of its own, so a wrong one does not rule the cookie out.
-    connection.state.device = signin.device_of(connection)
-    return connection.state.device is not None
+    scheme, _, token = connection.headers.get("authorization", "").partition(" ")
+    is_admitted = access.is_anonymous or (scheme.lower() == "bearer" and await signin.is_token(connection, token))
+    connection.state.signed_out = access.token_replaced
+    return is_admitted
 
 
 def _bounded(connection: HTTPConnection, receive: Receive) -> Receive:

@@ -31,7 +31,7 @@ def known_token(settings: Settings) -> str | None:
     path = settings.home / TOKEN_FILE
     try:
         return header_safe(path.read_text("utf-8-sig").strip()) or None
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
         raise StartupError(f"The token in {path} cannot be read: {error.strerror}.") from None
@@ -40,12 +40,13 @@ def known_token(settings: Settings) -> str | None:
 
 
 def new_token(home: Path) -> str:
-    token, path = secrets.token_urlsafe(32), home / TOKEN_FILE
+    token, path, draft = secrets.token_urlsafe(32), home / TOKEN_FILE, home / f"{TOKEN_FILE}.new"
     try:
-        path.unlink(missing_ok=True)
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+        draft.unlink(missing_ok=True)
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
             print(token, file=file, flush=True)
             os.fsync(file.fileno())
+        draft.replace(path)
     except OSError as error:
         raise StartupError(f"The token cannot be saved in {path}: {error.strerror}.") from None
     return token

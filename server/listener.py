@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from broker.errors import StartupError
+from server.exposure import require_protection
 from server.origins import authority, is_loopback
 from server.settings import Settings
 
@@ -28,22 +29,13 @@ def listen(settings: Settings) -> Listener:
     except (OSError, ValueError):
         raise StartupError(f"{settings.source('host')} is {host!r}, which is not an address of this machine.") from None
     ip = str(address[0])
-    _require_token_unless_private(settings, is_loopback(ip))
+    require_protection(settings, on_loopback=is_loopback(ip))
     try:
         bound = socket.create_server(address, family=family, backlog=2048, dualstack_ipv6=ip == "::")
     except OSError as error:
         raise StartupError(_why_not(settings, error)) from None
     name = WILDCARDS[ip] if ip_address(ip).is_unspecified else host
     return Listener(bound, f"http://{authority(name, bound.getsockname()[1])}", is_loopback(ip))
-
-
-def _require_token_unless_private(settings: Settings, on_loopback: bool) -> None:
-    if settings.allow_anonymous and not (on_loopback and settings.public_url is None):
-        exposed = f"{settings.source('host')} is {settings.host!r}"
-        if on_loopback:
-            exposed = f"{settings.source('public_url')} is set"
-        anonymous = settings.source("allow_anonymous")
-        raise StartupError(f"{anonymous} is for loopback only, but {exposed}: anyone could run commands here.")
 
 
 def _why_not(settings: Settings, error: OSError) -> str:

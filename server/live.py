@@ -96,8 +96,7 @@ class Viewer:
     async def serve(self) -> int | None:
         """Returns the code to close with, or None if the viewer has left."""
         duties = [self._follow_screen(), self._follow_session(), self._write(), self._read(), self._deliver()]
-        if device := getattr(self._socket.state, "device", None):
-            duties.append(once(device.signed_out, SIGNED_OUT))
+        duties.append(once(self._socket.state.signed_out, SIGNED_OUT))
         tasks = [asyncio.create_task(duty) for duty in duties]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -30,6 +30,11 @@ def is_loopback(name: str) -> bool:
         return name == "localhost" or name.endswith(".localhost")
 
 
+def is_local(url: str) -> bool:
+    """Whether an address leads nowhere from another machine."""
+    return is_loopback(urlsplit(url).hostname or "localhost")
+
+
 class Origins:
     def __init__(self, listed: Iterable[str], *, bind_name: str, on_loopback: bool) -> None:
         self._listed = frozenset(listed)

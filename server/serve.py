@@ -18,7 +18,7 @@ from broker.models.options import ModelOptions
 from broker.permissions import PermissionOptions
 from broker.running import StillRunning
 from broker.state import as_title
-from server import home, push
+from server import exposure, home, push
 from server.access import Access
 from server.app import create_app
 from server.dependencies import Parts
@@ -53,7 +53,7 @@ async def serve(settings: Settings, listener: Listener, workspace: Path, *, open
         with home.announced(settings.home, listener.url):
             _say_welcome(settings, listener, workspace, token)
             if open_browser:
-                _open_browser(f"{listener.url}/?ticket={access.new_ticket()}" if token else listener.url)
+                _open_browser(f"{listener.url}/?ticket={access.new_ticket()[0]}" if token else listener.url)
             gc.freeze()  # All that exists by now stays for good, so no collection has to walk it again.
             gc.enable()
             async with notifying(broker, recipients, settings.public_url or listener.url):
@@ -157,8 +157,8 @@ def _say_welcome(settings: Settings, listener: Listener, workspace: Path, token:
     if settings.public_url:
         lines.append(f"  Public     {settings.public_url}/{query}")
     lines += [f"  Workspace  {workspace}", f"  Home       {settings.home}"]
-    if not listener.on_loopback:
-        lines.append(f"Other machines can reach it, over plain HTTP: {settings.source('host')} is {settings.host}.")
+    if warning := exposure.warning(settings, on_loopback=listener.on_loopback):
+        lines.append(warning)
     _say(lines)
 
 

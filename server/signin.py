@@ -9,14 +9,16 @@ from fastapi import APIRouter, Form, Request
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from server.access import Device
+from server.access import Device, Visitor
 from server.dependencies import SiteDep, parts_of
+from server.throttle import Throttled
+from tools.text import valid
 from web.templating import render
 
 COOKIE_SECONDS = 400 * 24 * 3600  # The most that browsers allow.
 LINK_SECRETS = ("token", "ticket")
-BAD_TOKEN = "That is not the token. Moorage prints a sign-in link when it starts."
-BAD_LINK = "That link is no longer valid. Enter the token, or use the link that Moorage printed when it started."
+BAD_TOKEN = "That is not the token. On the server, “moorage token” prints a sign-in link."
+BAD_LINK = "That link is no longer valid. Enter the token, or get a new link with “moorage token” on the server."
 
 router = APIRouter(include_in_schema=False)
 
@@ -33,9 +35,13 @@ async def show_form(request: Request, site: SiteDep, next: str = "", expired: bo
 async def sign_in(
     request: Request, site: SiteDep, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = ""
 ) -> Response:
-    if parts_of(request).access.is_token(token):
-        return await _admit(request, _own_address(request, next))
-    return HTMLResponse(render("signin.html", site, error=BAD_TOKEN, next=_own_address(request, next)), 401)
+    address = _own_address(request, next)
+    try:
+        if await is_token(request, token):
+            return await _admit(request, address)
+    except Throttled as refusal:
+        return HTMLResponse(render("signin.html", site, error=refusal.detail, next=address), 429, refusal.headers)
+    return HTMLResponse(render("signin.html", site, error=BAD_TOKEN, next=address), 401)
 
 
 @router.post("/signout")
@@ -43,13 +49,33 @@ async def sign_out(request: Request, site: SiteDep) -> Response:
     if device := device_of(request):
         await parts_of(request).access.sign_out(device)
     response = RedirectResponse(f"{site.base}/signin", 303)
-    _set_cookie(request, response, "")
+    set_cookie(request, response, "")
     return response
 
 
 def device_of(connection: HTTPConnection) -> Device | None:
     secret = connection.cookies.get(_cookie_name(connection))
     return parts_of(connection).access.device(secret) if secret else None
+
+
+def visitor_of(connection: HTTPConnection) -> Visitor:
+    """Uvicorn takes the address from X-Forwarded-For if a proxy on this machine sent that."""
+    address = connection.client.host.removeprefix("::ffff:") if connection.client else ""
+    return Visitor(valid(connection.headers.get("user-agent", "")[:300]), valid(address[:60]))
+
+
+async def is_token(connection: HTTPConnection, text: str) -> bool:
+    """Raises Throttled."""
+    parts = parts_of(connection)
+    return await parts.throttle.check(visitor_of(connection).address, text, parts.access.is_token)
+
+
+def is_https(connection: HTTPConnection) -> bool:
+    return (
+        connection.scope["scheme"] == "https"
+        or connection.headers.get("origin", "").startswith("https:")
+        or parts_of(connection).origins.is_https(connection.headers.get("host", ""))
+    )
 
 
 def is_link(connection: HTTPConnection) -> bool:
@@ -59,7 +85,7 @@ def is_link(connection: HTTPConnection) -> bool:
 async def follow_link(connection: HTTPConnection) -> Response:
     """Any page's address signs a browser in when it carries the token or a ticket."""
     access, query = parts_of(connection).access, connection.query_params
-    if access.is_token(query.get("token", "")) or access.redeem(query.get("ticket", "")):
+    if access.redeem(query.get("ticket", "")) or ("token" in query and await is_token(connection, query["token"])):
         return await _admit(connection, _clean_address(connection))
     return to_form(connection, expired="1")
 
@@ -69,11 +95,23 @@ def to_form(connection: HTTPConnection, **query: str) -> Response:
     return RedirectResponse(f"{parts_of(connection).site.base}/signin?{urlencode(query)}", 303)
 
 
+def set_cookie(connection: HTTPConnection, response: Response, secret: str) -> None:
+    response.set_cookie(
+        _cookie_name(connection),
+        secret,
+        max_age=COOKIE_SECONDS if secret else 0,
+        path=parts_of(connection).site.base or "/",
+        httponly=True,
+        samesite="lax",  # With `strict`, a link in a notification or a mail would open signed out.
+        secure=is_https(connection),
+    )
+
+
 async def _admit(connection: HTTPConnection, address: str) -> Response:
     response = RedirectResponse(address, 303)
     if not device_of(connection):
-        secret = await parts_of(connection).access.sign_in(connection.headers.get("user-agent", ""))
-        _set_cookie(connection, response, secret)
+        secret = await parts_of(connection).access.sign_in(visitor_of(connection))
+        set_cookie(connection, response, secret)
     return response
 
 
@@ -94,18 +132,3 @@ def _cookie_name(connection: HTTPConnection) -> str:
     """Browsers share cookies between the ports of a host, so each address has a name of its own."""
     address = connection.headers.get("host", "").lower() + parts_of(connection).site.base
     return f"moorage-{zlib.crc32(address.encode()):08x}"
-
-
-def _set_cookie(connection: HTTPConnection, response: Response, secret: str) -> None:
-    parts, headers = parts_of(connection), connection.headers
-    response.set_cookie(
-        _cookie_name(connection),
-        secret,
-        max_age=COOKIE_SECONDS if secret else 0,
-        path=parts.site.base or "/",
-        httponly=True,
-        samesite="lax",  # With `strict`, a link in a notification or a mail would open signed out.
-        secure=connection.scope["scheme"] == "https"
-        or headers.get("origin", "").startswith("https:")
-        or parts.origins.is_https(headers.get("host", "")),
-    )

@@ -68,8 +68,7 @@ class Connection:
         """Returns the code to close with, or None if the client has left."""
         reading = asyncio.create_task(self._read())
         duties = [self._write(), self._beat(), once(self._attachment.dropped, TRY_AGAIN)]
-        if device := getattr(self._socket.state, "device", None):
-            duties.append(once(device.signed_out, SIGNED_OUT))
+        duties.append(once(self._socket.state.signed_out, SIGNED_OUT))
         tasks = [reading, *map(asyncio.create_task, duties)]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

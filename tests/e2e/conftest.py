@@ -50,13 +50,18 @@ class Problems:
         return [text for text in self.seen if not any(re.search(pattern, text) for pattern in self._allowed)]
 
 
+@pytest.fixture(scope="module")
+def browser_flags():
+    return []
+
+
 # Playwright keeps an event loop running in this thread, so it must end before a module of async tests begins.
 @pytest.fixture(scope="module")
-def browser():
+def browser(browser_flags):
     program = os.environ.get("MOORAGE_CHROMIUM") or shutil.which("chromium")
     expect.set_options(timeout=DEADLINE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET)
+        browser = playwright.chromium.launch(executable_path=program, args=QUIET + browser_flags)
         yield browser
         browser.close()
 

@@ -70,6 +70,12 @@ def test_signing_out_ends_that_device_and_its_sockets_and_no_other(shared_app):
     assert staying.get("/api/models").status_code == 200
 
 
+def test_a_token_from_the_environment_is_rotated_there(shared_app):
+    refused = shared_app.http.post("/api/token")
+    assert refused.status_code == 409 and "MOORAGE_TOKEN" in refused.text
+    assert "Rotate" not in shared_app.http.get("/settings/devices").text
+
+
 def test_two_ports_of_one_host_have_cookies_of_their_own(shared_app):
     first, second = (signed_in(shared_app, Host=f"localhost:{port}") for port in (3001, 3002))
     assert set(first.cookies).isdisjoint(second.cookies)
@@ -116,6 +122,8 @@ def test_anonymous_use_needs_no_token_but_still_refuses_other_sites(unstarted):
     app = unstarted.start()
     assert app.client().post("/api/sessions").status_code == 201
     assert app.client().get("/signin").headers["location"] == "/"
+    assert {app.client().post(path).status_code for path in ("/api/token", "/api/pairings")} == {409}
+    assert "Anonymous use is on" in app.client().get("/settings/devices").text
     assert app.client(Origin="https://other.example").post("/api/sessions").status_code == 403
     assert app.client(Host="rebound.example").get("/api/sessions").status_code == 403
     assert "token" not in app.log.read_text().split("Workspace")[0]

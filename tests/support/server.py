@@ -39,7 +39,7 @@ class Moorage:
         self.log.touch()
         (self.home / "models.json").write_text(json.dumps(provider.models_json()))
         self._resources = ExitStack()
-        self.port = self._reserve_port()
+        self.port = self.reserve_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = {
             "PATH": os.environ["PATH"],
@@ -129,7 +129,7 @@ class Moorage:
         address = f"ws://127.0.0.1:{self.port}/api/ws?{query}"
         return Tab(self._resources.enter_context(connect(address, additional_headers=headers, proxy=None, **options)))
 
-    def _reserve_port(self):
+    def reserve_port(self):
         """A socket that never listens lets the server bind the port, and keeps it from being given to anyone else."""
         holder = self._resources.enter_context(socket.socket())
         holder.bind(("", 0))

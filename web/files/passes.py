@@ -71,6 +71,10 @@ class Passes:
             (each for each in self._valid() if secret.isascii() and secrets.compare_digest(each.secret, secret)), None
         )
 
+    def withdraw(self) -> None:
+        with self._lock:
+            self._issued = []
+
     def _valid(self) -> list[Pass]:
         return [each for each in self._issued if time.monotonic() < each.expires]
 

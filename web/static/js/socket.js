@@ -34,7 +34,7 @@ function connect() {
   socket.onmessage = ({ data }) => receive(JSON.parse(data));
   socket.onclose = ({ code }) => {
     if (code === NO_SUCH_SESSION) goHome();
-    else if (code === SIGNED_OUT) location.reload();
+    else if (code === SIGNED_OUT) confirmSignOut();
     else lose();
   };
   after(HANDSHAKE_MS, lose);
@@ -66,6 +66,14 @@ async function checkSignIn() {
   const signal = AbortSignal.timeout(PROBE_MS);
   const response = await fetch(`${base}/api/sessions?limit=1`, { signal }).catch(() => null);
   if (response?.status === 401) location.reload();
+}
+
+/** The browser that rotates the token has a new cookie by now, and the form sends that one away. */
+async function confirmSignOut() {
+  hangUp();
+  const form = await fetch(`${base}/signin`, { redirect: "manual", signal: AbortSignal.timeout(PROBE_MS) }).catch(() => null);
+  if (form?.type === "opaqueredirect") connect();
+  else location.reload();
 }
 
 function goHome() {

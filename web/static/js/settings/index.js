@@ -75,6 +75,8 @@ document.addEventListener("click", ({ target }) => {
   if (target.matches("#show-every-model")) $("#every-model").click();
 });
 
+document.addEventListener("focusin", ({ target }) => target.matches("[data-selects]") && target.select());
+
 document.addEventListener("htmx:after:swap", ({ detail }) => {
   if (detail.ctx.target !== dialog) return;
   if (!dialog.open) dialog.showModal();

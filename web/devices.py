@@ -1,0 +1,42 @@
+"""How a signed-in browser is named, and the QR code that pairs another."""
+
+# Browsers claim to be each other, so the most particular word comes first.
+BROWSERS = {
+    "Edg": "Edge",
+    "OPR/": "Opera",
+    "SamsungBrowser/": "Samsung Internet",
+    "Firefox/": "Firefox",
+    "FxiOS/": "Firefox",
+    "Chrome/": "Chrome",
+    "CriOS/": "Chrome",
+    "Safari/": "Safari",
+}
+SYSTEMS = {
+    "iPhone": "iPhone",
+    "iPad": "iPad",
+    "Android": "Android",
+    "Windows": "Windows",
+    "Macintosh": "macOS",
+    "CrOS": "ChromeOS",
+    "Linux": "Linux",
+}
+
+
+def name_of(user_agent: str) -> str:
+    browser, system = (
+        next((name for word, name in names.items() if word in user_agent), None) for names in (BROWSERS, SYSTEMS)
+    )
+    if browser or system:
+        return " on ".join(filter(None, (browser or "A browser", system)))
+    return user_agent[:40].strip() or "An unnamed browser"
+
+
+def is_handheld(name: str) -> bool:
+    return name.endswith(("iPhone", "iPad", "Android"))
+
+
+def qr_code(url: str) -> str:
+    """A picture's `data:` address. It is dark on light in any theme, as cameras expect. It blocks."""
+    import segno
+
+    return segno.make_qr(url, error="m").svg_data_uri(light="#fff", omitsize=True)
