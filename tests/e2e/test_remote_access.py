@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.conftest import PHONE
+from tests.support.browser import Site
 from tests.support.nginx import NAME, PROGRAM, nginx
 from tests.support.pages import button, say, visit
 from tests.support.provider import Call, Say
@@ -25,6 +26,12 @@ def browser_flags():
 
 
 @pytest.fixture
+def site():
+    with Site() as site:
+        yield site
+
+
+@pytest.fixture
 def public(unstarted):
     """The address. The token is one that Moorage made."""
     port = unstarted.reserve_port()
@@ -35,7 +42,7 @@ def public(unstarted):
         yield url
 
 
-def test_the_page_its_socket_the_live_view_and_the_devices_work_behind_nginx(public, unstarted, provider, new_page):
+def test_the_page_the_live_view_and_the_devices_work_behind_nginx(public, unstarted, provider, site, new_page):
     app, options = unstarted, {"signed_in": False, "base_url": public, "ignore_https_errors": True}
     laptop, phone = new_page(app, **options), new_page(app, **options, **PHONE, user_agent=IPHONE)
     addresses = []
@@ -45,14 +52,11 @@ def test_the_page_its_socket_the_live_view_and_the_devices_work_behind_nginx(pub
     [cookie] = laptop.context.cookies()
     assert laptop.url == f"{public}/" and cookie["secure"] and cookie["path"] == "/moorage"
 
-    (app.workspace / "red.html").write_text("<title>Red</title><body style='background: red'>")
-    provider.script(
-        [Call("browser", action="navigate", url=(app.workspace / "red.html").as_uri())], [Say("It is red.")]
-    )
+    red = site.page("/red", "<title>Red</title><body style='background: red'>")
+    provider.script([Call("browser", action="navigate", url=red)], [Say("It is red.")])
     laptop.locator("#composer [type=file]").set_input_files({"name": "a.bin", "mimeType": "", "buffer": bytes(2**21)})
     say(laptop, "Open it")
     expect(laptop.get_by_role("main")).to_contain_text("It is red.")
-    session = laptop.url
     expect(laptop.locator("#live-browser .pane")).to_have_text("Red")
     canvas = laptop.locator("#live-browser canvas")
     wait(lambda: (pixel := canvas.evaluate(MIDDLE_PIXEL))[0] > 200 and pixel[1] < 50)
@@ -65,7 +69,6 @@ def test_the_page_its_socket_the_live_view_and_the_devices_work_behind_nginx(pub
     expect(laptop.get_by_role("dialog")).to_contain_text("The device is signed in")
     button(laptop.get_by_role("dialog"), "Close").click()
 
-    visit(phone, session)
     button(item(laptop, "Safari on iPhone"), "Revoke").click()
     expect(button(phone, "Sign in")).to_be_visible()
     expect(item(laptop, "Safari on iPhone")).to_be_hidden()
