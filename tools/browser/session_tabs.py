@@ -1,5 +1,6 @@
 """One session's way to its tabs: it opens them, wakes them, and decides whether the agent may use them."""
 
+import asyncio
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
