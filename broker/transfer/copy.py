@@ -18,6 +18,7 @@ from broker.agent.window import BYTES_PER_TOKEN
 from broker.blocks import Block, ToolCall, Usage
 from broker.folder import new_call_id
 from broker.state import EPOCH, State, as_title, fold
+from broker.transfer.source import aside
 
 CARRIED: dict[type[e.Stored], tuple[str, ...]] = {
     e.Configured: ("model", "thinking"),
@@ -70,8 +71,8 @@ class Copy:
 
     def add(self, place: int, at: datetime, event: e.Stored) -> None:
         """`place` is what the source's events mean by a seq. It must not go down."""
-        if isinstance(event, e.Reverted):  # Its checkpoints stay behind, but the model still has to know.
-            event = e.Notice(text=event.text, label="A file was reverted")
+        if isinstance(event, e.Reverted):  # Without its checkpoints, all that is left is what the model was told.
+            event = aside("A file was reverted", event.text)
         if (fields := CARRIED.get(type(event))) is None:
             return
         self._place, self._at = place, _plausible(at)

@@ -56,7 +56,8 @@ class Tree:
         return node.line if node else None
 
     def _named(self, entry: Json, field: str) -> Node | None:
-        return self._by_id.get(id) if isinstance(id := entry.get(field), str) else None
+        id = entry.get(field)
+        return self._by_id.get(id) if isinstance(id, str) else None
 
     def _parent(self, line: int, entry: Json, version: int) -> Node | None:
         """Always an earlier line, so there are no circles. One damaged line must not cost all that came before it."""

@@ -1,6 +1,8 @@
 """Forking, importing and exporting from the page, the API and the terminal, on one server."""
 
 import re
+from contextlib import closing
+from http.client import HTTPConnection
 
 from playwright.sync_api import expect
 
@@ -76,6 +78,14 @@ def test_exports_for_reading_are_whole_and_keep_text_as_text(shared_app):
     again = imported(shared_app, shared_app.http.get(f"{session.path}/export").content)
     assert shared_app.get(again.path)["title"] == 'Ünï "quoted" </title>'
     assert shared_app.http.get("/api/sessions/nothing/export").status_code == 404
+
+
+def test_a_file_over_the_limit_is_refused_before_it_is_sent(shared_app):
+    headers = {"Authorization": f"Bearer {shared_app.token}", "Content-Length": str(200 * 2**20 + 1)}
+    with closing(HTTPConnection("127.0.0.1", shared_app.port, timeout=30)) as connection:
+        connection.request("POST", "/api/sessions/import", headers=headers)
+        response = connection.getresponse()
+        assert response.status == 413 and b"200 MB" in response.read()
 
 
 def test_the_command_takes_the_whole_folder_of_pi_once(shared_app):

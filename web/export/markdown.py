@@ -78,7 +78,7 @@ class _Writer:
 
 def _call(call: Call) -> str:
     summary, result = presenter(call).summary(call), call.result
-    failed = result and result.is_error and "failed"
+    failed = "failed" if result and result.is_error else ""
     heading = " · ".join(filter(None, [f"{summary.label} {line(summary.path) or summary.subject}".strip(), failed]))
     if call.block.name == "bash" and (command := call.argument("command")):
         given = _code(command, "bash")

@@ -5,7 +5,7 @@ from broker import events as e
 from broker.models.catalogue import SCRIPTED
 from broker.permissions import PermissionOptions
 from broker.transfer import archive
-from tests.support.harness import of
+from tests.support.harness import Session, of
 from tests.support.pi import lines, png, worked
 from tests.support.provider import Call, Say, Think
 
@@ -103,3 +103,30 @@ async def test_a_file_can_tighten_the_mode_and_the_sandbox_and_never_loosen_them
     assert await brought("full", "workspace") == ("ask", "off", True)
     await harness.broker.permissions.set_defaults("ask", "offline")
     assert await brought("full", "off") == ("ask", "offline", False)
+
+
+async def test_a_rewind_survives_an_export_and_a_fork_takes_one_branch(harness, bring, provider):
+    async def said(session):
+        return [message.text for message in of(e.UserMessage, await session.entries())]
+
+    async def last(kind, session):
+        return [entry.seq for entry in await session.entries() if isinstance(entry.event, kind)][-1]
+
+    original = await harness.session()
+    await original.ask("one")
+    provider.script(Call("write", path="made.txt", content="made"))
+    await original.ask("two")
+    abandoned = await last(e.AssistantMessage, original)
+    await original.send("rewind", seq=await last(e.UserMessage, original), files=True)
+    await original.until(e.Restored)
+    await original.ask("three")
+    for seq, expected in [(abandoned, ["one", "two"]), (None, ["one", "three"])]:
+        made = await harness.broker.transfers.fork(original.id, seq)
+        assert await said(Session(harness, made.id)) == expected
+
+    again = await bring(lines(await exported(original)))
+    assert await said(again) == ["one", "three"] and not again.notes
+    await again.send("rewind", seq=await last(e.Rewound, again), files=False)
+    await again.ask("four")
+    assert await said(again) == ["one", "two", "four"] and "three" not in provider.requests[-1].text
+    assert not (harness.workspace / "made.txt").exists()

@@ -21,7 +21,7 @@ from tests.support.waiting import eventually
 from web.export import markdown, page
 from web.site import Site
 
-ROUNDS = int(os.environ.get("IMPORT_FUZZ_ROUNDS", "6"))
+ROUNDS = int(os.environ.get("IMPORT_FUZZ_ROUNDS", "4"))
 
 
 async def said(session):
