@@ -143,6 +143,7 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None):
     with Provider() as provider, Moorage(root, provider) as app, ExitStack() as cleanup:
         provider.otherwise = model = Model(random.Random(dice.random()))
         app.env |= {"MOORAGE_DATABASE_URL": database_url} if database_url else {}
+        app.cold = True  # Some kills should fall in the middle of a start.
         (app.workspace / "effects").touch()
         (app.workspace / "edits").write_text("END\n")
         app.start()

@@ -58,7 +58,7 @@ def browser_flags():
 # Playwright keeps an event loop running in this thread, so it must end before a module of async tests begins.
 @pytest.fixture(scope="module")
 def browser(browser_flags):
-    program = os.environ.get("MOORAGE_CHROMIUM") or shutil.which("chromium")
+    program = os.environ.get("MOORAGE_CHROMIUM") or shutil.which("chromium-headless-shell") or shutil.which("chromium")
     expect.set_options(timeout=DEADLINE_MS)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=QUIET + browser_flags)

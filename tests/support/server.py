@@ -17,6 +17,7 @@ import httpx2
 from websockets.sync.client import connect
 
 from tests.support.waiting import wait
+from tests.support.warm import WarmProcess
 from tools.shell.process import Process
 
 COMMAND = str(Path(sys.executable).with_name("moorage"))
@@ -30,6 +31,8 @@ def data_of(type, frames):
 
 class Moorage:
     """Change `env`, or the files in `home`, before `start()`. As a context manager it cleans up after itself."""
+
+    cold = False  # Whether the server starts in a new interpreter, as it does for a person.
 
     def __init__(self, root, provider):
         self.root, self.provider, self.token, self.process = root, provider, TOKEN, None
@@ -64,8 +67,13 @@ class Moorage:
 
     def launch(self, *arguments):
         """Starts the server without waiting for it."""
-        with self.log.open("ab") as log:
-            self.process = self.spawn("--port", str(self.port), "--no-open", *arguments, stdout=log, stderr=log)
+        arguments = ("--port", str(self.port), "--no-open", *arguments)
+        if self.cold:
+            with self.log.open("ab") as log:
+                self.process = self.spawn(*arguments, stdout=log, stderr=log)
+        else:
+            self.process = WarmProcess([COMMAND, *arguments], cwd=self.workspace, env=self.env, log=self.log)
+            self._resources.callback(self.process.kill)
         return self.process
 
     def start(self, *arguments):
