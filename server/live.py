@@ -105,8 +105,7 @@ class Viewer:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
-            if self._pressed:  # A connection that drops during a drag must not leave the button down.
-                await self._send(self._pressed.model_copy(update={"action": "up"}), RELEASE_SECONDS)
+            await self._let_go()
 
     async def _follow_screen(self) -> int | None:
         with suppress(ToolError):
@@ -123,6 +122,8 @@ class Viewer:
         async for item in self._session:
             if isinstance(item, e.Entry):
                 self._news.set()
+                if not self._is_taken:
+                    await self._let_go()
             elif isinstance(item, e.SessionDeleted) and self._session.state and item.id == self._session.state.id:
                 return NO_SUCH_SESSION
         return TRY_AGAIN
@@ -195,6 +196,11 @@ class Viewer:
         except Exception as error:
             log.error("The %s did not take an input: %s", self._name, type(error).__name__)
             self._complain(f"The {self._name} did not take that input.")
+
+    async def _let_go(self) -> None:
+        """A drag that a lost connection or another tab's Hand back cuts short must not leave the button down."""
+        if self._pressed:
+            await self._send(self._pressed.model_copy(update={"action": "up"}), RELEASE_SECONDS)
 
     def _complain(self, problem: str) -> None:
         self._problem = problem

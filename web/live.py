@@ -1,4 +1,4 @@
-"""The parts of the live view that follow its screen: the tabs or windows, and who has it."""
+"""The parts of the live view that follow its screen: the tabs or windows, a page's dialog, and who has it."""
 
 from itertools import groupby
 
@@ -12,4 +12,4 @@ MOST_PANES = 200
 
 def changes(screen: str, scene: Scene, is_taken: bool) -> Markup:
     groups = [(name, list(panes)) for name, panes in groupby(scene.panes[:MOST_PANES], lambda pane: pane.group)]
-    return macro("live/view.html", "changes")(screen, groups, is_taken)
+    return macro("live/view.html", "changes")(screen, groups, scene.dialog, is_taken)

@@ -61,9 +61,14 @@ export async function start(view) {
   address?.form.addEventListener("submit", (event) => {
     event.preventDefault();
     if (!isTaken() || !address.value.trim()) return;
-    send({ type: "go", to: withScheme(address.value.trim()) });
+    send({ type: "go", to: address.value.trim() });
     location = address.value;
     if (matchMedia("(pointer: coarse)").matches) address.blur();
+  });
+
+  $(".asked", view).addEventListener("submit", (event) => {
+    event.preventDefault();
+    send({ type: "reply", accept: event.submitter.value === "accept", text: event.target.elements.text?.value });
   });
 
   dialog.onsubmit = ({ submitter }) => submitter.value && request(path, { method: "DELETE" }).catch(complain);
@@ -79,9 +84,4 @@ export async function start(view) {
   document.addEventListener("visibilitychange", follow);
   addEventListener("online", follow);
   follow();
-}
-
-function withScheme(typed) {
-  if (/^[a-z][\w+.-]*:(?!\d)/i.test(typed)) return typed;
-  return `${/^(localhost|[\d.]+|\[.*\])([:/]|$)/.test(typed) ? "http" : "https"}://${typed}`;
 }
