@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tools.result import ToolError
+from tools.skills.active import ActiveSkill, check_scope
 from tools.skills.patterns import Pattern, split
 from tools.skills.shell_words import STAR, simple_words
 
@@ -21,6 +23,7 @@ def admits(pattern, tool, workspace=Path("/"), **arguments):
         ("ls", "find"),
         ("MultiEdit(*.md)", "edit(*.md)"),
         ("WebFetch", "web"),
+        ("WebSearch", "web_search"),
         ("Bash(*)", "bash"),
         ("Skill", "skill(load)"),
         ("mcp__github__get_Issue", "github_get_Issue"),
@@ -107,6 +110,14 @@ def test_a_path_pattern_goes_by_real_paths(context, put, pattern, path, admitted
         (context.workspace / link).symlink_to(target)
     pattern = pattern.replace("{outside}", str(context.home))
     assert admits(pattern, "read", context.workspace, path=path) == admitted
+
+
+def test_a_screenshot_of_a_file_needs_a_scope_that_reads_it(tmp_path):
+    skill = ActiveSkill(name="look", source="user", folder="/skills/look", body="", scope=("web", "read(docs/**)"))
+    for url in ("https://docs.example/", (tmp_path / "docs/a b.pdf").as_uri()):
+        check_scope([skill], "web", {"url": url}, tmp_path)
+    with pytest.raises(ToolError, match="Refused"):
+        check_scope([skill], "web", {"url": (tmp_path / "notes.txt").as_uri()}, tmp_path)
 
 
 def test_hosts_and_actions_can_be_named():
