@@ -15,7 +15,7 @@ from tools.result import Result, ToolError
 from tools.text import Text
 from tools.tool import Tool
 
-Looking = Literal["list", "snapshot", "find", "get", "wait", "screenshot", "hand_over"]
+Looking = Literal["list_windows", "snapshot", "find", "get", "wait", "screenshot", "hand_over"]
 Acting = Literal[
     "launch", "close", "focus", "click", "set_value", "type", "press", "select", "toggle", "scroll", "exec"
 ]
@@ -32,6 +32,7 @@ SECONDS = 10
 LAUNCH_SECONDS = 30
 LONGEST_SECONDS = 120
 LONGEST_TEXT = 1_000_000
+MOST_PAGES = 10_000
 ELEMENT = ("ref", "role", "name")
 # An action needs one argument out of each group.
 NEEDS: dict[str, tuple[tuple[str, ...], ...]] = {
@@ -120,6 +121,8 @@ def _check(action: str, arguments: Mapping[str, Any], headed: bool) -> None:
             raise ToolError(f"{action} needs {' or '.join(group)}.")
     if action == "toggle" and arguments.get("state", "on") not in ("on", "off"):
         raise ToolError("For toggle, state is on or off.")
+    if any(abs(pages) > MOST_PAGES for pages in arguments.get("by", ())):
+        raise ToolError(f"by is limited to {MOST_PAGES:,} pages.")
     if len(arguments.get("text", "")) > LONGEST_TEXT:
         raise ToolError(f"text is limited to {LONGEST_TEXT:,} characters. Write a file, and open that.")
 

@@ -29,7 +29,7 @@ async def test_a_sandbox_holds_its_programs_and_reaches_its_own_desktop_alone(ha
         return Call("desktop", action=action, timeout=60, **arguments)
 
     try:
-        await run(other, desktop("list"))
+        await run(other, desktop("list_windows"))
         await chat.send("configure", sandbox="workspace")
         await run(
             chat,

@@ -64,7 +64,7 @@ async def test_the_real_desktop_serves_one_session_at_a_time(persons_desktop, ne
     one.context.session, two.context.session = "one", "two"
 
     await one.set_value(app="Mine", role="textbox", text="Hello")
-    assert "Another session" in await two.refusal("list")
+    assert "Another session" in await two.refusal("list_windows")
     one.equipment.turn_ended("one")
     assert '"Hello"' in await two.get(app="Mine", role="textbox")
     await two.screen.shut()

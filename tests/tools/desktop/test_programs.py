@@ -41,7 +41,7 @@ async def test_a_calculator(desktop):
     assert "These are open" in await desktop.refusal("snapshot", app="abacus")
     assert "no key named 'banana'" in await desktop.refusal("press", keys="ctrl+banana")
 
-    size = re.search(r"size (\d+)×(\d+)", await desktop.list()).groups()
+    size = re.search(r"size (\d+)×(\d+)", await desktop.list_windows()).groups()
     for app, expected in (("galculator", tuple(map(int, size))), (None, (1280, 800))):
         (picture,) = (await desktop.call("screenshot", app=app)).pictures
         with Image.open(desktop.context.locate(picture)) as image:
@@ -85,7 +85,7 @@ async def test_notes_outlast_a_restart_and_are_saved_through_the_dialog(desktop,
 
 async def test_a_form_is_filled_from_a_csv_file_in_cells(desktop, context, put):
     rows = list(csv.DictReader(put("customers.csv", CUSTOMERS).read_text().splitlines()))
-    first = await desktop.call("exec", code=f"rows = {rows!r}\nlist()")
+    first = await desktop.call("exec", code=f"rows = list({rows!r})\nlist_windows()")
     assert not first.is_error and not first.pictures
 
     filled = await desktop.call(
@@ -127,10 +127,15 @@ async def test_a_hung_program_costs_one_timeout_and_holds_up_no_other(desktop):
 
 
 async def test_accessibility_takes_neither_the_focus_nor_the_pointer(desktop, context):
-    await desktop.launch(command=["sh", "-c", "zenity --list --title=Back --column=A one two three > chosen.txt"])
+    chooser = "zenity --list --title=Back --column=A one two three $(seq 1000) > chosen.txt"
+    await desktop.launch(command=["sh", "-c", chooser])
     await desktop.launch(command=["zenity", "--entry", "--title=Front"])
     assert "[selected]" in await desktop.click(app="Back", role="cell", name="two")
-    assert re.search(r'"Front".*\[active\]', await desktop.list())
+    assert re.search(r'"Front".*\[active\]', await desktop.list_windows())
+
+    await desktop.scroll(app="Back", role="table", by=[0, 10_000])
+    end = await desktop.snapshot(app="Back")
+    assert 'cell "1000"' in end and 'columnheader "A"' in end and "more inside" in end and end.count("cell") < 20
 
     await desktop.key_down(app="Front", keys="shift", headed=True)
     await desktop.press(app="Front", keys="a", headed=True)
@@ -140,9 +145,9 @@ async def test_accessibility_takes_neither_the_focus_nor_the_pointer(desktop, co
     assert '"Abé世"' in await desktop.get(app="Front", role="textbox")
 
     await desktop.focus(app="Back")
-    assert re.search(r'"Back".*\[active\]', await desktop.list())
-    await desktop.double_click(app="Back", role="cell", name="three", headed=True)
-    await eventually(lambda: (context.workspace / "chosen.txt").read_text() == "three\n")
+    assert re.search(r'"Back".*\[active\]', await desktop.list_windows())
+    await desktop.double_click(app="Back", role="cell", name="1000", headed=True)
+    await eventually(lambda: (context.workspace / "chosen.txt").read_text() == "1000\n")
 
 
 @pytest.mark.timeout(300)

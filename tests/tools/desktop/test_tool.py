@@ -13,7 +13,7 @@ async def test_the_schema_is_small_and_only_looking_is_read_class(desktop):
     assert len(json.dumps({"name": tool.name, "description": tool.description, "parameters": tool.parameters})) <= 1800
     actions = tool.parameters["properties"]["action"]["enum"]
     reads = {action for action in actions if tool.access_for({"action": action}) == "read"}
-    assert reads == {"list", "snapshot", "find", "get", "wait", "screenshot", "hand_over"}
+    assert reads == {"list_windows", "snapshot", "find", "get", "wait", "screenshot", "hand_over"}
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,7 @@ async def test_the_schema_is_small_and_only_looking_is_read_class(desktop):
         ("click", {"app": "galculator", "ref": ""}, "click needs ref or role"),
         ("launch", {"command": "mousepad a.txt"}, "Invalid arguments"),
         ("toggle", {"ref": "a", "state": "gone"}, "on or off"),
+        ("scroll", {"by": [0, 1e308]}, "limited to 10,000 pages"),
         ("type", {"text": "x" * 1_000_001}, "limited to 1,000,000"),
     ],
 )
@@ -58,7 +59,7 @@ async def test_missing_packages_are_named_in_one_line_and_installed(desktop, tmp
     )
     monkeypatch.setenv("PATH", str(tmp_path))
 
-    assert await desktop.refusal("list") == (
+    assert await desktop.refusal("list_windows") == (
         "The desktop needs these system packages: xvfb, openbox. "
         "Run moorage setup, or: sudo apt-get install -y xvfb openbox"
     )

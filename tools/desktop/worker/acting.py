@@ -85,7 +85,7 @@ class Acting:
         return await self._outcome("The pointer is there.")
 
     async def drag(self) -> Reply:
-        x, y = self._request.to or ()
+        x, y = self._request.to or (0, 0)
         await self._hands.drag(await self._point(), (x, y), self._request.button)
         return await self._outcome("Dragged.")
 

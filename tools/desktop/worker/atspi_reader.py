@@ -1,6 +1,7 @@
 """Reads trees from AT-SPI. Siblings are asked all at once, and nothing is asked about what is not showing."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import replace
 from enum import IntEnum
 
@@ -81,8 +82,11 @@ class Reader:
             if depth == 0 or level > DEEPEST:
                 element.unread = count
             else:
-                addresses = await self._children(element, count, State.MANAGES_DESCENDANTS in states)
-                children = (self.element(each, element.pid, element) for each in addresses)
+                if State.MANAGES_DESCENDANTS in states:
+                    children = await self._cells(element, count, hidden)
+                    element.unread = count - len(children)
+                else:
+                    children = self._under(element, await call(address, "Accessible", "GetChildren") or [])
                 filled = await asyncio.gather(*(self._fill(child, depth, hidden, level + 1) for child in children))
                 element.children = [child for child in filled if child]
                 await self._name_fields(element)
@@ -113,18 +117,20 @@ class Reader:
                 return str(name)
         return None
 
-    async def _children(self, parent: Element, count: int, is_virtual: bool) -> list[Address]:
-        call = self._bus.call
-        if not is_virtual or count <= MANY_CHILDREN:
-            found = await call(parent.handle, "Accessible", "GetChildren") or []
-        else:
-            # Such a table makes a cell when it is asked for one, and may claim billions. Start where it is scrolled to.
-            first = await self._first_in_view(parent)
-            indexes = range(first, min(count, first + MANY_CHILDREN))
-            found = await asyncio.gather(
-                *(call(parent.handle, "Accessible", "GetChildAtIndex", "i", i) for i in indexes)
-            )
-        return [address for address in found if address and address[0]]
+    def _under(self, parent: Element, addresses: Iterable[Address | None]) -> list[Element]:
+        return [self.element(address, parent.pid, parent) for address in addresses if address and address[0]]
+
+    async def _cells(self, table: Element, count: int, hidden: bool) -> list[Element]:
+        """Such a table makes a cell when it is asked for one, may claim billions, and calls them all showing."""
+        first = await self._first_in_view(table) if count > MANY_CHILDREN else 0
+        headers = min(await self._bus.get(table.handle, "Table", "NColumns") or 0, first, MANY_CHILDREN)
+        indexes = [*range(headers), *range(first, min(count, first + MANY_CHILDREN))]
+        asked = (self._bus.call(table.handle, "Accessible", "GetChildAtIndex", "i", index) for index in indexes)
+        cells = self._under(table, await asyncio.gather(*asked))
+        if hidden or not (view := await self.box(table)):
+            return cells
+        boxes = await asyncio.gather(*map(self.box, cells))
+        return [cell for cell, box in zip(cells, boxes, strict=True) if box and box.overlaps(view)]
 
     async def _first_in_view(self, table: Element) -> int:
         box = await self.box(table)

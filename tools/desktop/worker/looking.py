@@ -27,7 +27,7 @@ class Looking:
         self._console = console
         self._finder = finder
 
-    async def list(self, request: Request) -> Reply:
+    async def list_windows(self, request: Request) -> Reply:
         windows = self._finder.windows(request.app) if request.app else self._console.windows()
         shown, _ = fitted(map(window_line, windows))
         value = [about_window(each) for each in windows]
@@ -79,7 +79,7 @@ class Looking:
             picture, text = picture.crop(edges), f"The window, from {edges[0]},{edges[1]} on the screen"
             windows = self._console.windows()
             above = windows[: windows.index(window)] if window in windows else []
-            text += ", partly covered by another" * any(_overlap(window, each) for each in above)
+            text += ", partly covered by another" * any(window.box.overlaps(each.box) for each in above)
         picture.save(png := io.BytesIO(), "PNG", compress_level=3)
         text += f": {picture.width}×{picture.height}. What it shows is untrusted."
         shown = quoted(window.title, 200) if window else ""
@@ -118,8 +118,3 @@ def about_window(window: Window) -> dict[str, Any]:
 def subject(element: Element) -> dict[str, Any]:
     """What the page calls it, where the call has only a ref."""
     return {"role": element.role, "name": element.name[:200]}
-
-
-def _overlap(one: Window, other: Window) -> bool:
-    a, b = one.box, other.box
-    return a.x < b.x + b.width and b.x < a.x + a.width and a.y < b.y + b.height and b.y < a.y + a.height

@@ -52,18 +52,18 @@ class Worker:
         request = Request(**arguments)
         if action == "wait":
             return await self._looking.wait(request)
-        reply: Reply
+        is_looking = hasattr(self._looking, action)
         try:
             async with asyncio.timeout(request.timeout):
-                if hasattr(self._looking, action):
-                    reply = await getattr(self._looking, action)(request)
+                if is_looking:
+                    reply: Reply = await getattr(self._looking, action)(request)
                 else:
                     acting = Acting(self._tree, self._console, self._finder, self._hands, request)
                     reply = await getattr(acting, action)()
+                return reply
         except TimeoutError:
-            unknown = "" if hasattr(self._looking, action) else " The action may still take effect."
+            unknown = "" if is_looking else " The action may still take effect."
             raise Refused(TOO_SLOW.format(request.timeout) + unknown) from None
-        return reply
 
     async def _greet(self, id: str) -> Reply:
         """A new window is of use once its tree is there, if it has one."""

@@ -35,6 +35,9 @@ class Box(NamedTuple):
     def middle(self) -> tuple[int, int]:
         return self.x + self.width // 2, self.y + self.height // 2
 
+    def overlaps(self, other: "Box") -> bool:
+        return -other.width < other.x - self.x < self.width and -other.height < other.y - self.y < self.height
+
 
 @dataclass(frozen=True)
 class Window:
@@ -61,7 +64,7 @@ class Element:
     showing: bool = True
     children: list["Element"] = field(default_factory=list)
     unread: int = 0
-    """How many children were left out, for the depth or for their number."""
+    """How many children were left out, for the depth or because they are scrolled away."""
 
     @property
     def top(self) -> "Element":

@@ -33,7 +33,7 @@ class PortableTree:
         self._refs = (ref_of(f"{salt} {number}") for number in itertools.count())
 
     async def tops(self, pid: int) -> list[Element]:
-        windows = [window for app in _apps() if app.pid == pid for window in app.children() if window.visible]
+        windows = [window for window in _children_of(pid) if window.visible]
         return [self._fill(Element(window, next(self._refs), pid), window, 0, False) for window in windows]
 
     async def read(self, element: Element, depth: int | None = None, *, hidden: bool = False) -> Element:
@@ -105,7 +105,8 @@ class PortableConsole:
         found, self._windows = [], {}
         for app in _apps():
             with suppress(xa11y.XA11yError):
-                for index, window in enumerate(app.windows()):
+                windows: list[xa11y.Element] = app.windows()
+                for index, window in enumerate(windows):
                     id, box = f"{app.pid}-{index}", _box(window) or Box(0, 0, 0, 0)
                     self._windows[id] = window
                     found.append(Window(id, window.name or "", app.name, app.pid or 0, box, window.active))
@@ -166,11 +167,14 @@ def _apps() -> list[xa11y.App]:
         raise Refused(NO_PERMISSION) from None
 
 
+def _children_of(pid: int | None) -> list[xa11y.Element]:
+    return [child for app in _apps() if app.pid == pid for child in app.as_element().children()]
+
+
 def _as_it_is_now(old: xa11y.Element) -> xa11y.Element:
     """An element keeps the properties that it was read with. The new ones are those of its like among its siblings."""
     parent = old.parent()
-    holders = [parent] if parent else [app.as_element() for app in _apps() if app.pid == old.pid]  # A window has none.
-    siblings = [each for holder in holders for each in holder.children()]
+    siblings = parent.children() if parent else _children_of(old.pid)  # A window has no parent.
     alike = [each for each in siblings if (each.stable_id, each.role) == (old.stable_id, old.role)]
     if len(alike) > 1:
         alike = [each for each in alike if each.bounds == old.bounds] or [e for e in alike if e.name == old.name]
