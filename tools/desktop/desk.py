@@ -13,6 +13,7 @@ from tools.desktop.place import PrivatePlace, RealPlace
 from tools.desktop.programs import Programs
 from tools.desktop.worker.request import Reply
 from tools.result import ToolError
+from tools.screen import Pointer
 from tools.shell.environment import command_environment
 from tools.shell.process import Process
 
@@ -38,10 +39,13 @@ class Desk:
     async def start(self, environment: Mapping[str, str]) -> None:
         self.used_at = time.monotonic()
         async with self._changing:
-            if not await self.place.is_up():
-                await self._dismiss_worker()
-                await self._programs.stop()
-                await self.place.start(environment)
+            if await self.place.is_up():
+                return
+            await self._dismiss_worker()
+            await self._programs.stop()
+            await self.place.start(environment)
+        # The pointer begins in the middle, where it would raise a tooltip in each new window.
+        await self.ask("relay", {"input": Pointer(action="move", x=0, y=0).model_dump()})
 
     async def ask(self, action: str, arguments: Mapping[str, Any], seconds: float = BRIEF_SECONDS) -> Reply:
         async with self._changing:

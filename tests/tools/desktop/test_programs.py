@@ -136,6 +136,7 @@ async def test_accessibility_takes_neither_the_focus_nor_the_pointer(desktop, co
     await desktop.scroll(app="Back", role="table", by=[0, 10_000])
     end = await desktop.snapshot(app="Back")
     assert 'cell "1000"' in end and 'columnheader "A"' in end and "more inside" in end and end.count("cell") < 20
+    assert "not on the screen" in await desktop.refusal("click", app="Back", name="985", headed=True)
 
     await desktop.key_down(app="Front", keys="shift", headed=True)
     await desktop.press(app="Front", keys="a", headed=True)

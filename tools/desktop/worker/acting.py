@@ -5,22 +5,17 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from tools.desktop.worker import keys
+from tools.desktop.worker.effects import ECHO_LENGTH, Effects
 from tools.desktop.worker.finder import Finder
 from tools.desktop.worker.hands import Hands, Point
-from tools.desktop.worker.looking import about, subject
-from tools.desktop.worker.model import Console, Element, Refused, Stale, Tree, Window
-from tools.desktop.worker.outline import MENU_ITEMS, NUMERIC, line, matching, walk, window_line
+from tools.desktop.worker.model import Console, Element, Refused, Tree, Window
+from tools.desktop.worker.outline import MENU_ITEMS, NUMERIC, line, matching, walk
 from tools.desktop.worker.request import Reply, Request
 
-ECHO_LENGTH = 200
-WINDOW_SECONDS = 3
-DIALOG_SECONDS = 2
-EFFECT_SECONDS = 1
 PAGE = 0.8
 SELECTABLE = frozenset({"tab", "cell", "listitem", "treeitem", "row"})
 TYPEABLE = frozenset({"textbox", "password", "spinbutton", "terminal"})
@@ -40,7 +35,7 @@ class Acting:
         self._finder = finder
         self._request = request
         self._any_hands = hands
-        self._before = console.windows()
+        self._effects = Effects(tree, console)
         self._element: Element | None = None
         self._pid: int | None = None
 
@@ -57,7 +52,7 @@ class Acting:
             os.kill(window.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
         else:
             self._console.close(window)
-        await self._windows_until(self._are_others)
+        await self._effects.other_windows()
         if all(each.id != window.id for each in self._console.windows()):
             return await self._outcome("Closed.")
         return await self._outcome("The window is still open. Answer what it asks, or set force to end the program.")
@@ -73,7 +68,7 @@ class Acting:
         if not (is_chosen or await self._tree.click(element)):
             raise needs_headed("click that element")
         if "default" in element.states:
-            await self._let_dialog_close()
+            await self._effects.let_dialog_close(element.pid)
         return await self._outcome("Clicked.")
 
     async def double_click(self) -> Reply:
@@ -98,7 +93,7 @@ class Acting:
             return await self._outcome("It was so already.")
         if not await self._tree.click(element):
             raise needs_headed("toggle that element")
-        await self._expect(element, lambda now: ("checked" in now.states) == is_on)
+        await self._effects.expect(element, lambda now: ("checked" in now.states) == is_on)
         return await self._outcome("Toggled.")
 
     async def select(self) -> Reply:
@@ -113,7 +108,7 @@ class Acting:
         if not (await self._tree.select(item) or await self._tree.click(item)):
             raise needs_headed("select that element")
         if element.role == "combobox" and element.value is not None:
-            await self._expect(element, lambda now: now.value == item.name)
+            await self._effects.expect(element, lambda now: now.value == item.name)
         return await self._outcome("Selected.")
 
     async def set_value(self) -> Reply:
@@ -161,8 +156,8 @@ class Acting:
             owner = await self._owner(chords[0], element) if len(chords) == 1 else None
             if not (owner and await self._tree.click(owner)):
                 raise needs_headed("deliver those keys")
-        if chords[-1] == ("Enter",):
-            await self._let_dialog_close()
+        if chords[-1] == ("Enter",) and (pid := element.pid if element else self._pid):
+            await self._effects.let_dialog_close(pid)
         return await self._outcome("Pressed.")
 
     async def key_down(self) -> Reply:
@@ -221,7 +216,7 @@ class Acting:
         window = await self._to_front(element)
         box = await self._tree.box(element) if element else window.box
         if box is None:
-            raise Refused("That element has no place on the screen.")
+            raise Refused("That element is not on the screen. Scroll what holds it, with `by`.")
         return box.middle
 
     async def _to_front(self, element: Element | None) -> Window:
@@ -229,7 +224,7 @@ class Acting:
         self._pid = window.pid
         if not window.active:
             self._console.activate(window)
-            if not await self._windows_until(lambda now: any(e.active and e.pid == window.pid for e in now)):
+            if not await self._effects.windows_until(lambda now: any(e.active and e.pid == window.pid for e in now)):
                 raise Refused("The window did not come to the front.")
         return window
 
@@ -288,58 +283,12 @@ class Acting:
             if not (holder := holder and holder.parent):
                 return False
 
-    async def _expect(self, element: Element, is_done: Callable[[Element], bool]) -> None:
-        for _ in range(2):
-            await self._tree.settle(element.pid)
-            try:
-                now = await self._tree.read(element, 0)
-            except Stale:
-                return
-            if is_done(now):
-                return
-            await asyncio.sleep(EFFECT_SECONDS / 2)
-        raise Refused("The program did not take that. The element is now:", line(replace(now, unread=0), ECHO_LENGTH))
-
-    async def _let_dialog_close(self) -> None:
-        """GTK shows a default button as pressed for a quarter of a second, and says nothing until it acts."""
-        pid = self._element.pid if self._element else self._pid
-        if pid and any(top.role == "dialog" for top in await self._tree.tops(pid)):
-            await self._windows_until(self._are_others, DIALOG_SECONDS)
-
-    def _are_others(self, windows: list[Window]) -> bool:
-        return {each.id for each in windows} != {each.id for each in self._before}
-
-    async def _windows_until(self, condition: Callable[[list[Window]], bool], seconds: float = WINDOW_SECONDS) -> bool:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not condition(self._console.windows()):  # noqa: ASYNC110
-                    await asyncio.sleep(0.02)
-                return True
-        return False
-
     async def _outcome(self, text: str) -> Reply:
-        element, lines, value = self._element, [], None
-        pid = element.pid if element else self._pid
+        pid = self._element.pid if self._element else self._pid
         if self._request.headed:
             await self._console.drain()
             pid = pid or next((each.pid for each in self._console.windows() if each.active), None)
-        if pid:
-            await self._tree.settle(pid)
-        await self._console.catch_up()
-        if element:
-            with suppress(Stale):
-                now = replace(await self._tree.read(element, 0), unread=0)
-                value = about(now)
-                lines += [line(now, ECHO_LENGTH)] if now.showing else []
-        before, after = ({each.id: each for each in windows} for windows in (self._before, self._console.windows()))
-        lines += [
-            f"Closed: {window_line(replace(each, active=False))}" for id, each in before.items() if id not in after
-        ]
-        for id, each in after.items():
-            if id not in before or before[id].title != each.title:
-                lines.append(f"{'Renamed' if id in before else 'Opened'}: {window_line(each)}")
-        details = (subject(element) if element else {}) | {"pid": pid}
-        return Reply(text, "\n".join(lines), value, details)
+        return await self._effects.report(text, self._element, pid)
 
 
 def _is_checkable(element: Element) -> bool:

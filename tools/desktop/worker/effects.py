@@ -1,0 +1,75 @@
+"""What came of an action: waiting for it, and putting it into words."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from tools.desktop.worker.looking import about, subject
+from tools.desktop.worker.model import Console, Element, Refused, Stale, Tree, Window
+from tools.desktop.worker.outline import line, window_line
+from tools.desktop.worker.request import Reply
+
+ECHO_LENGTH = 200
+WINDOW_SECONDS = 3
+DIALOG_SECONDS = 2
+EFFECT_SECONDS = 1
+
+
+class Effects:
+    """Made before the action."""
+
+    def __init__(self, tree: Tree, console: Console) -> None:
+        self._tree = tree
+        self._console = console
+        self._before = console.windows()
+
+    async def expect(self, element: Element, is_done: Callable[[Element], bool]) -> None:
+        for _ in range(2):
+            await self._tree.settle(element.pid)
+            try:
+                now = await self._tree.read(element, 0)
+            except Stale:
+                return
+            if is_done(now):
+                return
+            await asyncio.sleep(EFFECT_SECONDS / 2)
+        raise Refused("The program did not take that. The element is now:", line(replace(now, unread=0), ECHO_LENGTH))
+
+    async def let_dialog_close(self, pid: int) -> None:
+        """GTK shows a default button as pressed for a quarter of a second, and says nothing until it acts."""
+        if any(top.role == "dialog" for top in await self._tree.tops(pid)):
+            await self.other_windows(DIALOG_SECONDS)
+
+    async def other_windows(self, seconds: float = WINDOW_SECONDS) -> None:
+        """Waits for one to open or close."""
+        known = {each.id for each in self._before}
+        await self.windows_until(lambda windows: {each.id for each in windows} != known, seconds)
+
+    async def windows_until(self, condition: Callable[[list[Window]], bool], seconds: float = WINDOW_SECONDS) -> bool:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition(self._console.windows()):  # noqa: ASYNC110
+                    await asyncio.sleep(0.02)
+                return True
+        return False
+
+    async def report(self, text: str, element: Element | None, pid: int | None) -> Reply:
+        lines, value = [], None
+        if pid:
+            await self._tree.settle(pid)
+        await self._console.catch_up()
+        if element:
+            with suppress(Stale):
+                now = replace(await self._tree.read(element, 0), unread=0)
+                value = about(now)
+                lines += [line(now, ECHO_LENGTH)] if now.showing else []
+        before, after = ({each.id: each for each in windows} for windows in (self._before, self._console.windows()))
+        lines += [
+            f"Closed: {window_line(replace(each, active=False))}" for id, each in before.items() if id not in after
+        ]
+        for id, each in after.items():
+            if id not in before or before[id].title != each.title:
+                lines.append(f"{'Renamed' if id in before else 'Opened'}: {window_line(each)}")
+        details = (subject(element) if element else {}) | {"pid": pid}
+        return Reply(text, "\n".join(lines), value, details)
