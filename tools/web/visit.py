@@ -31,7 +31,7 @@ class Visit:
         """Of the last answer."""
         self._file: asyncio.Future[bytes] = asyncio.get_running_loop().create_future()
         self._taking: asyncio.Task[None] | None = None
-        self._tasks: list[asyncio.Task[None]] = []
+        self._pending: list[asyncio.Future[Any]] = [self._file]
         self._failure = ""
 
     async def open(self, address: str) -> bytes | None:
@@ -39,7 +39,7 @@ class Visit:
         self.page.on("requestfailed", self._note_failure)
         self._cdp.on("Fetch.requestPaused", self._look_at)
         await self._cdp.send("Fetch.enable", {"patterns": [{"resourceType": "Document", "requestStage": "Response"}]})
-        loading = self._start(self._load(address))
+        loading: asyncio.Future[Any] = self._start(self._load(address))
         # A page that moves on to a file while it loads never says that it has loaded.
         await asyncio.wait([loading, self._file], return_when=asyncio.FIRST_COMPLETED)
         if not self._file.done():
@@ -53,12 +53,12 @@ class Visit:
         return None
 
     def end(self) -> None:
-        for task in (*self._tasks, self._file):
+        for task in self._pending:
             task.cancel()
             task.add_done_callback(lambda task: task.cancelled() or task.exception())
 
     def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        self._tasks.append(task := asyncio.create_task(work))
+        self._pending.append(task := asyncio.create_task(work))
         return task
 
     async def _load(self, address: str) -> None:

@@ -73,7 +73,7 @@ export async function start(view) {
 
   dialog.onsubmit = ({ submitter }) => submitter.value && request(path, { method: "DELETE" }).catch(complain);
   $("[name=keyboard]", view).onmousedown = (event) => event.preventDefault(); // The focus stays where it is.
-  forwardKeys(keys, send, () => $(".switch button", view).focus());
+  forwardKeys(keys, send, () => $(".handover button", view).focus());
   forwardMouse(picture, keys, send);
   forwardTouch(picture, send);
 
