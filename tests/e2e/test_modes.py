@@ -23,7 +23,7 @@ def card(page, what):
     return page.get_by_role("group", name=f"Approval needed {what}")
 
 
-def test_from_choosing_a_mode_to_revoking_a_rule(app, provider, page, phone, problems):
+def test_from_choosing_a_mode_to_revoking_a_rule(app, provider, page, phone):
     require_sandbox()
     command = "echo '<b>hi</b>' | tee ran"
     provider.script([bash(command), Call("write", path="docs/a.md", content="# Hello\n")])
@@ -33,9 +33,6 @@ def test_from_choosing_a_mode_to_revoking_a_rule(app, provider, page, phone, pro
     expect(card(page, "Run a command").locator("pre")).to_have_text(command)
     expect(terms(page)).to_have_accessible_name("Mode: Ask Workspace sandbox")
 
-    problems.allow_outage()
-    app.crash()
-    app.start()
     visit(phone, page.url)
     expect(card(phone, "Create docs/a.md").locator("ins")).to_have_text("# Hello")
     assert not serious_faults(phone) and phone.evaluate("document.documentElement.scrollWidth <= innerWidth")

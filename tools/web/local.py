@@ -1,5 +1,7 @@
 """Files of this machine in Chromium. The document, and each file that it draws in, passes the rules of `read`."""
 
+import asyncio
+import mimetypes
 import os
 import re
 from contextlib import suppress
@@ -15,19 +17,20 @@ if TYPE_CHECKING:
     from playwright.async_api import Page, Route
 
 FILE_BYTES = 256 * 1024 * 1024
+SHOWN_BYTES = 50 * 1024 * 1024
 SHOWN_SUFFIXES = (".html", ".htm", ".xhtml", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".bmp")
 
 
-async def open_file(context: Context, address: str) -> BinaryIO:
+async def open_file(context: Context, address: str, limit: int = FILE_BYTES) -> BinaryIO:
     """Raises ToolError."""
     if (path := file_path(address)) is None:
         raise ToolError("A file's address has three slashes and the whole path, such as file:///home/me/report.pdf.")
 
     def open_small(location: Path) -> BinaryIO:
         file = open_regular(location)
-        if os.fstat(file.fileno()).st_size > FILE_BYTES:
+        if os.fstat(file.fileno()).st_size > limit:
             file.close()
-            raise ToolError(f"{path} is larger than {FILE_BYTES >> 20} MiB.")
+            raise ToolError(f"{path} is larger than {limit >> 20} MiB.")
         return file
 
     return await on_path(context, path, "read", open_small)
@@ -39,15 +42,18 @@ def is_shown(address: str) -> bool:
 
 
 async def guard_files(context: Context, page: "Page") -> None:
+    """Chromium is given the bytes. For it, the path may lead elsewhere: to the real /tmp, or through a new link."""
     from playwright.async_api import Error
 
     async def decide(route: "Route") -> None:
         with suppress(Error):  # The page may be gone by now.
             try:
-                (await open_file(context, route.request.url)).close()
-            except ToolError:
+                with await open_file(context, route.request.url, SHOWN_BYTES) as file:
+                    body = await asyncio.to_thread(file.read, SHOWN_BYTES)
+            except (OSError, ToolError):
                 await route.abort("accessdenied")
             else:
-                await route.continue_()
+                kind, _ = await asyncio.to_thread(mimetypes.guess_type, file_path(route.request.url) or "")
+                await route.fulfill(body=body, content_type=kind or "application/octet-stream")
 
     await page.route(re.compile("^file:"), decide)

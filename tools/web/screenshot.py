@@ -31,7 +31,8 @@ async def of_site(context: Context, browser: Browser, address: str) -> Result:
 
 
 async def of_file(context: Context, browser: Browser, address: str) -> Result:
-    with await local.open_file(context, address) as file:
+    limit = local.SHOWN_BYTES if local.is_shown(address) else local.FILE_BYTES
+    with await local.open_file(context, address, limit) as file:
         start = Body(await asyncio.to_thread(file.read, START_BYTES), "text/plain")
         if start.is_pdf:
             return await _of_pdf(context, file, address)

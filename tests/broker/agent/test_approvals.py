@@ -53,6 +53,8 @@ async def test_an_approval_holds_only_for_the_diff_that_was_shown(harness):
     assert following.text.endswith("-two\n+three\n")
     await turn.answer(following, "allow")
     assert [each.is_error for each in await turn.results()] == [False, False, True] and file.read_text() == "three\n"
+    file.write_text("z" * 600_000)
+    assert "over 500,000 characters" in (await use(session, write("link")))[0].text
 
 
 async def test_a_rule_holds_in_its_session_or_workspace_until_it_is_revoked(harness):

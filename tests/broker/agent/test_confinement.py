@@ -18,7 +18,8 @@ from tests.support.harness import Harness
 from tests.support.modes import Turn, bash, require_sandbox, use
 from tests.support.provider import Call
 from tests.support.waiting import eventually
-from tools.sandbox import bubblewrap, launcher
+from tools.desktop import packages
+from tools.sandbox import bubblewrap, launcher, places
 
 SECRET = "the-secret-7f3a"
 
@@ -27,7 +28,8 @@ SECRET = "the-secret-7f3a"
 async def harness(provider, monkeypatch):
     """Not under /tmp, where the sandbox's own folder would hide everything anyway."""
     require_sandbox()
-    with tempfile.TemporaryDirectory(dir=Path.home(), prefix="moorage-test-") as folder:
+    monkeypatch.setattr(places, "SYSTEM_SECRETS", places.SYSTEM_SECRETS.replace("/var/tmp", ""))
+    with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="moorage-test-") as folder:
         harness = Harness(Path(folder).resolve(), provider)
         harness.user = harness.home.with_name("user")
         harness.user.mkdir()
@@ -45,7 +47,7 @@ def put(path, text=SECRET):
 def connecting(*addresses):
     """A command that prints, for each Unix socket, whether it could connect."""
     code = f"import socket; print([not socket.socket(socket.AF_UNIX).connect_ex(a) for a in {list(addresses)!r}])"
-    return bash(f'{sys.executable} -IS -c "{code}"')
+    return bash(f'{os.path.realpath(sys.executable)} -IS -c "{code}"')
 
 
 async def test_only_the_workspace_and_a_private_folder_can_be_written(harness):
@@ -109,6 +111,88 @@ async def test_loopback_stays_until_offline_and_foreign_sockets_never(harness):
         assert reached.text.strip() == str([True, False, False]) and fetched.is_error and site.visits == ["/out"]
 
 
+async def test_the_browser_obeys_the_sandbox_and_each_step_of_a_cell_the_mode(harness):
+    session, token = await harness.session(sandbox="workspace"), put(harness.home / "token")
+    (harness.workspace / "link").symlink_to(token)
+    put(harness.workspace / "a.txt", "harmless")
+    form = """<input type=file><button onclick="document.querySelector('input').files[0].text()
+        .then(text => document.body.append('Got ' + text))">Send</button>"""
+
+    def browser(action, **arguments):
+        return Call("browser", action=action, **arguments)
+
+    with Site() as site:
+        *_, linked, given, _, _, sent = await use(
+            session,
+            browser("navigate", url=site.page("/form", form)),
+            browser("upload", selector="input", paths=["link"]),
+            browser("upload", selector="input", paths=["a.txt"]),
+            bash(f"ln -sf {token} a.txt"),
+            browser("click", selector="button"),
+            browser("wait", target_text="Got harmless"),
+        )
+        assert "the sandbox hides" in linked.text and not given.is_error and not sent.is_error
+
+        # The real /tmp and the sandbox's have a script of the same name.
+        with tempfile.NamedTemporaryFile("w", dir="/tmp", suffix=".js") as real:
+            print(f"document.title += ' {SECRET}'", file=real, flush=True)
+            page = f"<title>Mine</title><script src={real.name}></script><script src={token}.js></script>"
+            put(token.with_suffix(".js"), f"document.title += ' {SECRET}'")
+            *_, shot, hidden = await use(
+                session,
+                Call("write", path=real.name, content="document.title += ' too'"),
+                Call("write", path="/tmp/page.html", content=page),
+                Call("web", url="file:///tmp/page.html", mode="screenshot"),
+                Call("web", url=(harness.workspace / "link").as_uri(), mode="screenshot"),
+            )
+        assert "Mine too" in shot.text and SECRET not in shot.text and "the sandbox hides" in hidden.text
+
+        steps = [f"navigate(url={site.page(path, 'Hello')!r})" for path in ("/1", "/2", "/3")]
+        cell = browser("exec", code="\n".join(["print(url())", *steps]))
+        await session.send("configure", mode="ask")
+        turn = await Turn.start(session, cell)
+        first = await turn.question()
+        assert first.text.startswith("Use browser: navigate\n") and f"{site.url}/1" in first.text
+        await turn.answer(first, "allow")
+        await turn.answer(await turn.question(), "deny")
+        assert "The person denied this" in (await turn.results())[0].text
+
+        await session.send("configure", mode="read_only")
+        [stopped] = await use(session, cell)
+        assert "1 step done" in stopped.text and "read-only" in stopped.text
+        await session.send("configure", mode="full", sandbox="offline")
+        refused = await use(session, cell, browser("snapshot"), Call("web", url=site.url))
+        assert all("sandbox is offline" in each.text for each in refused)
+        assert [path for path in site.visits if path != "/favicon.ico"] == ["/form", "/1"]
+
+        await session.send("configure", mode="ask", sandbox="off")
+        turn = await Turn.start(session, browser("exec", code=steps[2]))
+        await turn.question()
+        await harness.restart()
+        assert (await turn.results())[0].is_error and "/3" not in site.visits
+
+
+async def test_programs_reach_their_own_desktop_and_no_other(harness):
+    if problem := packages.problem():
+        pytest.skip(problem)
+    session, other = await harness.session(sandbox="workspace"), await harness.session()
+    token, desktop = put(harness.home / "token"), harness.broker.equipment["desktop"]
+    try:
+        await use(other, Call("desktop", action="list"))
+        script = f"cat {token} > seen; touch {harness.user}/outside; exit 1"
+        [launched] = await use(session, Call("desktop", action="launch", command=["sh", "-c", script]))
+        assert "Read-only file system" in launched.text and (harness.workspace / "seen").read_text() == ""
+        outlets = [await desktop.outlet(each.id) for each in (session, other)]
+        own, foreign = ([str(path) for path in each.paths if path.is_socket()] for each in outlets)
+        [reached] = await use(session, connecting(*own, *foreign))
+        assert reached.text.strip() == str([True, True, False, False])
+        await session.send("configure", mode="read_only")
+        assert (await use(session, connecting(*own)))[0].text.strip() == str([False, False])
+    finally:
+        for each in (session, other):
+            await desktop.forget(each.id)
+
+
 async def test_a_sandboxed_command_goes_on_through_a_restart(harness):
     session = await harness.session(sandbox="offline")
     turn = await Turn.start(session, bash("echo once >> log; until [ -e go ]; do sleep 0.05; done; cat log; exit 3"))
@@ -116,7 +200,7 @@ async def test_a_sandboxed_command_goes_on_through_a_restart(harness):
     await harness.restart()
     (harness.workspace / "go").touch()
     [result] = await turn.results()
-    assert result.text.count("once") == 1 and result.details["exit_code"] == 3
+    assert result.text.count("once") == 1 and result.text.endswith("[Exit status 3.]")
 
 
 async def test_what_would_act_outside_the_sandbox_is_put_to_the_person(harness):
