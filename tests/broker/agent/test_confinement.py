@@ -14,6 +14,7 @@ from broker import events as e
 from broker.errors import Conflict, Refusal, StartupError
 from broker.permissions import PermissionOptions
 from tests.support.browser import Site
+from tests.support.extensions import MATHS, put_file
 from tests.support.harness import Harness
 from tests.support.modes import Turn, bash, require_sandbox, use
 from tests.support.provider import Call
@@ -204,14 +205,16 @@ async def test_a_sandboxed_command_goes_on_through_a_restart(harness):
 
 
 async def test_what_would_act_outside_the_sandbox_is_put_to_the_person(harness):
+    put_file(harness.home, "maths.py", MATHS)
     session = await harness.session(sandbox="workspace")
-    turn = await Turn.start(
-        session, Call("skill", action="create", name="a", description="d", body="b", tools=["read"])
-    )
-    question = await turn.question()
-    assert question.text.startswith("Use skill: create, outside the sandbox\n")
-    await turn.answer(question, "deny")
-    assert (await turn.results())[0].is_error and not (harness.home / "skills" / "a").exists()
+    saving = Call("skill", action="create", name="a", description="d", body="b", tools=["read"])
+    turn = await Turn.start(session, saving, Call("triple", number=2))
+    for title, value in [("skill: create", "deny"), ("triple", "allow")]:
+        question = await turn.question()
+        assert question.text.startswith(f"Use {title}, outside the sandbox\n")
+        await turn.answer(question, value)
+    denied, tripled = await turn.results()
+    assert denied.is_error and not (harness.home / "skills" / "a").exists() and "6" in tripled.text
 
 
 async def test_where_the_sandbox_cannot_run_nothing_runs_without_it(harness, monkeypatch, tmp_path):
