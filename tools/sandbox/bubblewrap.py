@@ -95,7 +95,8 @@ def _mounts(layout: Layout) -> Iterator[str]:
 
 def _mount_points(layout: Layout) -> dict[Path, Right]:
     points: dict[Path, Right] = {ROOT: layout.rights[ROOT], TMP: layout.rights[TMP]}
-    for place, right in (layout.rights | dict.fromkeys(_foreign_sockets(layout), "hidden")).items():
+    sockets: dict[Path, Right] = dict.fromkeys(_foreign_sockets(layout), "hidden")
+    for place, right in (layout.rights | sockets).items():
         around = layout.right(place.parent)
         if place not in KERNEL and right != around and os.path.exists(place):
             points[place] = right

@@ -16,7 +16,7 @@ NOT_STARTED = 126
 
 def call(name: str, *arguments: int | bytes) -> int:
     function = _ctypes.dlsym(_ctypes.dlopen(None), name)  # type: ignore[arg-type]
-    return int(_ctypes.call_function(function, arguments))  # type: ignore[call-overload]
+    return int(_ctypes.call_function(function, arguments))
 
 
 def abstract_socket_ruleset() -> int | None:

@@ -36,7 +36,7 @@ def secrets() -> list[Path]:
 
 def run_outside(workspace: Path) -> list[Path]:
     """What is later run with no sandbox: Moorage itself, and the settings of the person's own programs."""
-    code = [sys.prefix, sys.base_prefix, *(Path(__file__).parents[2] / name for name in PACKAGES)]
+    code = [Path(sys.prefix), Path(sys.base_prefix), *(Path(__file__).parents[2] / name for name in PACKAGES)]
     dotfiles = [path for path in Path.home().glob(".*") if not path.is_symlink()] if holds_home(workspace) else []
     return [Path(os.path.realpath(path)) for path in (*code, *dotfiles)]
 
