@@ -81,6 +81,7 @@ class Broker:
         self.skills = Skills(services.skills, services.tools, options.workspace)
         self._services = services
         self._feed = Feed()
+        self.tally = self._feed.tally
         self.transfers = Transfers(self, self._feed.announce)
         self._awake: dict[str, Runtime] = {}
         self._waking: dict[str, asyncio.Lock] = {}
@@ -241,6 +242,14 @@ class Broker:
             yield attachment
         finally:
             self._feed.remove(id, attachment)
+
+    @property
+    def working(self) -> int:
+        return sum(runtime.busy for runtime in self._awake.values())
+
+    @property
+    def clients(self) -> int:
+        return self._feed.clients
 
     def folder(self, id: str) -> Folder:
         return Folder(self.options.home, id)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterable
 from broker.events import Entry, Passing, Synced
 from broker.state import State
 from broker.store import Store
+from broker.tally import Tally
 
 BACKLOG_EVENTS = 10_000
 BACKLOG_CHARACTERS = 16 * 1024 * 1024
@@ -78,6 +79,11 @@ def _size(item: Item) -> int:
 class Feed:
     def __init__(self) -> None:
         self._attachments: defaultdict[str | None, set[Attachment]] = defaultdict(set)
+        self.tally = Tally()
+
+    @property
+    def clients(self) -> int:
+        return sum(map(len, self._attachments.values()))
 
     def add(self, session: str | None, attachment: Attachment) -> None:
         self._attachments[session].add(attachment)
@@ -88,6 +94,8 @@ class Feed:
             del self._attachments[session]
 
     def publish(self, session: str, item: Item, state: State | None = None) -> None:
+        if isinstance(item, Entry):
+            self.tally.count(session, item.event)
         for attachment in self._attachments.get(session, ()):
             attachment.offer(item, state)
 

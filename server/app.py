@@ -24,6 +24,7 @@ from server.routes import (
     files,
     health,
     jobs,
+    metrics,
     models,
     pages,
     panel,
@@ -43,6 +44,7 @@ from web.site import STATIC_FOLDER, STATIC_STAMP
 
 ROUTERS = (
     health.router,
+    metrics.router,
     signin.router,
     socket.router,
     live.router,

@@ -39,6 +39,7 @@ def start(
     Examples:
       moorage --workspace ~/code/shop
       moorage run "Why does the build fail?"
+      moorage doctor
       moorage backup ~/moorage.tar.gz
     """
     if version:
@@ -166,6 +167,47 @@ def restore(file: Annotated[Path, Argument(help="What `moorage backup` wrote.")]
         print("The sessions are in PostgreSQL, and not in this file: put them back with pg_restore.")
 
 
+@cli.command()
+def doctor() -> None:
+    """Check what Moorage needs, and say how to fix what is missing.
+
+    The status is 1 if the agent could not work at all, and 0 if at most an optional part is missing.
+    """
+    from server.settings import Settings
+    from server.terminal.doctor import examine
+
+    sys.exit(0 if examine(Settings.read()) else 1)
+
+
+@cli.command()
+def setup() -> None:
+    """Fetch Chromium, and install the desktop's system packages where that is allowed."""
+    from server.settings import Settings
+    from server.terminal.setup import set_up
+
+    sys.exit(0 if set_up(Settings.read()) else 1)
+
+
+@cli.command()
+def service(
+    workspace: Annotated[str, Option(metavar="DIR", help="Where new sessions work.")] = ".",
+    show: Annotated[bool, Option("--print", help="Print the unit, and write nothing.")] = False,
+) -> None:
+    """Write a systemd user unit, under which running commands outlive a restart."""
+    from server.settings import Settings
+    from server.terminal.service import unit, write_service
+
+    Settings.read()
+    print(unit(_workspace(workspace)) if show else write_service(_workspace(workspace)), end="")
+
+
+def _workspace(typed: str) -> Path:
+    folder = os.path.expanduser(typed)
+    if not os.path.isdir(folder):
+        raise StartupError(f"--workspace is {typed!r}, which is not a folder.")
+    return Path(folder).resolve()
+
+
 def _fail(error: Exception, status: int) -> NoReturn:
     print("moorage:", *str(error).split(), file=sys.stderr)
     sys.exit(status)
@@ -178,9 +220,7 @@ def _serve(host: str | None, port: str | None, workspace: str, *, open_browser: 
     from server.settings import Settings
 
     settings = Settings.read(host=host, port=port)
-    folder = os.path.expanduser(workspace)
-    if not os.path.isdir(folder):
-        raise StartupError(f"--workspace is {workspace!r}, which is not a folder.")
+    folder = _workspace(workspace)
     if url := home.running_at(settings.home):
         raise StartupError(f"Moorage already runs on this home, at {url}. A second one needs its own MOORAGE_HOME.")
     listener = listen(settings)
@@ -191,6 +231,6 @@ def _serve(host: str | None, port: str | None, workspace: str, *, open_browser: 
     from server.serve import serve
 
     try:
-        uvloop.run(serve(settings, listener, Path(folder).resolve(), open_browser=open_browser))
+        uvloop.run(serve(settings, listener, folder, open_browser=open_browser))
     except StartupError as error:
         raise StartupError(settings.reword(str(error))) from None

@@ -53,7 +53,8 @@ class Problem:
 
 def wants_json(connection: HTTPConnection) -> bool:
     path: str = connection.scope["path"]
-    return path.startswith("/api/") or connection.scope["type"] == "websocket" or "hx-request" in connection.headers
+    is_for_programs = path.startswith("/api/") or path == "/metrics" or connection.scope["type"] == "websocket"
+    return is_for_programs or "hx-request" in connection.headers
 
 
 def problem_of(error: Exception) -> Problem:

@@ -4,21 +4,18 @@ import asyncio
 import gc
 import logging
 import os
-import re
 import signal
 import sys
 import threading
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import unquote, urlencode
+from urllib.parse import urlencode
 
-from broker.broker import Broker, Options
-from broker.models.options import ModelOptions
-from broker.permissions import PermissionOptions
+from broker.broker import Broker
 from broker.running import StillRunning
 from broker.state import as_title
-from server import exposure, home, push
+from server import exposure, home, logs, options, push
 from server.access import Access
 from server.app import create_app
 from server.dependencies import Parts
@@ -27,21 +24,18 @@ from server.notifications import notifying
 from server.origins import Origins, origin_of
 from server.settings import Settings
 from server.transport import HttpServer
-from tools.browser.options import BrowserOptions, SteelOptions
-from tools.desktop.equipment import DesktopOptions
-from tools.skills.library import SkillOptions
-from tools.skills.scan import Bounds
-from tools.web.options import WebOptions
 from web.site import Site
+
+log = logging.getLogger(__name__)
 
 
 async def serve(settings: Settings, listener: Listener, workspace: Path, *, open_browser: bool) -> None:
     """Raises StartupError."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s", datefmt="%H:%M:%S")
     stopping = _stop_signal()
     token = None if settings.allow_anonymous else home.known_token(settings) or home.new_token(settings.home)
+    logs.configure(settings.log_level, settings.log_format, options.secrets(settings, token))
     recipients = await asyncio.to_thread(push.recipients, settings.notify_urls, settings.title)
-    broker = await Broker.open(_broker_options(settings, listener, workspace, token))
+    broker = await Broker.open(options.broker_options(settings, listener, workspace, token))
     try:
         access = await Access.open(broker.store, token)
         listed = [*settings.allowed_origins, *filter(None, [origin_of(settings.public_url or "")])]
@@ -59,80 +53,7 @@ async def serve(settings: Settings, listener: Listener, workspace: Path, *, open
             async with notifying(broker, recipients, settings.public_url or listener.url):
                 await server.serve([listener.socket])
     finally:
-        _say_what_still_runs(await broker.close())
-
-
-def _broker_options(settings: Settings, listener: Listener, workspace: Path, token: str | None) -> Options:
-    models = ModelOptions(
-        home=settings.home,
-        pi_dir=settings.pi_dir,
-        default_model=settings.model,
-        scoped_only=settings.restrict_models_to_scoped,
-        names_only=settings.force_model_alias_labels,
-        local_servers=settings.local_servers,
-        litellm_url=settings.litellm_url,
-        litellm_key=settings.litellm_key,
-    )
-    secrets = tuple(filter(None, (token, settings.litellm_key, settings.steel_api_key, settings.exa_api_key)))
-    skills = SkillOptions(
-        user_dir=settings.user_skills_dir,
-        shared_dirs=(settings.shared_skills_dir or settings.pi_dir / "skills", Path.home() / ".pi" / "skills"),
-        bounds=Bounds(
-            max_files=settings.skill_max_files,
-            parse_byte_budget=settings.skill_parse_byte_budget,
-            file_max_bytes=settings.skill_file_max_bytes,
-            max_depth=settings.skill_max_depth,
-            directory_entry_limit=settings.skill_directory_entry_limit,
-        ),
-    )
-    browser = _browser_options(settings, listener)
-    desktop = DesktopOptions(settings.desktop)
-    return Options(
-        settings.home,
-        workspace,
-        models,
-        settings.database_url,
-        secrets,
-        settings.retention_days,
-        skills,
-        browser,
-        _permission_options(settings),
-        desktop,
-        checkpoints=settings.checkpoints,
-        web=WebOptions(settings.exa_api_key, settings.exa_base_url, settings.searxng_url),
-    )
-
-
-def _permission_options(settings: Settings) -> PermissionOptions:
-    database = settings.database_url or ""
-    passwords = [*re.findall(r"://[^:/]*:(.+)@", database), *re.findall(r"[?&]password=([^&]+)", database)]
-    return PermissionOptions(
-        mode=settings.mode,
-        sandbox=settings.sandbox,
-        is_anonymous=settings.allow_anonymous,
-        private=tuple(filter(None, [settings.chromium_profile])),
-        secrets=(database, *passwords, *map(unquote, passwords)),
-    )
-
-
-def _browser_options(settings: Settings, listener: Listener) -> BrowserOptions:
-    steel = SteelOptions(
-        api_key=settings.steel_api_key,
-        base_url=settings.steel_base_url,
-        lifetime=settings.steel_session_mode,
-        timeout_ms=settings.steel_session_timeout_ms,
-        headless=settings.steel_session_headless,
-        region=settings.steel_session_region,
-        profile_id=settings.steel_session_profile_id,
-        persist_profile=settings.steel_session_persist_profile,
-        credentials=settings.steel_session_credentials,
-        namespace=settings.steel_session_namespace,
-        use_proxy=settings.steel_use_proxy,
-        proxy_url=settings.steel_proxy_url,
-        solve_captcha=settings.steel_solve_captcha,
-    )
-    own = (listener.url, *filter(None, [settings.public_url]), *settings.allowed_origins)
-    return BrowserOptions(own, settings.chromium, settings.chromium_profile, settings.browser_cdp_url, steel)
+        _say_what_still_runs(settings, await broker.close())
 
 
 def _stop_signal() -> asyncio.Future[None]:
@@ -152,20 +73,33 @@ def _stop_signal() -> asyncio.Future[None]:
 
 
 def _say_welcome(settings: Settings, listener: Listener, workspace: Path, token: str | None) -> None:
+    warning = exposure.warning(settings, on_loopback=listener.on_loopback)
+    if _is_unattended(settings):
+        log.info("Moorage serves at %s. `moorage token` prints the sign-in link.", settings.public_url or listener.url)
+        if warning:
+            log.warning("%s", warning.removeprefix("Warning: "))
+        return
     query = f"?{urlencode({'token': token})}" if token else ""
     lines = [f"{settings.title} is running. Ctrl-C stops it.", f"  Open       {listener.url}/{query}"]
     if settings.public_url:
         lines.append(f"  Public     {settings.public_url}/{query}")
     lines += [f"  Workspace  {workspace}", f"  Home       {settings.home}"]
-    if warning := exposure.warning(settings, on_loopback=listener.on_loopback):
+    if warning:
         lines.append(warning)
     _say(lines)
 
 
-def _say_what_still_runs(running: list[StillRunning]) -> None:
-    if running:
+def _say_what_still_runs(settings: Settings, running: list[StillRunning]) -> None:
+    if running and _is_unattended(settings):
+        log.info("Commands that still run, to be taken up at the next start: %d.", len(running))
+    elif running:
         lines = [f"  {as_title(each.command)}  ({each.session.title}, session {each.session.id})" for each in running]
         _say(["These commands are still running, and Moorage takes them up at its next start:", *lines])
+
+
+def _is_unattended(settings: Settings) -> bool:
+    """Then all output ends up in a log, so it must hold neither the token nor what a session says."""
+    return settings.quiet or settings.log_format == "json"
 
 
 def _say(lines: list[str]) -> None:

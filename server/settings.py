@@ -24,6 +24,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from broker.errors import StartupError
 from broker.events import Mode, Sandbox
 from broker.models.options import USUAL_LOCAL_SERVERS
+from server.logs import Format, Level
 from server.origins import origin_of
 from tools.browser.options import Lifetime
 from tools.desktop.equipment import Whose
@@ -98,6 +99,7 @@ def _local_servers_unless_emptied() -> tuple[str, ...]:
     return () if any(name in os.environ for name in variables("local_servers")) else tuple(USUAL_LOCAL_SERVERS)
 
 
+LOWER_CASE = BeforeValidator(lambda word: str(word).lower())
 Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.realpath(os.path.expanduser(path))))]
 WebAddress = Annotated[Text, AfterValidator(_web_address)]
 Origin = Annotated[WebAddress, AfterValidator(origin_of)]
@@ -117,6 +119,9 @@ class Settings(BaseSettings):
     host: Annotated[Text, AfterValidator(lambda host: host.strip("[]"))] = "127.0.0.1"
     port: int = Field(default=3001, ge=0, le=65535)
     title: Text = "Moorage"
+    log_level: Annotated[Level, LOWER_CASE] = "warning"
+    log_format: Annotated[Format, LOWER_CASE] = "text"
+    quiet: bool = False
 
     token: Annotated[str, AfterValidator(header_safe)] | None = Field(default=None, repr=False)
     allow_anonymous: bool = False
@@ -150,14 +155,14 @@ class Settings(BaseSettings):
     skill_max_depth: Annotated[PositiveInt, Field(le=100)] = Bounds.max_depth
     skill_directory_entry_limit: Annotated[PositiveInt, Field(le=1_000_000)] = Bounds.directory_entry_limit
 
-    desktop: Annotated[Whose, BeforeValidator(lambda whose: str(whose).lower())] = "private"
+    desktop: Annotated[Whose, LOWER_CASE] = "private"
 
     chromium: Text | None = None
     chromium_profile: Folder | None = None
     browser_cdp_url: Annotated[Text, AfterValidator(_cdp_address)] | None = Field(default=None, repr=False)
     steel_api_key: Annotated[str, AfterValidator(header_safe)] | None = Field(default=None, repr=False)
     steel_base_url: WebAddress | None = None
-    steel_session_mode: Annotated[Lifetime, BeforeValidator(lambda mode: str(mode).lower())] = "session"
+    steel_session_mode: Annotated[Lifetime, LOWER_CASE] = "session"
     steel_session_timeout_ms: PositiveInt | None = None
     steel_session_headless: bool | None = None
     steel_session_region: Text | None = None
