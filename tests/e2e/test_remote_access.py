@@ -75,6 +75,12 @@ def test_the_page_the_live_view_and_the_devices_work_behind_nginx(public, unstar
     phone.goto(pairing)
     expect(phone.get_by_role("alert")).to_contain_text("no longer valid")
 
+    held = []  # An answer that comes after the dialog was closed must not open it again.
+    laptop.route(re.compile(r"/pairing\?id="), lambda route: held.append(route))
+    button(laptop, "Pair a phone").click()
+    wait(lambda: laptop.title() and held)
+    button(laptop.get_by_role("dialog"), "Close").click()
+    held[0].fulfill(status=204)
     button(laptop, "Rotate").click()
     with laptop.expect_websocket():
         button(laptop.get_by_role("dialog"), "Rotate").click()
