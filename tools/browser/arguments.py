@@ -103,7 +103,7 @@ class Signature:
     @property
     def usage(self) -> str:
         names = ", ".join(name + "?" * (not required) for name, required in self.required.items())
-        notes = [inspect.getdoc(self.function), "target" in self.required and f"{ONE_WAY.capitalize()}."]
+        notes = [inspect.getdoc(self.function), f"{ONE_WAY.capitalize()}." if "target" in self.required else None]
         return " ".join(filter(None, [f"Use: {self.action}({names.replace('target', 'TARGET')}).", *notes]))
 
     def bind(self, raw: Mapping[str, Any]) -> dict[str, Any]:

@@ -43,9 +43,13 @@ async def type(step: Step, target: Target, text: str, submit: bool = False, slow
     """Replaces what a field holds. submit then presses Enter; slowly sends each key."""
     element = await targets.element(step, target)
     await _note_secret(step, element, text)
+    is_editor = await inside.on_element(element, "editorText") is not None
     await element.fill("" if slowly else text, timeout=ACT_MS)
     if slowly:
         await step.page.keyboard.type(text)
+    if is_editor:  # A snapshot leaves out the text that lies directly in one.
+        step.say("The editor holds:")
+        step.quote(step.clean(str(await inside.on_element(element, "editorText")), 300))
     if submit:  # Not on the element, which a page may have replaced as it was typed in.
         await step.page.keyboard.press("Enter")
 
@@ -79,7 +83,7 @@ async def select(step: Step, target: Target, values: list[str]) -> None:
 
 
 async def check(step: Step, target: Target, checked: bool = True) -> None:
-    await (await targets.element(step, target)).set_checked(checked, timeout=ACT_MS)
+    await _tick(await targets.element(step, target), checked)
 
 
 async def fill_form(step: Step, fields: list[FormField]) -> None:
@@ -128,10 +132,16 @@ async def _fill(step: Step, element: "ElementHandle", value: str) -> None:
     elif kind in ("checkbox", "radio", "switch"):
         if value.lower() not in TICKS:
             raise ToolError("The value of a checkbox or a radio button is true or false.")
-        await element.set_checked(TICKS[value.lower()], timeout=ACT_MS)
+        await _tick(element, TICKS[value.lower()])
     else:
         await _note_secret(step, element, value)
         await element.fill(value, timeout=ACT_MS)
+
+
+async def _tick(element: "ElementHandle", checked: bool) -> None:
+    if await inside.on_element(element, "manner") == "unseen" and await element.is_checked() != checked:
+        await element.press("Space", timeout=ACT_MS)
+    await element.set_checked(checked, timeout=ACT_MS)  # It does nothing if that has worked.
 
 
 async def _choose(step: Step, element: "ElementHandle", values: list[str]) -> None:

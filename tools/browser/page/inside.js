@@ -64,7 +64,14 @@
     isSecret: () => isSecret(control),
     kind: () => (control.localName === "input" ? control.type : (control.getAttribute("role") ?? control.localName)),
     options: () => [...(control.options ?? [])].map((option) => [option.label, option.value]),
-    downloads: () => element.closest("a[href][download]") !== null,
+    // A site that draws its own checkbox often keeps the real one where no pointer can reach it.
+    manner() {
+      if (element.closest("a[href][download]")) return "downloads";
+      if (!element.matches("input:is([type=checkbox], [type=radio]):enabled")) return "plain";
+      const { opacity, clip, clipPath } = getComputedStyle(element);
+      return opacity === "0" || clip !== "auto" || clipPath !== "none" || element.offsetWidth < 3 ? "unseen" : "plain";
+    },
+    editorText: () => (element.isContentEditable ? element.innerText.slice(0, 2000) : null),
     secrets: () => secretFields().map((field) => field.value),
     html: (limit) => ({ ...html(element, limit), secrets: secretFields().map((field) => field.value) }),
 

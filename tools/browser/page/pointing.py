@@ -20,8 +20,12 @@ SCREENFUL = 700
 async def click(step: Step, target: Target, button: Button = "left", count: int = 1) -> None:
     """count=2 is a double click."""
     element = await targets.element(step, target)
-    step.view.signals.expects_download = button == "left" and await inside.on_element(element, "downloads") is True
-    await element.click(button=button, click_count=count, timeout=ACT_MS)
+    manner = await inside.on_element(element, "manner") if button == "left" else None
+    step.view.signals.expects_download = manner == "downloads"
+    if manner == "unseen":
+        await element.press("Space", timeout=ACT_MS)
+    else:
+        await element.click(button=button, click_count=count, timeout=ACT_MS)
 
 
 async def hover(step: Step, target: Target) -> None:

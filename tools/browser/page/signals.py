@@ -28,6 +28,8 @@ class Signals:
         self.popups: deque[Page] = deque(maxlen=PROBLEMS)
         self.downloads: list[Download] = []
         self.expects_download = False
+        self.latest_pdf: str | None = None
+        """Its address. Chromium's viewer shows nothing of it to a snapshot."""
         self.arrivals = 0
         """How often the tab has come to an address."""
         self._page = page
@@ -72,6 +74,8 @@ class Signals:
             self._note(f"HTTP {response.status}: {response.request.method} {response.url}")
         if response.request.resource_type == "document":
             self.expects_download |= response.headers.get("content-disposition", "").startswith("attachment")
+            if response.headers.get("content-type", "").startswith("application/pdf"):
+                self.latest_pdf = response.url
         # The end of a fetch is told only if the page reads its body.
         if response.request.resource_type == "fetch":
             asyncio.get_running_loop().call_later(0.2, self._ended, response.request)

@@ -87,6 +87,8 @@ class Step:
             self.view.told, self.view.told_address = snapshot, self.page.url
 
     async def heading(self) -> str:
+        if self.page.url.partition("#")[0] == self.view.signals.latest_pdf:
+            self.say("This is a PDF. For its text, use the `web` tool with mode `render`.")
         self.details["title"] = self.clean(await self.page.title(), 200)
         return f"Title: {self.details['title']}\nAddress: {self.clean(self.page.url, 2000)}"
 

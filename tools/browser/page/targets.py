@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from pydantic import BaseModel, ConfigDict, model_validator
@@ -114,7 +115,7 @@ def _fitting(lines: list[Line], target: Target) -> Iterator[Line]:
         words = (line.name if target.role else f"{line.name} {line.text}").casefold()
         if (target.role or line.role).lower() == line.role and (target.ref or line.ref) == line.ref and wanted in words:
             holder = None if line.ref else next(filter(None, reversed(refs)), None)
-            yield Line(**vars(line) | {"ref": holder, "shown": f"{line.shown} [in ref={holder}]"}) if holder else line
+            yield replace(line, ref=holder, shown=f"{line.shown} [in ref={holder}]") if holder else line
 
 
 def _query(frame: "Frame", target: Target, exact: bool) -> "Locator":

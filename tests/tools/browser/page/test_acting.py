@@ -9,7 +9,6 @@ import pytest
 
 from tests.support.agent_browser import ref_of
 from tests.support.context import until
-from tools.browser.choices import Choices
 from tools.browser.page import pages, pointing, targets
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -123,6 +122,17 @@ async def test_a_form_is_filled_in_every_way(agent, site, context):
     assert all(each in sent for each in ('"who" Grace', '"size" Small', '"gift" on', "a b.txt", "the letter"))
 
 
+async def test_controls_that_a_site_draws_itself(agent):
+    await agent.open(
+        "<label><input type=checkbox style='position: absolute; opacity: 0; z-index: -1'>Agree</label>"
+        "<div contenteditable role=textbox>Old</div>"
+    )
+    assert "[checked]" in await agent.ok("check", role="checkbox")
+    assert await agent.ok("check", role="checkbox") == "Nothing on the page changed."
+    assert re.search(r'~ checkbox "Agree" \[ref=\w+\]\n', await agent.ok("click", role="checkbox"))
+    assert "New words" in await agent.ok("type", role="textbox", text="New words")
+
+
 async def test_the_mouse_and_the_raw_keyboard(agent, browser):
     await agent.open(
         "<body style='margin: 0; height: 3000px'><canvas tabindex=0 width=200 height=100 style='display: block' "
@@ -141,9 +151,9 @@ async def test_the_mouse_and_the_raw_keyboard(agent, browser):
     assert "wheel 30" in await agent.ok("mouse", gesture="wheel", x=10, y=10, dy=30) + await agent.ok("snapshot")
 
     assert "/settings" in await agent.fails("keyboard", text="a")
-    await browser.choose(Choices(raw_keyboard=True))
+    await browser.choose(raw_keyboard=True)
     typed = await agent.ok("keyboard", text="a", keys="ctrl+B")
-    await browser.choose(Choices())
+    await browser.choose(raw_keyboard=False)
     assert "key false a" in typed and "key true b" in typed
 
     assert "Now at 120 of 500 pixels" in await agent.ok("scroll", selector="#pane", dy=120)

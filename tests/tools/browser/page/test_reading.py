@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pypdfium2
 import pytest
@@ -45,7 +46,11 @@ async def test_pictures_and_pdfs_are_artifacts(agent, context):
         path = context.locate(result.pictures[0])
         with Image.open(path) as picture:
             assert picture.size == size and str(path) in result.text
-    assert "Print" in pdf_text((await agent.call("pdf")).details["value"])
+    printed = Path((await agent.call("pdf")).details["value"])
+    assert "Print" in pdf_text(printed)
+    address = agent.site.page("/a.pdf", printed.read_bytes(), content_type="application/pdf")
+    # A Chromium that has no viewer downloads it.
+    assert re.search("This is a PDF|Downloaded", await agent.ok("navigate", url=address))
 
 
 async def test_all_that_a_page_says_is_fenced(agent, site):
