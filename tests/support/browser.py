@@ -157,8 +157,9 @@ class RunningChromium:
         wait(lambda: address in self.pages())
 
     def close(self, address):
-        self.ask(f"close/{self.pages()[address]}")
-        wait(lambda: address not in self.pages())
+        while id := self.pages().get(address):
+            self.ask(f"close/{id}")
+            wait(lambda: id not in self.pages().values())
 
     def __enter__(self):
         return self

@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tools.addresses import Addresses
 from tools.browser import choices
-from tools.browser.cast import Casts
+from tools.browser.cast import Casts, kept_drawn
 from tools.browser.choices import Choices, Kind
 from tools.browser.chores import Chores
 from tools.browser.link import ANSWER_SECONDS, Link
@@ -86,14 +86,16 @@ class Browser(Equipment):
         notes, strip.notes = strip.notes, []
         return notes
 
-    def use(
+    @asynccontextmanager
+    async def use(
         self, context: Context, access: Access, tab: str | None = None, *, leaving: bool = False
-    ) -> AbstractAsyncContextManager[Tab]:
+    ) -> AsyncIterator[Tab]:
         """The tab with that id, or the session's active one. Raises ToolError.
 
         `leaving` says that the caller is about to navigate, so a tab that must be reopened need not load its page.
         """
-        return self.of(context.session).use(context, access, tab, leaving=leaving)
+        async with self.of(context.session).use(context, access, tab, leaving=leaving) as found, kept_drawn(found):
+            yield found
 
     @asynccontextmanager
     async def scratch_page(self) -> AsyncIterator["Page"]:

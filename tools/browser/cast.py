@@ -2,8 +2,8 @@
 
 import asyncio
 import base64
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from tools.browser.link import ANSWER_SECONDS
@@ -64,6 +64,24 @@ class Cast:
         for viewer in self.viewers:
             viewer.set()
         return True
+
+
+@asynccontextmanager
+async def kept_drawn(tab: Tab) -> AsyncIterator[None]:
+    """A browser draws a tab that is behind another only while it is filmed. A tiny film spares raising it."""
+    cdp = None
+    if not tab.link.draws_every_tab:
+        with suppress(Exception):  # What is done with the page will tell that it has gone.
+            cdp = await asyncio.wait_for(tab.page.context.new_cdp_session(tab.page), ANSWER_SECONDS)
+    if cdp is None:
+        yield
+        return
+    # Neither is awaited, since a page that hangs or shows a dialog answers neither.
+    tab.link.chores.start(cdp.send("Page.startScreencast", {"format": "jpeg", "maxWidth": 8, "maxHeight": 8}))
+    try:
+        yield
+    finally:
+        tab.link.chores.start(cdp.detach())
 
 
 class Casts:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary
 
 from tools.addresses import Addresses
+from tools.browser.chores import Chores
 from tools.browser.guard import Guard
 from tools.result import ToolError
 
@@ -36,6 +37,8 @@ class Link:
     """Whether a person may be using the browser too, so that its tabs outlive the link."""
     exclusive: ClassVar[bool] = False
     """Whether it serves one session. It then ends with a lifetime of its own, and not for being idle."""
+    draws_every_tab: ClassVar[bool] = False
+    """Whether a tab that is behind another gives screenshots unaided."""
     name: ClassVar[str]
 
     browser: "Browser"
@@ -44,6 +47,7 @@ class Link:
 
     def __init__(self, addresses: Addresses) -> None:
         self.guard = Guard(addresses)
+        self.chores = Chores()
         self.ended = False
         self.on_lost: Callable[[], None] = lambda: None
         self._exits = AsyncExitStack()

@@ -30,6 +30,7 @@ SESSION_COOKIES = "moorage-session-cookies.json"
 
 class LocalLink(Link):
     name = "Chromium"
+    draws_every_tab = True
 
     def __init__(
         self, addresses: Addresses, program: str | None, profile: Path, environment: Callable[[], dict[str, str]]

@@ -47,6 +47,9 @@ async def test_a_persons_tabs_are_read_adopted_found_again_and_left_open(start, 
     listed = await act(browser, context, "tabs")
     ids = {line.split()[-1]: line.split()[0] for line in listed.splitlines() if site.url in line}
     assert f'{ids[news]} (in front) "News"' in listed and f'{ids[mail]} "Mail"' in listed and moorage not in listed
+    for _ in range(2):
+        async with browser.use(context, "read", ids[mail]) as behind:
+            assert (await behind.page.screenshot()).startswith(b"\x89PNG")
     read = await look(browser, context, "read", ids[news])
     with pytest.raises(ToolError, match="`adopt` it first"):
         await look(browser, context, "write", ids[news])
