@@ -181,7 +181,7 @@ def doctor() -> None:
 
 @cli.command()
 def setup() -> None:
-    """Fetch Chromium, and install the desktop's system packages where that is allowed."""
+    """Fetch Chromium, and install the desktop's packages."""
     from server.settings import Settings
     from server.terminal.setup import set_up
 
@@ -193,7 +193,7 @@ def service(
     workspace: Annotated[str, Option(metavar="DIR", help="Where new sessions work.")] = ".",
     show: Annotated[bool, Option("--print", help="Print the unit, and write nothing.")] = False,
 ) -> None:
-    """Write a systemd user unit, under which running commands outlive a restart."""
+    """Write a systemd user unit that keeps Moorage running."""
     from server.settings import Settings
     from server.terminal.service import unit, write_service
 
