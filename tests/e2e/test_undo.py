@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.conversation import assert_same_as_reloaded, say, visit
 from tests.support.pages import button
-from tests.support.provider import Call, Hold, Say
+from tests.support.provider import Call, Fail, Hold, Say
 from tests.support.server import data_of
 from tests.support.waiting import wait
 
@@ -65,7 +65,7 @@ def test_a_diff_is_reviewed_then_rewound_and_the_rewind_undone(page, shared_app,
     expect(page.locator("#changes-list")).to_contain_text("No changes")
     assert (tmp_path / "calc.py").read_bytes() == CALC
     assert_same_as_reloaded(other, session)
-    page.get_by_text("see what was set aside").click()
+    page.get_by_text("what was set aside").click()
     expect(page.locator(".rewound .answer").last).to_contain_text("Fixed.")
 
     button(page, "Undo the rewind").click()
@@ -78,17 +78,22 @@ def test_a_diff_is_reviewed_then_rewound_and_the_rewind_undone(page, shared_app,
 
 
 def test_a_phone_edits_and_resends_and_tries_another_model(phone, shared_session, shared_provider, problems):
-    shared_provider.script(Say("First answer"), Say("Second answer"))
+    shared_provider.script(Fail(401, "Wrong key"), Say("First answer"), Say("Second answer"))
     shared_session.ask("A tpyo")
-    button(visit(phone, shared_session), "Edit and resend").tap()
     dialog = phone.get_by_role("dialog")
+    button(visit(phone, shared_session), "Another model…").tap()
+    button(dialog, "Retry").tap()
+    expect(phone.locator(".answer[data-seq] .prose")).to_have_text(["First answer"])
+    shared_session.finished(2)
+
+    button(phone, "Edit and resend").tap()
     expect(dialog.get_by_role("textbox")).to_have_value("A tpyo")
     dialog.get_by_role("textbox").fill("A typo")
     button(dialog, "Send").tap()
     expect(phone.locator(".answer[data-seq] .prose")).to_have_text(["Second answer"])
     expect(phone.locator(".bubble")).to_have_text(["A typo"])
     assert "tpyo" not in shared_provider.requests[-1].text
-    shared_session.finished(2)
+    shared_session.finished(3)
 
     shared_provider.script([Say("Third answer"), Hold(release := threading.Event())])
     button(phone, "Try again with another model").tap()
@@ -99,6 +104,6 @@ def test_a_phone_edits_and_resends_and_tries_another_model(phone, shared_session
     button(phone, "Rewind to before this message").tap()
     expect(phone.locator(".toast")).to_contain_text("The session is working")
     release.set()
-    assert data_of("assistant_message", shared_session.finished(3))[-1]["model"] == "anthropic-messages/m"
+    assert data_of("assistant_message", shared_session.finished(4))[-1]["model"] == "anthropic-messages/m"
     expect(phone.locator(".bubble")).to_have_text(["A typo"])
     assert_same_as_reloaded(phone, shared_session)
