@@ -26,12 +26,15 @@ async def write(agent: Agent) -> None:
     with suppress(Refusal):
         if await agent.services.budget.question(agent.state):
             return
+        branch = agent.state.abandoned
         messages = transcript.read(agent.services.store, agent.state, types=[e.UserMessage])
         text = "\n".join([entry.event.text async for entry in messages if isinstance(entry.event, e.UserMessage)])
         answer = await side.ask(agent, "title", INSTRUCTIONS, f"Message:\n{shorten(text, 2000)}", max_tokens=400)
         if isinstance(answer, str) and (title := _title_in(answer)):
             titled = e.Titled(title=title, by="model")
-            await agent.journal.record(lambda state: [titled] if state.titled_by == "prompt" else [])
+            await agent.journal.record(
+                lambda state: [titled] if (state.titled_by, state.abandoned) == ("prompt", branch) else []
+            )
 
 
 def _title_in(answer: str) -> str | None:

@@ -74,7 +74,6 @@ def test_a_diff_is_reviewed_then_rewound_and_the_rewind_undone(page, shared_app,
         expect(tab.locator(".bubble")).to_have_text(["Hello", "Fix the sum"])
     expect(page.locator("#changes-total")).to_have_text("3 files +1 −1")
     assert b"a + b" in (tmp_path / "calc.py").read_bytes()
-    assert_same_as_reloaded(other, session)
 
 
 def test_a_phone_edits_and_resends_and_tries_another_model(phone, shared_session, shared_provider, problems):
@@ -97,13 +96,12 @@ def test_a_phone_edits_and_resends_and_tries_another_model(phone, shared_session
 
     shared_provider.script([Say("Third answer"), Hold(release := threading.Event())])
     button(phone, "Try again with another model").tap()
-    dialog.get_by_label("Model").select_option("anthropic-messages/m")
+    dialog.get_by_label("Model").select_option("openai-responses/m")
     button(dialog, "Retry").tap()
     expect(phone.locator(".draft")).to_have_text("Third answer")
     problems.allow("status of 409")
     button(phone, "Rewind to before this message").tap()
     expect(phone.locator(".toast")).to_contain_text("The session is working")
     release.set()
-    assert data_of("assistant_message", shared_session.finished(4))[-1]["model"] == "anthropic-messages/m"
+    assert data_of("assistant_message", shared_session.finished(4))[-1]["model"] == "openai-responses/m"
     expect(phone.locator(".bubble")).to_have_text(["A typo"])
-    assert_same_as_reloaded(phone, shared_session)

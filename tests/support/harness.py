@@ -91,9 +91,13 @@ class Session:
         return await self.until(e.TurnEnded, after=after)
 
     async def rewind(self, seq, **fields):
-        """Returns once the files are back."""
+        """The seq of the rewound, once the files are back."""
         await self.send("rewind", seq=seq, **fields)
         await eventually(self.is_idle)
+        return await self.latest(e.Rewound)
+
+    async def latest(self, kind):
+        return [entry.seq for entry in await self.entries() if isinstance(entry.event, kind)][-1]
 
     async def is_idle(self):
         return (await self.state()).status == "idle"

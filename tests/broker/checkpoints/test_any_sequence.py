@@ -81,8 +81,7 @@ async def test_the_files_and_the_conversation_come_back_exactly(harness, provide
             assert tuple(f"<{n}>" for n in range(STEPS) if f"<{n}>" in provider.requests[-1].text) == prompts
             continue
         past, with_files = chance.choice(moments), chance.random() < 0.8
-        seq = (await chat.state()).seq + 1
-        await chat.rewind(past.seq, files=with_files)
+        seq = await chat.rewind(past.seq, files=with_files)
         prompts, moments = past.prompts, (*past.earlier, Moment(seq, files, prompts, moments))
         assert contents(root) == (past.files if with_files else files)
         assert tuple(message.text for message in of(e.UserMessage, await chat.entries())) == prompts

@@ -56,7 +56,7 @@ async def test_changes_are_those_of_turns_and_a_revert_can_be_undone(harness, ch
     assert await changed(chat) == {"a": "added", "b": "added"}
 
     fill(harness.workspace, {"a": b"edited by hand"})
-    before, seq = contents(harness.workspace), (await chat.state()).seq + 1
+    before = contents(harness.workspace)
     await chat.send("revert", seq=second, path="a")
     await chat.until(e.Restored)
     assert contents(harness.workspace) == before | {"a": (b"1", False)}
@@ -65,7 +65,7 @@ async def test_changes_are_those_of_turns_and_a_revert_can_be_undone(harness, ch
             await chat.send("revert", seq=second, path=path)
     await chat.ask("third")
     assert "put the file 'a' back" in provider.requests[-1].text
-    await chat.send("revert", seq=seq, path="a")
+    await chat.send("revert", seq=await chat.latest(e.Reverted), path="a")
     await chat.until(e.Restored, 2)
     assert contents(harness.workspace) == before
 
@@ -104,13 +104,14 @@ async def test_search_compaction_and_context_follow_the_branch_and_what_was_spen
 
     provider.side = lambda request: Say("The summary.")
     await chat.ask("aardvark " + "filler " * 3000)
+    await chat.until(e.Titled)
     early = await chat.state()
     mistake = prompt_in(await chat.ask("narwhal"))
     await chat.send("compact")
     await chat.until(e.Compacted)
     late = await chat.state()
 
-    await chat.rewind(mistake)
+    rewound = await chat.rewind(mistake)
     state = await chat.state()
     assert (state.context_from, state.context_tokens) == (0, early.context_tokens)
     assert state.spending == late.spending
@@ -125,7 +126,7 @@ async def test_search_compaction_and_context_follow_the_branch_and_what_was_spen
         await chat.rewind(mistake)
 
     await harness.restart()
-    await chat.rewind(late.seq + 1)
+    await chat.rewind(rewound)
     assert (await chat.state()).context_tokens == late.context_tokens
     assert await found("narwhal") and not await found("okapi")
     await chat.ask("next")
@@ -148,6 +149,20 @@ async def test_a_resend_waits_for_the_files_acts_once_and_keeps_its_attachments(
     entries = await chat.entries()
     assert [(it.text, it.attachments) for it in of(e.UserMessage, entries)] == [("second", (attached,))]
     assert [result.is_error for result in of(e.ToolResult, entries)] == [True]
+
+
+async def test_a_title_goes_and_comes_back_with_the_first_message(chat, provider):
+    provider.side = lambda request: [Say("Too late"), Hold(release)]
+    release = threading.Event()
+    seq = prompt_in(await chat.ask("first"))
+    await eventually(lambda: provider.side_requests)
+    rewound = await chat.rewind(seq, text="second")
+    release.set()
+    await chat.until(e.Consulted)
+    await eventually(lambda: chat.id not in chat.harness.broker._awake)
+    assert (await chat.state()).title == "second"
+    await chat.rewind(rewound)
+    assert (await chat.state()).title == "first"
 
 
 async def test_without_checkpoints_turns_work_and_the_conversation_alone_goes_back(harness, provider):
