@@ -65,7 +65,7 @@ def _database(settings: Settings) -> str:
 def _models(settings: Settings) -> str:
     if home.running_at(settings.home):
         answer = Server(settings).call("GET", "/api/models")
-        count, default, problems = len(answer["models"]), answer["default"], []
+        count, default, problems = len(answer["models"]), answer["default"], list[str]()
     else:
         count, default, problems = asyncio.run(_take_stock(settings))
     if default is None:
@@ -82,7 +82,7 @@ async def _take_stock(settings: Settings) -> tuple[int, str | None, list[str]]:
         faults = [f"{each.name}: {fault.message}" for each in providers if (fault := catalogue.lists.fault_of(each))]
         inventory = await catalogue.inventory()
         await catalogue.close()
-        return len(inventory.listed), inventory.default and inventory.default.ref, inventory.problems + faults
+        return len(inventory.listed), inventory.default.ref if inventory.default else None, inventory.problems + faults
     finally:
         await wires.close()
         await store.close()
