@@ -19,8 +19,8 @@ def _page(call: Call) -> Summary:
         f"HTTP {status}" if status >= 400 else figures.size(size) if size else None,
         "from Exa’s cache" if call.detail("source", str) == "exa" else None,
     )
-    address = re.sub(r"^https://", "", call.argument("url"))
-    return Summary(LABELS.get(call.argument("mode"), "Fetch"), "globe", line(address), facts=facts)
+    address = re.sub(r"^https?://", "", call.argument("url"))
+    return Summary(LABELS.get(call.argument("mode"), "Fetch"), "globe", line(address), facts=facts, is_code=False)
 
 
 def _search(call: Call) -> Summary:
