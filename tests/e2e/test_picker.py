@@ -102,7 +102,9 @@ def test_the_open_meter_follows_the_session_and_compacts_it(page, shared_app, sh
     expect(usage).to_contain_text(re.compile(r"of 128k.*\+ unknown\s+The price of \d requests? is unknown", re.DOTALL))
     button(page, "Compact now").click()
     expect(page.locator("#thread")).to_contain_text("Compacted")
-    expect(page.locator("#meter")).to_have_text("1%")
+    compacted = data_of("compacted", session.events())[-1]
+    assert compacted["tokens_before"] - compacted["tokens_after"] > 1280  # enough to move the meter
+    expect(page.locator("#meter")).to_have_text(f"{round(compacted['tokens_after'] / 1280)}%")
 
 
 def test_a_session_whose_model_has_gone_says_how_to_go_on(page, shared_app):
