@@ -70,4 +70,5 @@ def test_the_command_line_page_names_every_command_and_option():
     page, main = (DOCS / "command-line.md").read_text(), get_command(cli)
     for name, command in {"": main, **main.commands}.items():
         assert f"`moorage {name}".strip() + "`" in page
-        assert all(f"`{flag}" in page for option in command.params for flag in option.opts if flag.startswith("-"))
+        for flag in (flag for option in command.params for flag in option.opts if flag.startswith("-")):
+            assert re.search(f"`(moorage {name} )?{flag}[ `]", page), (name, flag)
