@@ -4,27 +4,17 @@ Run it from the checkout: `.venv/bin/python -m benchmarks.checkpoints [--files N
 """
 
 import argparse
-import random
 import statistics
 import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
+from benchmarks.common import make_workspace
 from tests.support.provider import Call, Provider
 from tests.support.server import Moorage, Tab
 
 TARGET_MS = 150
-FILES_IN_A_FOLDER = 20
-
-
-def make_workspace(root: Path, files: int) -> None:
-    """Files of 4 KB that compress about as well as source code, two folders deep."""
-    chance = random.Random(1)
-    for number in range(files):
-        folder = root / f"package{number // FILES_IN_A_FOLDER**2}" / f"module{number // FILES_IN_A_FOLDER}"
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"file{number}.py").write_text("".join(f"value = '{chance.getrandbits(64):x}'\n" for _ in range(150)))
 
 
 def turn_ms(provider: Provider, tab: Tab) -> float:

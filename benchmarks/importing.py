@@ -4,7 +4,6 @@ Run it from the checkout: `.venv/bin/python -m benchmarks.importing [--postgres]
 """
 
 import argparse
-import random
 import statistics
 import tempfile
 import time
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.common import Words
 from tests.support.pi import PiSession, call, text
 from tests.support.postgres import shared_postgres
 from tests.support.provider import Provider
@@ -23,13 +23,8 @@ TARGET_SECONDS = 2
 
 
 def session_file(workspace: Path, messages: int, last_word: str) -> bytes:
-    """3 KB a message, of words that seldom repeat, which is the hard case for the search index."""
-    chance, pi = random.Random(1), PiSession(workspace)
-    vocabulary = ["".join(chance.choices("abcdefghijklmnopqrstuvwxyz", k=6)) for _ in range(20_000)]
-
-    def words(count: int) -> str:
-        return " ".join(chance.choices(vocabulary, k=count))
-
+    """3 KB a message."""
+    words, pi = Words(), PiSession(workspace)
     for turn in range(messages // 4):
         pi.user(words(60))
         pi.answer(text(words(100)), call(f"call_{turn}", "bash", command=words(8)))

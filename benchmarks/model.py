@@ -1,0 +1,59 @@
+"""The scripted model that every product gets. The prompt says what to do, so any number of sessions can share it."""
+
+import itertools
+import re
+import time
+from collections.abc import Iterator
+
+from tests.support.provider import Call, Provider, Say
+from tests.support.provider.server import Received
+
+LAST_WORD = "Finis"
+PARAGRAPH = (
+    "The **harbour** master reads the tide table, checks each line and writes the result in `berths.py` before "
+    "any boat comes in. Nothing is left to chance, and the log says who did what, and when, and why it was so.\n\n"
+)
+LIST = "- Check the depth at low water\n- Make the bow line fast\n- Tell the office\n\n"
+CODE = "```python\ndef clearance(depth, draught):\n    return max(depth - draught, 0)\n```\n\n"
+TOKENS = re.findall(r"\S{1,6}\s*", f"## Berths\n\n{PARAGRAPH * 3}{LIST}{PARAGRAPH}{CODE}")
+
+
+def prompt(*, steps: int = 0, deltas: int = 0, gap_ms: int = 0, stamped: bool = False) -> str:
+    """Asks for that many `bash` calls, one after the other, and then for an answer in that many pieces."""
+    return f"Do {steps} steps, then send {deltas} {'stamps' if stamped else 'deltas'} {gap_ms} ms apart."
+
+
+class Stamps(Say):
+    """Each piece is the time at which it was sent, in milliseconds of the monotonic clock."""
+
+    def pieces(self) -> Iterator[str]:
+        for number, _ in enumerate(super().pieces(), 1):
+            yield f"t{time.monotonic() * 1000:.0f}" + (" " if number % 60 else ".\n\n")
+
+
+class Model(Provider):
+    """It takes the peers' dialects as they come, and keeps no request but the first."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.arrivals: list[float] = []
+        self.first_request_bytes = 0
+        self.answers = 0
+
+    def reply_to(self, request: Received) -> Say | Call:
+        if not request.body.get("tools"):
+            return Say("A title")
+        self.arrivals.append(time.perf_counter())
+        self.first_request_bytes = self.first_request_bytes or int(request.headers["content-length"])
+        messages = request.body["messages"]
+        asked = max(place for place, message in enumerate(messages) if message["role"] == "user")
+        order = re.search(r"Do (\d+) steps, then send (\d+) (\w+) (\d+) ms", str(messages[asked]["content"]))
+        results = [str(message["content"]) for message in messages[asked:] if message["role"] == "tool"]
+        if not (order and all("step 42" in result for result in results)):
+            return Say("That went wrong.")
+        if len(results) < int(order[1]):
+            # No two are the same, or a product would take the model to be stuck.
+            return Call("bash", command=f"echo step $((6 * 7)) {len(self.arrivals)} | tee notes.txt")
+        self.count("answers")
+        pieces = [*itertools.islice(itertools.cycle(TOKENS), max(int(order[2]) - 1, 0)), f"\n\n{LAST_WORD}"]
+        return (Stamps if order[3] == "stamps" else Say)(pieces, int(order[4]) / 1000)
