@@ -21,6 +21,7 @@ def test_the_next_server_finishes_the_restore_and_the_rewind_can_still_be_undone
     fill(tmp_path, {"site/sitecustomize.py": SITECUSTOMIZE.encode()})
     fill(root, dict.fromkeys("abc", b"old"))
     app.env["PYTHONPATH"] = str(tmp_path / "site")
+    app.cold = True
     session, original = app.start().session(), contents(root)
     provider.script(Call("bash", command="echo new | tee a b c d"))
     [seq] = [event["seq"] for event in session.ask("change all") if event["type"] == "user_message"]
@@ -30,6 +31,7 @@ def test_the_next_server_finishes_the_restore_and_the_rewind_can_still_be_undone
     session.tab().send("rewind", seq=seq, files=True)
     app.process.wait(60)
     assert [(root / name).read_bytes() for name in "abc"] == [b"old", b"new\n", b"new\n"]
+    app.cold = False
     del app.env["PYTHONPATH"]
     app.start()
     events = session.until("restored")
