@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from broker import events as e
 from broker.errors import NotFound, StoreUnavailable
 from broker.feed import Feed
+from broker.fold import fold
 from broker.live import Live
-from broker.state import State, fold
+from broker.state import State
 from broker.store import LogConflict, Store
 
 STORE_RETRY_SECONDS = 0.5

@@ -11,7 +11,8 @@ from sqlalchemy import Connection, Executable, bindparam, select, union_all
 
 from broker import events as e
 from broker.errors import StoreUnavailable
-from broker.state import State, fold
+from broker.fold import fold
+from broker.state import State
 from broker.store import ledger, passages, records, snapshots, tables
 from broker.store.database import Database
 from broker.store.tables import commands, drafts, events, sessions, upsert

@@ -8,14 +8,17 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 from sqlalchemy import Connection, bindparam, select
 
-from broker import blocks, events, state
+from broker import blocks, events, fold, state
 from broker.state import State
 from broker.store.tables import sessions, snapshots, upsert
 
 INTERVAL = 64
 
 # The source itself, because a change in what the fold computes outdates a snapshot as much as a new field does.
-SOURCES = (Path(blocks.__file__), *sorted(Path(events.__file__).parent.glob("*.py")), Path(state.__file__))
+SOURCES = (
+    *(Path(file) for file in (blocks.__file__, state.__file__, fold.__file__)),
+    *sorted(Path(events.__file__).parent.glob("*.py")),
+)
 FINGERPRINT = hashlib.sha256(b"".join(source.read_bytes() for source in SOURCES)).hexdigest()[:16]
 
 _PUT = upsert(snapshots)

@@ -16,8 +16,9 @@ from broker.agent import ending, inbox
 from broker.agent.jobs import MAX_RUNNING_JOBS
 from broker.agent.window import BYTES_PER_TOKEN
 from broker.blocks import Block, ToolCall, Usage
+from broker.fold import fold
 from broker.folder import new_call_id
-from broker.state import EPOCH, State, as_title, fold
+from broker.state import EPOCH, State, as_title
 from broker.transfer.source import aside
 
 CARRIED: dict[type[e.Stored], tuple[str, ...]] = {

@@ -12,8 +12,9 @@ from broker.agent import calls, compaction, ending, inbox, loop, reply
 from broker.blocks import TextBlock, ToolCall, Usage
 from broker.commands import COMMAND
 from broker.errors import Refusal
+from broker.fold import fold
 from broker.rules import decide
-from broker.state import EPOCH, State, fold
+from broker.state import EPOCH, State
 from tests.support.harness import of
 
 SEEDS = range(40)

@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 
 from broker import events as e
 from broker.blocks import TextBlock
-from broker.state import State, fold
+from broker.fold import fold
+from broker.state import State
 
 _clock = (datetime(2025, 1, 1, tzinfo=UTC) + timedelta(milliseconds=1001 * tick) for tick in itertools.count())
 

@@ -10,8 +10,9 @@ import pytest
 
 from broker import events as e
 from broker.errors import Refusal
+from broker.fold import fold
 from broker.models.catalogue import SCRIPTED
-from broker.state import State, fold
+from broker.state import State
 from broker.transfer import archive
 from broker.transfer import lines as reading
 from broker.transfer import pi as reader
