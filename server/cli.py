@@ -48,6 +48,8 @@ def start(
         print(f"moorage {metadata.version('moorage')}")
         context.exit()
     if context.invoked_subcommand:
+        if host or port or workspace != "." or reload:
+            context.fail("Options before a command are for serving. Put a command's own after it, or set MOORAGE_*.")
         return
     if reload:
         from server.reload import supervise

@@ -39,6 +39,17 @@ def known_token(settings: Settings) -> str | None:
         raise StartupError(f"The token in {path} should be one line of ASCII. Delete it to get a new one.") from None
 
 
+def ensure_token(settings: Settings) -> str:
+    """A first start and `moorage token` often run at the same moment, and must end up with the same one."""
+    folder = os.open(settings.home, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # NFS cannot lock a folder.
+            fcntl.flock(folder, fcntl.LOCK_EX)
+        return known_token(settings) or new_token(settings.home)
+    finally:
+        os.close(folder)
+
+
 def new_token(home: Path) -> str:
     token, path, draft = secrets.token_urlsafe(32), home / TOKEN_FILE, home / f"{TOKEN_FILE}.new"
     try:

@@ -35,7 +35,8 @@ Wrote {unit}
 {verb} {settings}, which holds its settings. Providers' keys go there too, or into /settings.
 
   systemctl --user daemon-reload
-  systemctl --user enable --now moorage
+  systemctl --user enable moorage
+  systemctl --user restart moorage
   loginctl enable-linger    # so that it also runs while you are signed out
   moorage token             # prints the sign-in link
 """
@@ -65,7 +66,8 @@ def write_service(workspace: Path) -> str:
 
 
 def _settings_file() -> Path:
-    return user_config_path("moorage") / "environment"
+    """Not wherever XDG_CONFIG_HOME says: it may hold the token, and this is the place that the sandbox hides."""
+    return Path.home() / ".config" / "moorage" / "environment"
 
 
 def _present_settings() -> list[str]:

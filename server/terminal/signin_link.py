@@ -17,7 +17,7 @@ def print_link(settings: Settings, *, token_only: bool) -> None:
     else:
         home.prepare(settings)
         url = settings.public_url or f"http://{authority(WILDCARDS.get(settings.host, settings.host), settings.port)}"
-        token = None if settings.allow_anonymous else home.known_token(settings) or home.new_token(settings.home)
+        token = None if settings.allow_anonymous else home.ensure_token(settings)
     if token_only and not token:
         raise Refusal("anonymous", "There is no token, since anonymous use is allowed.")
     print(token if token_only else f"{url}/?{urlencode({'token': token})}" if token else f"{url}/")

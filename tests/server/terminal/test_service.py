@@ -21,6 +21,11 @@ def test_the_unit_spares_commands_and_keeps_secrets_in_a_private_file(unstarted)
     assert "Kept" in unstarted.command("service").stdout and settings.read_text() == "MOORAGE_PORT=4000\n"
 
 
+def test_an_option_before_the_command_is_refused_rather_than_ignored(unstarted):
+    ended = unstarted.command("--port", "4000", "service")
+    assert ended.returncode == 2 and "MOORAGE_*" in ended.stderr and not list((unstarted.root / "user").iterdir())
+
+
 def test_printing_writes_nothing(unstarted):
     assert unstarted.command("service", "--print").stdout.startswith("[Unit]")
     assert not list((unstarted.root / "user").iterdir())
