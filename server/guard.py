@@ -1,18 +1,14 @@
 """The door that every request and socket passes: host, origin, credentials, size, and the headers of the answer."""
 
 from starlette.datastructures import MutableHeaders
-from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from server import signin
+from server.bounds import MAX_BODY_BYTES, MAX_STRANGER_BODY_BYTES, Sockets, bounded
 from server.dependencies import parts_of
 from server.errors import Problem, problem_of, wants_json
-
-MB = 1024 * 1024
-MAX_BODY_BYTES = 8 * MB  # A prompt of 1 MB takes up to six when JSON escapes it.
-MAX_STRANGER_BODY_BYTES = 64 * 1024
 
 PUBLIC_PATHS = frozenset({"/healthz", "/signin", "/signout"})
 PUBLIC_FOLDERS = ("/static/", "/preview/")  # A preview's address holds a pass, which its route checks.
@@ -37,6 +33,7 @@ NO_CREDENTIALS = Problem(
 class Guard:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
+        self._sockets = Sockets()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         connection = HTTPConnection(scope)
@@ -56,20 +53,16 @@ class Guard:
             if answer := await _intercept(connection):
                 await answer(scope, receive, send_with_headers)
             elif scope["type"] == "http":
-                await self._app(scope, _bounded(connection, receive), send_with_headers)
+                await self._app(scope, bounded(connection, receive, connection.state.body_limit), send_with_headers)
             else:
-                await self._app(scope, receive, send_with_headers)
+                with self._sockets.place(scope["path"]):
+                    await self._app(scope, receive, send_with_headers)
         except ClientDisconnect:
             pass
         except Exception as error:
             if has_answered:
                 raise
             await problem_of(error).response(connection)(scope, receive, send_with_headers)
-
-
-def allow_body(connection: HTTPConnection, limit: int) -> None:
-    """Gives a route another limit than the usual one. It must not have begun to read the body."""
-    connection.state.body_limit = limit
 
 
 def _strip_base(scope: Scope, base: str) -> None:
@@ -87,9 +80,9 @@ async def _intercept(connection: HTTPConnection) -> Response | None:
     if is_visit and signin.is_link(connection):
         return await signin.follow_link(connection)
     if await _has_credentials(connection):
-        allow_body(connection, MAX_BODY_BYTES)
+        connection.state.body_limit = MAX_BODY_BYTES
     elif path in PUBLIC_PATHS or path.startswith(PUBLIC_FOLDERS):
-        allow_body(connection, MAX_STRANGER_BODY_BYTES)
+        connection.state.body_limit = MAX_STRANGER_BODY_BYTES
     else:
         return signin.to_form(connection) if is_visit else NO_CREDENTIALS.response(connection)
     return None
@@ -118,22 +111,3 @@ async def _has_credentials(connection: HTTPConnection) -> bool:
     is_admitted = access.is_anonymous or (scheme.lower() == "bearer" and await signin.is_token(connection, token))
     connection.state.signed_out = access.token_replaced
     return is_admitted
-
-
-def _bounded(connection: HTTPConnection, receive: Receive) -> Receive:
-    declared, received = int(connection.headers.get("content-length", 0)), 0
-
-    def check(size: int) -> None:
-        if size > (limit := connection.state.body_limit):
-            amount = f"{limit // MB} MB" if limit >= MB else f"{limit // 1024} KB"
-            raise HTTPException(413, f"That is too large: the limit is {amount}.")
-
-    async def receive_within_limit() -> Message:
-        nonlocal received
-        check(declared)
-        message = await receive()
-        received += len(message.get("body", b""))
-        check(received)
-        return message
-
-    return receive_within_limit

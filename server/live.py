@@ -13,7 +13,7 @@ from dataclasses import asdict
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, WebSocket, WebSocketDisconnect
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, TypeAdapter
 
 from broker import events as e
 from broker.broker import Broker
@@ -21,6 +21,7 @@ from broker.errors import NotFound, Refusal, StoreUnavailable
 from broker.feed import Attachment
 from server.dependencies import BrokerDep, SessionDep
 from server.socket import HEARTBEAT_SECONDS, NO_SUCH_SESSION, SIGNED_OUT, TRY_AGAIN, once
+from tools import json_text
 from tools.result import ToolError
 from tools.screen import Frame, Input, Key, Pointer, Scene, Screen
 from tools.text import valid_json
@@ -157,8 +158,9 @@ class Viewer:
     async def _read(self) -> int | None:
         while (received := await self._socket.receive())["type"] == "websocket.receive":
             try:
-                self._accept(MESSAGE.validate_json(received.get("text") or received.get("bytes") or ""))
-            except ValidationError:
+                fields = json_text.parse(received.get("text") or received.get("bytes") or "")
+                self._accept(MESSAGE.validate_python(fields))
+            except ValueError:
                 self._complain("That input could not be read, or is too long.")
             except asyncio.QueueFull:
                 self._complain(f"The {self._name} is not keeping up, so some input was left out.")

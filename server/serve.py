@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import resource
 import signal
 import sys
 import threading
@@ -18,6 +19,7 @@ from broker.state import as_title
 from server import exposure, home, logs, options, push
 from server.access import Access
 from server.app import create_app
+from server.bounds import MAX_SOCKETS
 from server.dependencies import Parts
 from server.listener import Listener
 from server.notifications import notifying
@@ -28,11 +30,14 @@ from web.site import Site
 
 log = logging.getLogger(__name__)
 
+OPEN_FILES = 2 * MAX_SOCKETS
+
 
 async def serve(settings: Settings, listener: Listener, workspace: Path, *, open_browser: bool) -> None:
     """Raises StartupError."""
     stopping = _stop_signal()
-    token = None if settings.allow_anonymous else home.known_token(settings) or home.new_token(settings.home)
+    _allow_open_files()
+    token = None if settings.allow_anonymous else home.ensure_token(settings)
     logs.configure(settings.log_level, settings.log_format, options.secrets(settings, token))
     recipients = await asyncio.to_thread(push.recipients, settings.notify_urls, settings.title)
     broker = await Broker.open(options.broker_options(settings, listener, workspace, token))
@@ -54,6 +59,15 @@ async def serve(settings: Settings, listener: Listener, workspace: Path, *, open
                 await server.serve([listener.socket])
     finally:
         _say_what_still_runs(settings, await broker.close())
+
+
+def _allow_open_files() -> None:
+    """A shell or systemd allows 1,024 and macOS 256, so sockets could leave none for the database."""
+    allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if most == resource.RLIM_INFINITY else min(OPEN_FILES, most)
+    if 0 <= allowed < wanted:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, most))
 
 
 def _stop_signal() -> asyncio.Future[None]:

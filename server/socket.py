@@ -15,6 +15,7 @@ from broker.errors import NotFound, Refusal, StoreUnavailable
 from broker.feed import Attachment, Item
 from server.dependencies import BrokerDep, SettingsDep, SiteDep
 from server.errors import problem_of
+from tools import json_text
 from web.view import View
 
 HEARTBEAT_SECONDS = 15
@@ -112,8 +113,10 @@ class Connection:
 
     async def _carry_out(self, frame: str | bytes) -> e.Passing:
         try:
-            fields = json.loads(frame)
-        except (ValueError, RecursionError):
+            fields = json_text.parse(frame)
+        except json_text.TooComplex as excess:
+            return e.Error(id=None, code="invalid", message=f"The frame {excess}.")
+        except ValueError:
             fields = None
         if not isinstance(fields, dict):
             return e.Error(id=None, code="invalid", message="A frame is one JSON object.")

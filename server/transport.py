@@ -1,4 +1,4 @@
-"""Uvicorn, made to let go of a peer that has stopped reading.
+"""Uvicorn, made to let go of a peer that has stopped reading, or whose headers never end.
 
 Uvicorn closes a connection politely, which waits until the peer has taken all that was written. A stalled peer
 never does, and would keep its memory and hold up the server's stop for good.
@@ -12,15 +12,37 @@ from contextlib import contextmanager
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn._types import ASGISendEvent
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.utils import ClientDisconnected
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
-from server.guard import MAX_BODY_BYTES, MB
+from server.bounds import KB, MAX_BODY_BYTES, MB
 
 PING_SECONDS = 20
 PONG_SECONDS = 30
 STOP_GRACE_SECONDS = 2
 MAX_UNSENT_BYTES = 32 * MB
+MAX_HEAD_BYTES = 256 * KB
+
+
+class HttpProtocol(HttpToolsProtocol):
+    """The parser keeps all of an address and its headers, however long, before the guard sees who sent them."""
+
+    _held = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._held += len(data)
+        super().data_received(data)
+        if self._held > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"The address and the headers are over {MAX_HEAD_BYTES // KB} KB.")
+
+    def on_headers_complete(self) -> None:
+        self._held = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._held = 0
+        super().on_body(body)
 
 
 class SocketProtocol(WebSocketsSansIOProtocol):
@@ -65,6 +87,7 @@ class HttpServer(uvicorn.Server):
             server_header=False,
             timeout_keep_alive=75,  # Longer than proxies keep a connection for reuse.
             timeout_graceful_shutdown=STOP_GRACE_SECONDS + 1,
+            http=HttpProtocol,
             ws=SocketProtocol,
             ws_max_size=MAX_BODY_BYTES,
             ws_ping_interval=PING_SECONDS,

@@ -7,8 +7,8 @@ from typing import BinaryIO, cast
 
 from fastapi import Request, UploadFile
 
+from server.bounds import MB, allow_upload
 from server.dependencies import parts_of
-from server.guard import MB, allow_body
 
 MAX_UPLOAD_BYTES = 50 * MB
 RAW_BODY = {
@@ -23,7 +23,7 @@ RAW_BODY = {
 @asynccontextmanager
 async def received_file(request: Request, limit: int = MAX_UPLOAD_BYTES) -> AsyncIterator[BinaryIO]:
     """The whole body, as a file that is gone after the block. A broken or oversized upload never gets that far."""
-    allow_body(request, limit)
+    allow_upload(request, limit)
     # In the home, because the system's temporary folder often lives in memory.
     spool = SpooledTemporaryFile(max_size=MB, dir=str(parts_of(request).settings.home))  # noqa: SIM115
     upload = UploadFile(cast(BinaryIO, spool))

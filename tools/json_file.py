@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 
+from tools import json_text
 from tools.text import valid, valid_json
 
 MAX_BYTES = 4_000_000
@@ -90,7 +91,7 @@ def _load(path: Path) -> dict[str, Any]:
         raise ValueError("is empty")
     for pattern in (COMMENT, TRAILING_COMMA):  # blanked, so that an error keeps its line and column
         text = pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
-    content = valid_json(json.loads(text, object_pairs_hook=_object))
+    content = valid_json(json_text.parse(text, is_document=True, object_pairs_hook=_object))
     if not isinstance(content, dict):
         raise ValueError("should hold an object")
     return content

@@ -13,6 +13,7 @@ from broker.agent.agent import Agent
 from broker.agent.call_context import CallContext
 from broker.blocks import ToolCall
 from broker.errors import StoreUnavailable
+from tools import json_text
 from tools.result import RESULT_BYTES, Result, ToolError
 from tools.text import shorten
 from tools.tool import Tool
@@ -76,9 +77,7 @@ async def _perform(agent: Agent, call: ToolCall) -> Result:
     if turn.calls_cut_off:
         raise ToolError(CUT_OFF)
     if call.malformed is not None:
-        raise ToolError(
-            f"The arguments are not a JSON object. Send the call again. Got: {shorten(call.malformed, 500)}"
-        )
+        raise ToolError(f"{_flaw(call.malformed)}. Send the call again. Got: {shorten(call.malformed, 500)}")
     if call.id in turn.started and call.name not in agent.services.tools:
         return INTERRUPTED  # Its extension has not come back.
     tool, arguments = _resolve(agent, call.name, call.arguments)
@@ -94,6 +93,14 @@ async def _perform(agent: Agent, call: ToolCall) -> Result:
     elif not (tool.reattaches or tool.access_for(arguments) == "read"):
         return INTERRUPTED
     return await tool.function(_context(agent, call), **arguments)
+
+
+def _flaw(arguments: str) -> str:
+    try:
+        json_text.check(arguments)
+    except json_text.TooComplex as excess:
+        return f"The JSON of the arguments {excess}"
+    return "The arguments are not a JSON object"
 
 
 async def _ask_ahead(agent: Agent) -> None:

@@ -1,11 +1,11 @@
 """Reads a file of JSON lines that may be damaged anywhere, and keeps a report of what had to be left out. It blocks."""
 
-import json
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
 from broker.errors import Refusal
 from broker.state import as_title
+from tools import json_text
 
 MAX_IMPORT_BYTES = 200 * 2**20
 MAX_LINE_BYTES = 32 * 2**20
@@ -63,10 +63,8 @@ class Lines:
                 self.report.add(self._number, f"left out for being over {MAX_LINE_BYTES // 2**20} MB")
             elif (parsed := _parse(line)) is not None:
                 yield self._number, offset, parsed
-            elif line.endswith(b"\n"):
-                self.report.add(self._number, "left out for not being a JSON object in UTF-8")
             else:
-                self.report.add(self._number, "left out, because the file is cut off there")
+                self.report.add(self._number, _why_unread(line))
 
     def at(self, offset: int) -> Json:
         """A line that has been read before."""
@@ -82,9 +80,19 @@ class Lines:
                 yield self._file.tell() - len(line), line
 
 
+def _why_unread(line: bytes) -> str:
+    try:
+        json_text.check(line, is_document=True)
+    except json_text.TooComplex as excess:
+        return f"left out, because it {excess}"
+    if line.endswith(b"\n"):
+        return "left out for not being a JSON object in UTF-8"
+    return "left out, because the file is cut off there"
+
+
 def _parse(line: bytes) -> Json | None:
     try:
-        parsed = json.loads(line.decode("utf-8-sig"))
-    except (ValueError, RecursionError):
+        parsed = json_text.parse(line.decode("utf-8-sig"), is_document=True)
+    except ValueError:
         return None
     return parsed if isinstance(parsed, dict) else None

@@ -104,6 +104,8 @@ class Link:
                 except (OSError, WebSocketException) as error:
                     if isinstance(error, InvalidStatus) and error.response.status_code == 401:
                         raise _wrong_token() from None
+                    if isinstance(error, InvalidStatus) and error.response.status_code == 429:
+                        raise Refusal(**json.loads(error.response.body)["error"]) from None
             await asyncio.sleep(RETRY_SECONDS)
         raise Refusal("no_server", "The server has not come back. The turn goes on when it does.")
 

@@ -130,11 +130,11 @@ class Moorage:
     def session(self, **fields):
         return Session(self, _json(self.http.post("/api/sessions", json=fields), 201)["id"])
 
-    def tab(self, query="", headers=None, **options):
+    def tab(self, query="", headers=None, path="/api/ws", **options):
         """A socket; `options` go to websockets' `connect`."""
         headers = {"Authorization": f"Bearer {self.token}"} if headers is None else headers
         options = {"max_size": None, "max_queue": None, "open_timeout": 60, "close_timeout": 0.2, **options}
-        address = f"ws://127.0.0.1:{self.port}/api/ws?{query}"
+        address = f"ws://127.0.0.1:{self.port}{path}?{query}"
         return Tab(self._resources.enter_context(connect(address, additional_headers=headers, proxy=None, **options)))
 
     def reserve_port(self):
@@ -203,7 +203,9 @@ class Tab:
         """Reads up to the next frame of that type, and returns it."""
         deadline = time.monotonic() + seconds
         while True:
-            self.frames.append(json.loads(self.socket.recv(max(0, deadline - time.monotonic()))))
+            if isinstance(text := self.socket.recv(max(0, deadline - time.monotonic())), bytes):
+                continue  # A live view's picture.
+            self.frames.append(json.loads(text))
             if self.frames[-1]["type"] == type:
                 return self.frames[-1]
 

@@ -1,7 +1,6 @@
 """The arguments of the `browser` tool. One flat schema serves all actions, and each one's signature picks from it."""
 
 import inspect
-import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
 
+from tools import json_text
 from tools.browser.page.entry import FormField
 from tools.browser.page.pointing import Button, Gesture
 from tools.browser.page.targets import ONE_WAY, Target
@@ -17,10 +17,7 @@ from tools.tool import CompactSchema
 
 
 def _from_json(value: Any) -> Any:
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
+    return json_text.parse(value) if isinstance(value, str) else value
 
 
 def _as_list(value: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tools import json_text
 from tools.cells.limits import Limits
 from tools.context import Context
 from tools.result import Artifact, Result, ToolError
@@ -111,6 +112,8 @@ async def run_cell(
 
 def _as_json(keywords: dict[str, Any]) -> dict[str, Any]:
     try:
-        return dict(valid_json(json.loads(json.dumps(keywords))))
+        return dict(valid_json(json_text.parse(json.dumps(keywords))))
+    except json_text.TooComplex as excess:
+        raise ToolError(f"The JSON of a step's arguments {excess}.") from None
     except (TypeError, ValueError, RecursionError):
         raise ToolError("A step's arguments must be text, numbers, booleans, lists or dicts.") from None

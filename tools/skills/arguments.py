@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from tools import json_schema
+from tools import json_schema, json_text
 from tools.skills.errors import BadArguments, SkillError
 from tools.text import shorten
 
@@ -104,6 +104,6 @@ def _typed(schema: Any, text: str) -> Any:
 
 
 def _json(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text, parse_constant=str)
+    with suppress(ValueError):
+        return json_text.parse(text, parse_constant=str)
     return text

@@ -1,11 +1,11 @@
 """The `skill` tool."""
 
 import asyncio
-import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, WithJsonSchema
 
+from tools import json_text
 from tools.context import Context
 from tools.files.disk import explained
 from tools.result import RESULT_BYTES, Result, ToolError
@@ -20,7 +20,7 @@ TEXT_BYTES = RESULT_BYTES - 5000  # The rest is for what stands around it.
 # Offered as text, since some providers refuse the schema of an object that has no properties.
 Schema = Annotated[
     dict[str, Any],
-    BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value),
+    BeforeValidator(lambda value: json_text.parse(value) if isinstance(value, str) else value),
     WithJsonSchema({"type": "string", "description": "A JSON Schema"}),
 ]
 

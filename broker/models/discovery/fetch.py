@@ -1,7 +1,6 @@
 """Asks a provider which models it has. It needs no SDK, so that opening the picker loads none."""
 
 import asyncio
-import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
@@ -12,6 +11,7 @@ from broker.models.discovery.shapes import at, items
 from broker.models.exchange import Credentials, Fault
 from broker.models.facts import Facts
 from broker.models.provider import Provider
+from tools import json_text
 
 if TYPE_CHECKING:
     import httpx2
@@ -146,6 +146,6 @@ async def _fetch(
     if status != 200:
         raise Failed(Fault("address", f"{url} answers {status}, not with a list of models. Check the address."))
     try:
-        return await asyncio.to_thread(json.loads, data)
-    except (ValueError, RecursionError):
+        return await asyncio.to_thread(json_text.parse, data, is_document=True)
+    except ValueError:
         return None

@@ -1,13 +1,13 @@
 """An answer while it arrives: its parts, its size, and how long it may stay silent."""
 
 import asyncio
-import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from broker.blocks import Block, Stop, TextBlock, ThinkingBlock, ToolCall, Usage
 from broker.models.exchange import OnDelta, Reply
 from broker.models.wires.faults import Failure
+from tools import json_text
 from tools.text import valid
 
 MAX_CHARACTERS = 4_000_000
@@ -99,7 +99,10 @@ class Answer:
 
     def reply(self, stop: Stop = "end") -> Reply:
         """An answer that ended by itself has `tool_calls` as its stop if it holds any, whatever the provider said."""
-        blocks = [part.block() for part in self.parts if part.pieces or part.name or _is_sealed_thinking(part)]
+        try:
+            blocks = [part.block() for part in self.parts if part.pieces or part.name or _is_sealed_thinking(part)]
+        except (TypeError, ValueError):
+            raise Failure("server", "It sent a call whose id, name or arguments are not text") from None
         if stop == "end" and any(isinstance(block, ToolCall) for block in blocks):
             stop = "tool_calls"
         return Reply(blocks, stop, self.usage)
@@ -107,8 +110,8 @@ class Answer:
 
 def json_object(text: str) -> Json | None:
     try:
-        value = json.loads(text, strict=False)  # small models write line breaks into strings
-    except (ValueError, RecursionError):
+        value = json_text.parse(text, strict=False)  # small models write line breaks into strings
+    except ValueError:
         return None
     return value if isinstance(value, dict) else None
 

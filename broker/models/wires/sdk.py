@@ -1,7 +1,6 @@
 """Sends a request through an official SDK and reads the raw stream, which costs half of what its typed events do."""
 
 import asyncio
-import json
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import aclosing, suppress
@@ -16,6 +15,7 @@ from broker.models.exchange import Credentials, Reply, Request
 from broker.models.wires.answer import MAX_CHARACTERS, Answer, Json
 from broker.models.wires.connections import client_settings, expect_stream
 from broker.models.wires.faults import BROKE_OFF, NO_STREAM, Failure, refusal
+from tools import json_text
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -152,9 +152,9 @@ def _pass_on(event: httpx2.ServerSentEvent, reader: Reader) -> None:
     if not event.data:
         return
     try:
-        data = json.loads(event.data)
+        data = json_text.parse(event.data, is_document=True)
         if data.get("error") or data.get("type") == "error" or data.get("object") == "error":
             raise refusal(None, event.data)
         reader.read(data)
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except (ValueError, LookupError, TypeError, AttributeError):
         raise Failure("server", f"It sent an event that cannot be read: {event.data}") from None

@@ -59,6 +59,7 @@ async def test_neighbouring_reads_run_side_by_side_and_the_others_in_order(harne
         (raw_call("bash", ""), "command: Field required"),
         (raw_call("bash", '{"cmd": "touch ran"}'), "bash takes: command"),
         (raw_call("bash", '{"command": "touch ran'), "not a JSON object"),
+        (raw_call("bash", '{"command": "touch ran", "timeout": ' + "[" * 64 + "]" * 64 + "}"), "limit is 64 levels"),
         (raw_call("bash", '{"command": "touch ran"}', finish="length"), "output limit"),
     ],
 )

@@ -99,14 +99,15 @@ async def test_damage_is_reported_and_the_rest_is_kept(harness, bring, provider,
     pi.user("x" * 2**21)
     pi.user("y" * 3000)
     pi.answer(call("a", "bash", command="touch ran"), call("a", "no such name!"))
-    session = await bring(bytes(pi) + b"[" * 20_000 + b'\n{"type": "message", "mess')
+    session = await bring(bytes(pi) + b"[" * 20_000 + b'\n\xff\n{"type": "message", "mess')
     assert session.notes.splitlines() == [
         f"The workspace /no/such/place is not on this server, so {harness.workspace} stands in.",
         "The model gone/m is not available here, so openai-completions/m stands in.",
         "Line 6: left out for being over 1 MB.",
         "Line 7: joined to the entry before, because the real parent is missing.",
-        "Line 9: left out for not being a JSON object in UTF-8.",
-        "Line 10: left out, because the file is cut off there.",
+        "Line 9: left out, because it is nested too deeply: the limit is 72 levels.",
+        "Line 10: left out for not being a JSON object in UTF-8.",
+        "Line 11: left out, because the file is cut off there.",
         "Line 2: a picture is left out, because it is damaged or of an unknown type.",
         "Line 3: left out, because the kind of entry “hologram” is unknown.",
         "Line 4: left out, because no call awaits this result.",

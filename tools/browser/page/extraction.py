@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from tools import json_schema
+from tools import json_schema, json_text
 from tools.browser.page.step import Step
 from tools.result import ToolError
 from tools.untrusted import fence
@@ -45,7 +45,7 @@ async def extract(step: Step, page: str, schema: dict[str, Any], wish: str) -> N
 def _read(answer: str, schema: dict[str, Any]) -> tuple[Any, str]:
     block = CODE_BLOCK.search(answer)
     try:
-        data = json.loads(block[1] if block else answer, parse_constant=str)
-    except (ValueError, RecursionError):
+        data = json_text.parse(block[1] if block else answer, parse_constant=str)
+    except ValueError:
         return None, "It is not JSON."
     return data, "\n".join(json_schema.faults(schema, data))

@@ -1,0 +1,147 @@
+"""Each parser gives a result or its own kind of refusal, and soon."""
+
+import io
+import json
+from itertools import pairwise
+
+import pytest
+
+from broker.events import Delta
+from broker.models.sources.file_providers import home_providers, pi_providers
+from tests.support.fuzz import damage, damage_bytes, damage_text, rounds, trying
+from tools.browser.page import entry
+from tools.desktop.worker import keys
+from tools.desktop.worker.model import Refused
+from tools.extensions import mcp_json
+from tools.files.diff import describe_change
+from tools.files.globs import Selection
+from tools.json_file import JsonFile
+from tools.result import ToolError
+from tools.shell import output
+from tools.skills import archive, arguments, document, patterns
+from tools.skills.errors import SkillError
+from tools.skills.files import File
+from tools.text import valid
+from web import markdown
+from web.conversation import listing, terminal
+from web.conversation.draft import Draft
+from web.links import Links
+
+SKILL = """---
+name: menu  # its name
+description: >
+  Plans a menu: for "guests".
+allowed-tools: [Read(docs/**), "Bash(git log:*)"]
+metadata: {author: agent}
+parameters:
+  type: object
+  properties:
+    guests: {type: integer, default: 2, minimum: 1}
+    dishes: {type: array, items: {enum: [soup, 1.5]}}
+    day: {type: string, pattern: "^[a-z]+$"}
+---
+Cook for $guests on $ARGUMENTS[1].
+"""
+MARKDOWN = "# A *b*\n\n1. `c.py:3` [d](http://e.test/f)\n   - ![g](h.png)\n\ni|j\n-|:-\nk|l\n\n```py\nm\n```\n> n"
+RATES = {"input": 1, "output": 2.5, "tiers": [{"inputTokensAbove": 200_000, "input": 2}]}
+MODEL = {"id": "m", "contextWindow": 8000, "input": ["image"], "cost": RATES, "thinkingLevelMap": {"low": "a"}}
+PROVIDER = {"baseUrl": "http://localhost:1/v1", "api": "openai-completions", "apiKey": "$KEY", "headers": {"a": "b"}}
+MODELS = {"providers": {"lab": PROVIDER | {"models": [MODEL, "n"], "modelOverrides": {"m": {"maxTokens": 9}}}}}
+MCP = {
+    "mcpServers": {
+        "a": {
+            "command": "~/bin/run 'it now'",
+            "args": ["x", 1],
+            "env": {"A": "${B}"},
+            "timeout": 9,
+            "readOnly": ["g*"],
+        },
+        "b": {"type": "http", "url": "http://localhost:1/mcp", "headers": {"a": "b"}, "excludeTools": ["x"]},
+    }
+}
+
+
+def skill(text, folder):
+    parsed = document.parse(text, "menu")
+    document.change(text, document.Fields(description="Another"))
+    if parsed.parameters and not parsed.error:
+        arguments.values_for(parsed.parameters, "3 soup day=monday")
+
+
+def skill_arguments(text, folder):
+    arguments.placeholders(SKILL, ["guests"], text)
+    arguments.values_for(document.parse(SKILL, "menu").parameters, text)
+
+
+def skill_patterns(text, folder):
+    for pattern in map(patterns.Pattern.parse, patterns.split(text)):
+        assert pattern.covers(pattern) <= pattern.understood
+        pattern.covers(patterns.Pattern.parse("Read(docs/a)"))
+        for tool in ("bash", "read", "web"):
+            pattern.admits(tool, {"command": text, "path": text, "url": f"http://{text}"}, folder)
+
+
+def chords(text, folder):
+    assert all(keys.chords(text)) and all(entry.chords(text))
+
+
+def glob(text, folder):
+    Selection(text).matches(["src", "a" * 60, "b.py"], False)
+
+
+def diff(text, folder):
+    for shown in (text, describe_change("a", SKILL, text)["diff"]):
+        assert not any("<script" in line.html for line in listing.of_diff(shown, "py"))
+
+
+def terminal_output(text, folder):
+    assert "<script" not in terminal.render(text) + terminal.last_lines(text) and "\x1b" not in output.plain(text)
+
+
+@pytest.mark.parametrize(
+    ("parser", "good", "refusals"),
+    [
+        (skill, SKILL, [SkillError]),
+        (skill_arguments, "guests=3 dishes=soup,1.5 'monday'", [SkillError]),
+        (skill_arguments, '{"guests": 3, "dishes": ["soup"]}', [SkillError]),
+        (skill_patterns, "Bash(git log:*), Read(~/docs/**/[a-c]*.md) WebFetch(domain:*.a.test) mcp__a__b", []),
+        (chords, "ctrl+shift+a Enter alt++ F5", [Refused, ToolError]),
+        (glob, "!src/**/[a-c]*.{py,js}", [ToolError]),
+        (diff, describe_change("a", SKILL, SKILL.replace("guests", "all"))["diff"], []),
+        (terminal_output, "a\x1b[1;38;2;1;2;3mb\x1b[0m\r\nc\rd\x1b]8;;http://a.test\x07e\b", []),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_damaged_text(parser, good, refusals, tmp_path):
+    parser(good, tmp_path)
+    for chance in rounds(25):
+        with trying(text := valid(damage_text(chance, good)), *refusals):
+            parser(text, tmp_path)
+
+
+@pytest.mark.parametrize(("parse", "good"), [(home_providers, MODELS), (pi_providers, MODELS), (mcp_json.parse, MCP)])
+def test_a_damaged_settings_file_is_read_or_has_a_problem_of_one_line(parse, good, tmp_path):
+    path = tmp_path / "file.json"
+    for chance in rounds(80):
+        text = json.dumps(damage(chance, good)) if chance.random() < 0.7 else damage_text(chance, json.dumps(good))
+        path.write_bytes(text.encode(errors="surrogatepass"))
+        with trying(text):
+            (file := JsonFile(path, parse, None)).read()
+            assert (file.content is None) == bool(file.problem) and "\n" not in (file.problem or "")
+
+
+def test_a_damaged_zip_is_refused_or_holds_a_skill():
+    good = archive.pack("menu", {"SKILL.md": File(SKILL.encode()), "bin/run": File(b"x", executable=True)})
+    for chance in rounds(300):
+        with trying(data := damage_bytes(chance, good), SkillError):
+            assert "SKILL.md" in archive.unpack(io.BytesIO(data))[1]
+
+
+async def test_markdown_that_streams_in_any_pieces_stays_text():
+    links = Links("", "abc", "/work")
+    for chance in rounds(15):
+        text, draft = valid(damage_text(chance, MARKDOWN)), Draft(links)
+        cuts = [0, *sorted(chance.sample(range(1, len(text)), min(8, len(text) - 1))), len(text)]
+        with trying(text):
+            sent = [await draft.write(Delta(kind="text", text=text[a:b])) for a, b in pairwise(cuts)]
+            assert "<script" not in "".join([*sent, markdown.render(text, links)])
