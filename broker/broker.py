@@ -12,7 +12,7 @@ from pathlib import Path
 
 from broker import commands as c
 from broker import events as e
-from broker.agent import approvals, confinement
+from broker.agent import approvals, confinement, policy
 from broker.agent.agent import Services
 from broker.blocks import ThinkingLevel
 from broker.checkpoints import undo
@@ -269,7 +269,7 @@ class Broker:
             return None
         if await self.store.knows_command(state.id, command.id):  # It is acknowledged, whatever became of the skill.
             return None
-        return await self.skills.invoked(state.workspace, text)
+        return await self.skills.invoked(state.workspace, text, policy.Paths(state, self._services).readable)
 
     async def _store_rule(self, state: State, command: c.Command) -> list[str]:
         """Before the answer is committed, so that the very next call meets the rule."""

@@ -18,7 +18,7 @@ from tools.skills.document import FILE_NAME, Fields, decode, is_name, parse
 from tools.skills.editor import Editor
 from tools.skills.errors import ChangedElsewhere, Exists, Missing, SkillError, Unnamed
 from tools.skills.library import Library
-from tools.skills.scan import Skill, Source, read_bytes
+from tools.skills.scan import Locate, Skill, Source, read_bytes
 from tools.text import Text, valid
 
 T = TypeVar("T")
@@ -42,8 +42,8 @@ class Skills:
         self._tools = tools
         self._workspace = workspace
 
-    async def invoked(self, workspace: str, text: str) -> ActiveSkill | None:
-        return await _run(lambda: active.invoked(self._library, Path(workspace), text))
+    async def invoked(self, workspace: str, text: str, readable: Locate) -> ActiveSkill | None:
+        return await _run(lambda: active.invoked(self._library, Path(workspace), text, readable))
 
     async def all(self, workspace: str | None = None) -> views.SkillList:
         def work() -> views.SkillList:

@@ -46,6 +46,7 @@ def layout(state: State, services: Services) -> Layout:
         view.reserve([*private, *skill_roots])
         view.hide([*private, *places.secrets()])
         view.freeze(map(_real, _entries(services.tools.folder)))
+        _protect_search_paths(view)
         view.show([*skill_roots, BUILT_IN, folder.artifacts, places.NAME_SERVERS])
         view.show(skills.linked_places())
         # Each of these may be a link to anywhere.
@@ -87,6 +88,21 @@ async def outlet(state: State, services: Services) -> Outlet:
     variables = {name: value for each in outlets for name, value in each.environment.items()}
     paths = tuple(path for each in outlets for path in each.paths)
     return Outlet(variables, paths, tuple(folder for each in outlets for folder in each.folders))
+
+
+def _protect_search_paths(view: Layout) -> None:
+    """A `git` that the agent put into an activated `.venv/bin` would run outside, at the next checkpoint."""
+    searched = places.searched(view.workspace)
+    # Making these read-only would take the workspace, or its sources, away from the agent.
+    needed = [(variable, view.workspace) for variable, folder in searched if _real(folder) == view.workspace]
+    for variable, folder in (*needed, *(("PYTHONPATH", each) for each in places.imported_from())):
+        if view.right(folder) == "write":
+            raise ToolError(
+                f"The server's {variable} leads to {folder}, so what the agent writes there could run outside the "
+                "sandbox. Start Moorage without that entry. An empty entry counts as the current folder."
+            )
+    view.reserve(folder for _, folder in searched)
+    view.freeze(_real(folder) for _, folder in searched)
 
 
 def _entries(folder: Path) -> Iterator[Path]:

@@ -89,6 +89,9 @@ class Paths:
             self._layout.require(location, access)
         return location
 
+    def readable(self, path: Path) -> Path:
+        return self.check(str(path), "read")
+
     @cached_property
     def _layout(self) -> Layout:
         return confinement.layout(self.state, self._services)

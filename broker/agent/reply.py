@@ -54,7 +54,7 @@ async def _refresh_prefix(agent: Agent) -> None:
         tools,
         agent.services.skills,
         policy.terms(state),
-        lambda path: paths.check(str(path), "read"),
+        paths.readable,
     )
     if fresh != await agent.history.prefix(agent.state):
         await agent.journal.append(fresh)

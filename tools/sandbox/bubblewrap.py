@@ -1,6 +1,7 @@
 """The command line that runs a program inside a layout, and whether this machine can run it. It all blocks."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -28,6 +29,7 @@ NOT_ALLOWED = (
 # These lead to the person's own desktop, keys and databases.
 DROPPED_NAMES = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "SSH_AUTH_SOCK", "DOCKER_HOST")
 DROPPED_PREFIXES = ("PG", "DBUS_", "AT_SPI_")
+CREDENTIAL = re.compile(r"(^|_)(TOKEN|SECRET|PASSWORD|CREDENTIALS|(API|ACCESS|PRIVATE)_?KEY)(_|$)", re.IGNORECASE)
 # Package managers fail when they cannot write to their cache.
 WRITABLE_FOLDERS = {"TMPDIR": "/tmp", "XDG_CACHE_HOME": "/tmp/.cache", "npm_config_cache": "/tmp/.cache/npm"}
 
@@ -56,8 +58,11 @@ def wrapper(layout: Layout, *, has_network: bool) -> list[str]:
 
 
 def environment(outside: Mapping[str, str]) -> dict[str, str]:
-    dropped = {name for name in outside if name in DROPPED_NAMES or name.startswith(DROPPED_PREFIXES)}
-    return {name: value for name, value in outside.items() if name not in dropped} | WRITABLE_FOLDERS
+    return {name: value for name, value in outside.items() if not _is_dropped(name)} | WRITABLE_FOLDERS
+
+
+def _is_dropped(name: str) -> bool:
+    return name in DROPPED_NAMES or name.startswith(DROPPED_PREFIXES) or bool(CREDENTIAL.search(name))
 
 
 def _program(layout: Layout | None = None) -> str:
@@ -106,8 +111,8 @@ def _mount_points(layout: Layout) -> dict[Path, Right]:
 
 
 def _foreign_sockets(layout: Layout) -> list[Path]:
-    """A project's own sockets stay, unless the workspace is the person's whole home folder."""
-    is_project = not places.holds_home(layout.workspace)
+    """A project's own sockets stay, unless it may only be read, or is the person's whole home folder."""
+    is_project = layout.right(layout.workspace) == "write" and not places.holds_home(layout.workspace)
     own = [*layout.outlets, *([layout.workspace] if is_project else [])]
     return [
         socket

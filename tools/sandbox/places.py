@@ -20,15 +20,22 @@ SYSTEM_SECRETS = """
     /run /var/tmp /etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/ssl/private
     /var/log/journal /var/log/syslog /var/log/syslog.1 /var/log/user.log /var/log/messages
 """
+MOVED_BY = {".config/": "XDG_CONFIG_HOME", ".local/share/": "XDG_DATA_HOME"}
+NAMED_BY = ("PGPASSFILE", "PGSERVICEFILE", "GNUPGHOME", "KUBECONFIG", "NETRC", "AWS_SHARED_CREDENTIALS_FILE")
+SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 PI_FILES = ("auth.json", "models.json", "settings.json", "mcp.json", "mcp-auth.json")
 PACKAGES = ("server", "web", "broker", "tools", "migrations")
+OWN_FOLDER = Path("/proc/self/cwd")
 NAME_SERVERS = Path("/etc/resolv.conf")  # It is often a link into /run.
 BOUND_SOCKET = re.compile(rb"^(?:\S+ +){7}(/.*)$", re.MULTILINE)
 
 
 def secrets() -> list[Path]:
     personal = [Path.home() / name for name in PERSONAL_SECRETS.split()]
-    named = [Path(path) for name in ("PGPASSFILE", "PGSERVICEFILE") if os.path.isabs(path := os.environ.get(name, ""))]
+    named = [Path(path) for variable in NAMED_BY for path in _listed(variable) if os.path.isabs(path)]
+    for usual, variable in MOVED_BY.items():
+        if os.path.isabs(moved := os.environ.get(variable, "")):
+            named += [Path(moved, name.removeprefix(usual)) for name in PERSONAL_SECRETS.split() if usual in name]
     # A server whose output goes to a file has printed its sign-in link there.
     logs = [Path(os.path.realpath(path)) for path in ("/dev/stdout", "/dev/stderr") if os.path.isfile(path)]
     return [*personal, *map(Path, SYSTEM_SECRETS.split()), *named, *logs]
@@ -39,6 +46,20 @@ def run_outside(workspace: Path) -> list[Path]:
     code = [Path(sys.prefix), Path(sys.base_prefix), *(Path(__file__).parents[2] / name for name in PACKAGES)]
     dotfiles = [path for path in Path.home().glob(".*") if not path.is_symlink()] if holds_home(workspace) else []
     return [Path(os.path.realpath(path)) for path in (*code, *dotfiles)]
+
+
+def searched(workspace: Path) -> set[tuple[str, Path]]:
+    """The folders in which the server looks for git and other programs, and those for their libraries.
+
+    Each comes with the variable that names it. An entry that is empty or relative starts where the program does.
+    """
+    starts = (workspace, OWN_FOLDER)
+    return {(variable, start / entry) for variable in SEARCH_PATHS for entry in _listed(variable) for start in starts}
+
+
+def imported_from() -> list[Path]:
+    """Where PYTHONPATH has the server look first for each module that it has yet to load."""
+    return [Path(os.path.realpath(OWN_FOLDER / entry)) for entry in _listed("PYTHONPATH") if not sys.flags.isolated]
 
 
 def holds_home(workspace: Path) -> bool:
@@ -53,3 +74,7 @@ def sockets() -> set[Path]:
             if (path := Path(os.path.realpath(os.fsdecode(name)))).is_socket():
                 found.add(path)
     return found
+
+
+def _listed(variable: str) -> list[str]:
+    return value.split(os.pathsep) if (value := os.environ.get(variable)) else []

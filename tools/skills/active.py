@@ -15,7 +15,7 @@ from tools.skills import arguments
 from tools.skills.errors import BadArguments, SkillError
 from tools.skills.library import Library
 from tools.skills.patterns import PATH_TOOLS, Pattern, locate
-from tools.skills.scan import Skill, Source
+from tools.skills.scan import Locate, Skill, Source
 from tools.text import JsonObject, Text, head, shorten
 from tools.untrusted import fence
 
@@ -62,13 +62,13 @@ class ActiveSkill(BaseModel, frozen=True):
         return f"the skill {self.name} allows only: {allowed}"
 
 
-def invoked(library: Library, workspace: Path, text: str) -> ActiveSkill | None:
+def invoked(library: Library, workspace: Path, text: str, readable: Locate) -> ActiveSkill | None:
     """The skill that a message runs, if it starts with the `/name` of one. Blocks, and raises SkillError."""
     call = INVOCATION.match(text)
     skills = library.survey(workspace).by_name if call else {}
     if call is None or (found := skills.get(call[1]) or skills.get(call[1].lower())) is None:
         return None
-    skill, typed = _usable(library, found), text[call.end() :].strip()
+    skill, typed = _usable(library, found, readable), text[call.end() :].strip()
     document = skill.document
     if not document.user_invocable:
         raise SkillError(f"The skill {skill.name} is for the model alone: it has `user-invocable: false`.")
@@ -82,9 +82,9 @@ def invoked(library: Library, workspace: Path, text: str) -> ActiveSkill | None:
     return _active(skill, narrows=True, arguments=typed, values=values)
 
 
-def loaded(library: Library, found: Skill) -> ActiveSkill:
+def loaded(library: Library, found: Skill, readable: Locate) -> ActiveSkill:
     """A skill that the model chose. Blocks, and raises SkillError."""
-    skill = _usable(library, found)
+    skill = _usable(library, found, readable)
     if not skill.document.model_invocable:
         raise SkillError(f"Only the person can run this skill, with /{skill.name}.")
     # Other agents use `allowed-tools` to pre-approve calls, so skills written for them list less than they use.
@@ -110,10 +110,11 @@ def check_scope(skills: Sequence[ActiveSkill], tool: str, arguments: Mapping[str
             raise ToolError(f"Refused: until this turn ends, {skill.reach}.{hint}")
 
 
-def _usable(library: Library, found: Skill) -> Skill:
+def _usable(library: Library, found: Skill, readable: Locate) -> Skill:
+    """The agent may have made its file a link to a secret."""
     if found.disabled:
         raise SkillError(f"The skill {found.name} is disabled. It can be enabled in /skills.")
-    skill = library.read(found)
+    skill = library.read(found, readable)
     if skill.document.error:
         raise SkillError(f"The skill {found.name} cannot be used. {skill.document.error}")
     return skill

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tools.files import disk
 from tools.skills.errors import Missing
-from tools.skills.scan import Bounds, Scan, Skill, Source, read_document
+from tools.skills.scan import Bounds, Locate, Scan, Skill, Source, anywhere, read_document
 
 BUILT_IN = Path(__file__).with_name("builtin")
 WORKSPACE_FOLDERS = (".agents/skills", ".pi/skills", ".claude/skills")
@@ -74,9 +74,10 @@ class Library:
         scan = Scan(self.bounds)
         return self._survey(list(scan.skills("user", self.user_dir)), scan)
 
-    def read(self, skill: Skill) -> Skill:
+    def read(self, skill: Skill, locate: Locate = anywhere) -> Skill:
         """With its body, and with the fields that were read together with it."""
-        return replace(skill, document=read_document(Path(skill.path), self.size_limit(skill), skill.folder.name))
+        document = read_document(Path(skill.path), self.size_limit(skill), skill.folder.name, locate)
+        return replace(skill, document=document)
 
     def size_limit(self, skill: Skill) -> int:
         return (Bounds() if skill.source == "builtin" else self.bounds).file_max_bytes

@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -18,6 +18,8 @@ from tools.skills.errors import SkillError
 from tools.skills.patterns import Pattern
 
 Source = Literal["user", "workspace", "shared", "builtin"]
+Locate = Callable[[Path], Path]
+"""Where a path really leads. For a session, it raises ToolError if the sandbox hides that."""
 
 SETTLED_SECONDS = 2  # Until then, a second change might leave a file's size and times as they are.
 FOLDERS_PER_FILE = 5
@@ -63,18 +65,22 @@ class Skill:
         return text.replace("${CLAUDE_SKILL_DIR}", self.real_folder).replace("{baseDir}", self.real_folder)
 
 
-def read_bytes(path: Path, limit: int) -> bytes:
+def anywhere(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def read_bytes(path: Path, limit: int, locate: Locate = anywhere) -> bytes:
     """Raises ToolError."""
-    with explained(path.name), open_regular(Path(os.path.realpath(path))) as file:
+    with explained(path.name), open_regular(locate(path)) as file:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise SkillError(f"{path.name} is over {limit:,} bytes.")
     return data
 
 
-def read_document(file: Path, limit: int, folder_name: str) -> Document:
+def read_document(file: Path, limit: int, folder_name: str, locate: Locate = anywhere) -> Document:
     try:
-        return parse(decode(read_bytes(file, limit)), folder_name)
+        return parse(decode(read_bytes(file, limit, locate)), folder_name)
     except ToolError as fault:
         return Document(folder_name, problems=(error(str(fault)),))
 

@@ -62,8 +62,7 @@ def _load(context: Context, name: str) -> ActiveSkill:
     found = context.skills.survey(context.workspace).by_name.get(name.removeprefix("/"))
     if found is None:
         raise ToolError(f"There is no skill named {name[:80]!r}. The action list shows them.")
-    context.check_path(found.path, "read")  # It may be a link to anywhere.
-    return active.loaded(context.skills, found).cut_to(TEXT_BYTES)
+    return active.loaded(context.skills, found, lambda path: context.check_path(str(path), "read")).cut_to(TEXT_BYTES)
 
 
 def _change(context: Context, action: str, name: str, fields: Fields) -> Result:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 FILE_BYTES = 256 * 1024 * 1024
 SHOWN_BYTES = 50 * 1024 * 1024
 SHOWN_SUFFIXES = (".html", ".htm", ".xhtml", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".bmp")
+NO_POPUPS = {"content-security-policy": "sandbox allow-scripts allow-same-origin allow-forms allow-modals"}
+"""What a popup draws in would pass no rule."""
 
 
 async def open_file(context: Context, address: str, limit: int = FILE_BYTES) -> BinaryIO:
@@ -54,6 +56,6 @@ async def guard_files(context: Context, page: "Page") -> None:
                 await route.abort("accessdenied")
             else:
                 kind, _ = await asyncio.to_thread(mimetypes.guess_type, file_path(route.request.url) or "")
-                await route.fulfill(body=body, content_type=kind or "application/octet-stream")
+                await route.fulfill(body=body, content_type=kind or "application/octet-stream", headers=NO_POPUPS)
 
     await page.route(re.compile("^file:"), decide)

@@ -21,6 +21,7 @@ from tests.support.provider import Call
 from tests.support.waiting import eventually
 from tools.desktop import packages
 from tools.sandbox import bubblewrap, launcher, places
+from tools.web.options import WebOptions
 
 SECRET = "the-secret-7f3a"
 
@@ -74,14 +75,18 @@ async def test_only_the_workspace_and_a_private_folder_can_be_written(harness):
 @pytest.mark.parametrize("holds_them", [False, True], ids=["project", "workspace that holds the secrets"])
 async def test_secrets_are_hidden_from_commands_and_file_tools(harness, provider, monkeypatch, holds_them):
     monkeypatch.setenv("ANY_NAME", SECRET)
+    monkeypatch.setenv("FORGE_TOKEN", f"{SECRET[:-1]}b")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(harness.user / "moved"))
     harness.options = {"secrets": (SECRET,)}
     root, workspace = harness.home.parent, harness.home.parent if holds_them else harness.workspace
     session, other = await harness.session(sandbox="offline", workspace=str(workspace)), await harness.session()
     elsewhere = put(harness.broker.folder(other.id).artifacts / "a.txt")
     hidden = [put(harness.home / "token"), put(harness.home / "pi/auth.json"), put(harness.user / ".ssh/id"), elsewhere]
     hidden += [put(harness.user / ".netrc"), put(harness.user / ".pi/agent/auth.json"), f"/proc/{os.getpid()}/environ"]
+    hidden += [put(harness.user / "moved/moorage/environment")]
     shown = [put(harness.broker.folder(session.id).artifacts / "a.txt", "own"), put(harness.home / "skills/a/b", "own")]
-    for name in ("link", "AGENTS.md"):
+    (workspace / ".agents/skills/linked").mkdir(parents=True)
+    for name in ("link", "AGENTS.md", ".agents/skills/linked/SKILL.md"):
         (workspace / name).symlink_to(hidden[0])
     paths = " ".join(map(str, [*hidden, "link"]))
     shell, own, changed, *looks = await use(
@@ -92,24 +97,49 @@ async def test_secrets_are_hidden_from_commands_and_file_tools(harness, provider
         Call("grep", pattern="the-secre[t]", path=str(root)),
         Call("read", path=str(shown[0])),
         *(Call("read", path=str(path)) for path in [*hidden, "link", "/proc/self/environ"]),
+        Call("skill", action="load", name="linked"),
     )
-    assert SECRET not in provider.requests[-1].text and "pytest" not in shell.text.rpartition("PID")[2]
+    with pytest.raises(Refusal, match="the sandbox hides"):
+        await session.send("prompt", text="/linked")
+    assert SECRET[:-1] not in provider.requests[-1].text and "pytest" not in shell.text.rpartition("PID")[2]
     assert own.text.strip() == "ownown" and "own" in looks[1].text and changed.is_error
     assert all("the sandbox hides" in each.text for each in looks[2:]) and hidden[0].exists() and hidden[2].exists()
 
 
+async def test_nothing_can_be_put_where_the_server_looks_for_code(harness, monkeypatch):
+    usual, active = os.environ["PATH"], put(harness.workspace / ".venv/bin/activate").parent
+    monkeypatch.setenv("PATH", f"{active}:node_modules/.bin:{usual}")
+    session = await harness.session(sandbox="workspace")
+    shell, written = await use(
+        session,
+        bash("mv .venv old; mkdir -p node_modules/.bin; touch {.venv/bin,node_modules/.bin}/git .venv/lib"),
+        Call("write", path=".venv/bin/git", content=""),
+    )
+    assert shell.text.count("Read-only file system") == 2 and written.is_error and (active.parent / "lib").exists()
+    for name, value in [("PATH", f"{usual}:."), ("LD_LIBRARY_PATH", "/opt/lib:"), ("PYTHONPATH", active.parent)]:
+        with monkeypatch.context() as patch:
+            patch.setenv(name, str(value))
+            with pytest.raises(Refusal, match=f"The server's {name} leads to"):
+                await harness.session(sandbox="offline")
+
+
 async def test_loopback_stays_until_offline_and_foreign_sockets_never(harness):
-    session, name = await harness.session(sandbox="workspace"), f"\0moorage-{uuid.uuid4().hex}"
+    name = f"\0moorage-{uuid.uuid4().hex}"
     addresses = [str(harness.workspace / "own"), str(harness.user / "foreign"), name]
     listeners = [socket.create_server(each, family=socket.AF_UNIX) for each in addresses]
     with Site() as site, listeners[0], listeners[1], listeners[2]:
+        harness.options = {"web": WebOptions(searxng_url=site.url)}
+        session = await harness.session(sandbox="workspace")
         fetch = bash(f"exec 3<>/dev/tcp/127.0.0.1/{site.port} && printf 'GET /out HTTP/1.0\\r\\n\\r\\n' >&3 && cat <&3")
         reached, fetched = await use(session, connecting(*addresses), fetch)
         has_landlock = launcher.abstract_socket_ruleset() is not None
         assert reached.text.strip() == str([True, False, not has_landlock]) and not fetched.is_error
         await session.send("configure", sandbox="offline")
-        reached, fetched = await use(session, connecting(*addresses), fetch)
+        reached, fetched, searched = await use(session, connecting(*addresses), fetch, Call("web_search", query="a"))
         assert reached.text.strip() == str([True, False, False]) and fetched.is_error and site.visits == ["/out"]
+        assert "sandbox is offline" in searched.text
+        await session.send("configure", mode="read_only")
+        assert (await use(session, connecting(addresses[0])))[0].text.strip() == str([False])
 
 
 async def test_the_browser_obeys_the_sandbox_and_each_step_of_a_cell_the_mode(harness):
@@ -138,6 +168,7 @@ async def test_the_browser_obeys_the_sandbox_and_each_step_of_a_cell_the_mode(ha
         with tempfile.NamedTemporaryFile("w", dir="/tmp", suffix=".js") as real:
             print(f"document.title += ' {SECRET}'", file=real, flush=True)
             page = f"<title>Mine</title><script src={real.name}></script><script src={token}.js></script>"
+            page += "<script>document.title += open('') ? ' with a popup' : ' alone'</script>"
             put(token.with_suffix(".js"), f"document.title += ' {SECRET}'")
             *_, shot, hidden = await use(
                 session,
@@ -146,7 +177,7 @@ async def test_the_browser_obeys_the_sandbox_and_each_step_of_a_cell_the_mode(ha
                 Call("web", url="file:///tmp/page.html", mode="screenshot"),
                 Call("web", url=(harness.workspace / "link").as_uri(), mode="screenshot"),
             )
-        assert "Mine too" in shot.text and SECRET not in shot.text and "the sandbox hides" in hidden.text
+        assert "Mine too alone" in shot.text and SECRET not in shot.text and "the sandbox hides" in hidden.text
 
         steps = [f"navigate(url={site.page(path, 'Hello')!r})" for path in ("/1", "/2", "/3")]
         cell = browser("exec", code="\n".join(["print(url())", *steps]))
@@ -179,7 +210,7 @@ async def test_programs_reach_their_own_desktop_and_no_other(harness):
     session, other = await harness.session(sandbox="workspace"), await harness.session()
     token, desktop = put(harness.home / "token"), harness.broker.equipment["desktop"]
     try:
-        await use(other, Call("desktop", action="list"))
+        assert not (await use(other, Call("desktop", action="list_windows")))[0].is_error
         script = f"cat {token} > seen; touch {harness.user}/outside; exit 1"
         [launched] = await use(session, Call("desktop", action="launch", command=["sh", "-c", script]))
         assert "Read-only file system" in launched.text and (harness.workspace / "seen").read_text() == ""
@@ -187,8 +218,18 @@ async def test_programs_reach_their_own_desktop_and_no_other(harness):
         own, foreign = ([str(path) for path in each.paths if path.is_socket()] for each in outlets)
         [reached] = await use(session, connecting(*own, *foreign))
         assert reached.text.strip() == str([True, True, False, False])
+
+        cell = Call("desktop", action="exec", code="list_windows()\nlaunch(command=['touch', 'by-a-cell'])")
+        await session.send("configure", mode="ask")
+        turn = await Turn.start(session, cell)
+        question = await turn.question()
+        assert question.text.startswith("Use desktop: launch\n")
+        await turn.answer(question, "deny")
+        assert "The person denied this" in (await turn.results())[0].text
         await session.send("configure", mode="read_only")
-        assert (await use(session, connecting(*own)))[0].text.strip() == str([False, False])
+        reached, stopped = await use(session, connecting(*own), cell)
+        assert reached.text.strip() == str([False, False]) and "1 step done" in stopped.text
+        assert "session is read-only" in stopped.text and not (harness.workspace / "by-a-cell").exists()
     finally:
         for each in (session, other):
             await desktop.forget(each.id)
