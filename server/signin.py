@@ -47,10 +47,17 @@ async def sign_in(
 @router.post("/signout")
 async def sign_out(request: Request, site: SiteDep) -> Response:
     if device := device_of(request):
-        await parts_of(request).access.sign_out(device)
+        await revoke(request, device)
     response = RedirectResponse(f"{site.base}/signin", 303)
     set_cookie(request, response, "")
     return response
+
+
+async def revoke(connection: HTTPConnection, device: Device) -> None:
+    """The addresses of previews that it has seen would let it go on reading files, so they end too."""
+    parts = parts_of(connection)
+    await parts.access.sign_out(device)
+    parts.passes.withdraw()
 
 
 def device_of(connection: HTTPConnection) -> Device | None:

@@ -65,12 +65,10 @@ async def list_devices(request: Request) -> DeviceList:
 @router.delete("/api/devices/{id}", status_code=204)
 async def revoke_device(request: Request, id: str) -> None:
     """Its sockets close at once. Unused pairing links and the passes of previews end too."""
-    parts = parts_of(request)
-    device = next((each for each in parts.access.devices if each.id == id), None)
+    device = next((each for each in parts_of(request).access.devices if each.id == id), None)
     if device is None:
         raise NotFound("That device is not signed in.")
-    await parts.access.sign_out(device)
-    parts.passes.withdraw()
+    await signin.revoke(request, device)
 
 
 @router.post("/api/pairings", status_code=201)

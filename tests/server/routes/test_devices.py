@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
@@ -58,6 +60,21 @@ def test_revoking_ends_that_device_with_its_sockets_and_links_and_no_other(app):
     assert kept.delete(f"/api/devices/{entry['id']}").status_code == 404
     other.send("ping")
     assert other.until("heartbeat")
+
+
+def test_the_address_of_a_preview_ends_with_the_sign_in_that_it_was_shown_to(app):
+    (app.workspace / "page.html").write_text("<h1>Private</h1>")
+    view, stranger = f"/s/{app.session().id}/files/page.html", app.client()
+    for end in (
+        lambda browser: app.http.delete(f"/api/devices/{own_entry(browser)['id']}"),
+        lambda browser: browser.post("/signout"),
+        lambda browser: use_token(app, browser.post("/api/token").json()["token"]),
+    ):
+        browser = signed_in(app)
+        address = re.search(r'/preview/[^"]+', browser.get(view).text)[0]
+        assert "Private" in stranger.get(address).text
+        end(browser)
+        assert stranger.get(address).status_code == 404
 
 
 def test_a_pairing_link_signs_one_browser_in_at_the_address_that_was_used(app):
