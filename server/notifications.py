@@ -119,8 +119,12 @@ class Notifier:
     def _message(self, state: State) -> Message | None:
         title, link = state.session.title, f"{self._address}/s/{state.id}"
         if state.turn and state.turn.questions:
-            asked = as_title(state.turn.questions[0].text, QUOTED_CHARACTERS)
-            return Message(title, f"Waiting for you: {asked}\n{link}", "warning")
+            asked = state.turn.questions[0]
+            # A command or a diff may hold a secret, and is no use in part.
+            text = (
+                f"Approval needed: {asked.text.splitlines()[0]}" if asked.approval else f"Waiting for you: {asked.text}"
+            )
+            return Message(title, f"{as_title(text, QUOTED_CHARACTERS)}\n{link}", "warning")
         if state.last_end and state.last_end.reason == "error":
             return Message(
                 title, f"Failed: {as_title(state.last_end.message or '', QUOTED_CHARACTERS)}\n{link}", "failure"

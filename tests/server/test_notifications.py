@@ -31,18 +31,22 @@ def asking(app, title):
     return session
 
 
-def test_an_end_a_failure_and_a_question_are_told_with_a_link(app, provider, inbox):
+def test_an_end_a_failure_a_question_and_an_approval_are_told_with_a_link(app, provider, inbox):
     done, failed = titled(app, "Café <b>"), titled(app, "Broken")
     done.ask("Go")
     provider.script(Fail(401, "Bad key"))
     [end] = data_of("turn_ended", failed.ask("Go"))
     waiting = asking(app, "Curious")
-    assert inbox.titles_until("Curious") == ["Café <b>", "Broken", "Curious"]
+    careful = titled(app, "Careful", mode="ask")
+    provider.script(Call("write", path=".env", content="KEY=private"))
+    careful.send("prompt", text="Go")
+    assert inbox.titles_until("Careful") == ["Café <b>", "Broken", "Curious", "Careful"]
     link = "https://box.example/moor/s"
     assert [(each["type"], *each["message"].splitlines()) for each in inbox.messages] == [
         ("success", "Finished.", f"{link}/{done.id}"),
         ("failure", f"Failed: {end['message']}", f"{link}/{failed.id}"),
         ("warning", "Waiting for you: Which harbour?", f"{link}/{waiting.id}"),
+        ("warning", "Approval needed: Create .env", f"{link}/{careful.id}"),
     ]
 
 
