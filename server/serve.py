@@ -23,7 +23,7 @@ from server.bounds import MAX_SOCKETS
 from server.dependencies import Parts
 from server.listener import Listener
 from server.notifications import notifying
-from server.origins import Origins, origin_of
+from server.origins import Origins, is_local, origin_of
 from server.settings import Settings
 from server.transport import HttpServer
 from web.site import Site
@@ -52,7 +52,9 @@ async def serve(settings: Settings, listener: Listener, workspace: Path, *, open
         with home.announced(settings.home, listener.url):
             _say_welcome(settings, listener, workspace, token)
             if open_browser:
-                _open_browser(f"{listener.url}/?ticket={access.new_ticket()[0]}" if token else listener.url)
+                # Whoever has given it a private name under .localhost wants no cookie under any other.
+                url = settings.public_url if settings.public_url and is_local(settings.public_url) else listener.url
+                _open_browser(f"{url}/?ticket={access.new_ticket()[0]}" if token else url)
             gc.freeze()  # All that exists by now stays for good, so no collection has to walk it again.
             gc.enable()
             async with notifying(broker, recipients, settings.public_url or listener.url):
