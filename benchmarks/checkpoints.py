@@ -45,11 +45,14 @@ def main() -> None:
         first, *pairs = [(turn_ms(provider, without), turn_ms(provider, with_them)) for _ in range(options.turns + 1)]
         changes = app.get(f"{sessions[-1].path}/changes")
         assert len(changes["turns"]) == options.turns + 1, changes["note"]
+        next_first = turn_ms(provider, app.session(workspace=str(workspace)).tab())
     added = [on - off for off, on in pairs]
     print(f"{options.files:,} files, {options.turns} turns")
-    print(f"  a turn without checkpoints: median {statistics.median(off for off, _ in pairs):.0f} ms")
+    plain = statistics.median(off for off, _ in pairs)
+    print(f"  a turn without checkpoints: median {plain:.0f} ms")
     print(f"  added by checkpoints: median {statistics.median(added):.0f} ms, worst {max(added):.0f} ms")
-    print(f"  added to a session's first turn, which copies the workspace: {first[1] - first[0]:.0f} ms")
+    print(f"  added to the first turn in a folder, which reads all of it: {first[1] - first[0]:.0f} ms")
+    print(f"  added to the first turn of another session there: {next_first - plain:.0f} ms")
     print(f"The target for 10,000 files is {TARGET_MS} ms.")
 
 

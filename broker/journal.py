@@ -29,7 +29,7 @@ class _Write:
 
 
 class Journal:
-    def __init__(self, state: State, store: Store, feed: Feed, on_change: Callable[[e.Stored], None]) -> None:
+    def __init__(self, state: State, store: Store, feed: Feed, on_change: Callable[[e.Entry], None]) -> None:
         self.state = state
         self.live = Live(lambda event: feed.publish(state.id, event))
         self._store = store
@@ -125,7 +125,7 @@ class Journal:
         self._changed.set()
         self._changed = asyncio.Event()
         for entry in entries:
-            self._on_change(entry.event)
+            self._on_change(entry)
 
 
 def _list_line(state: State) -> object:

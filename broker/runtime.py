@@ -64,12 +64,13 @@ class Runtime:
         with suppress(StoreUnavailable):  # The next server then treats this stop as a crash.
             await recovery.suspend(self.agent)
 
-    def _notice(self, event: e.Stored) -> None:
+    def _notice(self, entry: e.Entry) -> None:
+        event = entry.event
         if isinstance(event, e.AbortRequested) and WORK in self._tasks:
             self._tasks[WORK].cancel()
         if title.is_due(self.journal.state, event) and TITLE not in self._tasks and not self._stopping:
             self._start(TITLE, title.write(self.agent))
-        self.agent.services.checkpoints.notice(self.journal.state, event)
+        self.agent.services.checkpoints.notice(self.journal.state, entry)
         self._tell_equipment(event)
         self.stir()
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from broker.checkpoints.excludes import excludes
+from broker.checkpoints.cache import tree_of_index
+from broker.checkpoints.excludes import excludes, rule_for_folder
 from broker.checkpoints.git import Git, GitFailed, NoCheckpoint
 
 MAX_FILE_BYTES = 10_000_000
@@ -17,40 +18,57 @@ SCAN_SECONDS = 20
 PACKED_FROM = 100
 """From this many new files on, one pack is much faster to write than an object for each."""
 NOTHING = "0" * 40
+UNCHANGED = "A  "
 
-Reason = Literal["ignored", "large", "repository", "unreadable"]
+Reason = Literal["ignored", "home", "large", "repository", "unreadable"]
 LeftOut = Mapping[str, Reason]
 """By path; that of a folder ends in a slash."""
 
 
 @dataclass
 class _Survey:
-    known: list[str] = field(default_factory=list)
+    unchanged: list[str]
     changed: list[str] = field(default_factory=list)
     gone: set[str] = field(default_factory=set)
     left_out: dict[str, Reason] = field(default_factory=dict)
 
+    def leave_out(self, folders: Iterable[str], reason: Reason) -> None:
+        if starts := tuple(folders):
+            self.gone |= {path for path in (*self.unchanged, *self.changed) if path.startswith(starts)}
+            outside = {path: why for path, why in self.left_out.items() if not path.startswith(starts)}
+            self.left_out = outside | dict.fromkeys(starts, reason)
 
-def capture(repository: Path, workspace: str) -> tuple[str, LeftOut]:
-    """The id of a tree that holds the workspace as it is now."""
+
+def capture(repository: Path, workspace: str, home: str | None) -> tuple[str, LeftOut]:
+    """The id of a tree that holds the workspace as it is now, but for Moorage's `home`, if that is a folder in it."""
     git = Git(repository, workspace)
     # Only one capture runs at a time, so a lock is what a crash has left.
     (repository / "index.lock").unlink(missing_ok=True)
-    (repository / "info" / "exclude").write_bytes(excludes(Path(workspace)))
+    rules = excludes(Path(workspace))
+    if home:  # This only saves git the way through it: a .gitignore can overrule it.
+        rules += rule_for_folder(home)
     try:
-        return _capture(git, workspace)
+        return _capture(git, workspace, home, rules)
     except GitFailed:  # A file changed while git read it, or the index, which is only a cache, is damaged.
         (repository / "index").unlink(missing_ok=True)
-        return _capture(git, workspace)
+        return _capture(git, workspace, home, rules)
 
 
 def reason_for(left_out: LeftOut, path: str) -> Reason | None:
     return left_out.get(path) or next((left_out[folder] for folder in _folders([path]) if folder in left_out), None)
 
 
-def _capture(git: Git, workspace: str) -> tuple[str, LeftOut]:
+def _capture(git: Git, workspace: str, home: str | None, rules: bytes) -> tuple[str, LeftOut]:
+    exclude = git.path / "info" / "exclude"
+    if has_new_rules := not (exclude.exists() and exclude.read_bytes() == rules):
+        exclude.write_bytes(rules)
     survey = _survey(git, workspace)
-    _drop_newly_left_out(git, workspace, survey)
+    if has_new_rules or any(path.endswith(".gitignore") for path in (*survey.changed, *survey.gone, *survey.left_out)):
+        _drop_newly_ignored(git, survey)
+    # Git goes on following the files that it knows in a folder that has become a repository.
+    folders = _folders([*survey.unchanged, *survey.changed, *survey.gone])
+    survey.leave_out((each for each in folders if os.access(f"{workspace}/{each}.git", os.F_OK)), "repository")
+    survey.leave_out([f"{home}/"] if home else [], "home")
     fresh = _admit(workspace, survey)
     if survey.gone:
         git.run("update-index", "-z", "--index-info", input=_lines(f"0 {NOTHING}\t{path}" for path in survey.gone))
@@ -59,15 +77,15 @@ def _capture(git: Git, workspace: str) -> tuple[str, LeftOut]:
         git.run(
             "update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=_lines(fresh), settings=settings
         )
-    return git.run("write-tree", "--missing-ok").decode().strip(), survey.left_out
+    return tree_of_index(git, workspace), survey.left_out
 
 
 def _survey(git: Git, workspace: str) -> _Survey:
     """The repository has no commit, so its status names every file, with how it differs from the last capture."""
     arguments = ("--porcelain", "-z", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=all")
-    status = git.run("status", "--no-renames", *arguments, seconds=SCAN_SECONDS)
-    survey = _Survey()
-    for line in _parts(status):
+    lines = _parts(git.run("status", "--no-renames", *arguments, seconds=SCAN_SECONDS))
+    survey = _Survey([line[3:] for line in lines if line[:3] == UNCHANGED])
+    for line in [line for line in lines if line[:3] != UNCHANGED]:
         mark, path = line[1], line[3:]
         if mark == "!":
             survey.left_out[path] = "ignored"
@@ -76,29 +94,22 @@ def _survey(git: Git, workspace: str) -> _Survey:
         elif mark == "D":
             survey.gone.add(path)
         else:
-            if mark != "?":
-                survey.known.append(path)
-            if mark != " ":
-                survey.changed.append(path)
+            survey.changed.append(path)
     return survey
 
 
-def _drop_newly_left_out(git: Git, workspace: str, survey: _Survey) -> None:
-    """Git goes on following a file that it knows, even once that is ignored or its folder has become a repository."""
-    if survey.known and any(path.endswith(".gitignore") for path in (*survey.changed, *survey.left_out)):
-        ignored = git.run("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
-        newly = set(_parts(ignored)) - survey.gone
+def _drop_newly_ignored(git: Git, survey: _Survey) -> None:
+    """Git goes on following a file that it knows, even once that is ignored."""
+    if (git.path / "index").exists():
+        newly = set(_parts(git.run("ls-files", "-z", "--cached", "--ignored", "--exclude-standard"))) - survey.gone
         survey.left_out |= dict.fromkeys(newly, "ignored")
         survey.gone |= newly
-    folders = _folders([*survey.known, *survey.gone])
-    if nested := tuple(folder for folder in folders if os.path.lexists(f"{workspace}/{folder}.git")):
-        survey.left_out |= dict.fromkeys(nested, "repository")
-        survey.gone |= {path for path in (*survey.known, *survey.changed) if path.startswith(nested)}
 
 
 def _admit(workspace: str, survey: _Survey) -> list[str]:
     """The changed files that go in. The others are noted as gone, and why."""
-    if len({*survey.known, *survey.changed} - survey.gone) > MAX_FILES:
+    found = [*survey.unchanged, *survey.changed]
+    if len(found) > MAX_FILES and len(set(found) - survey.gone) > MAX_FILES:
         raise NoCheckpoint(f"Checkpoints are off: the workspace has over {MAX_FILES:,} files that are not ignored.")
     fresh, size = [], 0
     for path in (path for path in survey.changed if path not in survey.gone):

@@ -4,6 +4,7 @@ They are read as text, because running git on the person's repository would obey
 """
 
 import os
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -28,6 +29,11 @@ def excludes(workspace: Path) -> bytes:
                 elif not sign:  # The repository ignores the workspace itself, so its rules are not meant for it.
                     return b""
     return os.fsencode("".join(rules))
+
+
+def rule_for_folder(path: str) -> bytes:
+    """No rule can hold a line break, so any character stands in for it."""
+    return os.fsencode("/" + re.sub(r"[][*?\\]", r"\\\g<0>", path).replace("\n", "?") + "/\n")
 
 
 def _lines(path: Path) -> list[str]:

@@ -26,6 +26,7 @@ SETTINGS = {
     "core.compression": "1",
     "core.fsync": "objects",
     "core.fsyncMethod": "batch",
+    "index.skipHash": "false",  # The cache knows an index by its checksum.
 }
 MISSING = "Checkpoints are off: git is not installed on the server."
 

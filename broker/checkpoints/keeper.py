@@ -34,11 +34,10 @@ class Checkpoints:
         """Work that has been asked for is done, even if its caller is cancelled."""
         return await asyncio.shield(self._queue(state, work))
 
-    def notice(self, state: State, event: e.Stored) -> None:
+    def notice(self, state: State, entry: e.Entry) -> None:
         """Starts the checkpoint before a message, to run beside the request to the model."""
-        if isinstance(event, e.UserMessage) and state.turn:
-            seq = state.turn.begun_in
-            self._note(state, lambda shelf: shelf.begin(seq, may_write=state.mode != "read_only"))
+        if isinstance(entry.event, e.UserMessage):
+            self._note(state, lambda shelf: shelf.begin(entry.seq, may_write=state.mode != "read_only"))
 
     async def before_write(self, state: State) -> None:
         if turn := state.turn:

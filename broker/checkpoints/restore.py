@@ -13,7 +13,7 @@ from pathlib import PurePosixPath
 
 from broker.checkpoints.capture import MAX_FILE_BYTES
 from broker.checkpoints.compare import LINK, PLAIN, PROGRAM, Change, Version
-from broker.checkpoints.git import Git
+from broker.checkpoints.git import Git, GitFailed
 
 DRAFT = ".moorage-restoring"
 FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -30,7 +30,7 @@ def restore(git: Git, workspace: str, changes: Sequence[Change]) -> list[Change]
                 is_done = not change.left_out and _apply(workspace, change, read)
             except (FileNotFoundError, NotADirectoryError):
                 is_done = change.new is None
-            except OSError:
+            except (OSError, GitFailed):
                 is_done = False
             if not is_done:
                 skipped.append(change)
@@ -57,6 +57,8 @@ def _apply(workspace: str, change: Change, read: Callable[[str], bytes]) -> bool
             return True
         if present != change.old:
             return False
+        if change.old:
+            read(change.old.blob)  # It raises if the checkpoint is damaged, and this file is then the only copy.
         if change.new is None:
             os.unlink(path.name, dir_fd=folder)
         else:
@@ -117,6 +119,8 @@ def _replace(folder: int, name: str, mode: str, content: bytes, old: os.stat_res
                     kept = old.st_mode & 0o666
                     os.fchmod(file.fileno(), kept | (kept >> 2 & 0o111) if mode == PROGRAM else kept)
                 file.write(content)
+                file.flush()
+                os.fsync(file.fileno())  # The log is about to say that it is back.
         os.replace(DRAFT, name, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
         with suppress(FileNotFoundError):

@@ -6,13 +6,14 @@ import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from broker.checkpoints import cache
 from broker.checkpoints.capture import capture
 from broker.checkpoints.compare import Checkpoint
 from broker.checkpoints.git import Git, NoCheckpoint, TooSlow, program, write_whole
 from broker.folder import Folder
 
 HOME_FOLDER = "Checkpoints are off: the workspace is a whole home folder, or holds one. Work in a project's folder."
-HOLDS_HOME = "Checkpoints are off: Moorage's home lies inside the workspace, where the agent could change them."
+HOLDS_THEM = "Checkpoints are off: the workspace is the folder in which Moorage keeps them."
 NO_WORKSPACE = "Checkpoints are off: the workspace is no longer a folder."
 NONE_MADE = "There is no checkpoint of the files from that time."
 TURNED_OFF = "Checkpoints are turned off on this server."
@@ -40,6 +41,7 @@ class Shelf:
     def __init__(self, home: Path, session: str, workspace: str, *, is_on: bool = True) -> None:
         self.workspace = workspace
         self._is_on = is_on
+        self._home = home
         self._folder = Folder(home, session).path
         self._path = self._folder / "checkpoints"
         self.git = Git(self._path / "git")
@@ -52,7 +54,10 @@ class Shelf:
             self.require_fit()
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.git.create()
-            tree, left_out = capture(self.git.path, self.workspace)
+            if not (self.git.path / "index").exists():
+                note = self.git.path.relative_to(self._folder) / cache.note_name(self.workspace)
+                cache.start_from_another(self.git.path, self._folder.parent.glob(f"*/{note}"))
+            tree, left_out = capture(self.git.path, self.workspace, self._home_inside())
             listing = json.dumps(left_out, sort_keys=True)
             digest = hashlib.sha256(listing.encode()).hexdigest()[:16]
             if not (path := self._path / "left-out" / digest).exists():
@@ -80,12 +85,18 @@ class Shelf:
         program()
         if Path(os.path.realpath(os.path.expanduser("~"))).is_relative_to(self.workspace):
             raise NoCheckpoint(HOME_FOLDER)
-        if self._path.resolve().is_relative_to(self.workspace):
-            raise NoCheckpoint(HOLDS_HOME)
+        place, home = self._path.resolve(), self._home_inside()
+        if place.is_relative_to(self.workspace) and not (home and place.is_relative_to(Path(self.workspace, home))):
+            raise NoCheckpoint(HOLDS_THEM)
         if not os.path.isdir(self.workspace) or os.path.islink(self.workspace):
             raise NoCheckpoint(NO_WORKSPACE)
         if (self._path / "off").exists():
             raise NoCheckpoint((self._path / "off").read_text())
+
+    def _home_inside(self) -> str | None:
+        """The path from the workspace to Moorage's home, if that lies in it."""
+        home = self._home.resolve()
+        return str(home.relative_to(self.workspace)) if Path(self.workspace) in home.parents else None
 
     # Turns
 

@@ -1,6 +1,7 @@
 """What a checkpoint holds and leaves out, and what a restore may touch."""
 
 import os
+import shutil
 import subprocess
 
 import pytest
@@ -65,6 +66,26 @@ def test_what_is_left_out_is_named_and_survives_a_restore(shelf, root, monkeypat
     assert contents(root) == present | {".gitignore": (b".env\r\nbuild/\r\n", False)}
 
 
+def test_a_later_rule_of_the_repository_and_a_half_made_one_leave_files_out_for_good(shelf, root):
+    fill(root, {".git/info/exclude": b"", "secret": b"1", "half/.git/config": b"", "half/file": b"1"})
+    assert shelf.take().left_out == {"half/": "repository"}
+    fill(root, {".git/info/exclude": b"secret\n"})
+    assert shelf.take().left_out == shelf.take().left_out == {"half/": "repository", "secret": "ignored"}
+
+
+@pytest.mark.parametrize("rules", [b"", b"!*\n"])
+def test_a_home_inside_the_workspace_is_left_out_whatever_the_rules(root, rules):
+    fill(root, {".gitignore": rules, "data/[h]/token": b"1", "data/h/file": b"1"})
+    shelf = Shelf(root / "data/[h]", "session", str(root))
+    checkpoint = shelf.take()
+    assert checkpoint.left_out == {"data/[h]/": "home"}
+    fill(root, {"data/[h]/token": b"2", "data/[h]/new": b"2", "data/h/file": b"2"})
+    assert go_back(shelf, checkpoint) == []
+    assert [(root / "data" / name).read_bytes() for name in ("[h]/token", "[h]/new", "h/file")] == [b"2", b"2", b"1"]
+    with pytest.raises(NoCheckpoint, match="in which Moorage keeps them"):
+        Shelf(root, "session", str(root)).take()
+
+
 def test_a_folder_inside_a_repository_follows_that_repository_s_ignore_rules(tmp_path):
     git(tmp_path, "init", "project")
     fill(tmp_path / "project", {".gitignore": b"node_modules/\n/app/out\n/lib\n", "app/.gitignore": b"!keep.log\n"})
@@ -90,6 +111,17 @@ def test_a_restore_follows_no_link_spares_later_edits_and_keeps_a_file_private(s
     assert (root / "private").stat().st_mode & 0o777 == 0o600
 
 
+def test_a_file_stays_if_the_checkpoint_of_the_present_has_lost_it(shelf, root):
+    checkpoint = shelf.take()
+    fill(root, {"lost": b"the only copy", "safe": b"1"})
+    present = shelf.take()
+    changes = compare.changes(shelf.git, present, checkpoint)
+    blob = changes[0].old.blob
+    (shelf.git.path / "objects" / blob[:2] / blob[2:]).unlink()
+    assert restore(shelf.git, shelf.workspace, changes) == changes[:1]
+    assert contents(root) == {"lost": (b"the only copy", False)}
+
+
 def test_a_patch_applies_to_the_files_as_they_were(shelf, root):
     fill(root, {"crlf": b"a\r\nb", "binary": b"\0\1", "was/folder": b"x", "sp ace é": b"x\n"})
     before = shelf.take()
@@ -113,6 +145,24 @@ def test_many_files_and_what_a_crash_leaves_behind_are_no_obstacle(shelf, root):
     (root / "7.txt").unlink()
     go_back(shelf, first)
     assert (root / "7.txt").read_bytes() == b"7\n"
+
+
+def test_a_session_starts_from_another_s_latest_checkpoint_and_outlives_it(shelf, root, tmp_path, monkeypatch):
+    fill(root, {f"folder/{number}.txt": b"%d\n" % number for number in range(150)} | {"secret": b"hunter2"})
+    earlier = shelf.take()
+    (root / "secret").unlink()
+    [secret] = compare.changes(shelf.git, earlier, shelf.take())
+    fill(root, {"folder/7.txt": b"8\n"})
+    before, other = contents(root), Shelf(tmp_path / "home", "other", str(root))
+    monkeypatch.setattr(capture, "MAX_NEW_BYTES", 10)  # Too few to read them all again.
+    checkpoint = other.take()
+    monkeypatch.undo()
+
+    shutil.rmtree(tmp_path / "home/sessions/session")
+    shutil.rmtree(root / "folder")
+    assert go_back(other, checkpoint) == [] and contents(root) == before
+    with pytest.raises(NoCheckpoint):
+        other.git.blob(secret.old.blob)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from broker.checkpoints import shelf, undo
 from broker.checkpoints.review import review
 from broker.errors import Refusal
 from tests.support.harness import of
+from tests.support.postgres import shared_postgres
 from tests.support.provider import Call, Hold, Say
 from tests.support.waiting import eventually
 from tests.support.workspaces import contents, fill
@@ -76,16 +77,18 @@ async def test_a_steering_message_and_a_stopped_turn_have_their_checkpoints(harn
     await chat.send("prompt", text="start")
     await eventually(lambda: len(provider.requests) == 2)
     await chat.send("steer", text="also b")
+    await chat.send("steer", text="and quickly")
     release.set()
     await eventually(lambda: len(provider.requests) == 4)
-    steer = prompt_in(await chat.entries())
+    last = prompt_in(await chat.entries())
+    steer = last - 1  # The two came in together.
     with pytest.raises(Refusal, match="is working"):
         await chat.rewind(steer)
 
     beside = await harness.session()
     await chat.send("abort")
     await chat.until(e.TurnEnded)
-    assert await changed(chat, steer) == {"b": "added"}
+    assert await changed(chat, last) == {"b": "added"}
 
     provider.script([Say("Busy"), Hold(threading.Event())])
     await beside.send("prompt", text="work here too")
@@ -98,20 +101,50 @@ async def test_a_steering_message_and_a_stopped_turn_have_their_checkpoints(harn
     assert "also b" not in provider.requests[-1].text
 
 
-async def test_search_compaction_and_context_follow_the_branch_and_what_was_spent_stays(harness, chat, provider):
+async def test_every_mode_has_its_way_back_and_a_sandboxed_agent_cannot_reach_it(harness, provider):
+    root = harness.workspace
+    harness.home = harness.home.rename(root / ".moorage")
+    fill(root, {"a": b"0"})
+    chat = await harness.session(mode="read_only", sandbox="offline")
+    provider.script(write("a"), Call("bash", command="echo 1 > a"))
+    looked = prompt_in(await chat.ask("look"))
+    assert await changed(chat) == {}
+
+    await chat.send("configure", mode="ask")
+    provider.script(write("a", "2"), Call("bash", command="rm -rf .moorage/* a; echo 3 > b"))
+    await chat.send("prompt", text="work")
+    for count in (1, 2):
+        question = of(e.Question, entries := await chat.until(e.Question, count))[-1]
+        with pytest.raises(Refusal, match="is working"):
+            await chat.rewind(looked)
+        await chat.send("answer", question=question.question, value="allow")
+    await chat.until(e.TurnEnded, 2)
+    assert await changed(chat, prompt_in(entries)) == {"a": "deleted", "b": "added"}
+
+    await chat.send("configure", mode="read_only")  # It binds the agent, not the person.
+    await chat.rewind(looked, files=True)
+    assert sorted(path.name for path in root.iterdir()) == [".moorage", "a"] and (root / "a").read_bytes() == b"0"
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+async def test_search_compaction_and_context_follow_the_branch_and_what_was_spent_stays(harness, provider, database):
     async def found(word):
         return bool((await harness.broker.store.search(word, limit=5)).sessions)
 
+    harness.options["database_url"] = shared_postgres().new_database() if database == "postgresql" else None
+    chat = await harness.session()
     provider.side = lambda request: Say("The summary.")
     await chat.ask("aardvark " + "filler " * 3000)
     await chat.until(e.Titled)
     early = await chat.state()
+    provider.script(write("made"))
     mistake = prompt_in(await chat.ask("narwhal"))
     await chat.send("compact")
     await chat.until(e.Compacted)
     late = await chat.state()
 
-    rewound = await chat.rewind(mistake)
+    rewound = await chat.rewind(mistake, files=True)
+    assert not contents(harness.workspace)
     state = await chat.state()
     assert (state.context_from, state.context_tokens) == (0, early.context_tokens)
     assert state.spending == late.spending
@@ -126,7 +159,8 @@ async def test_search_compaction_and_context_follow_the_branch_and_what_was_spen
         await chat.rewind(mistake)
 
     await harness.restart()
-    await chat.rewind(rewound)
+    await chat.rewind(rewound, files=True)
+    assert list(contents(harness.workspace)) == ["made"]
     assert (await chat.state()).context_tokens == late.context_tokens
     assert await found("narwhal") and not await found("okapi")
     await chat.ask("next")
