@@ -4,6 +4,7 @@ import asyncio
 import errno
 import os
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -34,7 +35,7 @@ class Address(BaseModel, frozen=True):
 
 
 class Skills:
-    """Every method raises Refusal."""
+    """Every coroutine raises Refusal."""
 
     def __init__(self, library: Library, tools: Collection[str], workspace: Path) -> None:
         self._library = library
@@ -44,6 +45,14 @@ class Skills:
 
     async def invoked(self, workspace: str, text: str, readable: Locate) -> ActiveSkill | None:
         return await _run(lambda: active.invoked(self._library, Path(workspace), text, readable))
+
+    def installed_as(self, skill: ActiveSkill, workspace: str, text: str) -> ActiveSkill | None:
+        """Blocks. What the message runs here, if that says the same as the skill that it ran elsewhere."""
+        with suppress(ToolError, OSError):
+            here = active.invoked(self._library, Path(workspace), text)
+            if here and here.body.replace(here.folder, "") == skill.body.replace(skill.folder, ""):
+                return here
+        return None
 
     async def all(self, workspace: str | None = None) -> views.SkillList:
         def work() -> views.SkillList:

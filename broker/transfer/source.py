@@ -11,6 +11,7 @@ from broker.agent.inbox import REPEATING
 from broker.state import as_title
 from broker.transfer.files import is_portable
 from tools.result import Artifact
+from tools.skills.active import ActiveSkill
 from tools.untrusted import fence
 
 FENCED = re.compile(r"(?:[^\n]*\n)?<untrusted_import>\n(.*)\n</untrusted_import>", re.DOTALL)
@@ -54,12 +55,13 @@ def words_of(aside: e.Notice) -> str:
     return fenced[1] if fenced else aside.text
 
 
-def disarmed(event: e.Stored) -> e.Stored | None:
-    """A file must not speak to the model in Moorage's name, give it a skill, or name a file outside the session."""
+def disarmed(event: e.Stored, installed: ActiveSkill | None) -> e.Stored | None:
+    """A file must not speak to the model in Moorage's name, bring a skill, or name a file outside the session."""
     match event:
         case e.UserMessage():
-            text = f"{event.text}\n\n{event.skill.instructions}" if event.skill else event.text
-            return event.model_copy(update={"text": text, "skill": None, "attachments": _inside(event.attachments)})
+            text = f"{event.text}\n\n{event.skill.instructions}" if event.skill and not installed else event.text
+            attachments = _inside(event.attachments)
+            return event.model_copy(update={"text": text, "skill": installed, "attachments": attachments})
         case e.ToolResult():
             return event.model_copy(update={"pictures": _inside(event.pictures)})
         case e.Notice(job=None) if event.text != REPEATING:

@@ -5,7 +5,7 @@ import hashlib
 import os
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, BinaryIO, get_args
 
@@ -93,7 +93,8 @@ class Transfers:
                 created = await self._stand_ins(source, folder, notes)
                 copy = Copy(folder.path.name, created, source.created_at)
                 is_tour = await folder.is_scratch(created.workspace)
-                batches = _batches(source.events(), copy, lines.report, is_tour=is_tour)
+                found = self._trusted(source.events(), created.workspace, lines.report)
+                batches = _batches(found, copy, lines.report, is_tour=is_tour)
                 while entries := await _in_thread(lambda: next(batches, [])):
                     await self._store.stage(copy.state.id, entries)
                 await self._settle_model(copy, notes)
@@ -160,6 +161,17 @@ class Transfers:
             return PiFile(header, lines, folder, model_name)
         raise Refusal("not_a_session", NOT_A_SESSION)
 
+    def _trusted(self, found: Iterator[Found], workspace: str, report: Report) -> Iterator[Found]:
+        """Blocks. A message keeps a skill that is installed here, where the person can read what it says."""
+        for each in found:
+            skill = None
+            if isinstance(each.event, e.UserMessage) and each.event.skill:
+                skill = self._broker.skills.installed_as(each.event.skill, workspace, each.event.text)
+                if not skill:
+                    report.add(each.line, "the skill is missing or different here, so its text has joined the message")
+            if event := disarmed(each.event, skill):
+                yield replace(each, event=event)
+
     async def _stand_ins(self, source: Source, folder: Folder, notes: list[str]) -> e.SessionCreated:
         """The first event, with what this server has in place of what the file asks for."""
         wanted, options = source.created, self._broker.options
@@ -206,14 +218,14 @@ def _batches(found: Iterator[Found], copy: Copy, report: Report, *, is_tour: boo
     """Blocks."""
     taken = 0
     for each in found:
-        event = disarmed(each.event)
+        event = each.event
         if isinstance(event, e.Configured) and event.model == SCRIPTED.ref and not is_tour:
             continue
         if isinstance(event, e.ToolResult) and not copy.awaits(event.call):
             report.add(each.line, "left out, because no call awaits this result")
-        elif event and len(event.model_dump_json()) > MAX_EVENT_CHARACTERS:
+        elif len(event.model_dump_json()) > MAX_EVENT_CHARACTERS:
             report.add(each.line, f"left out for having over {MAX_EVENT_CHARACTERS:,} characters")
-        elif event:
+        else:
             copy.add(each.place, each.at, event)
         if copy.size >= BATCH_CHARACTERS or copy.state.seq - taken >= BATCH_ENTRIES:
             taken = copy.state.seq

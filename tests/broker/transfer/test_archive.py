@@ -8,6 +8,7 @@ from broker.transfer import archive
 from tests.support.harness import Session, of
 from tests.support.pi import lines, png, worked
 from tests.support.provider import Call, Say, Think
+from tests.support.workspaces import fill
 
 CONVERSATION = (e.AssistantMessage, e.ToolResult, e.Notice, e.TurnEnded)
 
@@ -43,6 +44,20 @@ async def test_an_export_holds_every_event_and_imports_again(harness, bring, pro
     assert told(after) == told(before)
     assert sorted(path.read_bytes() for path in artifacts.iterdir()) == [large, png()]
     assert "later messages and files are missing" in (await bring(lines(objects[:5]))).notes
+
+
+async def test_a_message_keeps_its_skill_only_where_the_same_one_is_installed(harness, bring):
+    fill(harness.home, {"skills/tidy/SKILL.md": b"---\nname: tidy\ndescription: Tidies.\n---\nSweep $ARGUMENTS."})
+    original = await harness.session()
+    [ran] = of(e.UserMessage, await original.ask("/tidy the hall"))
+    content = lines(await exported(original))
+    same = await bring(content)
+    [kept] = of(e.UserMessage, await same.entries())
+    assert ran.skill and (kept.text, kept.skill, same.notes) == (ran.text, ran.skill, "")
+
+    other = await bring(content.replace(b"Sweep", b"Burn"))
+    [shown] = of(e.UserMessage, await other.entries())
+    assert shown.skill is None and "Burn $ARGUMENTS." in shown.text and "missing or different" in other.notes
 
 
 async def test_a_file_gets_no_say_over_work_files_or_the_prompt(harness, bring, provider):
