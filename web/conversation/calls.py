@@ -37,9 +37,9 @@ def row(links: Links, call: Call, *, is_match: bool = False, is_open: bool = Fal
 
 
 def body(call: Call) -> Markup:
-    """The input and the result, and what the answer that made the call cost."""
+    """The input and the result, and the footer of the answer that made the call, which may have no other."""
     facts = [call.answer.model_name, *figures.charge(call.answer)]
-    return macro(TEMPLATE, "sections")(list(presenter(call).body(call)), facts)
+    return macro(TEMPLATE, "sections")(list(presenter(call).body(call)), facts, call.asked_in)
 
 
 def _progress(call: Call) -> str:
