@@ -120,18 +120,17 @@ async def test_an_abort_ends_the_cell_and_keeps_earlier_values(cell, done, code)
     assert "\n1\n" in (await cell("kept")).text
 
 
-async def test_each_step_passes_the_gate_and_values_outlast_a_restart(tmp_path, provider, desktop, done):
+async def test_each_step_passes_the_gate_and_values_outlast_a_restart(tmp_path, provider):
     harness = Harness(tmp_path, provider)
-    harness.tools.append(desktop)
-    put_skill(harness.home / "skills", "watch", "allowed-tools: desktop(exec) desktop(look)", "Only look.")
+    put_skill(harness.home / "skills", "watch", "allowed-tools: browser(exec) browser(tabs)", "Only look.")
     try:
         chat, other = await harness.session(), await harness.session()
-        provider.script(Call("desktop", action="exec", code="kept = 7\nlook()\ntype(text='x')"))
+        provider.script(Call("browser", action="exec", code="kept = 7\ntabs()\npin()"))
         (result,) = of(e.ToolResult, await chat.ask("/watch"))
-        assert "line 3:\ntype() failed. Refused" in result.text and [action for action, *_ in done] == ["look"]
+        assert result.text.startswith("1 step done.") and "line 3:\npin() failed. Refused" in result.text
         await harness.restart()
         for session, words in ((chat, "\n7\n"), (other, "NameError")):
-            provider.script(Call("desktop", action="exec", code="kept"))
+            provider.script(Call("browser", action="exec", code="kept"))
             assert words in of(e.ToolResult, await session.ask("again"))[0].text
     finally:
         await harness.close()
