@@ -47,6 +47,10 @@ class Equipment:
         """Starts nothing."""
         return Outlet()
 
+    def explain(self, arguments: Mapping[str, Any]) -> list[str]:
+        """What the refs among a call's arguments stand for, for the person who is to allow it."""
+        return []
+
     def calls_done(self, session: str) -> None:
         """All the calls of one answer have their results."""
 

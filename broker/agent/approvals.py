@@ -37,6 +37,8 @@ async def question_for(
     id = stem + hashlib.sha256(f"{state.sandbox} {text}".encode()).hexdigest()[:12]
     if agent.turn.answers.get(id) == "allow":
         return None
+    if equipment := services.equipment.get(tool.name):  # No part of the id, since a restart forgets it.
+        approval = approval.model_copy(update={"notes": tuple(map(proposal.visible, equipment.explain(arguments)))})
     return e.Question(question=id, kind="approval", text=text, choices=("allow", "deny"), call=call, approval=approval)
 
 

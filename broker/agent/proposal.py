@@ -24,7 +24,8 @@ from tools.tool import Tool
 
 SHOWN_CHARACTERS = 500_000
 TOO_LONG = f"Not run: the person has to allow this, and it is over {SHOWN_CHARACTERS:,} characters to read. Split it."
-UNSEEN = ("Cc", "Cf", "Zl", "Zp")
+UNSEEN = ("Cc", "Cf", "Zl", "Zp", "Zs")
+BLANK_LETTERS = "\u115f\u1160\u2800\u3164\uffa0"
 
 
 def describe(state: State, services: Services, tool: Tool, arguments: Mapping[str, Any]) -> tuple[str, Approval]:
@@ -52,7 +53,7 @@ def describe(state: State, services: Services, tool: Tool, arguments: Mapping[st
     rule = str(Pattern(tool.name, limit))
     fits = (limit or form == "arguments") and Pattern.parse(rule).admits(tool.name, arguments, workspace)
     approval = Approval(tool=tool.name, form=form, path=path, rule=rule if fits and rule.isprintable() else None)
-    return _visible(f"{title}\n{body}"), approval
+    return visible(f"{title}\n{body}"), approval
 
 
 def _versions(location: Path, arguments: Mapping[str, Any]) -> tuple[str | None, str]:
@@ -76,7 +77,12 @@ def _path_limit(path: str) -> str | None:
     return f"{os.path.dirname(path)}/**" if "/" in path else path
 
 
-def _visible(text: str) -> str:
-    """Spells out what has no shape, or could make the rest read otherwise than it runs."""
-    unseen = (each for each in set(text) - {"\n", "\t"} if unicodedata.category(each) in UNSEEN)
+def visible(text: str) -> str:
+    """Spells out what has no shape, or could make the rest read otherwise than it runs.
+
+    After a no-break space, for instance, a `#` starts no comment.
+    """
+    unseen = (
+        each for each in set(text) - set(" \n\t") if unicodedata.category(each) in UNSEEN or each in BLANK_LETTERS
+    )
     return valid(text.translate({ord(each): f"⟨U+{ord(each):04X}⟩" for each in unseen}))

@@ -88,6 +88,7 @@ class Approval(BaseModel, frozen=True):
     form: Literal["command", "diff", "arguments"]
     path: Text | None = Field(default=None, description="The file that a diff would change.")
     rule: Text | None = Field(default=None, description="A pattern that would admit this call from now on.")
+    notes: tuple[Text, ...] = Field(default=(), description="What the refs among the arguments stand for, if known.")
 
 
 class Question(Stored, frozen=True):

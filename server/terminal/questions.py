@@ -40,7 +40,8 @@ class Questions:
             termios.tcflush(self._terminal, termios.TCIFLUSH)  # What was typed earlier is no answer to this.
             asyncio.get_running_loop().add_reader(self._terminal, self._take_answer, self._terminal)
         choices = [f"  {number}. {choice}" for number, choice in enumerate(question["choices"], 1)]
-        self._printer.note("\n".join([f"? {question['text']}", *choices]))
+        notes = (question.get("approval") or {}).get("notes", ())
+        self._printer.note("\n".join([f"? {question['text']}", *notes, *choices]))
 
     def _take_answer(self, terminal: int) -> None:
         line, question = os.read(terminal, 65536), self._open[0]

@@ -1,10 +1,10 @@
 """The browser that all sessions share: where a page comes from, and who may do what with it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tools.addresses import Addresses
 from tools.browser import choices
@@ -47,7 +47,8 @@ class Browser(Equipment):
         self._steel = Steel(options.steel, records)
         self.casts = Casts()
         self._chores = Chores()
-        self.tools = (BrowserTool(self).tool,)
+        self._tool = BrowserTool(self)
+        self.tools = (self._tool.tool,)
         self._choosing = asyncio.Lock()
 
     @property
@@ -121,6 +122,9 @@ class Browser(Equipment):
 
     def screen(self, session: str) -> Screen:
         return BrowserScreen(lambda: self.of(session), self.casts)
+
+    def explain(self, arguments: Mapping[str, Any]) -> list[str]:
+        return self._tool.explain(arguments)
 
     async def open(self) -> None:
         kind, key = choices.RECORD

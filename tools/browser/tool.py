@@ -1,5 +1,6 @@
 """The `browser` tool: which actions there are, and the class of each."""
 
+import json
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
@@ -31,6 +32,7 @@ NAVIGATIONS = (navigation.navigate, navigation.back, navigation.forward, navigat
 MOVES = (pointing.click, pointing.hover, pointing.drag, pointing.scroll, pointing.mouse)
 ENTRIES = (entry.type, entry.press, entry.select, entry.check, entry.fill_form, entry.upload, entry.keyboard)
 SHOWN_FILES = 20
+QUOTED_REF = re.compile(r'"([a-z]+[0-9]+)"')
 FENCED = re.compile(r"(?<=<untrusted_page>\n).*?(?=\n</untrusted_page>)", re.DOTALL)
 
 
@@ -60,6 +62,9 @@ class BrowserTool:
         self.actions = {action.signature.action: action for action in actions}
         declared = Declaration(NAME, DESCRIPTION, arguments.schema(self.actions))
         self.tool = Tool(self._call, self._access, declared=declared)
+
+    def explain(self, given: Mapping[str, Any]) -> list[str]:
+        return self._pages.explain(set(QUOTED_REF.findall(json.dumps(given))))
 
     def _access(self, given: Mapping[str, Any]) -> Access:
         action = self.actions.get(str(given.get("action")))

@@ -20,10 +20,10 @@ def edit(path, old, new):
 async def test_approvals_wait_through_a_restart_and_are_answered_in_any_order(harness, provider):
     session, long_line = await harness.session(mode="ask"), "y" * 3000 + " the end"
     turn = await Turn.start(
-        session, bash("echo ran >> log # \u202e"), write("a.txt", long_line), Call("read", path=".")
+        session, bash("echo ran >> log # \u202e\xa0"), write("a.txt", long_line), Call("read", path=".")
     )
     command, diff = await turn.question(), await turn.question()
-    assert command.text == "Run a command\necho ran >> log # ⟨U+202E⟩"
+    assert command.text == "Run a command\necho ran >> log # ⟨U+202E⟩⟨U+00A0⟩"
     assert diff.text.startswith("Create a.txt\n") and f"\n+{long_line}\n" in diff.text
     await harness.restart()
     await turn.answer(diff, "deny", reason="Not that file")

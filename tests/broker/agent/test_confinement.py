@@ -1,6 +1,7 @@
 """The sandbox, with the real bubblewrap. Every secret and socket here is the test's own."""
 
 import os
+import re
 import shutil
 import socket
 import sys
@@ -182,12 +183,17 @@ async def test_the_browser_obeys_the_sandbox_and_each_step_of_a_cell_the_mode(ha
         steps = [f"navigate(url={site.page(path, 'Hello')!r})" for path in ("/1", "/2", "/3")]
         cell = browser("exec", code="\n".join(["print(url())", *steps]))
         await session.send("configure", mode="ask")
-        turn = await Turn.start(session, cell)
+        [seen] = await use(session, browser("snapshot"))
+        ref = re.search(r'"Send".*ref=(\w+)', seen.text)[1]
+        turn = await Turn.start(session, browser("click", ref=ref), cell)
+        click = await turn.question()
+        assert click.approval.notes == (f"{ref} is button “Send” on 127.0.0.1",)
+        await turn.answer(click, "deny")
         first = await turn.question()
         assert first.text.startswith("Use browser: navigate\n") and f"{site.url}/1" in first.text
         await turn.answer(first, "allow")
         await turn.answer(await turn.question(), "deny")
-        assert "The person denied this" in (await turn.results())[0].text
+        assert "The person denied this" in (await turn.results())[1].text
 
         await session.send("configure", mode="read_only")
         [stopped] = await use(session, cell)

@@ -28,6 +28,11 @@ class Line:
     ref: str | None
     shown: str
 
+    @property
+    def label(self) -> str:
+        """For the person."""
+        return f"{self.role} “{self.name[:100]}”" if self.name else self.role
+
 
 def outline(
     nodes: Sequence[Node], ref_of: Callable[[str], str | None], secrets: Secrets, *, trust_fields: bool

@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from tools.browser.page import inside, report
 from tools.browser.page.secrets import Secrets
@@ -55,6 +56,16 @@ class Pages:
                 await report.tell_news(step, (view for view in self._views.values() if view.is_of(context.session)))
                 self._drop_closed()
         return step
+
+    def explain(self, refs: Collection[str]) -> list[str]:
+        """As the agent last saw them. No two tabs share a ref."""
+        return [
+            f"{line.ref} is {line.label} on {urlsplit(view.told_address).hostname or 'a blank page'}"
+            for view in self._views.values()
+            if view.told
+            for line in view.told.lines
+            if line.ref in refs
+        ]
 
     async def answer(self, step: Step, accept: bool, text: str | None) -> None:
         if (asking := self._asking(step.view.tab)) is None:

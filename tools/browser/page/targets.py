@@ -50,7 +50,7 @@ async def element(step: Step, target: Target, *, hidden_too: bool = False) -> "E
             raise ToolError(STALE)
         told = step.view.told.lines if step.view.told else []
         if line := next((each for each in told if each.ref == target.ref), None):
-            step.details.setdefault("element", f"{line.role} “{line.name[:100]}”" if line.name else line.role)
+            step.details.setdefault("element", line.label)
         return found
     handles = await (await locator(step, target, hidden_too=hidden_too)).element_handles()
     if len(handles) != 1:
