@@ -40,11 +40,11 @@ async def ours(desktop: Driver, program: str) -> tuple[float, int]:
 
 
 async def plain(desktop: Driver, pid: int) -> float:
-    async with as_a_persons_desktop(await desktop.outlet()) as variables:
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-I", "-c", PLAIN, str(pid), str(RUNS), env=variables, stdout=asyncio.subprocess.PIPE
-        )
-        output, _ = await asyncio.wait_for(process.communicate(), 300)
+    variables = as_a_persons_desktop(await desktop.outlet())
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-I", "-c", PLAIN, str(pid), str(RUNS), env=variables, stdout=asyncio.subprocess.PIPE
+    )
+    output, _ = await asyncio.wait_for(process.communicate(), 300)
     return statistics.median(map(float, output.split()))
 
 

@@ -1,10 +1,6 @@
 """The desktop tool over a temporary folder, with a real private desktop."""
 
 import re
-from contextlib import asynccontextmanager
-
-from dbus_fast import Message
-from dbus_fast.aio import MessageBus
 
 from tools.desktop.equipment import Desktop, DesktopOptions
 
@@ -14,20 +10,11 @@ def ref_in(text, beginning):
     return re.search(rf"^ *{re.escape(beginning)}.*?\[ref=(\w+)\]", text, re.MULTILINE)[1]
 
 
-@asynccontextmanager
-async def as_a_persons_desktop(outlet):
-    """The variables of a private desktop whose session bus, like a person's, tells the way to accessibility."""
+def as_a_persons_desktop(outlet):
+    """A private desktop's variables as a person has them: the session bus tells the way to accessibility."""
     variables = dict(outlet.environment)
-    address = variables.pop("AT_SPI_BUS_ADDRESS")
-    bus = await MessageBus(address).connect()
-    bus.add_message_handler(
-        lambda call: Message.new_method_return(call, "s", [address]) if call.member == "GetAddress" else None
-    )
-    await bus.request_name("org.a11y.Bus")
-    try:
-        yield variables | {"DBUS_SESSION_BUS_ADDRESS": address}
-    finally:
-        bus.disconnect()
+    variables["DBUS_SESSION_BUS_ADDRESS"] = variables.pop("AT_SPI_BUS_ADDRESS")
+    return variables
 
 
 class Driver:

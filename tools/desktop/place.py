@@ -28,8 +28,13 @@ ACCESSIBLE = {
     "NO_AT_BRIDGE": "0",
 }
 ON_X11 = {"XDG_SESSION_TYPE": "x11", "GDK_BACKEND": "x11", "QT_QPA_PLATFORM": "xcb"}
-# Their usual ways need services, which a private bus doesn't start.
-SELF_SUFFICIENT = {"GSETTINGS_BACKEND": "memory", "GIO_USE_VFS": "local", "GTK_USE_PORTAL": "0"}
+# Their usual ways need services, which a private bus doesn't start, or a graphics card.
+SELF_SUFFICIENT = {
+    "GSETTINGS_BACKEND": "memory",
+    "GIO_USE_VFS": "local",
+    "GTK_USE_PORTAL": "0",
+    "GSK_RENDERER": "cairo",
+}
 OF_ANOTHER_DESKTOP = ("WAYLAND_DISPLAY", "SESSION_MANAGER", "XDG_CURRENT_DESKTOP", "GTK_A11Y", "GTK_IM_MODULE")
 FAMILY_LOCAL, FAMILY_WILD = 256, 65535
 
@@ -66,7 +71,7 @@ class PrivatePlace:
     A socket's path must be short, so the sockets are in /tmp, and `sockets` in the folder links to them.
     """
 
-    way = "x11"
+    way = "private"
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -124,7 +129,9 @@ class PrivatePlace:
 
     def program_environment(self, base: Mapping[str, str]) -> dict[str, str]:
         """Blocks. Programs name their sockets after their pid, which is the same in every sandbox."""
-        return self.environment(base) | {"XDG_RUNTIME_DIR": tempfile.mkdtemp(prefix="", dir=self._sockets / "run")}
+        variables = self.environment(base)
+        del variables["AT_SPI_BUS_ADDRESS"]  # With it, Qt 5 shows no tree. Programs learn the address from the worker.
+        return variables | {"XDG_RUNTIME_DIR": tempfile.mkdtemp(prefix="", dir=self._sockets / "run")}
 
     def _addresses(self) -> dict[str, str]:
         return {

@@ -1,5 +1,6 @@
 """A session's desktop under the sandbox."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -8,12 +9,41 @@ from broker import events as e
 from tests.support.harness import of
 from tests.support.provider import Call
 from tests.support.waiting import eventually
+from tools.desktop.equipment import DesktopOptions
 from tools.sandbox import bubblewrap
+
+pytestmark = pytest.mark.skipif(bool(bubblewrap.problem()), reason="There is no sandbox here.")
+
+
+def processes_with(path):
+    """The names of those that have it in their environment, as all of a desktop's have its bus."""
+    names = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if bytes(path) in (process / "environ").read_bytes():
+                names.add((process / "comm").read_text().strip())
+    return names
+
+
+@pytest.mark.parametrize("limit", [{"sandbox": "workspace"}, {"mode": "read_only"}])
+async def test_a_confined_session_is_refused_the_real_desktop(harness, provider, monkeypatch, limit):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    harness.options["desktop"] = DesktopOptions(whose="real")
+    chat = await harness.session()
+
+    async def refusal():
+        provider.script([Call("desktop", action="screenshot")], "Done.")
+        (result,) = of(e.ToolResult, await chat.ask("Look"))
+        assert result.is_error
+        return result.text
+
+    assert "DISPLAY is not set" in await refusal()
+    await chat.send("configure", **limit)
+    assert "outside the sandbox" in await refusal()
 
 
 async def test_a_sandbox_holds_its_programs_and_reaches_its_own_desktop_alone(harness, provider, tmp_path, monkeypatch):
-    if problem := bubblewrap.problem():
-        pytest.skip(problem)
     (tmp_path / "user").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     other, chat = await harness.session(), await harness.session()
@@ -49,8 +79,10 @@ async def test_a_sandbox_holds_its_programs_and_reaches_its_own_desktop_alone(ha
         seen = await run(chat, Call("bash", command=f"ls -d {' '.join(map(str, own + foreign))} 2>/dev/null || true"))
         assert set(seen.split()) == set(map(str, own))
 
+        assert {"Xvfb", "dbus-daemon", "openbox", "mousepad"} < processes_with(own[1])
         await harness.broker.delete(chat.id)
-        assert not own[-1].exists() and all(map(Path.exists, foreign))
+        await eventually(lambda: not processes_with(own[1]))
+        assert not any(map(Path.exists, own)) and all(map(Path.exists, foreign))
     finally:
         for each in (other, chat):
             await desktops.forget(each.id)

@@ -49,12 +49,11 @@ async def test_the_person_watches_types_and_closes(desktop):
 @pytest.fixture
 async def persons_desktop(desktop, monkeypatch):
     await desktop.launch(command=["zenity", "--entry", "--title=Mine"])
-    async with as_a_persons_desktop(await desktop.outlet()) as variables:
-        for name, value in variables.items():
-            monkeypatch.setenv(name, value)
-        for name in ("WAYLAND_DISPLAY", "AT_SPI_BUS_ADDRESS"):
-            monkeypatch.delenv(name, raising=False)
-        yield desktop
+    for name, value in as_a_persons_desktop(await desktop.outlet()).items():
+        monkeypatch.setenv(name, value)
+    for name in ("WAYLAND_DISPLAY", "AT_SPI_BUS_ADDRESS"):
+        monkeypatch.delenv(name, raising=False)
+    return desktop
 
 
 async def test_the_real_desktop_serves_one_session_at_a_time(persons_desktop, new_driver, context, monkeypatch):

@@ -61,6 +61,13 @@ async def test_notes_outlast_a_restart_and_are_saved_through_the_dialog(desktop,
     assert '"Draft 2"' in await desktop.type(ref=editor, text=" 2")
     await desktop.set_value(ref=editor, text=notes)
 
+    wrap = ref_in(await desktop.find(app="mousepad", name="Word Wrap"), 'menuitem "Word Wrap"')
+    assert "[unchecked]" in await desktop.get(ref=wrap)
+    assert "[checked]" in await desktop.toggle(ref=wrap, state="on")
+    await desktop.wait(app="mousepad", name="Word Wrap", state="on")
+    line_endings = await desktop.find(app="mousepad", text="LF)")
+    assert re.search(r'"Unix \(LF\)" \S+ \[checked\].*\n.*\[unchecked\]', line_endings)
+
     await desktop.restart()
     shown = await desktop.get(ref=editor)
     assert "Grüße, 世界" in shown and shown.count("</untrusted_desktop>") == 1
@@ -133,6 +140,9 @@ async def test_accessibility_takes_neither_the_focus_nor_the_pointer(desktop, co
     assert "[selected]" in await desktop.click(app="Back", role="cell", name="two")
     assert re.search(r'"Front".*\[active\]', await desktop.list_windows())
 
+    far = ref_in(await desktop.find(app="Back", name="777"), 'cell "777"')
+    assert "[selected]" in await desktop.select(ref=far, text="")
+
     await desktop.scroll(app="Back", role="table", by=[0, 10_000])
     end = await desktop.snapshot(app="Back")
     assert 'cell "1000"' in end and 'columnheader "A"' in end and "more inside" in end and end.count("cell") < 20
@@ -149,6 +159,36 @@ async def test_accessibility_takes_neither_the_focus_nor_the_pointer(desktop, co
     assert re.search(r'"Back".*\[active\]', await desktop.list_windows())
     await desktop.double_click(app="Back", role="cell", name="1000", headed=True)
     await eventually(lambda: (context.workspace / "chosen.txt").read_text() == "1000\n")
+
+
+async def test_a_qt_program(desktop, context):
+    await desktop.launch(command=["featherpad"])
+    await desktop.type(app="featherpad", text="Grüße 😀")
+    await desktop.type(app="featherpad", text=" and more")
+
+    await desktop.press(app="featherpad", keys="ctrl+s")
+    await desktop.wait(app="Save as", role="textbox", name="File name")
+    saved = context.workspace / "notes.txt"
+    await desktop.set_value(app="Save as", role="textbox", name="File name", text=str(saved))
+    await desktop.click(app="Save as", role="button", name="Save")
+    await eventually(lambda: saved.exists() and saved.read_text().rstrip("\n") == "Grüße 😀 and more")
+
+    await desktop.click(app="featherpad", role="menuitem", name="Open")
+    kinds = ref_in(await desktop.wait(app="Open file", role="combobox", text="Files ("), "combobox")
+    assert "Set headed" in await desktop.refusal("select", ref=kinds, text=".txt")
+    assert "*.txt" in await desktop.select(ref=kinds, text=".txt", headed=True)
+
+
+async def test_a_gtk_4_program(desktop, put):
+    await desktop.launch(command=["gnome-text-editor", put("cafe\u0301.txt", "Notes").name])
+    assert ': "Notes"' in await desktop.wait(app="caf\u00e9", role="textbox", text="Notes")
+    snapshot = await desktop.snapshot(app="editor")
+    assert "Gtk" not in snapshot and "Close Tab" not in snapshot
+
+    await desktop.click(app="editor", role="button", name="New tab", headed=True)
+    await desktop.wait(app="editor", role="button", name="Close Tab")
+    await desktop.click(app="editor", role="button", name="Menu")
+    await desktop.wait(app="editor", role="menuitem", name="Save As")
 
 
 @pytest.mark.timeout(300)

@@ -13,12 +13,12 @@ from tools.desktop.worker.effects import ECHO_LENGTH, Effects
 from tools.desktop.worker.finder import Finder
 from tools.desktop.worker.hands import Hands, Point
 from tools.desktop.worker.model import Console, Element, Refused, Tree, Window
-from tools.desktop.worker.outline import MENU_ITEMS, NUMERIC, line, matching, walk
+from tools.desktop.worker.outline import MENU_ITEMS, NUMERIC, SELECTABLE, line, matching, walk
 from tools.desktop.worker.request import Reply, Request
 
 PAGE = 0.8
-SELECTABLE = frozenset({"tab", "cell", "listitem", "treeitem", "row"})
 TYPEABLE = frozenset({"textbox", "password", "spinbutton", "terminal"})
+NO_STATE = "The program does not call that element on or off. Use click, and check with get or a screenshot."
 SELECT_ALL = ("Meta" if sys.platform == "darwin" else "Control", "a")
 
 
@@ -87,7 +87,7 @@ class Acting:
     async def toggle(self) -> Reply:
         element = await self._usable()
         if not _is_checkable(element):
-            raise Refused("That element is neither on nor off. Use click.", line(element))
+            raise Refused(NO_STATE, line(element))
         is_on = {"on": True, "off": False, None: "checked" not in element.states}[self._request.state]
         if ("checked" in element.states) == is_on:
             return await self._outcome("It was so already.")
@@ -98,17 +98,17 @@ class Acting:
 
     async def select(self) -> Reply:
         item = element = await self._usable()
-        if self._request.text is not None:
+        if self._request.text or element.role == "combobox":
             inside = list(walk((await self._finder.read(element, hidden=True)).children))
             options = [each for each in inside if each.role in SELECTABLE | MENU_ITEMS | {"radio"} and each.name]
-            found = matching(options, None, self._request.text)
+            found = matching(options, None, self._request.text or "")
             if len({each.name for each in found}) != 1:
                 raise Refused("That names no single option. They are:", "\n".join(map(line, (found or options)[:50])))
             item = found[0]
-        if not (await self._tree.select(item) or await self._tree.click(item)):
+        if element.role == "combobox":
+            await self._choose(element, item)
+        elif not (await self._tree.select(item) or "selected" in item.states or await self._tree.click(item)):
             raise needs_headed("select that element")
-        if element.role == "combobox" and element.value is not None:
-            await self._effects.expect(element, lambda now: now.value == item.name)
         return await self._outcome("Selected.")
 
     async def set_value(self) -> Reply:
@@ -216,7 +216,7 @@ class Acting:
         window = await self._to_front(element)
         box = await self._tree.box(element) if element else window.box
         if box is None:
-            raise Refused("That element is not on the screen. Scroll what holds it, with `by`.")
+            raise Refused("That element is not on the screen, or does not say where. Scroll, or act without headed.")
         return box.middle
 
     async def _to_front(self, element: Element | None) -> Window:
@@ -247,7 +247,8 @@ class Acting:
         """In a window at the back nothing has the focus, but there may be only one place to type."""
         elements = await self._front_tree()
         fields = [each for each in elements if each.role in TYPEABLE and "readonly" not in each.states]
-        found = [each for each in elements if "focused" in each.states] or fields
+        focused = [each for each in elements if "focused" in each.states]  # Qt counts the current tab among them.
+        found = [each for each in focused if each in fields] or [e for e in focused if e.role != "tab"] or fields
         self._element = found[0] if len(found) == 1 else None
         return self._element
 
@@ -266,6 +267,24 @@ class Acting:
         if owners and all("disabled" in each.states for each in owners):
             raise Refused("What those keys stand for is disabled:", line(owners[0]))
         return next((each for each in owners if "disabled" not in each.states), None)
+
+    async def _choose(self, box: Element, option: Element) -> None:
+        def is_chosen(now: Element) -> bool:
+            return now.value in (None, option.name)
+
+        is_sent = await self._tree.select(option) or await self._tree.click(option)
+        if is_sent and await self._effects.comes_about(box, is_chosen):
+            return
+        if not self._request.headed:
+            raise needs_headed("select that element")
+        # Qt has only marked the option in its closed list.
+        await self._to_front(box)
+        await self._tree.click(box)
+        await self._tree.settle(box.pid)
+        options = [each.ref for each in option.parent.children] if option.parent else []
+        for key in ("Home", *["ArrowDown"] * options.index(option.ref), "Enter"):
+            await self._hands.press((key,))
+        await self._effects.expect(box, is_chosen)
 
     async def _field_in(self, element: Element) -> Element | None:
         inside = (await self._finder.read(element)).children if element.role == "combobox" else []

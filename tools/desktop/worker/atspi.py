@@ -3,13 +3,15 @@
 import asyncio
 import re
 import time
+from collections.abc import AsyncIterator, Callable
 
 from dbus_fast import Variant
 
-from tools.desktop.worker import keys
-from tools.desktop.worker.atspi_reader import Reader
+from tools.desktop.worker import gtk_menus, keys
+from tools.desktop.worker.atspi_reader import GTK3, GTK4, QT, Reader
 from tools.desktop.worker.bus import ATSPI, PROPERTIES, ROOT, Bus
-from tools.desktop.worker.model import Box, Element, Stale
+from tools.desktop.worker.model import Box, Element, Stale, Window
+from tools.desktop.worker.outline import walk
 
 CLICKS = ("click", "press", "toggle", "check", "uncheck", "activate", "jump", "open", "select", "dodefault")
 ANYWHERE = 6
@@ -19,8 +21,10 @@ RESTLESS_SECONDS = 1.0
 
 
 class AtspiTree:
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: Bus, session: Bus, windows: Callable[[], list[Window]]) -> None:
         self._bus = bus
+        self._session = session
+        self._windows = windows
         self._reader = Reader(bus)
 
     async def tops(self, pid: int) -> list[Element]:
@@ -32,12 +36,27 @@ class AtspiTree:
         return [top for top in found if top and top.showing]
 
     async def read(self, element: Element, depth: int | None = None, *, hidden: bool = False) -> Element:
-        if fresh := await self._reader.read(element, depth, hidden):
-            return fresh
-        raise Stale
+        if not (fresh := await self._reader.read(element, depth, hidden)):
+            raise Stale
+        items = [each for each in walk([fresh]) if each.role == "menuitem"]
+        if items and await self._reader.toolkit(fresh) == GTK3:
+            await gtk_menus.mark(self._session, items)
+        return fresh
+
+    def pages(self, table: Element, words: str) -> AsyncIterator[list[Element]]:
+        return self._reader.pages(table, words)
 
     async def box(self, element: Element) -> Box | None:
-        return await self._reader.box(element)
+        box = await self._reader.box(element)
+        if box is None or await self._reader.toolkit(element) != GTK4:
+            return box
+        # GTK 4 counts from its window's corner, inside a margin for the shadow. In a menu its figures are wrong.
+        top, title = await self._reader.box(element.top), await self._bus.get(element.top.handle, "Accessible", "Name")
+        own = [each for each in self._windows() if each.pid == element.pid]
+        if not (top and own) or any(each.role == "menu" for each in element.ancestors):
+            return None
+        x, y = next((each for each in own if each.title == title), own[0]).box.middle
+        return box._replace(x=box.x + x - top.middle[0], y=box.y + y - top.middle[1])
 
     async def click(self, element: Element) -> bool:
         count = await self._bus.get(element.handle, "Action", "NActions") or 0
@@ -75,9 +94,13 @@ class AtspiTree:
     async def insert_text(self, element: Element, text: str) -> bool:
         address = element.handle
         caret = max(0, await self._bus.get(address, "Text", "CaretOffset") or 0)
-        if not await self._bus.call(address, "EditableText", "InsertText", "isi", caret, text, len(text.encode())):
+        # Qt counts in UTF-16, and would pad the text to a length that is too great. GTK wants the length in bytes.
+        is_qt = await self._reader.toolkit(element) == QT
+        places = len(text.encode("utf-16-le")) // 2 if is_qt else len(text)
+        length = places if is_qt else len(text.encode())
+        if not await self._bus.call(address, "EditableText", "InsertText", "isi", caret, text, length):
             return False
-        await self._bus.call(address, "Text", "SetCaretOffset", "i", caret + len(text))
+        await self._bus.call(address, "Text", "SetCaretOffset", "i", caret + places)
         return True
 
     async def set_number(self, element: Element, number: float) -> bool:

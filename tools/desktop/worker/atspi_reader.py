@@ -1,13 +1,14 @@
 """Reads trees from AT-SPI. Siblings are asked all at once, and nothing is asked about what is not showing."""
 
 import asyncio
-from collections.abc import Iterable
+import re
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
 from enum import IntEnum
 
-from tools.desktop.worker.bus import ATSPI, PROPERTIES, Address, Bus
+from tools.desktop.worker.bus import ROOT, Address, Bus
 from tools.desktop.worker.model import Box, Element, ref_of
-from tools.desktop.worker.outline import CHECKABLE, FIELDS, NUMERIC, is_wrapper
+from tools.desktop.worker.outline import CHECKABLE, FIELDS, NUMERIC, is_wrapper, loose
 
 # By their numbers in AtspiRole. Any other is a group.
 ROLE_NUMBERS = {
@@ -24,6 +25,10 @@ ROLE_NUMBERS = {
 ROLES = {number: role for role, numbers in ROLE_NUMBERS.items() for number in numbers}
 # What is inside these is their own text once more, or a password's bullets.
 LEAVES = frozenset({"password", "textbox", "terminal"})
+# GTK 4 names an element that has no name after its class.
+WIDGET_CLASS = re.compile(r"(Gtk|Adw)[A-Z]\w+")
+GTK3, GTK4, QT = "gtk", "GTK", "Qt"
+FILLER = 20
 SCREEN = 0
 LABELLED_BY = 2
 MANY_CHILDREN = 400
@@ -34,7 +39,7 @@ TEXT_LENGTH = 1_000_000
 class State(IntEnum):
     BUSY, CHECKED, DEFUNCT, EDITABLE, EXPANDABLE, EXPANDED, FOCUSED, MODAL, PRESSED = 3, 4, 6, 7, 9, 10, 12, 16, 20
     SELECTED, SENSITIVE, SHOWING, VERTICAL, MANAGES_DESCENDANTS, INDETERMINATE = 23, 24, 25, 29, 31, 32
-    REQUIRED, INVALID, DEFAULT, CHECKABLE = 33, 36, 39, 41
+    VISIBLE, REQUIRED, INVALID, DEFAULT, CHECKABLE = 30, 33, 36, 39, 41
 
 
 PLAIN_STATES = (State.FOCUSED, State.SELECTED, State.MODAL, State.BUSY, State.REQUIRED, State.INVALID, State.DEFAULT)
@@ -43,9 +48,10 @@ PLAIN_STATES = (State.FOCUSED, State.SELECTED, State.MODAL, State.BUSY, State.RE
 class Reader:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
+        self._toolkits: dict[str, str | None] = {}
 
     def element(self, address: Address, pid: int, parent: Element | None) -> Element:
-        # No bus gives a name twice, and no toolkit a path, so a ref can outlast this process.
+        # No bus gives a name twice, so a ref can outlast this process.
         return Element(tuple(address), ref_of(f"{self._bus.id} {address[0]} {address[1]}"), pid, parent)
 
     async def read(self, known: Element, depth: int | None, hidden: bool) -> Element | None:
@@ -53,6 +59,21 @@ class Reader:
         if element and element.role in FIELDS:
             element.name = element.name or known.name  # It may have been taken from a label beside it.
         return element
+
+    async def pages(self, table: Element, words: str) -> AsyncIterator[list[Element]]:
+        count = await self._bus.get(table.handle, "Accessible", "ChildCount") or 0
+        for first in range(0, count, MANY_CHILDREN):
+            cells = await self._children_at(table, range(first, min(count, first + MANY_CHILDREN)))
+            names = await asyncio.gather(*(self._bus.get(cell.handle, "Accessible", "Name") for cell in cells))
+            cells = [cell for cell, name in zip(cells, names, strict=True) if not name or loose(words) in loose(name)]
+            filled = await asyncio.gather(*(self._fill(cell, None, hidden=True, level=1) for cell in cells))
+            yield [cell for cell in filled if cell]
+
+    async def toolkit(self, element: Element) -> str | None:
+        connection = element.handle[0]
+        if connection not in self._toolkits:
+            self._toolkits[connection] = await self._bus.get((connection, ROOT), "Application", "ToolkitName")
+        return self._toolkits[connection]
 
     async def box(self, element: Element) -> Box | None:
         extents = await self._bus.call(element.handle, "Component", "GetExtents", "u", SCREEN)
@@ -63,17 +84,25 @@ class Reader:
         words = await call(address, "Accessible", "GetState")
         bits = words[0] | words[1] << 32 if words else 1 << State.DEFUNCT
         states = {state for state in State if bits >> state & 1}
+        toolkit = await self.toolkit(element)
         element.showing = State.SHOWING in states
+        if toolkit == GTK4 and element.parent:  # It calls only its windows showing, but gives no room to what is not.
+            element.showing = State.VISIBLE in states and await self.box(element) is not None
         if State.DEFUNCT in states or not (element.showing or hidden or level == 0):
             return None
-        role, about = await asyncio.gather(
-            call(address, "Accessible", "GetRole"), call(address, PROPERTIES, "GetAll", "s", ATSPI + "Accessible")
-        )
-        if role is None or about is None:
+        # One by one, since `GetAll` crashes a Qt program.
+        properties = (self._bus.get(address, "Accessible", each) for each in ("Name", "ChildCount"))
+        role, name, count = await asyncio.gather(call(address, "Accessible", "GetRole"), *properties)
+        if role is None or count is None:
             return None
-        name, description, count = (about[key].value for key in ("Name", "Description", "ChildCount"))
+        if toolkit == QT and not element.role:  # Qt gives the path of an element that has gone to the next new one.
+            element.ref = ref_of(f"{element.ref} {role} {element.parent and element.parent.ref}")
         element.role = ROLES.get(role, "group")
-        element.name = (name or ("" if element.role == "group" else description)).strip()
+        if toolkit == GTK4 and name and (role == FILLER or WIDGET_CLASS.fullmatch(name)):
+            name = ""
+        if not name and element.role != "group":
+            name = await self._bus.get(address, "Accessible", "Description")
+        element.name = (name or "").strip()
         element.states = _state_words(element.role, states)
         await self._fill_value(element)
         if depth is not None and level and not is_wrapper(element):
@@ -102,7 +131,7 @@ class Reader:
         elif role in NUMERIC and (number := await self._bus.get(address, "Value", "CurrentValue")) is not None:
             element.value = f"{number:.0f}" if role == "scrollbar" else f"{number:.15g}"
         elif role == "combobox":
-            element.value = await self._choice(element)
+            element.value = element.name if await self.toolkit(element) == QT else await self._choice(element)
             element.name = "" if element.name == element.value else element.name
         if role in FIELDS and not element.name:
             relations = await self._bus.call(address, "Accessible", "GetRelationSet")
@@ -125,12 +154,15 @@ class Reader:
         first = await self._first_in_view(table) if count > MANY_CHILDREN else 0
         headers = min(await self._bus.get(table.handle, "Table", "NColumns") or 0, first, MANY_CHILDREN)
         indexes = [*range(headers), *range(first, min(count, first + MANY_CHILDREN))]
-        asked = (self._bus.call(table.handle, "Accessible", "GetChildAtIndex", "i", index) for index in indexes)
-        cells = self._under(table, await asyncio.gather(*asked))
+        cells = await self._children_at(table, indexes)
         if hidden or not (view := await self.box(table)):
             return cells
         boxes = await asyncio.gather(*map(self.box, cells))
         return [cell for cell, box in zip(cells, boxes, strict=True) if box and box.overlaps(view)]
+
+    async def _children_at(self, parent: Element, indexes: Iterable[int]) -> list[Element]:
+        asked = (self._bus.call(parent.handle, "Accessible", "GetChildAtIndex", "i", index) for index in indexes)
+        return self._under(parent, await asyncio.gather(*asked))
 
     async def _first_in_view(self, table: Element) -> int:
         box = await self.box(table)

@@ -19,9 +19,11 @@ ATSPI = "org.a11y.atspi."
 ROOT = "/org/a11y/atspi/accessible/root"
 REGISTRY = "org.a11y.atspi.Registry"
 DAEMON = ("org.freedesktop.DBus", "/org/freedesktop/DBus")
+SIGNPOST = ("org.a11y.Bus", "/org/a11y/bus")
 PROPERTIES = "org.freedesktop.DBus.Properties"
 NEWS = ("object:state-changed", "object:children-changed", "object:text-changed", "object:property-change", "window:")
 CALLS_AT_ONCE = 100
+LATE_SECONDS = 0.1
 
 
 class Bus:
@@ -32,8 +34,16 @@ class Bus:
         self._room: dict[str, asyncio.Semaphore] = {}
 
     @classmethod
-    async def open(cls) -> "Bus":
-        bus = cls(await MessageBus(os.environ.get("AT_SPI_BUS_ADDRESS") or await _address_on_session_bus()).connect())
+    async def of_session(cls) -> "Bus":
+        address = os.environ.get("DBUS_SESSION_BUS_ADDRESS") or os.environ.get("AT_SPI_BUS_ADDRESS")
+        return cls(await MessageBus(address).connect())
+
+    @classmethod
+    async def of_accessibility(cls, session: "Bus") -> "Bus":
+        address = os.environ.get("AT_SPI_BUS_ADDRESS") or await session.call(SIGNPOST, SIGNPOST[0], "GetAddress")
+        if not address:
+            raise ConnectionError("the session has no accessibility bus; install at-spi2-core")
+        bus = cls(await MessageBus(address).connect())
         bus.id = await bus.call(DAEMON, DAEMON[0], "GetId")
         while not await bus.call((REGISTRY, ROOT), "Accessible", "GetRoleName"):  # noqa: ASYNC110
             await asyncio.sleep(0.02)  # A new desktop's registry is still starting.
@@ -43,6 +53,17 @@ class Bus:
         for event in NEWS:
             await bus.call((REGISTRY, "/org/a11y/atspi/registry"), "Registry", "RegisterEvent", "sass", event, [], "")
         return bus
+
+    async def announce(self, address: str) -> None:
+        """Answers the programs that ask where the accessibility bus is, as a desktop's session bus does."""
+
+        def answer(call: Message) -> Message | None:
+            if (call.message_type, call.interface, call.member) != (MessageType.METHOD_CALL, SIGNPOST[0], "GetAddress"):
+                return None
+            return Message.new_method_return(call, "s", [address])
+
+        self._connection.add_message_handler(answer)
+        await self._connection.request_name(SIGNPOST[0])
 
     async def call(self, to: Address, interface: str, member: str, signature: str = "", *body: Any) -> Any:
         """The reply's first value, or None for an error: objects come and go, and lack most interfaces."""
@@ -57,14 +78,14 @@ class Bus:
     async def connections(self, pid: int) -> list[str]:
         """Neither of those who are asked is the program itself."""
         names = [name for name, _ in await self.call((REGISTRY, ROOT), "Accessible", "GetChildren") or ()]
-        pids = await asyncio.gather(*(self._pid(name) for name in names))
+        pids = await asyncio.gather(*(self.pid(name) for name in names))
         return [name for name, each in zip(names, pids, strict=True) if each == pid]
 
     async def call_aside(self, to: Address, interface: str, member: str, signature: str, *body: Any) -> Any:
         """On a line of its own. GTK runs a modal dialog inside the call that opened it, and until the dialog closes it
         answers nothing else on that line."""
         address = await self.call((to[0], ROOT), "Application", "GetApplicationBusAddress")
-        if isinstance(address, str) and _listener(address) == await self._pid(to[0]):
+        if isinstance(address, str) and _listener(address) == await self.pid(to[0]):
             with suppress(OSError, EOFError, DBusFastError):
                 direct = await MessageBus(address).connect()
                 try:
@@ -72,9 +93,17 @@ class Bus:
                 finally:
                     direct.disconnect()
             return None
-        return await self.call(to, interface, member, signature, *body)
+        # Qt has no such line. It replies when the dialog closes, but meanwhile answers what was asked later.
+        reply = asyncio.ensure_future(self.call(to, interface, member, signature, *body))
+        try:
+            await asyncio.sleep(0)  # So that it is sent first.
+            await self.call((to[0], ROOT), "Accessible", "GetRole")
+            await asyncio.wait([reply], timeout=LATE_SECONDS)
+            return reply.result() if reply.done() else True
+        finally:
+            reply.cancel()
 
-    async def _pid(self, name: str) -> Any:
+    async def pid(self, name: str) -> Any:
         return await self.call(DAEMON, DAEMON[0], "GetConnectionUnixProcessID", "s", name)
 
     def _hear(self, message: Message) -> None:
@@ -88,15 +117,6 @@ async def _call(connection: MessageBus, to: Address, interface: str, member: str
     if reply.message_type is MessageType.ERROR:
         return None
     return reply.body[0] if reply.body else True
-
-
-async def _address_on_session_bus() -> str:
-    session = await MessageBus().connect()
-    address = await _call(session, ("org.a11y.Bus", "/org/a11y/bus"), "org.a11y.Bus", "GetAddress", "")
-    session.disconnect()
-    if not address:
-        raise ConnectionError("the session has no accessibility bus; install at-spi2-core")
-    return str(address)
 
 
 def _listener(address: str) -> int:

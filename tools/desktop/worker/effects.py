@@ -13,7 +13,7 @@ from tools.desktop.worker.request import Reply
 ECHO_LENGTH = 200
 WINDOW_SECONDS = 3
 DIALOG_SECONDS = 2
-EFFECT_SECONDS = 1
+EFFECT_SECONDS = 0.5
 
 
 class Effects:
@@ -24,17 +24,21 @@ class Effects:
         self._console = console
         self._before = console.windows()
 
-    async def expect(self, element: Element, is_done: Callable[[Element], bool]) -> None:
-        for _ in range(2):
+    async def comes_about(self, element: Element, is_done: Callable[[Element], bool]) -> bool:
+        for pause in (0, EFFECT_SECONDS):
+            await asyncio.sleep(pause)
             await self._tree.settle(element.pid)
             try:
-                now = await self._tree.read(element, 0)
+                if is_done(await self._tree.read(element, 0)):
+                    return True
             except Stale:
-                return
-            if is_done(now):
-                return
-            await asyncio.sleep(EFFECT_SECONDS / 2)
-        raise Refused("The program did not take that. The element is now:", line(replace(now, unread=0), ECHO_LENGTH))
+                return True
+        return False
+
+    async def expect(self, element: Element, is_done: Callable[[Element], bool]) -> None:
+        if not await self.comes_about(element, is_done):
+            now = replace(await self._tree.read(element, 0), unread=0)
+            raise Refused("The program did not take that. The element is now:", line(now, ECHO_LENGTH))
 
     async def let_dialog_close(self, pid: int) -> None:
         """GTK shows a default button as pressed for a quarter of a second, and says nothing until it acts."""
@@ -63,7 +67,7 @@ class Effects:
             with suppress(Stale):
                 now = replace(await self._tree.read(element, 0), unread=0)
                 value = about(now)
-                lines += [line(now, ECHO_LENGTH)] if now.showing else []
+                lines += [line(now, ECHO_LENGTH)] if now.showing or {"checked", "unchecked"} & set(now.states) else []
         before, after = ({each.id: each for each in windows} for windows in (self._before, self._console.windows()))
         lines += [
             f"Closed: {window_line(replace(each, active=False))}" for id, each in before.items() if id not in after

@@ -1,11 +1,13 @@
 """From what a call names, a ref or an app with a role and a name, to windows and elements."""
 
 import asyncio
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from tools.desktop.worker.model import REF_LENGTH, Console, Element, Refused, Stale, Tree, Window
-from tools.desktop.worker.outline import MENU_ITEMS, line, matching, walk, window_line
+from tools.desktop.worker.outline import MENU_ITEMS, SELECTABLE, line, loose, matching, role_named, walk, window_line
 
 REMEMBERED = 50_000
 SEARCH_SECONDS = 2
@@ -37,11 +39,11 @@ class Finder:
             raise Refused("No window is open. Start a program with launch.")
         if app is None:
             return windows
-        wanted = app.strip().casefold()
+        wanted = loose(app)
         found = (
-            [each for each in windows if wanted in (each.app.casefold(), str(each.pid))]
-            or [each for each in windows if wanted == each.title.casefold()]
-            or [each for each in windows if wanted in each.app.casefold() or wanted in each.title.casefold()]
+            [each for each in windows if wanted in (loose(each.app), str(each.pid))]
+            or [each for each in windows if wanted == loose(each.title)]
+            or [each for each in windows if wanted in loose(each.app) or wanted in loose(each.title)]
         )
         if not found:
             raise Refused("No such app or window. These are open:", "\n".join(map(window_line, windows)))
@@ -80,20 +82,26 @@ class Finder:
 
     async def read(self, element: Element, depth: int | None = None, *, hidden: bool = False) -> Element:
         fresh = await self._tree.read(element, depth, hidden=hidden)
-        for each in walk([fresh]):
-            self._known.pop(each.ref, None)
-            self._known[each.ref] = each
-        if len(self._known) > REMEMBERED:
-            self._known = dict(list(self._known.items())[-REMEMBERED // 2 :])
+        self._remember(walk([fresh]))
         return fresh
 
     async def search(self, target: Target, text: str | None = None, *, hidden: bool = False) -> list[Element]:
         """Under the ref, or else in the app."""
-        if target.ref is not None:
-            trees = [await self.read(await self.by_ref(target.ref), hidden=hidden)]
-        else:
-            trees = await self.trees(target.app, hidden=hidden)
-        return matching(walk(trees), target.role, target.name, text)
+        return matching(await self._within(target, hidden), target.role, target.name, text)
+
+    async def search_all(self, target: Target, text: str | None, deadline: float) -> tuple[list[Element], bool]:
+        """Also in closed menus and all through long tables. Says whether it got to the end."""
+        elements = await self._within(target, hidden=True)
+        found = {each.ref: each for each in matching(elements, target.role, target.name, text)}
+        is_whole = True
+        if (words := target.name or text) and (target.role is None or role_named(target.role) in SELECTABLE):
+            for table in (each for each in elements if each.unread):
+                async for page in self._tree.pages(table, words):
+                    found |= {each.ref: each for each in matching(walk(page), target.role, target.name, text)}
+                    if not (is_whole := time.monotonic() < deadline):
+                        break
+        self._remember(best := matching(found.values(), target.role, target.name))
+        return best, is_whole
 
     async def element(self, target: Target) -> Element:
         """The one that the target means, as it is now."""
@@ -107,13 +115,16 @@ class Finder:
             found = await self._with_hidden(target, found)
         if target.role is None and len(found) > 1:
             found = [each for each in found if each.role != "label"] or found
+        # GTK 4 wraps some buttons in a twin that does nothing.
+        twins = {each.parent for each in found if each.parent and each.parent.role == each.role == "button"}
+        found = [each for each in found if each not in twins]
         if modal := [each for each in found if "modal" in each.top.states]:
             found = modal
         if len(found) > 1:
             raise Refused(f"{len(found)} elements match. Use a ref:", "\n".join(map(line, found[:CANDIDATES])))
         if not found:
             alike = await self.search(replace(target, name=None)) if target.role and target.name else []
-            more = "Those of that role are:" if alike else "Take a snapshot to see what there is."
+            more = "Those of that role are:" if alike else "Take a snapshot, or use find."
             raise Refused(f"No element matches. {more}", "\n".join(map(line, alike[:CANDIDATES])))
         return found[0]
 
@@ -128,6 +139,18 @@ class Finder:
             raise Stale
         element.unread = 0
         return element
+
+    async def _within(self, target: Target, hidden: bool) -> list[Element]:
+        if target.ref is None:
+            return list(walk(await self.trees(target.app, hidden=hidden)))
+        return list(walk([await self.read(await self.by_ref(target.ref), hidden=hidden)]))
+
+    def _remember(self, elements: Iterable[Element]) -> None:
+        for each in elements:
+            self._known.pop(each.ref, None)
+            self._known[each.ref] = each
+        if len(self._known) > REMEMBERED:
+            self._known = dict(list(self._known.items())[-REMEMBERED // 2 :])
 
     async def _with_hidden(self, target: Target, showing: list[Element]) -> list[Element]:
         found = await self.search(target, hidden=True)

@@ -3,13 +3,14 @@
 import asyncio
 import base64
 import io
+import time
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from tools.desktop.worker.finder import Finder
 from tools.desktop.worker.model import Console, Element, Refused, Stale, Tree, Window
-from tools.desktop.worker.outline import fitted, line, matching, outline, quoted, walk, window_line
+from tools.desktop.worker.outline import MENU_ITEMS, fitted, line, matching, outline, quoted, walk, window_line
 from tools.desktop.worker.request import Reply, Request
 
 WHOLE_VALUE = 12_000
@@ -18,6 +19,8 @@ NO_TREE = (
     "The program shows no accessibility tree. Chromium and Electron show one when they are started with "
     "--force-renderer-accessibility. For others, take a screenshot and use headed input."
 )
+CUT_SHORT = "There was no time to search a long table to its end. Give a longer timeout."
+SEARCH_SHARE = 0.7
 STATES = {"on": "checked", "off": "unchecked"}
 
 
@@ -45,10 +48,13 @@ class Looking:
         return Reply(text, shown, shown, {"elements": len(shown.splitlines()) + left})
 
     async def find(self, request: Request) -> Reply:
-        found = await self._finder.search(request, request.text)
-        found = found or await self._finder.search(request, request.text, hidden=True)
+        deadline = time.monotonic() + request.timeout * SEARCH_SHARE
+        found, is_whole = await self._finder.search(request, request.text), True
+        if not found:
+            found, is_whole = await self._finder.search_all(request, request.text, deadline)
         shown, left = fitted(map(line, found))
         text = "No element matches." if not found else f"{left:,} more are left out." if left else ""
+        text = text if is_whole else f"{text} {CUT_SHORT}".lstrip()
         return Reply(text, shown, [about(each) for each in found[: len(found) - left]], {"matches": len(found)})
 
     async def get(self, request: Request) -> Reply:
@@ -91,7 +97,10 @@ class Looking:
             if request.ref is not None:
                 found = [await self._finder.read(await self._finder.by_ref(request.ref))]
             elif request.names_an_element or request.text:
-                found = await self._finder.search(request, None if request.names_an_element else request.text)
+                text = None if request.names_an_element else request.text
+                found = await self._finder.search(request, text)
+                if not found and request.state in STATES:
+                    found = await self._finder.search(request, text, hidden=True)
             else:
                 return True, window_line(self._finder.windows(request.app)[0])
         except (Refused, Stale):
@@ -100,7 +109,7 @@ class Looking:
         fitting = [
             each
             for each in found
-            if each.showing
+            if (each.showing or (each.role in MENU_ITEMS and request.state in STATES))
             and (not request.text or matching(walk([each]), None, None, request.text))
             and (state in (None, "gone", *each.states) or (state == "enabled" and "disabled" not in each.states))
         ]

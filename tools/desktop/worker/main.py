@@ -91,7 +91,12 @@ async def connect(way: str) -> Worker:
         console = X11Console()
         while not console.has_window_manager:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
-        return Worker(AtspiTree(await Bus.open()), console)
+        session = await Bus.of_session()
+        bus = await Bus.of_accessibility(session)
+        if way == "private":
+            console.announce_bus(address := os.environ["AT_SPI_BUS_ADDRESS"])
+            await session.announce(address)
+        return Worker(AtspiTree(bus, session, console.windows), console)
 
 
 async def serve(way: str) -> None:

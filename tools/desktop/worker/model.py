@@ -1,6 +1,7 @@
 """What a desktop consists of, and the two ways to reach it that each platform provides."""
 
 import hashlib
+from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
@@ -70,6 +71,11 @@ class Element:
     def top(self) -> "Element":
         return self.parent.top if self.parent else self
 
+    @property
+    def ancestors(self) -> "list[Element]":
+        """From the top down."""
+        return [*self.parent.ancestors, self.parent] if self.parent else []
+
 
 def ref_of(identity: str) -> str:
     number = int.from_bytes(hashlib.blake2b(identity.encode(), digest_size=8).digest())
@@ -84,6 +90,9 @@ class Tree(Protocol):
 
     async def read(self, element: Element, depth: int | None = None, *, hidden: bool = False) -> Element:
         """The element as it is now, with what is under it. Raises Stale."""
+
+    def pages(self, table: Element, words: str) -> AsyncIterator[list[Element]]:
+        """Of more children than `read` takes, those that may hold the words, some at a time."""
 
     async def box(self, element: Element) -> Box | None: ...
 

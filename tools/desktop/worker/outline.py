@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from tools.desktop.worker.model import Element, Window
@@ -14,6 +15,7 @@ OUTLINE_BYTES = 40_000
 WRAPPERS = frozenset({"group", "label", "image", "separator", "paragraph"})
 MENU_ITEMS = frozenset({"menuitem", "menuitemcheckbox", "menuitemradio"})
 CHECKABLE = frozenset({"checkbox", "radio", "togglebutton", "menuitemcheckbox", "menuitemradio"})
+SELECTABLE = frozenset({"tab", "cell", "listitem", "treeitem", "row"})
 NUMERIC = frozenset({"slider", "spinbutton", "progressbar", "scrollbar"})
 FIELDS = frozenset({"textbox", "password", "combobox", "spinbutton", "slider"})
 # The toolkits' own words for a role.
@@ -59,13 +61,13 @@ def matching(elements: Iterable[Element], role: str | None, name: str | None, te
     wanted = role_named(role or "")
     found = [each for each in elements if not role or each.role == wanted or each.role in KINDS.get(wanted, ())]
     if text:
-        found = [each for each in found if _loose(text) in _loose(f"{each.name}\n{each.value or ''}")]
+        found = [each for each in found if loose(text) in loose(f"{each.name}\n{each.value or ''}")]
     if name is None:
         return found
     return (
         [each for each in found if each.name == name]
-        or [each for each in found if _loose(each.name) == _loose(name)]
-        or [each for each in found if _loose(name) and _loose(name) in _loose(each.name)]
+        or [each for each in found if loose(each.name) == loose(name)]
+        or [each for each in found if loose(name) and loose(name) in loose(each.name)]
     )
 
 
@@ -109,5 +111,5 @@ def quoted(text: str, length: int) -> str:
     return json.dumps(text[:length], ensure_ascii=False) + rest
 
 
-def _loose(text: str) -> str:
-    return " ".join(text.replace("…", "...").casefold().split()).rstrip(".: ")
+def loose(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".: ")

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -41,6 +41,9 @@ class PortableTree:
             return self._fill(replace(element, children=[]), _as_it_is_now(element.handle), depth, hidden)
         except xa11y.XA11yError:
             raise Stale from None
+
+    async def pages(self, table: Element, words: str) -> AsyncIterator[list[Element]]:
+        yield (await self.read(table, hidden=True)).children
 
     async def box(self, element: Element) -> Box | None:
         return _box(_as_it_is_now(element.handle))

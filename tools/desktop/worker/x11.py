@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from Xlib import XK, X
+from Xlib import XK, X, Xatom
 from Xlib.display import Display
 from Xlib.error import XError
 from Xlib.ext import damage, res, xtest
@@ -59,6 +59,11 @@ class X11Console:
     @property
     def has_window_manager(self) -> bool:
         return bool(self._property(self._root, "_NET_SUPPORTING_WM_CHECK"))
+
+    def announce_bus(self, address: str) -> None:
+        """Where programs look for the accessibility bus. It stays when this process has gone."""
+        self._root.change_property(self._display.get_atom("AT_SPI_BUS"), Xatom.STRING, 8, address.encode())
+        self._display.sync()
 
     def windows(self) -> list[Window]:
         self._take_events()
