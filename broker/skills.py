@@ -49,7 +49,8 @@ class Skills:
     def installed_as(self, skill: ActiveSkill, workspace: str, text: str) -> ActiveSkill | None:
         """Blocks. What the message runs here, if that says the same as the skill that it ran elsewhere."""
         with suppress(ToolError, OSError):
-            here = active.invoked(self._library, Path(workspace), text)
+            # No sandbox need be asked: a skill is kept only if the file holds its text already.
+            here = active.invoked(self._library, Path(workspace), text, Path.resolve)
             if here and here.body.replace(here.folder, "") == skill.body.replace(skill.folder, ""):
                 return here
         return None
@@ -188,4 +189,4 @@ async def _run(work: Callable[[], T]) -> T:
     except OSError as fault:
         if fault.errno in (errno.ENOSPC, errno.EDQUOT):
             raise
-        raise Refusal("skill_files", valid(f"{fault.filename or 'A skill'}: {fault.strerror or fault}.")) from None
+        raise Refusal("bad_file", valid(f"{fault.filename or 'A skill'}: {fault.strerror or fault}.")) from None

@@ -4,7 +4,7 @@ from tools.result import ToolError
 
 
 class SkillError(ToolError):
-    code = "invalid_skill"
+    code = "bad_skill"
 
 
 class BadArguments(SkillError):
