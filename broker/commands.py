@@ -103,8 +103,11 @@ class Answer(BaseCommand, frozen=True):
     )
 
 
-class Configure(BaseCommand, frozen=True):
-    """Changes the session's settings, from its next step on."""
+class Configure(BaseCommand, frozen=True, extra="forbid"):
+    """Changes the session's settings, from its next step on.
+
+    An unknown field is refused, since a misspelt one would leave a protection off in silence.
+    """
 
     type: Literal["configure"]
     model: Name | None = None

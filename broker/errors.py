@@ -20,6 +20,11 @@ class Forbidden(Refusal):
         super().__init__("forbidden", message)
 
 
+class TooLarge(Refusal):
+    def __init__(self, message: str) -> None:
+        super().__init__("too_large", message)
+
+
 class Conflict(Refusal):
     """The request is well formed, but the session has moved on."""
 

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
-from broker.errors import Conflict, Forbidden, NotFound, Refusal, StoreUnavailable
+from broker.errors import Conflict, Forbidden, NotFound, Refusal, StoreUnavailable, TooLarge
 from server.bounds import TooManySockets
 from server.dependencies import parts_of
 from tools.text import valid
@@ -21,7 +21,7 @@ from web.templating import render
 log = logging.getLogger(__name__)
 
 MESSAGE_LENGTH = 600
-STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, TooManySockets: 429, StoreUnavailable: 503}
+STATUSES = {Forbidden: 403, NotFound: 404, Conflict: 409, TooLarge: 413, TooManySockets: 429, StoreUnavailable: 503}
 HTTP_CODES = {
     400: "invalid",
     401: "unauthorized",

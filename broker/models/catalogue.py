@@ -103,7 +103,7 @@ class Catalogue:
             return Credentials()
         provider = (await self._recent()).providers.get(model.provider)
         if provider is None:
-            raise Refusal("key", f"The provider {model.provider} has been removed. Pick another model.")
+            raise Refusal("bad_provider", f"The provider {model.provider} has been removed. Pick another model.")
         return await provider.credentials(self.resolver, model)
 
     def label(self, model: Model) -> str:

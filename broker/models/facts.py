@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from broker.models.model import Price
+from broker.models.model import Price, Tier
 from tools.text import JsonObject, Text
 
 Rate = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]
@@ -29,7 +29,7 @@ class Cost(BaseModel, frozen=True):
             output=self.output,
             cache_read=self.input if self.cache_read is None else self.cache_read,
             cache_write=self.input if self.cache_write is None else self.cache_write,
-            tiers=tuple((above, price) for above, cost in tiers if (price := cost.price())),
+            tiers=tuple(Tier(above, price) for above, cost in tiers if (price := cost.price())),
         )
 
 

@@ -19,14 +19,22 @@ class Price:
     output: float
     cache_read: float
     cache_write: float
-    tiers: tuple[tuple[int, "Price"], ...] = ()
-    """What a whole request costs once its prompt is longer than so many tokens, in rising order."""
+    tiers: tuple["Tier", ...] = ()
+    """In rising order."""
 
     def of(self, usage: Usage) -> float:
         """The cost of one request."""
         prompt = usage.total - usage.output
-        rates = next((price for above, price in reversed(self.tiers) if prompt > above), self)
+        rates = next((tier.price for tier in reversed(self.tiers) if prompt > tier.above), self)
         return sum(count * float(getattr(rates, kind)) for kind, count in usage) / 1e6
+
+
+@dataclass(frozen=True)
+class Tier:
+    """What a whole request costs once its prompt is longer than so many tokens."""
+
+    above: int
+    price: Price
 
 
 @dataclass(frozen=True)

@@ -135,9 +135,9 @@ class Provider:
     async def credentials(self, resolver: Resolver, model: Model | None = None) -> Credentials:
         own = self.described.get(model.id) if model else None
         if model and model.base_url != ((own and own.base_url) or self.base_url):
-            raise Refusal("key", f"The address of {self.name} has just changed. Send the message again.")
+            raise Refusal("bad_provider", f"The address of {self.name} has just changed. Send the message again.")
         if self.fault:
-            raise Refusal("key", f"{self.name} cannot be used. {self.fault}")
+            raise Refusal("bad_provider", f"{self.name} cannot be used. {self.fault}")
         headers, what = {}, "The key"
         try:
             key = await resolver.resolve(self.key.value, self.environment) if self.key else None
@@ -145,5 +145,5 @@ class Provider:
                 what = f"The header {name}"
                 headers[name] = await resolver.resolve(value, self.environment)
         except Unresolved as reason:
-            raise Refusal("key", f"{what} of {self.name} {reason}.") from None
+            raise Refusal("bad_provider", f"{what} of {self.name} {reason}.") from None
         return Credentials(key or None, headers)

@@ -67,7 +67,7 @@ class Archive:
 
     def __init__(self, header: Json, lines: Lines, folder: Folder) -> None:
         if header.get("version") != VERSION:
-            raise Refusal("unsupported", "This file is from a newer Moorage. Upgrade this one to import it.")
+            raise Refusal("unknown_version", "This file is from a newer Moorage. Upgrade this one to import it.")
         self._lines = lines
         self._folder = folder
         self.is_tour = header.get("tour") is True

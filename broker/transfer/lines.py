@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
-from broker.errors import Refusal
+from broker.errors import TooLarge
 from broker.state import as_title
 from tools import json_text
 
@@ -75,7 +75,7 @@ class Lines:
         while line := self._file.readline(MAX_LINE_BYTES + 1):
             self._number += 1
             if self._number > MAX_LINES:
-                raise Refusal("too_large", f"The file has more than {MAX_LINES:,} lines, which is the limit.")
+                raise TooLarge(f"The file has more than {MAX_LINES:,} lines, which is the limit.")
             if not line.isspace():
                 yield self._file.tell() - len(line), line
 

@@ -31,7 +31,7 @@ class PiFile:
         self._version = header.get("version") or 1
         if self._version not in VERSIONS:
             found = str(self._version)[:20]
-            raise Refusal("unsupported", f"This Pi session has version {found}; Moorage reads versions 1 to 3.")
+            raise Refusal("unknown_version", f"This Pi session has version {found}; Moorage reads versions 1 to 3.")
         self._lines = lines
         self._folder = folder
         self._model_name = model_name

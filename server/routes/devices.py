@@ -84,7 +84,7 @@ async def rotate_token(request: Request, response: Response) -> NewToken:
     _require_token(request)
     parts = parts_of(request)
     if parts.settings.token:
-        raise Conflict("token_is_set", f"{parts.settings.source('token')} sets the token. Change it there.")
+        raise Conflict("pinned", f"{parts.settings.source('token')} sets the token. Change it there.")
     staying = signin.visitor_of(request) if signin.device_of(request) else None
     try:
         token, secret = await parts.access.rotate(partial(home.new_token, parts.settings.home), staying)

@@ -39,9 +39,9 @@ async def set_default_permissions(broker: BrokerDep, wish: NewDefaults) -> Permi
     return await get_permissions(broker)
 
 
-@router.delete("/api/permissions/rules/{rule}", status_code=204)
-async def revoke_rule(broker: BrokerDep, rule: str) -> None:
-    await broker.permissions.revoke(rule)
+@router.delete("/api/permissions/rules/{id}", status_code=204)
+async def revoke_rule(broker: BrokerDep, id: str) -> None:
+    await broker.permissions.revoke(id)
 
 
 @router.get("/settings/modes", include_in_schema=False)

@@ -32,9 +32,9 @@ ModelSettingsDep = Annotated[ModelSettings, Depends(_model_settings)]
 
 
 class Defaults(BaseModel, extra="forbid"):
-    """One that is left out stays; null withdraws the choice."""
+    """Of new sessions. One that is left out stays; null withdraws the choice."""
 
-    default: Name | None = Field(default=None, description="A model, as `provider/id`.")
+    model: Name | None = Field(default=None, description="`provider/id`")
     thinking: ThinkingLevel | None = None
 
 
@@ -62,8 +62,8 @@ async def get_settings(settings: ModelSettingsDep) -> Overview:
 
 @router.patch("/settings")
 async def set_defaults(settings: ModelSettingsDep, defaults: Defaults) -> Overview:
-    if "default" in defaults.model_fields_set:
-        await settings.set_default(defaults.default)
+    if "model" in defaults.model_fields_set:
+        await settings.set_default(defaults.model)
     if "thinking" in defaults.model_fields_set:
         await settings.set_thinking(defaults.thinking)
     return await settings.overview()

@@ -45,7 +45,7 @@ async def local_servers(site: SiteDep, settings: ModelSettingsDep) -> Response:
 async def first_run(site: SiteDep, settings: ModelSettingsDep) -> Response:
     """What is there already. As soon as that is a model, the page loads anew and is ready for a message."""
     overview = await settings.overview()
-    if overview.default:
+    if overview.model:
         return Response(headers={"HX-Refresh": "true"})
     return HTMLResponse(await page.part("first_run", site, overview=overview, servers=await settings.local_servers()))
 

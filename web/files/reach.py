@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, Literal
 
-from broker.errors import Forbidden, NotFound, Refusal
+from broker.errors import Conflict, Forbidden, NotFound, Refusal
 from broker.folder import Folder
 from tools.files.disk import KINDS, PASS_THROUGH
 
@@ -144,7 +144,7 @@ def _open_same(name: str, flags: int, folder: int, checked: os.stat_result) -> i
     descriptor = os.open(name, flags, dir_fd=folder)
     if not os.path.samestat(os.fstat(descriptor), checked):
         os.close(descriptor)
-        raise Refusal("changed", "The file was replaced while it was being opened. Try again.")
+        raise Conflict("changed_elsewhere", "The file was replaced while it was being opened. Try again.")
     return descriptor
 
 

@@ -56,7 +56,7 @@ async def models(catalogue: Catalogue, q: str = "", *, every: bool = False) -> d
         "overview": overview,
         "options": options,
         "providers": providers,
-        "is_picked": catalogue.saved.preferences.default == overview.default,
+        "is_picked": catalogue.saved.preferences.default == overview.model,
         "allowed": allowed,
         "shown": found if every else found[:at_first],
         "found": len(found),

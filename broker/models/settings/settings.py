@@ -55,8 +55,8 @@ class ModelSettings:
         return Overview(
             providers=[self._view(provider, inventory) for provider in inventory.providers.values()],
             problems=inventory.problems,
-            default=inventory.default.ref if inventory.default else None,
-            default_pinned=bool(self._catalogue.options.default_model),
+            model=inventory.default.ref if inventory.default else None,
+            model_pinned=bool(self._catalogue.options.default_model),
             thinking=self._saved.preferences.thinking,
             effective_thinking=self._catalogue.default_thinking,
         )
@@ -179,7 +179,7 @@ class ModelSettings:
             it.id for it in providers if it.source != "environment" and not it.obstacle
         }
         if form.id in taken:
-            raise Conflict("taken", f"There already is a provider {form.id}.")
+            raise Conflict("exists", f"There already is a provider {form.id}.")
         return form.id or free_id(saved, taken)
 
     async def _save(self, provider: Provider, saved: SavedProvider, secrets: Secrets, model: str | None) -> None:
@@ -187,7 +187,7 @@ class ModelSettings:
         try:
             sealed = await asyncio.to_thread(saved.holding, secrets, vault)
         except OSError as error:
-            raise Refusal("key_file", f"{vault.path} cannot be used: {error.strerror}.") from None
+            raise Refusal("bad_file", f"{vault.path} cannot be used: {error.strerror}.") from None
         await self._saved.put(provider.id, sealed)
         if model and provider.full_id(model) not in provider.described:
             await self._type(provider.id, provider.full_id(model), UNKNOWN)

@@ -42,9 +42,9 @@ class ProviderView(BaseModel, frozen=True):
 
 
 class ModelView(BaseModel, frozen=True):
-    ref: str
+    ref: str = Field(description="`provider/id`, as a session's `model` takes it.")
     provider: str
-    id: str
+    id: str = Field(description="The provider's own name for it.")
     name: str
     context_window: int
     max_tokens: int
@@ -60,8 +60,8 @@ class ModelView(BaseModel, frozen=True):
 class Overview(BaseModel, frozen=True):
     providers: list[ProviderView]
     problems: list[str] = Field(description="Those of no single provider, such as a broken file.")
-    default: str | None
-    default_pinned: bool = Field(description="Whether `MOORAGE_MODEL` sets it, so that it cannot be picked here.")
+    model: str | None = Field(description="The one that a new session gets, as `provider/id`.")
+    model_pinned: bool = Field(description="Whether `MOORAGE_MODEL` sets it, so that it cannot be picked here.")
     thinking: ThinkingLevel | None = Field(description="The level picked here.")
     effective_thinking: ThinkingLevel | None = Field(description="The level that a new session gets; it may be Pi's.")
 

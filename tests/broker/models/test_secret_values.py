@@ -50,7 +50,7 @@ async def test_a_failing_command_is_named_without_its_text(machine, command, cau
     await machine.start()
     with pytest.raises(Refusal, match=f"^The key of lab .*{cause}") as raised:
         await machine.key()
-    assert raised.value.code == "key" and "sk-secret" not in raised.value.message
+    assert raised.value.code == "bad_provider" and "sk-secret" not in raised.value.message
 
 
 async def test_a_failure_is_not_remembered(tmp_path):

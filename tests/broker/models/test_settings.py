@@ -169,7 +169,7 @@ async def test_stars_the_default_and_the_thinking_level_are_kept(machine, settin
         await machine.settings.set_default("lab/z")
 
     await machine.start(default_model="lab/a")
-    assert (await machine.settings.overview()).default == "lab/a"
+    assert (await machine.settings.overview()).model == "lab/a"
     with pytest.raises(Conflict, match="MOORAGE_MODEL"):
         await machine.settings.set_default("lab/b")
 

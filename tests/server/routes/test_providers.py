@@ -32,7 +32,7 @@ def test_a_provider_is_added_tested_changed_and_removed_without_a_restart(shared
 
 def test_what_a_file_or_a_variable_sets_is_not_changed_here(shared_app):
     assert shared_app.http.delete("/api/providers/openai-completions").json()["error"]["code"] == "read_only"
-    assert shared_app.http.patch("/api/settings", json={"default": None}).json()["error"]["code"] == "pinned"
+    assert shared_app.http.patch("/api/settings", json={"model": None}).json()["error"]["code"] == "pinned"
     for level in ("high", None):
         assert shared_app.http.patch("/api/settings", json={"thinking": level}).json()["thinking"] == level
     assert shared_app.get("/api/local-servers") == {"servers": []}

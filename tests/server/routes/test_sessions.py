@@ -93,6 +93,7 @@ def test_a_repeated_command_is_acknowledged_and_acts_once(shared_session):
         ({"type": "prompt", "text": "x" * (2**20 + 1)}, 422, "text: the text is over 1 MB"),
         ({"type": "x" * 100_000}, 422, "'prompt'"),
         ({"type": "prompt"}, 422, "text: Field required"),
+        ({"type": "configure", "sandbx": "offline"}, 422, "sandbx: Extra inputs"),
         ({"type": "prompt", "text": " "}, 400, "empty"),
         ({"type": "prompt", "text": "see", "attachments": ["nothing.png"]}, 404, "nothing.png"),
         ({"type": "answer", "question": "q", "value": "allow"}, 409, "not open"),
