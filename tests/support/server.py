@@ -72,9 +72,14 @@ class Moorage:
             with self.log.open("ab") as log:
                 self.process = self.spawn(*arguments, stdout=log, stderr=log)
         else:
-            self.process = WarmProcess([COMMAND, *arguments], cwd=self.workspace, env=self.env, log=self.log)
-            self._resources.callback(self.process.kill)
+            self.process = self.launch_command(*arguments)
         return self.process
+
+    def launch_command(self, *arguments):
+        """Any `moorage …`, warm. Its output goes to the log."""
+        process = WarmProcess([COMMAND, *arguments], cwd=self.workspace, env=self.env, log=self.log)
+        self._resources.callback(process.kill)
+        return process
 
     def start(self, *arguments):
         self.launch(*arguments)

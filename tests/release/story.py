@@ -1,0 +1,129 @@
+"""Uses a real server until its home holds every kind of stored event and record."""
+
+import threading
+
+from tests.release.releases import PROVIDER_URL
+from tests.support import pi
+from tests.support.provider import Call, Fail, Hold, Say, Think
+from tests.support.server import Session, data_of
+from tests.support.waiting import wait
+
+SKILL = "---\nname: tidy\ndescription: Tidies a recipe.\n---\nKeep each step to one line.\n"
+RECIPE = "Boil the water.\n"
+
+
+def play(app):
+    """Returns each session by its part in the story."""
+    _set_up(app)
+    sessions = {"worked": _work(app), "steered": _steer(app)}
+    sessions["forked"] = Session(app, _call(app, "POST", f"{sessions['worked'].path}/fork", json={})["id"])
+    imported = bytes(pi.worked(app.workspace, provider="lab"))
+    sessions["imported"] = Session(app, _call(app, "POST", "/api/sessions/import", content=imported)["id"])
+    _call(app, "PATCH", sessions["imported"].path, json={"archived": True})
+    return sessions | {"waiting": _leave_waiting(app)}
+
+
+def _call(app, method, path, **content):
+    response = app.http.request(method, path, **content)
+    assert response.is_success, response.text
+    return response.json() if response.content else None
+
+
+def _set_up(app):
+    provider = {"id": "lab", "base_url": PROVIDER_URL, "key": app.provider.key}
+    model = {"id": "m", "name": "Lab model", "reasoning": True, "input_price": 3, "output_price": 15}
+    _call(app, "POST", "/api/providers", json=provider)
+    _call(app, "POST", "/api/providers/lab/refresh")
+    _call(app, "PUT", "/api/providers/lab/models", json=model)
+    _call(app, "PUT", "/api/models/star", json={"model": "lab/m"})
+    _call(app, "PATCH", "/api/settings", json={"model": "lab/m", "thinking": "low"})
+    _call(app, "PUT", "/api/spending/caps", json={"session": 50, "day": 200})
+    _call(app, "PATCH", "/api/permissions", json={"mode": "ask"})
+    _call(app, "PATCH", "/api/browser", json={"raw_keyboard": True})
+    for content in (SKILL.replace("one line", "two lines"), SKILL):
+        _call(app, "PUT", "/api/skills/user/tidy", json={"content": content})
+    _call(app, "PUT", "/api/skills/user/spare", json={"content": SKILL.replace("tidy", "spare")})
+    _call(app, "PATCH", "/api/skills/user/spare", json={"disabled": True})
+
+
+def _work(app):
+    """An attachment, a skill, an approval with a rule, changes that are taken back, and a summary."""
+    (app.workspace / "tea.txt").write_text(RECIPE)
+    session = app.session()
+    picture = _call(app, "POST", f"{session.path}/artifacts", params={"name": "cup.png"}, content=pi.png())
+    app.provider.script(
+        [Think("There is a skill for this."), Call("skill", action="load", name="tidy")],
+        Call("bash", command="cp tea.txt coffee.txt"),
+        Say("I copied the **recipe**."),
+    )
+    session.send("prompt", text="Copy the recipe for Zürich", attachments=[picture["name"]])
+    [question] = data_of("question", session.until("question"))
+    session.send("answer", question=question["question"], value="allow", remember="workspace")
+    session.finished()
+    session.until("titled")
+    session.send("mark_seen")
+    session.send("configure", mode="full")
+
+    app.provider.script(Call("edit", path="tea.txt", edits=[{"oldText": "Boil", "newText": "Warm"}]), Say("Gentler."))
+    session.send("revert", seq=_message(session.ask("/tidy tea.txt")), path="tea.txt")
+    session.until("restored")
+    app.provider.script(Call("write", path="milk.txt", content="Add milk.\n"), Say("Milk it is."))
+    session.send("rewind", seq=_message(session.ask("Add milk")), files=True)
+    session.until("restored", 2)
+
+    session.send("compact")
+    session.until("compacted")
+    _call(app, "PATCH", session.path, json={"title": "Tea", "pinned": True})
+    return session
+
+
+def _steer(app):
+    """The queue, a pause, a restart in mid-answer, a takeover, an abort, a failure and jobs."""
+    session, provider = app.session(mode="full"), app.provider
+    session.send("compact")
+    session.until("compaction_failed")
+
+    provider.script([Say("Let me see."), Hold(threading.Event())], Call("browser", action="tabs"))
+    tab = session.tab()
+    session.send("prompt", text="Find the kettle")
+    tab.until("delta")
+    kept, dropped = (session.send("follow_up", text=text) for text in ("Then the cups", "Then the spoons"))
+    session.send("edit_message", message=kept, text="Then the mugs")
+    session.send("withdraw_message", message=dropped)
+    session.send("pause")
+    app.stop()
+    app.start()
+    session.until("recovered")
+    session.send("take_over", screen="browser")
+    session.send("resume")
+    session.until("screen_awaited")
+    session.send("abort")
+    session.finished()
+    session.send("hand_back", screen="browser")
+
+    provider.script(Fail(400, "The kettle is on strike."))
+    session.send("release_message")
+    session.finished(2)
+    provider.script(Call("bash", command="until [ -e done ]; do sleep 0.1; done; rm done; echo hot", background=True))
+    session.send("retry")
+    session.finished(3)
+    (app.workspace / "done").touch()
+    session.finished(4)
+    session.send("shell", command="echo poured")
+    session.until("job_ended", 2)
+    return session
+
+
+def _leave_waiting(app):
+    """A turn for the next version to finish."""
+    session = app.session(mode="full")
+    app.provider.script(Call("ask", question="Green or black?", choices=["Green", "Black"]))
+    session.send("prompt", text="Make tea")
+    session.until("titled")
+    wait(lambda: app.get(session.path)["status"] == "waiting")
+    session.send("follow_up", text="And a biscuit")
+    return session
+
+
+def _message(events):
+    return next(event["seq"] for event in events if event["type"] == "user_message")

@@ -1,0 +1,120 @@
+"""A home that a release made opens whole in this version."""
+
+import json
+from datetime import UTC, date, datetime
+
+import pytest
+
+from broker.events import STORED
+from tests.release import releases
+from tests.release.releases import RELEASES
+from tests.support import pi
+from tests.support.provider import Call, Provider, Say
+from tests.support.server import Moorage, Session, data_of
+
+SPENDING_DAYS = 3660
+
+
+@pytest.fixture(scope="module", params=RELEASES, ids=lambda release: release.name)
+def opened(request, tmp_path_factory):
+    """The server on that home, and what the release itself said of it. The tests that change it come last."""
+    root = tmp_path_factory.mktemp("released")
+    facts = releases.read(request.param, "facts.json", root)
+    with Provider() as provider, Moorage(root, provider) as app:
+        releases.with_stored_provider_alone(app)
+        assert app.launch_command("restore", str(request.param / "home.tar.gz")).wait(90) == 0, app.log.read_text()
+        releases.move(app.home, root)
+        for name, text in facts["workspace"].items():
+            (app.workspace / name).write_text(text)
+        releases.use_token(app, facts["secrets"]["token"])
+        yield app.start(), facts | {"folder": request.param}
+        assert "Traceback" not in app.log.read_text()
+    assert not (provider.refused or provider.wrong_keys)
+
+
+def session_of(opened, part):
+    app, facts = opened
+    return Session(app, facts["sessions"][part])
+
+
+def as_far_as(known, present):
+    """`present` without the fields that were added since `known` was written."""
+    if isinstance(known, dict) and isinstance(present, dict):
+        return {key: as_far_as(known[key], value) for key, value in present.items() if key in known}
+    if isinstance(known, list) and isinstance(present, list) and len(known) == len(present):
+        return list(map(as_far_as, known, present))
+    return present
+
+
+def test_every_kind_of_stored_event_is_in_a_released_home():
+    kept = {event["type"] for it in RELEASES for event in releases.read(it, "facts.json")["events"].values()}
+    assert set(STORED) == kept, "A new kind needs a place in story.py; see CONTRIBUTING.md."
+
+
+def test_events_and_records_read_back(opened):
+    app, facts = opened
+    events = {f"{part} {it['seq']}": it for part in facts["sessions"] for it in session_of(opened, part).events()}
+    assert as_far_as(facts["events"], events) == facts["events"]
+    session_of(opened, "waiting").until("recovered")
+    for address, known in facts["answers"].items():
+        assert as_far_as(known, app.get(address)) == known, address
+    days = {it["day"]: it for it in app.get("/api/spending", days=SPENDING_DAYS)["days"]}
+    today = datetime.now(UTC).date()
+    listed = {
+        day: it for day, it in facts["days"].items() if 0 <= (today - date.fromisoformat(day)).days < SPENDING_DAYS - 1
+    }
+    assert as_far_as(listed, days) == listed
+    found = {it["id"] for it in app.get("/api/sessions", q="zurich")["sessions"]}
+    assert found == {facts["sessions"]["worked"], facts["sessions"]["forked"]}
+
+
+def test_its_browser_is_still_signed_in_and_gets_every_page(opened):
+    app, facts = opened
+    [name] = app.client().get("/", params={"token": app.token}).cookies  # It depends on the port.
+    phone = app.client(Cookie=f"{name}={facts['secrets']['cookie']}")
+    pages = {"/": "Tea", "/skills": "Tidies a recipe.", "/settings": "Lab model", "/settings/modes": "cp"}
+    shown = {
+        "worked": "I copied the <strong>recipe</strong>",
+        "forked": "Gentler.",
+        "steered": "The kettle is on strike.",
+        "imported": "<strong>too small</strong>",
+        "waiting": "Green or black?",
+    }
+    for address, words in (pages | {f"/s/{facts['sessions'][part]}": it for part, it in shown.items()}).items():
+        assert words in phone.get(address).raise_for_status().text, address
+    worked = session_of(opened, "worked")
+    [picture] = data_of("user_message", worked.events())[0]["attachments"]
+    assert phone.get(f"{worked.path}/artifacts/{picture['name']}").content.startswith(pi.png()[:24])
+
+
+def test_its_export_imports(opened):
+    app, facts = opened
+    export = (facts["folder"] / "export.jsonl").read_text().replace(releases.MADE_IN, str(app.root))
+    copy = Session(app, app.http.post("/api/sessions/import", content=export).raise_for_status().json()["id"])
+    for kind in ("assistant_message", "tool_result"):
+        assert len(data_of(kind, copy.events())) == len(data_of(kind, session_of(opened, "worked").events())) > 0
+    assert "Gentler." in app.http.get(f"/s/{copy.id}").text
+
+
+def test_the_turn_that_waited_goes_on_with_the_stored_key(opened):
+    session, provider = session_of(opened, "waiting"), opened[0].provider
+    [question] = data_of("question", session.events())
+    session.send("answer", question=question["question"], value="Black")
+    assert [it["reason"] for it in data_of("turn_ended", session.finished(2))] == ["done", "done"]
+    assert provider.requests[-1].headers["authorization"] == f"Bearer {provider.key}"
+    assert all(words in provider.requests[-1].text for words in ("answered: Black", "And a biscuit"))
+
+
+def test_sessions_go_on_with_their_skill_and_rule_and_rewind_to_a_released_checkpoint(opened):
+    app, session = opened[0], session_of(opened, "worked")
+    for part in ("steered", "forked", "imported"):
+        assert data_of("turn_ended", session_of(opened, part).ask("Go on"))[-1]["reason"] == "done"
+    session.send("configure", mode="ask")
+    app.provider.script(Call("bash", command="cp tea.txt coffee.txt"), Say("Again."))
+    [result] = data_of("tool_result", session.ask("/tidy once more"))
+    assert not result["is_error"] and "Keep each step to one line." in json.dumps(app.provider.requests[-1].body)
+
+    events = session.events()
+    session.send("rewind", seq=next(it["seq"] for it in events if it["type"] == "user_message"), files=True)
+    session.until("restored", after=events[-1]["seq"])
+    assert [path.name for path in app.workspace.iterdir()] == ["tea.txt"]
