@@ -69,18 +69,19 @@ def test_commands(served):
 
 
 def test_tools(served):
-    listed = re.findall(r"^\| \[?`(\w+)`.*?\| (.*?) \| (?:read|write|by action)", (DOCS / "tools.md").read_text(), re.M)
-    documented = dict(listed)
+    documented = rows("tools.md", "Tool")
     assert set(documented) == {tool["name"] for tool in served["tools"]}
     for tool in served["tools"]:
         name, schema = tool["name"], tool["parameters"]
+        takes, access = documented[name][:2]
+        assert (access if access in ("read", "write") else "mixed") == tool["access"], name
         if name in ACTIONS_AND_ARGUMENTS:
             actions, arguments = ((DOCS / page).read_text() for page in ACTIONS_AND_ARGUMENTS[name])
             assert set(schema["properties"]["action"]["enum"]) - set(quoted(actions)) == set(), name
             words = set(re.findall(r"\w+", " ".join(quoted(arguments))))
             assert set(schema["properties"]) - {"action"} - words == set(), name
         else:
-            arguments = quoted(re.sub(r"\(.*?\)", "", documented[name]))
+            arguments = quoted(re.sub(r"\(.*?\)", "", takes))
             assert {argument.partition(":")[0] for argument in arguments} == fields(schema), name
 
 
@@ -96,6 +97,8 @@ def test_settings_and_their_plain_defaults():
 def test_presets_and_their_keys():
     documented = {id: (cells[0], tuple(quoted(cells[2]))) for id, cells in rows("models.md", "Id").items()}
     assert documented == {id: (preset.name, preset.key_variables) for id, preset in PRESETS.items()}
+    addresses = {name for preset in PRESETS.values() for name in preset.url_variables}
+    assert addresses <= set(quoted((DOCS / "models.md").read_text()))
 
 
 def test_the_command_line():

@@ -19,10 +19,12 @@ from tests.support.waiting import wait
 
 CHECKOUT = HERE.parents[1]
 ADDRESSES = (
-    *("/api/sessions", "/api/sessions?archived=true", "/api/providers/lab", "/api/providers/lab/models"),
+    *("/api/sessions", "/api/sessions?archived=true", "/api/providers/lab/models"),
     *("/api/spending/caps", "/api/skills/user/tidy", "/api/skills/user/spare", "/api/skills/versions?name=tidy"),
 )
+# The rest of these answers depends on the time or on the machine.
 CHOICES = {
+    "/api/providers/lab": ("name", "preset", "source", "api", "base_url", "key_origin"),
     "/api/settings": ("model", "thinking"),
     "/api/permissions": ("mode", "sandbox", "rules"),
     "/api/browser": ("raw_keyboard",),

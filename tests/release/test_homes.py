@@ -1,7 +1,7 @@
 """A home that a release made opens whole in this version."""
 
 import json
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 
 import pytest
 
@@ -59,7 +59,7 @@ def test_events_and_records_read_back(opened):
     for address, known in facts["answers"].items():
         assert as_far_as(known, app.get(address)) == known, address
     days = {it["day"]: it for it in app.get("/api/spending", days=SPENDING_DAYS)["days"]}
-    today = datetime.now(UTC).date()
+    today = datetime.now().astimezone().date()
     listed = {
         day: it for day, it in facts["days"].items() if 0 <= (today - date.fromisoformat(day)).days < SPENDING_DAYS - 1
     }

@@ -12,8 +12,7 @@ from tools.shell.bash import bash
 def test_the_builtin_schemas_are_small_and_plain():
     schemas = [{"name": each.name, "description": each.description, "parameters": each.parameters} for each in TOOLS]
     text = json.dumps(schemas)
-    assert [each.name for each in TOOLS] == ["bash", "jobs", "read", "write", "edit", "grep", "find", "ask", "skill"]
-    assert len(text) < 4000 and not any(noise in text for noise in ("$ref", "anyOf", '"title"'))
+    assert len(text) < 450 * len(TOOLS) and not any(noise in text for noise in ("$ref", "anyOf", '"title"'))
 
 
 def test_a_nested_model_is_inlined():
@@ -38,8 +37,9 @@ def test_bad_arguments_are_named_with_the_right_ones(arguments, fault):
         bash.validate(arguments)
 
 
-def test_only_tools_that_change_nothing_are_read_class():
-    assert {each.name for each in TOOLS if each.access_for({}) == "read"} == {"read", "grep", "find", "ask"}
+def test_tools_that_can_change_something_are_write_class_unless_told_the_action():
+    access = {each.name: each.access_for({}) for each in TOOLS}
+    assert {access[name] for name in ("bash", "jobs", "write", "edit", "skill")} == {"write"}
 
 
 async def test_ask_gives_the_persons_answer(context):

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -150,9 +149,3 @@ async def test_key_variables_cover_presets_and_files_but_not_what_a_shell_needs(
     assert {"LAB_KEY", "TEAM_TOKEN", "MY_GROQ", "LITELLM_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"} <= names
     assert "USER" not in names
     assert (await machine.settings.provider("lab")).problems == ["The environment variable LAB_KEY is not set."]
-
-
-def test_the_docs_name_every_preset_and_its_variables():
-    page = (Path(__file__).parents[3] / "docs" / "models.md").read_text("utf-8")
-    names = [name for preset in ROWS for name in (preset.id, *preset.key_variables, *preset.url_variables)]
-    assert [name for name in names if f"`{name}`" not in page] == []
