@@ -146,6 +146,6 @@ async def _fetch(
     if status != 200:
         raise Failed(Fault("address", f"{url} answers {status}, not with a list of models. Check the address."))
     try:
-        return await asyncio.to_thread(json_text.parse, data, is_document=True)
+        return await asyncio.to_thread(json_text.parse, bytes(data), is_document=True)
     except ValueError:
         return None

@@ -61,7 +61,7 @@ async def _states(session: Bus, program: Address) -> dict[str, Any]:
     listing = await session.call((name, f"{path}/window"), "org.freedesktop.DBus.Introspectable", "Introspect")
     windows = re.findall(r'<node name="(\d+)"', listing or "")
     owners = {"app": path} | ({"win": f"{path}/window/{windows[0]}"} if len(windows) == 1 else {})
-    states = {}
+    states: dict[str, Any] = {}
     for prefix, owner in owners.items():
         actions = await session.call((name, owner), ACTIONS, "DescribeAll") or {}
         states |= {f"{prefix}.{action}": state[0].value for action, (_, _, state) in actions.items() if state}
