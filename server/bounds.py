@@ -39,7 +39,7 @@ def bounded(connection: HTTPConnection, receive: Receive, usual_limit: int) -> R
         if is_json and not upload_limit:
             body.extend(chunk)
             if not message.get("more_body"):
-                _check_shape(bytes(body))
+                _check_shape(body)
                 body.clear()
         return message
 
@@ -52,7 +52,7 @@ def _check_size(size: int, limit: int) -> None:
         raise HTTPException(413, f"That is too large: the limit is {amount}.")
 
 
-def _check_shape(body: bytes) -> None:
+def _check_shape(body: bytearray) -> None:
     try:
         json_text.check(body)
     except json_text.TooComplex as excess:

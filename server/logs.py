@@ -15,7 +15,7 @@ OWN_LOGGERS = ("server", "web", "broker", "tools")
 HIDDEN = "[hidden]"
 SHORTEST_SECRET = 4
 LONGEST_MESSAGE = 1000
-PRIVATE_PARTS_OF_ADDRESSES = re.compile(r"(?<=://)[^\s/]+(?=@)|(?<=\?)[^\s=]+=\S*")
+PRIVATE_PARTS_OF_ADDRESSES = re.compile(r"(?<=://)[^\s/]+(?=@)|(?<=\?)[^\s=?]+=\S*")
 
 
 class Formatter(logging.Formatter):

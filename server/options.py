@@ -1,11 +1,13 @@
 """Turns the settings into the options that the broker and its tools take."""
 
+import os
 import re
 from pathlib import Path
 from urllib.parse import unquote
 
 from broker.broker import Options
 from broker.models.options import ModelOptions
+from broker.models.presets import ROWS
 from broker.permissions import PermissionOptions
 from server.listener import Listener
 from server.settings import Settings
@@ -60,9 +62,10 @@ def model_options(settings: Settings) -> ModelOptions:
 
 
 def secrets(settings: Settings, token: str | None) -> tuple[str, ...]:
-    """Every value of the settings that must not be shown."""
+    """Every value of the settings, and every provider's key in the environment, that must not be shown."""
+    keys = [os.environ.get(name, "").strip() for preset in ROWS for name in preset.key_variables]
     addresses = (settings.browser_cdp_url, settings.steel_proxy_url, *settings.notify_urls)
-    return tuple(filter(None, (*_keys(settings, token), *_database_secrets(settings), *addresses)))
+    return tuple(filter(None, (*_keys(settings, token), *keys, *_database_secrets(settings), *addresses)))
 
 
 def _keys(settings: Settings, token: str | None) -> tuple[str, ...]:

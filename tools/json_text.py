@@ -19,13 +19,13 @@ class TooComplex(ValueError):
     """Its words go on from a subject, as in "The body …"."""
 
 
-def parse(text: str | bytes, *, is_document: bool = False, **options: Any) -> Any:
+def parse(text: str | bytes | bytearray, *, is_document: bool = False, **options: Any) -> Any:
     """Raises ValueError. `options` are those of `json.loads`."""
     check(text, is_document=is_document)
     return json.loads(text, **options)
 
 
-def check(text: str | bytes, *, is_document: bool = False) -> None:
+def check(text: str | bytes | bytearray, *, is_document: bool = False) -> None:
     """Raises TooComplex, and leaves any other fault to the parser."""
     depth, values = (MAX_DOCUMENT_DEPTH, MAX_DOCUMENT_VALUES) if is_document else (MAX_JSON_DEPTH, MAX_VALUES)
     if not isinstance(text, str):

@@ -10,7 +10,9 @@ from broker.models.catalogue import NO_MODEL, PATIENCE_SECONDS, Catalogue
 from broker.models.wires import Wires
 from broker.store import Store
 from server import home
+from server.exposure import require_protection
 from server.options import model_options
+from server.origins import is_loopback
 from server.settings import Settings
 from server.terminal.link import Server
 from tools.browser.chromium import check_chromium
@@ -44,6 +46,7 @@ def _report(name: str, check: Callable[[Settings], str], settings: Settings, *, 
 def _home(settings: Settings) -> str:
     home.prepare(settings)
     home.known_token(settings)
+    require_protection(settings, on_loopback=is_loopback(settings.host))
     free = shutil.disk_usage(settings.home).free
     if free < LEAST_FREE_BYTES:
         raise StartupError(f"The disk of {settings.home} has {free // MB} MB free. Make room, or move MOORAGE_HOME.")

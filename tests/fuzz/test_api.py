@@ -87,11 +87,18 @@ def query_names(dependant):
         yield from query_names(inner)
 
 
-def test_odd_addresses_of_pages_and_searches_are_no_fault(app):
+def test_any_search_has_an_answer(app):
+    imported(app)
+    for chance in rounds(30):
+        query = valid(damage_text(chance, chance.choice(("kettle", 'fuse.cfg "too small"', "is"))))[:300]
+        assert app.http.get("/api/sessions", params={"q": query}).status_code == 200, query
+
+
+def test_odd_addresses_of_pages_are_no_fault(app):
     session = imported(app)
     (app.workspace / "notes.md").write_text("# Notes\n")
     routes = [route for router in ROUTERS for route in router.routes if "GET" in getattr(route, "methods", ())]
-    routes = [route for route in routes if route.path == "/api/sessions" or not route.path.startswith("/api/")]
+    routes = [route for route in routes if not route.path.startswith("/api/")]
     good = {"id": session.id, "path": "notes.md", "q": 'kettle "fuse.cfg"', "source": "builtin", "name": "browser"}
     for chance in rounds(2):
 

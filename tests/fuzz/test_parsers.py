@@ -145,3 +145,8 @@ async def test_markdown_that_streams_in_any_pieces_stays_text():
         with trying(text):
             sent = [await draft.write(Delta(kind="text", text=text[a:b])) for a, b in pairwise(cuts)]
             assert "<script" not in "".join([*sent, markdown.render(text, links)])
+
+
+def test_a_glob_of_open_brackets_takes_no_quadratic_time():
+    with trying("["):
+        assert Selection("[" * 20_000).matches(["[" * 20_000], False)

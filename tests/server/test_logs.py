@@ -3,7 +3,9 @@ import logging
 
 import pytest
 
+from server import options
 from server.logs import Formatter
+from server.settings import Settings
 from tests.support.provider import Call, Say
 from tests.support.waiting import wait
 
@@ -34,6 +36,11 @@ def failure(prompt):
 )
 def test_a_message_is_one_line_without_secrets(message, logged):
     assert line(message).endswith(f" ERROR a.library: {logged}")
+
+
+def test_a_key_in_the_environment_counts_as_a_secret(monkeypatch):
+    monkeypatch.setattr("os.environ", {"OPENAI_API_KEY": "sk-one\r", "EXA_API_KEY": "two", "EDITOR": "nano"})
+    assert set(options.secrets(Settings.read(), "three")) == {"sk-one", "two", "three"}
 
 
 def test_a_traceback_has_places_and_kinds_and_quotes_the_error_only_for_debugging():

@@ -43,7 +43,9 @@ def compile_segment(segment: str) -> re.Pattern[str]:
             return "[!"
         return f"[{token[1]}]" if token[1] in "*?[" else token[1]
 
-    return re.compile(fnmatch.translate(re.sub(r"\\(.)|\[\^", as_fnmatch, segment)))
+    closed, bracket, rest = re.sub(r"\\(.)|\[\^", as_fnmatch, segment).rpartition("]")
+    # fnmatch would search all the rest for each `[` that is never closed.
+    return re.compile(fnmatch.translate(closed + bracket + rest.replace("[", "[[]")))
 
 
 class Selection:

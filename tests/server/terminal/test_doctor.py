@@ -38,6 +38,7 @@ def test_no_home_no_database_and_no_model_each_fail(unstarted, monkeypatch, caps
     (unstarted.home / "models.json").unlink()
     for name, remedy, environment in [
         ("Home", "MOORAGE_HOME", {"MOORAGE_HOME": "/dev/null/home"}),
+        ("Home", "too short", {"MOORAGE_HOST": "0.0.0.0", "MOORAGE_TOKEN": "short"}),
         ("Database", "PI_WEBUI_DATABASE_URL must look like", {"PI_WEBUI_DATABASE_URL": "nonsense"}),
         ("Models", "/settings", {"MOORAGE_MODEL": ""}),
     ]:
