@@ -19,7 +19,7 @@ from tools.skills.document import FILE_NAME, Fields, decode, is_name, parse
 from tools.skills.editor import Editor
 from tools.skills.errors import ChangedElsewhere, Exists, Missing, SkillError, Unnamed
 from tools.skills.library import Library
-from tools.skills.scan import Locate, Skill, Source, read_bytes
+from tools.skills.scan import Locate, Skill, Source, anywhere, read_bytes
 from tools.text import Text, valid
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class Skills:
         """Blocks. What the message runs here, if that says the same as the skill that it ran elsewhere."""
         with suppress(ToolError, OSError):
             # No sandbox need be asked: a skill is kept only if the file holds its text already.
-            here = active.invoked(self._library, Path(workspace), text, Path.resolve)
+            here = active.invoked(self._library, Path(workspace), text, anywhere)
             if here and here.body.replace(here.folder, "") == skill.body.replace(skill.folder, ""):
                 return here
         return None
