@@ -91,7 +91,7 @@ class Exa(Service):
     def _contents(self, sent):
         asked = Contents.model_validate_json(sent)
         if (url := str(asked.urls[0])) not in self.cache:
-            error = {"tag": "CRAWL_NOT_FOUND", "httpStatusCode": 404}
+            error = {"tag": "CONTENT_NOT_CACHED", "httpStatusCode": 404}
             return {"results": [], "statuses": [{"id": url, "status": "error", "error": error}]}
         title, text = self.cache[url]
         page = {"id": url, "url": url, "title": title, "author": None, "text": text[: asked.text.maxCharacters]}

@@ -16,7 +16,7 @@ from tools.web.search import EXCERPT_CHARACTERS, Hit
 CHARACTERS = 10_000
 ANSWER_BYTES = 256 * 1024
 CACHE_ONLY = {"maxAgeHours": -1}
-MISSES = ("CONTENT_NOT_CACHED", "CRAWL_NOT_FOUND", "NO_CONTENT_FOUND")
+MISSES = ("CONTENT_NOT_CACHED", "CRAWL_NOT_FOUND")
 REFUSALS = {
     401: "did not accept the key in EXA_API_KEY",
     402: "says that the account's credits or budget are used up",

@@ -85,12 +85,9 @@ async def test_a_pdf_gives_its_text(web, site, monkeypatch):
     assert "PDF is larger than" in (await web(url=url)).text
 
 
-async def test_html_that_cannot_be_converted_comes_without_its_fields(web, site, monkeypatch):
-    def fail(html, base):
-        raise ValueError
-
-    monkeypatch.setattr(body, "to_markdown", fail)
-    text = (await web(url=site.page("/odd", '<h1>Odd</h1><INPUT title="a>b" type=password value=hunter2x>'))).text
+async def test_html_that_cannot_be_converted_comes_without_its_fields(web, site):
+    unclosed = "<div>line" * 1100 + '<h1>Odd</h1><INPUT title="a>b" type=password value=hunter2x>'
+    text = (await web(url=site.page("/odd", unclosed))).text
     assert "this is its HTML" in text and "<h1>Odd</h1>" in text and "hunter2x" not in text
 
 

@@ -30,8 +30,10 @@ async def test_with_a_key_fetch_asks_the_cache_once_and_never_the_site(calls, ex
 
     miss = await web(url=site.page("/new", "<p>Live"))
     assert miss.is_error and "does not have this page" in miss.text and "render" in miss.text
+    exa.instead = (200, {"results": [], "statuses": [{"status": "error", "error": {"tag": "CRAWL_NOT_FOUND"}}]})
+    assert await web(url=url) == miss
     assert "not sent to Exa" in (await web(url=url.replace("//", "//me:secret@"))).text
-    assert len(exa.requests) == 2 and not site.visits
+    assert len(exa.requests) == 3 and not site.visits
 
 
 @pytest.mark.parametrize(

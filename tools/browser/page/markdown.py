@@ -57,9 +57,12 @@ def to_markdown(html: str, base: str) -> str:
         base_url=base if base.startswith(("http:", "https:")) else None,
     )
     try:
-        return (convert(html, options).content or "").strip()
+        converted = convert(html, options)
     except Exception as error:  # Its errors have no common base.
         raise ValueError(str(error)) from error
+    if any(str(warning.kind) == "depth_limit_exceeded" for warning in converted.warnings):
+        raise ValueError("It is nested too deeply.")  # As after a thousand unclosed tags. The rest would be left out.
+    return (converted.content or "").strip()
 
 
 async def _framed(frame: "Frame", limit: int) -> Any:
