@@ -12,7 +12,8 @@ from tools.screen import Frame
 
 FRAME_SECONDS = 0.1
 QUIET_SECONDS = 0.3
-PICTURE = {"format": "jpeg", "quality": 70, "maxWidth": 1600, "maxHeight": 1600, "maxFramesInFlight": 1}
+PACE = {"maxFramesInFlight": 1, "sendLastFrame": True}
+PICTURE = {"format": "jpeg", "quality": 70, "maxWidth": 1600, "maxHeight": 1600, **PACE}
 
 
 class Cast:
@@ -21,8 +22,14 @@ class Cast:
     def __init__(self, tab: Tab) -> None:
         self.frame: Frame | None = None
         self.viewers: set[asyncio.Event] = set()
-        self.task = asyncio.create_task(self._film(tab))
-        self.task.add_done_callback(lambda task: task.cancelled() or task.exception())  # It ends with its page.
+        self.task = asyncio.create_task(self._keep_filming(tab))
+
+    async def _keep_filming(self, tab: Tab) -> None:
+        """A request that fails, as between two documents, must not freeze the picture."""
+        while not (tab.page.is_closed() or tab.link.ended):
+            with suppress(Exception):
+                await self._film(tab)
+            await asyncio.sleep(QUIET_SECONDS)
 
     async def _film(self, tab: Tab) -> None:
         arrived: list[dict[str, Any]] = []
@@ -47,7 +54,7 @@ class Cast:
                     await cdp.send("Page.screencastFrameAck", {"sessionId": frame["sessionId"]})
                 with suppress(TimeoutError):
                     await asyncio.wait_for(has_arrived.wait(), QUIET_SECONDS)
-                # The browser drops what it draws before an acknowledgement, perhaps the last change. A start resends.
+                # An older browser drops what it draws before an acknowledgement, even a last change. A start resends.
                 if asked_again := not (has_arrived.is_set() or is_still):
                     await cdp.send("Page.stopScreencast")
                     await cdp.send("Page.startScreencast", PICTURE)
