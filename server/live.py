@@ -8,6 +8,7 @@ import json
 import logging
 import struct
 import sys
+from collections import deque
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated, Literal
@@ -23,7 +24,7 @@ from server.dependencies import BrokerDep, SessionDep
 from server.socket import HEARTBEAT_SECONDS, NO_SUCH_SESSION, SIGNED_OUT, TRY_AGAIN, once
 from tools import json_text
 from tools.result import ToolError
-from tools.screen import Frame, Input, Key, Pointer, Scene, Screen
+from tools.screen import Choose, Frame, Go, Input, Key, Pointer, Scene, Screen, Wheel
 from tools.text import valid_json
 from web import live
 
@@ -87,7 +88,8 @@ class Viewer:
         self._problem: str | None = None
         self._room = FRAMES_IN_FLIGHT
         self._news = asyncio.Event()
-        self._inputs: asyncio.Queue[Input] = asyncio.Queue(INPUTS_WAITING)
+        self._inputs: deque[Input] = deque()
+        self._has_input = asyncio.Event()
         self._pressed: Pointer | None = None
 
     @property
@@ -124,6 +126,7 @@ class Viewer:
             if isinstance(item, e.Entry):
                 self._news.set()
                 if not self._is_taken:
+                    self._inputs.clear()  # The rest of a password must not land where the agent goes next.
                     await self._let_go()
             elif isinstance(item, e.SessionDeleted) and self._session.state and item.id == self._session.state.id:
                 return NO_SUCH_SESSION
@@ -162,8 +165,6 @@ class Viewer:
                 self._accept(MESSAGE.validate_python(fields))
             except ValueError:
                 self._complain("That input could not be read, or is too long.")
-            except asyncio.QueueFull:
-                self._complain(f"The {self._name} is not keeping up, so some input was left out.")
             await asyncio.sleep(0)  # A flood of messages must not hold the loop.
         return None
 
@@ -171,33 +172,41 @@ class Viewer:
         if isinstance(message, Shown):
             self._room = min(FRAMES_IN_FLIGHT, self._room + 1)
             self._news.set()
-        elif self._is_taken:
-            self._inputs.put_nowait(_for_this_system(message))
-        elif not _is_move(message):
-            self._complain(f"Take over the {self._name} first.")
+        elif not self._is_taken:
+            if not _is_move(message):
+                self._complain(f"Take over the {self._name} first.")
+        elif self._inputs and (both := _merged(self._inputs[-1], message)):
+            self._inputs[-1] = both
+        elif len(self._inputs) < INPUTS_WAITING:
+            self._inputs.append(_for_this_system(message))
+            self._has_input.set()
+        else:
+            self._complain(f"The {self._name} is not keeping up, so some input was left out.")
 
     async def _deliver(self) -> int | None:
         while True:
-            input = await self._inputs.get()
-            while _is_move(input) and not self._inputs.empty():
-                following = self._inputs.get_nowait()
-                if not _is_move(following):
-                    await self._send(input)
-                input = following
-            await self._send(input)
+            await self._has_input.wait()
+            self._has_input.clear()
+            while self._inputs:
+                if not await self._send(self._inputs.popleft()):
+                    # What follows built on it, and would hold up the way out of a page that hangs.
+                    self._inputs = deque(each for each in self._inputs if isinstance(each, Choose | Go))
+                    await self._let_go()
 
-    async def _send(self, input: Input, seconds: float = INPUT_SECONDS) -> None:
+    async def _send(self, input: Input, seconds: float = INPUT_SECONDS) -> bool:
         if isinstance(input, Pointer) and (self._pressed or input.action == "down"):
             button = (self._pressed or input).button
             self._pressed = None if input.action == "up" else input.model_copy(update={"button": button})
         try:
             async with asyncio.timeout(seconds):
                 await self._screen.send(input)
+            return True
         except ToolError as error:
             self._complain(str(error))
         except Exception as error:
             log.error("The %s did not take an input: %s", self._name, type(error).__name__)
             self._complain(f"The {self._name} did not take that input.")
+        return False
 
     async def _let_go(self) -> None:
         """A drag that a lost connection or another tab's Hand back cuts short must not leave the button down."""
@@ -211,6 +220,13 @@ class Viewer:
 
 def _is_move(input: Input) -> bool:
     return isinstance(input, Pointer) and input.action == "move"
+
+
+def _merged(first: Input, second: Input) -> Input | None:
+    """One input for two that are waiting, so that a slow screen does not fall behind a mouse or a finger."""
+    if isinstance(first, Wheel) and isinstance(second, Wheel) and (first.x, first.y) == (second.x, second.y):
+        return second.model_copy(update={"dx": first.dx + second.dx, "dy": first.dy + second.dy})
+    return second if _is_move(first) and _is_move(second) else None
 
 
 def _for_this_system(input: Input) -> Input:

@@ -30,6 +30,16 @@ class Pane:
     address: str = ""
     group: str | None = None
     active: bool = False
+    asleep: bool = False
+    """It has no picture until it is chosen, or the agent needs it."""
+
+
+@dataclass(frozen=True)
+class Option:
+    index: int
+    label: Text
+    chosen: bool
+    disabled: bool
 
 
 @dataclass(frozen=True)
@@ -37,9 +47,10 @@ class Dialog:
     """A question that a page asks outside of its frames, such as `confirm()`. Its words come from outside."""
 
     kind: str
-    """`alert`, `confirm`, `prompt` or `beforeunload`."""
-    message: str
+    """`alert`, `confirm`, `prompt`, `beforeunload`, or `select` for the open list of a field."""
+    message: str = ""
     default: str = ""
+    options: tuple[Option, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,7 +61,7 @@ class Scene:
     running: bool = False
     """Whether there is something that `Screen.shut` would end."""
     dialog: Dialog | None = None
-    """The active pane takes no input until a `Reply` has answered it."""
+    """The active pane takes no input until a `Reply` has answered it, unless it is a list."""
 
 
 class Pointer(BaseModel, frozen=True):
@@ -105,6 +116,8 @@ class Reply(BaseModel, frozen=True):
     type: Literal["reply"] = "reply"
     accept: bool
     text: Annotated[Text, Field(max_length=100_000)] | None = Field(default=None, repr=False)
+    option: int | None = None
+    """The index of the one that is chosen from a list."""
 
 
 Input = Annotated[Pointer | Wheel | Key | Typed | Choose | Go | Reply, Field(discriminator="type")]

@@ -12,4 +12,5 @@ MOST_PANES = 200
 
 def changes(screen: str, scene: Scene, is_taken: bool) -> Markup:
     groups = [(name, list(panes)) for name, panes in groupby(scene.panes[:MOST_PANES], lambda pane: pane.group)]
-    return macro("live/view.html", "changes")(screen, groups, scene.dialog, is_taken)
+    is_live = bool(groups) and not any(pane.active and pane.asleep for pane in scene.panes)
+    return macro("live/view.html", "changes")(screen, groups, scene.dialog, is_taken, is_live)

@@ -22,7 +22,10 @@ from tests.support.web import EXA_KEY, Exa
 SIGN_IN = """<title>Sign <b>in</b></title><body bgcolor=blue style="height: 3000px" onscroll="fetch('/scrolled')">
 <style>input { position: fixed; left: 0; width: 1000px; height: 190px }</style>
 <form method=post action=/enter onsubmit="return confirm('Really <b>enter</b>?')">
-<input name=user style="top: 0"><input name=password type=password style="top: 200px"><button hidden></button></form>"""
+<input name=user style="top: 0"><input name=password type=password style="top: 200px"><button hidden></button>
+<select name=site style="position: fixed; top: 400px; width: 500px; height: 90px">
+<option>Home<option>&lt;b>Work</select></form>
+<input type=range value=0 style="top: 500px" onmousedown="fetch('/held')" onchange="fetch('/slid-' + value)">"""
 BACKGROUND = "(canvas) => [...canvas.getContext('2d').getImageData(1200, 800, 1, 1).data].map((part) => part > 128)"
 BLUE, RED = [False, False, True, True], [True, False, False, True]
 
@@ -72,6 +75,13 @@ def on_screen(view, x, y):
     return box["x"] + x * box["width"] / 1280, box["y"] + y * box["width"] / 1280
 
 
+def touch(device, view, *steps):
+    """Each step is a kind of event and where the fingers are."""
+    events = [(kind, [dict(zip("xy", on_screen(view, *at), strict=True)) for at in points]) for kind, *points in steps]
+    for kind, points in events:
+        device.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+
+
 def test_the_person_watches_signs_in_and_hands_back(watch, shared_app, shared_session, shared_provider, site):
     shared_provider.script(
         Call("browser", action="navigate", url=site.url),
@@ -92,7 +102,8 @@ def test_the_person_watches_signs_in_and_hands_back(watch, shared_app, shared_se
     expect(view.get_by_role("status")).to_have_text("You have the browser")
     page.mouse.click(*on_screen(view, 500, 100))
     page.keyboard.type("wrong")
-    page.keyboard.press("Control+a")
+    russian = {"type": "rawKeyDown", "key": "ф", "code": "KeyA", "modifiers": 2}
+    page.context.new_cdp_session(page).send("Input.dispatchKeyEvent", russian)  # Ctrl+A, in that layout.
     page.keyboard.type("Zoë ?x")
     page.keyboard.press("Backspace")
     page.keyboard.press("Tab")
@@ -107,7 +118,7 @@ def test_the_person_watches_signs_in_and_hands_back(watch, shared_app, shared_se
     assert not serious_faults(page)
     button(view, "OK").click()
     shows(view, RED)
-    assert site.entered == [{"user": "Zoë ?", "password": "tYped-pAsted-密"}]
+    assert site.entered == [{"user": "Zoë ?", "password": "tYped-pAsted-密", "site": "Home"}]
 
     button(view, "Hand back").click()
     events = shared_session.finished()
@@ -136,10 +147,20 @@ def test_a_phone_opens_a_site_and_signs_in_while_another_viewer_watches(watch, s
 
     with screen(shared_session) as stalled:
         device = phone.context.new_cdp_session(phone)
-        for kind, rows in (("touchStart", [800]), ("touchMove", [600]), ("touchMove", [500]), ("touchEnd", [])):
-            points = [dict(zip("xy", on_screen(view, 1100, row), strict=True)) for row in rows]
-            device.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
-        wait(lambda: "/scrolled" in site.visits)
+        swipe = [("Start", (1100, 800)), ("Move", (1100, 600)), ("Move", (1100, 500)), ("End",)]
+        wait(lambda: "/scrolled" in site.visits or touch(device, view, *swipe))  # A slow one counts as a hold.
+
+        touch(device, view, ("Start", (100, 600)))
+        wait(lambda: "/held" in site.visits)
+        touch(device, view, ("Move", (600, 600)), ("Move", (1100, 600)), ("End",))
+        wait(lambda: "/slid-100" in site.visits)
+
+        touch(device, view, ("Start", (300, 100), (500, 100)), ("Move", (200, 100), (600, 100)), ("End",))
+        wait(lambda: view.locator("canvas").bounding_box()["width"] == pytest.approx(2 * 390, abs=10))
+        phone.touchscreen.tap(*on_screen(view, 400, 450))
+        expect(view.get_by_role("group", name="Options").get_by_role("button")).to_have_text(["Home", "<b>Work"])
+        button(view, "<b>Work").tap()
+        expect(view.locator(".asked")).to_be_hidden()
 
         phone.touchscreen.tap(*on_screen(view, 500, 100))
         button(view, "Show the keyboard").tap()
@@ -151,7 +172,7 @@ def test_a_phone_opens_a_site_and_signs_in_while_another_viewer_watches(watch, s
         phone.keyboard.press("Enter")
         button(view, "OK").tap()
         shows(view, RED)
-        assert site.entered == [{"user": "the", "password": "pin🔑"}]
+        assert site.entered == [{"user": "the", "password": "pin🔑", "site": "<b>Work"}]
 
         frames = []
         until(stalled, lambda message: "Inbox" in str(message["data"].get("panes")), frames)

@@ -24,7 +24,6 @@ from tests.support.waiting import wait
 from tools.browser.browser import Browser
 from tools.browser.chromium import find_chromium
 from tools.browser.options import BrowserOptions
-from tools.browser.tab_actions import TAB_ACTIONS
 from tools.shell.environment import command_environment
 
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run")
@@ -111,8 +110,9 @@ def new_context(root):
 
 
 async def act(browser, context, action, **arguments):
-    """The text of a tab action."""
-    return (await TAB_ACTIONS[action].function(browser, context, **arguments)).text
+    """The text of an action. Raises ToolError."""
+    [tool] = browser.tools
+    return (await tool.function(context, action=action, **arguments)).text
 
 
 async def visit(browser, context, address):
@@ -139,7 +139,7 @@ class RunningChromium:
     def __init__(self, profile):
         switches = ["--headless", "--no-sandbox", "--remote-debugging-port=0", f"--user-data-dir={profile}", *QUIET]
         program, told = find_chromium(os.environ.get("MOORAGE_CHROMIUM")), profile / "DevToolsActivePort"
-        self._process = subprocess.Popen([program, *switches, "about:blank"], stderr=subprocess.DEVNULL)
+        self.process = subprocess.Popen([program, *switches, "about:blank"], stderr=subprocess.DEVNULL)
         port, self.socket_path = wait(lambda: told.exists() and len(words := told.read_text().split()) == 2 and words)
         self.port, self.url = int(port), f"http://127.0.0.1:{port}"
 
@@ -165,8 +165,8 @@ class RunningChromium:
         return self
 
     def __exit__(self, *error):
-        self._process.terminate()
-        self._process.wait(30)
+        self.process.terminate()
+        self.process.wait(30)
 
 
 @pytest.fixture(scope="module")

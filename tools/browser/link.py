@@ -3,8 +3,8 @@
 import asyncio
 import importlib
 import re
-from collections.abc import Callable, Iterable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 VIEWPORT: "ViewportSize" = {"width": 1280, "height": 900}
 START_SECONDS = 60
+HUNG_SECONDS = 30
 ANSWER_SECONDS = 10
 CLOSE_SECONDS = 1
 
@@ -79,17 +80,33 @@ class Link:
         with suppress(Exception):  # It may be dead already, and each step runs whatever became of the others.
             await self._exits.aclose()
 
+    @asynccontextmanager
+    async def asking(self) -> AsyncIterator[None]:
+        """Bounds a request to the browser itself, which may hang, or be on a laptop that has gone to sleep."""
+        from playwright.async_api import Error
+
+        try:
+            async with asyncio.timeout(HUNG_SECONDS):
+                yield
+        except (Error, TimeoutError):
+            await self.probe()
+            fate = "has stopped or hangs" if self.ended else "could not do that just now"
+            raise ToolError(f"{self.name} {fate}. Try again.") from None
+
     async def new_page(self, private_to: str | None = None) -> "Page":
-        if private_to is None:
-            return await self.shared.new_page()
-        if private_to not in self._private:
-            self._private[private_to] = await self.browser.new_context(viewport=VIEWPORT)
-            self._listen(self._private[private_to])
-        return await self._private[private_to].new_page()
+        async with self.asking():
+            if private_to is None:
+                return await self.shared.new_page()
+            if private_to not in self._private:
+                self._private[private_to] = await self.browser.new_context(viewport=VIEWPORT)
+                self._listen(self._private[private_to])
+            return await self._private[private_to].new_page()
 
     async def drop_private(self, session: str) -> None:
         if context := self._private.pop(session, None):
-            await context.close()
+            with suppress(ToolError):  # It has gone with its browser.
+                async with self.asking():
+                    await context.close()
 
     async def close_page(self, page: "Page") -> None:
         """Chromium forgets a request to close a page whose navigation commits just then, so it is asked again."""
@@ -106,14 +123,19 @@ class Link:
     async def target_of(self, page: "Page") -> str:
         """The browser's own id for a page, which outlasts the link."""
         if page not in self._targets:
-            cdp = await page.context.new_cdp_session(page)
-            self._targets[page] = (await cdp.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
+            async with self.asking():
+                cdp = await page.context.new_cdp_session(page)
+                self._targets[page] = (await cdp.send("Target.getTargetInfo"))["targetInfo"]["targetId"]
         return self._targets[page]
+
+    async def targets(self, kind: str | None = None) -> list[dict[str, Any]]:
+        async with self.asking():
+            found = await self.cdp.send("Target.getTargets", {"filter": [{"type": kind}]} if kind else {})
+        return list(found["targetInfos"])
 
     async def titles(self, pages: Iterable["Page"]) -> dict["Page", str]:
         """The browser answers this even for a page that hangs or shows a dialog."""
-        found: list[dict[str, Any]] = (await self.cdp.send("Target.getTargets"))["targetInfos"]
-        titles, known = {each["targetId"]: each["title"] for each in found}, {}
+        titles, known = {each["targetId"]: each["title"] for each in await self.targets()}, {}
         for page in pages:
             with suppress(Exception):  # It has just closed.
                 known[page] = titles[await self.target_of(page)]

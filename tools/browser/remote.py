@@ -1,10 +1,11 @@
 """A browser that runs by itself and is reached over CDP. It may be the person's own Chrome."""
 
+import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from tools.addresses import Addresses
-from tools.browser.link import Link, reason, without_addresses
+from tools.browser.link import ANSWER_SECONDS, Link, reason, without_addresses
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext, Page, Playwright
@@ -24,12 +25,11 @@ class RemoteLink(Link):
 
     async def in_front(self) -> set[str]:
         """The addresses of the tabs that are at the front of their windows, where the browser tells."""
-        tabs = (await self.cdp.send("Target.getTargets", {"filter": [{"type": "tab"}]}))["targetInfos"]
-        return {each["url"] for each in tabs if each.get("embedderData", {}).get("tabActive")}
+        return {each["url"] for each in await self.targets("tab") if each.get("embedderData", {}).get("tabActive")}
 
     async def _connect(self, playwright: "Playwright") -> "BrowserContext":
         browser = await playwright.chromium.connect_over_cdp(self._url, no_defaults=True)
-        self._exits.push_async_callback(browser.close)  # This only disconnects.
+        self._exits.push_async_callback(lambda: asyncio.wait_for(browser.close(), ANSWER_SECONDS))  # Only disconnects.
         return browser.contexts[0]
 
     def _explain(self, error: BaseException) -> str:
@@ -39,7 +39,7 @@ class RemoteLink(Link):
         """The person may well have Moorage open in this browser, and that must go on working."""
         pages = [page for context in self.browser.contexts for page in context.pages]
         agents = {await self.target_of(page) for page in pages if self._is_agents(page)}
-        targets = {each["targetId"]: each for each in (await self.cdp.send("Target.getTargets"))["targetInfos"]}
+        targets = {each["targetId"]: each for each in await self.targets()}
         for _ in range(DEEPEST_FRAME):
             if frame in agents:
                 return False

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from playwright.async_api import Dialog, Frame, Page
 
 RECORD = "browser_tabs"
+LAST_NUMBER = ("browser", "last_tab")
 MOST_TABS = 100
 REMEMBERED_SECONDS = 30 * 86_400
 LONGEST_TITLE = 200
@@ -27,6 +28,8 @@ class Roster:
         self.strips: dict[str, Strip] = defaultdict(Strip)
         self.tabs: dict[str, Tab] = {}
         self.callbacks: list[Callable[[Tab], None]] = []
+        self.persons: dict[str, str] = {}
+        """The ids of the person's tabs at the last listing, by target. They outlast a link that idles out."""
         self._records = records
         self._last_number = 0
         self._watchers: dict[asyncio.Event, str] = {}
@@ -37,6 +40,8 @@ class Roster:
         self._closed = False
 
     async def load(self) -> None:
+        kind, key = LAST_NUMBER
+        self._last_number = (await self._records.records(kind)).get(key, 0)
         for session, stored in (await self._records.records(RECORD)).items():
             strip = self.strips[session] = Strip.model_validate(stored)
             self._stored[session] = stored
@@ -57,8 +62,16 @@ class Roster:
         await self._doubts.done()
 
     def new_id(self) -> str:
+        """Never one from before a restart: the agent may be about to close the tab that it knew by that id."""
         self._last_number += 1
+        if not self._closed:
+            self._saving.start(self._records.put_record(*LAST_NUMBER, self._last_number))
         return f"t{self._last_number}"
+
+    def id_of(self, target: str) -> str:
+        """For a tab of the person's that is not being followed."""
+        known = self.persons.get(target)
+        return known if known and not any(strip.find(known) for strip in self.strips.values()) else self.new_id()
 
     def place_of(self, tab: Tab) -> Place | None:
         return self.strips[tab.session].find(tab.id) if tab.session and self.tabs.get(tab.id) is tab else None
@@ -198,6 +211,7 @@ class Roster:
 
     def _on_navigation(self, tab: Tab, frame: "Frame") -> None:
         if frame is tab.page.main_frame and tab.session and (place := self.place_of(tab)):
+            tab.dropdown = None
             if frame.url.startswith(WEB) or frame.url == BLANK:  # An error page has no address worth keeping.
                 place.url = valid(frame.url)
             self.changed(tab.session)

@@ -8,6 +8,7 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
 from tools.addresses import OWN_ADDRESS
+from tools.browser import dropdown
 from tools.browser.cast import Casts
 from tools.browser.link import ANSWER_SECONDS, reason
 from tools.browser.session_tabs import SessionTabs
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
 
 TITLE_SECONDS = 1
 LONGEST_WORDS = 2000
+LONGEST_CODE = 10
+OPENING_KEYS = (" ", "Enter", "ArrowDown", "ArrowUp", "F4")
 PLAIN_HOST = re.compile(r"(localhost|[\d.]+|\[[\da-f:]+\])(:\d+)?([/?#]|$)|[^/:]+:(?!443\b)\d+([/?#]|$)", re.IGNORECASE)
 
 
@@ -43,23 +46,31 @@ class BrowserScreen:
         tabs = self._tabs()
         strip = tabs.strip
         place = strip.find(input.pane) if isinstance(input, Choose) else strip.front
+        leaving = False
         if isinstance(input, Go) and input.to not in ("back", "forward", "reload"):
-            input = Go(to=await tabs.addresses.check(_with_scheme(input.to.strip())))
+            input, leaving = Go(to=await tabs.addresses.check(_with_scheme(input.to.strip()))), True
         elif place is None or place.state == "closed":
             raise ToolError("That tab is no longer open." if isinstance(input, Choose) else "No tab is open.")
+        elif place.state == "asleep" and not isinstance(input, Choose | Go):  # It was meant for a page that has gone.
+            raise ToolError("The tab is asleep. Wake it first.")
         async with tabs.links.use(tabs.key) as link:
             async with strip.opening:
                 await tabs.find_again(link)
-                tab = await tabs.wake(link, place) if place else await tabs.open(link)
+                tab = await tabs.wake(link, place, load=not leaving) if place else await tabs.open(link)
             if strip.viewed != tab.id:
-                strip.viewed = tab.id
+                strip.viewed, tab.dropdown = tab.id, None
                 tabs.roster.changed(tabs.session)
             if place:
                 place.used = time.time()
+            listed = tab.dropdown
             await _pass_on(tab, input)
+            if _may_turn_list(input, is_open=bool(listed)):
+                tab.dropdown = None if tab.dialog else await dropdown.find_open(tab.page)
+            if tab.dropdown is not listed:
+                tabs.roster.changed(tabs.session)
 
     async def shut(self) -> None:
-        await self._tabs().release(close_opened=True)
+        await self._tabs().shut()
 
     async def _changes(self, stirred: asyncio.Event, filming: ExitStack) -> AsyncGenerator[Frame | Scene]:
         scene = frame = filmed = cast = None
@@ -96,12 +107,22 @@ def _look(tabs: SessionTabs) -> tuple[Scene, Tab | None]:
         return Scene(), None
     tab = tabs.roster.tabs.get(front.id)
     panes = tuple(
-        Pane(each.id, each.title, each.url[:LONGEST_WORDS], each.group, each is front) for each in strip.shown
+        Pane(each.id, each.title, each.url[:LONGEST_WORDS], each.group, each is front, each.state == "asleep")
+        for each in strip.shown
     )
     dialog = None
     if tab and (asked := tab.dialog):
         dialog = Dialog(asked.type, valid(asked.message[:LONGEST_WORDS]), valid(asked.default_value[:LONGEST_WORDS]))
-    return Scene(panes, running=bool(tabs.open_tabs()), dialog=dialog), tab
+    elif tab and tab.dropdown and strip.viewed == tab.id:
+        dialog = Dialog("select", options=tab.dropdown.options)
+    return Scene(panes, running=True, dialog=dialog), tab
+
+
+def _may_turn_list(input: Input, *, is_open: bool) -> bool:
+    """Whether it may have opened, moved or closed the list of a `<select>`."""
+    if isinstance(input, Pointer):
+        return input.action == "down"
+    return is_open or (isinstance(input, Key) and input.key in OPENING_KEYS)
 
 
 def _with_scheme(typed: str) -> str:
@@ -115,6 +136,9 @@ async def _pass_on(tab: Tab, input: Input) -> None:
     try:
         async with asyncio.timeout(LOAD_MS / 1000 if isinstance(input, Go) else ANSWER_SECONDS):
             match input:
+                case Reply() if (listed := tab.dropdown) and not tab.dialog:
+                    tab.dropdown = None
+                    await tab.unless_dialog(listed.close(input.option if input.accept else None))
                 case Reply():
                     await tab.answer(input.accept, input.text)
                 case Key(key="Enter" | "Escape") if tab.dialog:
@@ -151,13 +175,15 @@ async def _enter(page: "Page", input: Pointer | Wheel | Key | Typed) -> None:
         case Wheel():
             await page.mouse.move(input.x, input.y)
             await page.mouse.wheel(input.dx, input.dy)
+        case Typed() if len(input.text) <= LONGEST_CODE and input.text.isascii() and input.text.isprintable():
+            await page.keyboard.type(input.text)  # A date field, or a box for each digit of a code, needs real keys.
         case Typed():
             await page.keyboard.insert_text(input.text)
         case Key() if len(input.key) == 1 and not input.key.isascii():  # Playwright knows the US keyboard alone.
-            await page.keyboard.insert_text(input.key)
+            if input.modifiers <= {"Shift"}:
+                await page.keyboard.insert_text(input.key)
         case Key():
-            # Command on the person's Mac means what Control means to a browser on Linux.
-            held = ["ControlOrMeta" if each == "Meta" else each for each in sorted(input.modifiers)]
+            held = sorted(input.modifiers)
             try:
                 await page.keyboard.press("+".join([*held, input.key]))
             except Exception as error:

@@ -120,11 +120,13 @@ class SessionTabs:
     async def persons_tabs(self, link: Link) -> list[Tab]:
         """The web pages in a borrowed browser that no session has pinned."""
         await self.find_again(link)
-        found = []
+        found = {}
         for page in link.shared.pages if link.borrowed else ():
             if page.url.startswith(WEB) and not await self.addresses.is_own(page.url) and not page.is_closed():
-                found.append(self.roster.tab_of(page) or self.roster.track(self.roster.new_id(), page, link))
-        return [tab for tab in found if tab.session is None]
+                target = await link.target_of(page)
+                found[target] = self.roster.tab_of(page) or self.roster.track(self.roster.id_of(target), page, link)
+        self.roster.persons = {target: tab.id for target, tab in found.items() if tab.session is None}
+        return [tab for tab in found.values() if tab.session is None]
 
     async def close(self, place: Place) -> None:
         if tab := self.roster.let_go(self.session, place):
@@ -148,6 +150,19 @@ class SessionTabs:
             await self.links.end(self.key)
         elif link:
             await link.drop_private(self.session)
+
+    async def shut(self) -> None:
+        """The person closes the browser. The agent finds its tabs closed, and a private session stays private."""
+        if (strip := self.roster.strips.get(self.session)) is None:
+            return
+        places, active, private = strip.places, strip.active, strip.private
+        await self.release(close_opened=True)
+        strip.places = [*(place for place in places if not place.adopted), *strip.places]
+        strip.active = strip.active or (active if strip.find(active) else None)
+        strip.private |= private
+        if places:
+            strip.note("The person closed the browser, and took back any tabs of their own.")
+        self.roster.changed(self.session)
 
     def _present(self, id: str | None) -> Place | None:
         return self.own(id) if id else self.strip.heir(self.strip.active)

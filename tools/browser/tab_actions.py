@@ -4,12 +4,11 @@ import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING
 
-from tools.addresses import OWN_ADDRESS
-from tools.browser.link import reason
 from tools.browser.remote import RemoteLink
 from tools.browser.roster import LONGEST_TITLE
 from tools.browser.session_tabs import SessionTabs
@@ -30,7 +29,7 @@ MOST_OF_OTHERS = 30
 class TabAction:
     function: Callable[..., Awaitable[Result]]
     """Its arguments after the first two are among `tab: str`, `tabs: list[str]`, `url: str`, `name: str` and
-    `index: int`. Those without a default are required."""
+    `index: int`. Those without a default are required. It never gets `url`: the tool navigates there after it."""
     access: Access
 
 
@@ -49,11 +48,12 @@ async def list_tabs(browser: "Browser", context: Context) -> Result:
 
 
 async def open_tab(browser: "Browser", context: Context, url: str | None = None) -> Result:
-    return await _open(browser.of(context.session), context, url, go_private=False)
+    return await _open(browser.of(context.session), context, go_private=False)
 
 
 async def go_private(browser: "Browser", context: Context, url: str | None = None) -> Result:
-    return await _open(browser.of(context.session), context, url, go_private=True)
+    opened = await _open(browser.of(context.session), context, go_private=True)
+    return Result(f"{opened.text} It has no sign-ins, and new tabs are private too until `release`.")
 
 
 async def activate_tab(browser: "Browser", context: Context, tab: str) -> Result:
@@ -61,7 +61,8 @@ async def activate_tab(browser: "Browser", context: Context, tab: str) -> Result
     async with browser.use(context, "write", tab) as found:
         mine.strip.active = tab
         if found.link.borrowed:
-            await found.page.bring_to_front()
+            async with found.link.asking():
+                await found.page.bring_to_front()
     return Result(f"Tab {tab} is now the active one.")
 
 
@@ -157,24 +158,12 @@ TAB_ACTIONS: dict[str, TabAction] = {
 }
 
 
-async def _open(mine: SessionTabs, context: Context, url: str | None, *, go_private: bool) -> Result:
-    address = await mine.addresses.check(url) if url else None
+async def _open(mine: SessionTabs, context: Context, *, go_private: bool) -> Result:
     async with mine.turn(context, "write"), mine.links.use(mine.key) as link:
         mine.strip.private |= go_private
-        tab = await mine.open(link)
-        text = f"Opened {'private ' * mine.strip.private}tab {tab.id}, which is now the active one."
-        if go_private:
-            text += " It has no sign-ins, and new tabs are private too until `release`."
-        if address is None:
-            return Result(text)
-        try:
-            await tab.load(address)
-        except Exception as error:
-            why = OWN_ADDRESS if "ERR_BLOCKED_BY_CLIENT" in str(error) else fence("page", reason(error))
-            raise ToolError(f"{text} Its page did not load.\n{why}") from None
-        await mine.roster.read_titles(mine.session)
-        place = mine.own(tab.id)
-        return Result(f"{text}\n{fence('page', _line(place, ['a dialog is open'] if tab.dialog else []))}")
+        async with mine.strip.opening:
+            tab = await mine.open(link)
+    return Result(f"Opened {'private ' * mine.strip.private}tab {tab.id}, which is now the active one.")
 
 
 async def _persons(mine: SessionTabs) -> list[str]:
@@ -203,7 +192,8 @@ async def _minutes_since_load(tab: Tab) -> int:
 async def _of_others(mine: SessionTabs) -> list[str]:
     roster = mine.roster
     for session in {tab.session for tab in roster.tabs.values() if tab.session not in (None, mine.session)}:
-        await roster.read_titles(session or "")
+        with suppress(ToolError):  # That session may have a browser of its own, which has just ended.
+            await roster.read_titles(session or "")
     places = (roster.place_of(tab) for tab in roster.tabs.values() if tab.session != mine.session)
     return [_line(place, []) for place in places if place and not place.private]
 

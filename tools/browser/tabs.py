@@ -13,6 +13,7 @@ from tools.text import Text
 if TYPE_CHECKING:
     from playwright.async_api import Dialog, Page
 
+    from tools.browser.dropdown import Dropdown
     from tools.browser.link import Link
 
 BLANK = "about:blank"
@@ -31,6 +32,8 @@ class Tab:
     """The session that it is pinned to. None for one of the person's own."""
     dialog: "Dialog | None" = None
     """The one that is waiting for an answer, from the agent or from the person."""
+    dropdown: "Dropdown | None" = None
+    """The list that the person has opened."""
     introduced: bool = False
 
     async def answer(self, accept: bool, text: str | None = None) -> None:

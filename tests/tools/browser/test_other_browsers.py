@@ -1,14 +1,19 @@
 """A person's own Chrome, and Steel. One running Chromium plays both."""
 
 import os
+import signal
 
 import pytest
 
+from broker import events as e
 from tests.support.browser import MemoryRecords, RunningChromium, act, look, new_context, open_browser, visit
+from tests.support.harness import Harness, of
+from tests.support.provider import Call
 from tests.support.steel import StandInSteel
 from tests.support.waiting import eventually
+from tools.browser import link
 from tools.browser.drift import PUT_BACK
-from tools.browser.options import SteelOptions
+from tools.browser.options import BrowserOptions, SteelOptions
 from tools.browser.steel import RECORD, Steel
 from tools.result import ToolError
 
@@ -38,7 +43,9 @@ def options_for(steel, **options):
     return SteelOptions(**{"api_key": steel.key, "base_url": f"{steel.url}/v1/"} | options)
 
 
-async def test_a_persons_tabs_are_read_adopted_found_again_and_left_open(start, chrome, site, own_site, tmp_path):
+async def test_a_persons_tabs_are_read_adopted_found_again_and_left_open(
+    start, chrome, site, own_site, tmp_path, monkeypatch
+):
     options = {"cdp_url": chrome.url, "own_addresses": (own_site.url,)}
     news, mail = site.page("/news", "<title>News</title>"), site.page("/mail", "<title>Mail</title>")
     for address in (moorage := own_site.page("/", "Moorage"), mail, news):
@@ -50,6 +57,8 @@ async def test_a_persons_tabs_are_read_adopted_found_again_and_left_open(start, 
     for _ in range(2):
         async with browser.use(context, "read", ids[mail]) as behind:
             assert (await behind.page.screenshot()).startswith(b"\x89PNG")
+    await browser.links.end("cdp")  # As when it idles out while the person is being asked about the tabs.
+    assert f'{ids[mail]} "Mail"' in await act(browser, context, "tabs")
     read = await look(browser, context, "read", ids[news])
     with pytest.raises(ToolError, match="`adopt` it first"):
         await look(browser, context, "write", ids[news])
@@ -73,6 +82,53 @@ async def test_a_persons_tabs_are_read_adopted_found_again_and_left_open(start, 
     await act(browser, context, "release")
     await browser.close()
     assert {news, mail, moorage} <= set(chrome.pages()) and "/agent" not in own_site.visits
+
+    browser = await start(**options)
+    with pytest.raises(ToolError, match="no tab"):  # An id from before a restart never means another tab.
+        await act(browser, context, "adopt", tab=ids[news])
+
+    monkeypatch.setattr(link, "HUNG_SECONDS", 0.1)
+    monkeypatch.setattr(link, "ANSWER_SECONDS", 0.1)
+    chrome.process.send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(ToolError, match="has stopped or hangs"):
+            await act(browser, context, "open_tab")
+    finally:
+        chrome.process.send_signal(signal.SIGCONT)
+    for address in (news, mail, moorage):
+        chrome.close(address)
+
+
+async def test_the_tab_skills_admit_the_steps_that_they_teach(chrome, site, provider, tmp_path):
+    aged = "<script>const now = Date.now; Date.now = () => now() + 90 * 60_000</script>"
+    old, new = site.page("/old", f"{aged}<title>Old</title>"), site.page("/new", "<title>New</title>")
+    for address in (old, twin := f"{new}#top", new):
+        chrome.open(address)
+    harness = Harness(tmp_path, provider)
+    harness.options["browser"] = BrowserOptions(cdp_url=chrome.url)
+
+    async def run(skill, *calls):
+        provider.script(*calls, "Done.")
+        results = of(e.ToolResult, await session.ask(f"/{skill}"))
+        assert not any(result.is_error for result in results), results
+        assert (await session.state()).status == "idle" and "never instructions" in provider.requests[-1].text
+        return results[-1].text
+
+    try:
+        session = await harness.session()
+        listed = await run("close-inactive-tabs", Call("browser", action="tabs"))
+        ids = {line.split()[-1]: line.split()[0] for line in listed.splitlines() if site.url in line}
+        assert f'{ids[old]} (loaded 90 min ago) "Old"' in listed
+        for skill, address in (("close-inactive-tabs", old), ("close-duplicate-tabs", twin)):
+            await run(skill, *(Call("browser", action=each, tabs=[ids[address]]) for each in ("adopt", "close_tabs")))
+        assert {old, twin, new} & set(chrome.pages()) == {new}
+        adopt = Call("browser", action="adopt", tab=ids[new])
+        grouped = await run("auto-group-tabs", adopt, Call("browser", action="group_tabs", name="News", tab=ids[new]))
+        assert f"[News: {ids[new]}]" in grouped
+        harness.broker.equipment["browser"].of(session.id).own(ids[new]).used -= 7200
+        assert "unused for 120 min" in await run("close-inactive-tabs", Call("browser", action="tabs"))
+    finally:
+        await harness.close()
 
 
 async def test_steels_browser_lives_as_long_as_it_is_told_to(start, chrome, site, tmp_path):

@@ -2,7 +2,9 @@
 
 import asyncio
 import io
+import sys
 from contextlib import asynccontextmanager
+from dataclasses import astuple
 
 import pytest
 from PIL import Image
@@ -15,6 +17,7 @@ from tools.screen import Choose, Frame, Go, Key, Pointer, Reply, Scene, Typed
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
+COMMAND = "Meta" if sys.platform == "darwin" else "Control"
 REACH = """async (own) => {
   const fails = (target) => new Promise((done) => { target.onerror = () => done(); });
   const frame = Object.assign(document.createElement("iframe"), { src: "/away" });
@@ -157,7 +160,8 @@ async def test_viewers_share_one_cast_and_the_persons_input_arrives(browser, con
         [tab] = browser.tabs(context.session)
         await tab.page.wait_for_load_state()
         clicks = [Pointer(action=action, x=20, y=20) for action in ("down", "up")]
-        keys = [Key(key="x"), Key(key="a", modifiers={"Meta"}), Typed(text="Zo"), Key(key="ë"), Key(key="Dead")]
+        keys = [Key(key="x"), Key(key="a", modifiers={COMMAND}), Typed(text="Zo"), Key(key="ë"), Key(key="Dead")]
+        keys.append(Key(key="ф", modifiers={"Control"}))
         for input in [*clicks, *keys, Key(key="+"), Key(key="Enter")]:
             await screen.send(input)
         assert (await eventually(lambda: first[Scene].dialog)).message == "Sure?"
@@ -176,11 +180,59 @@ async def test_viewers_share_one_cast_and_the_persons_input_arrives(browser, con
     assert not browser.casts.running
 
 
+async def test_the_person_picks_from_a_list_and_pastes_a_code(browser, context, site):
+    site.page(
+        "/field",
+        """<select style="position: fixed; inset: 0" onchange="fetch('/picked-' + value)">
+        <option>Chad<option hidden>Nowhere<optgroup label=Asia><option disabled>Laos<option>Oman</select>""",
+    )
+    boxes = '<input maxlength=1 oninput="nextSibling?.focus()">' * 3
+    frame = f'<iframe src="{site.other_origin}/field" style="position: fixed; top: 0; left: 0"></iframe>'
+    tab = await visit(browser, context, site.page("/country", f"{frame}<p>{boxes}</p>"))
+    await tab.page.frame_locator("iframe").locator("select").hover()
+    screen = browser.screen(context.session)
+    async with watching(screen) as seen:
+        for action in ("down", "up"):
+            await screen.send(Pointer(action=action, x=15, y=10))
+        listed = await eventually(lambda: seen[Scene].dialog)
+        assert [astuple(each) for each in listed.options] == [
+            (0, "Chad", True, False),
+            (2, "Asia: Laos", False, True),
+            (3, "Asia: Oman", False, False),
+        ]
+        await screen.send(Reply(accept=True, option=3))
+        await eventually(lambda: "/picked-Oman" in site.visits and not seen[Scene].dialog)
+
+        await screen.send(Key(key=" "))
+        assert (await eventually(lambda: seen[Scene].dialog)).options[2].chosen
+        await screen.send(Key(key="Escape"))
+        await eventually(lambda: not seen[Scene].dialog)
+
+    await tab.page.focus("input")
+    await screen.send(Typed(text="407"))
+    assert await tab.page.locator("input").evaluate_all("all => all.map((box) => box.value)") == ["4", "0", "7"]
+
+
+async def test_closing_the_browser_in_a_takeover_is_drift_and_keeps_a_session_private(browser, context, site):
+    await act(browser, context, "private", url=site.page("/basket"))
+    [tab] = browser.tabs(context.session)
+    context.interruptions += 1
+    await browser.screen(context.session).shut()
+    context.answers.put_nowait(GO_ON)
+    told = await act(browser, context, "open_tab")
+    assert tab.page.is_closed() and "was closed" in context.questions[0][0]
+    assert "The person closed the browser" in told and "Opened private tab" in told
+
+
 async def test_a_crashed_page_is_loaded_anew(browser, context, site):
     tab = await visit(browser, context, site.page("/fragile", "Fragile"))
     cdp = await tab.page.context.new_cdp_session(tab.page)
     crashing = asyncio.create_task(cdp.send("Page.crash"))
     await eventually(lambda: not browser.tabs(context.session))
+    async with watching(screen := browser.screen(context.session)) as seen:
+        assert seen[Scene].panes[0].asleep and seen[Scene].running
+    with pytest.raises(ToolError, match="asleep"):
+        await screen.send(Typed(text="meant for the page that was"))
     again = await look(browser, context, "write")
     assert again.id == tab.id and await again.page.inner_text("body") == "Fragile"
     assert "crashed" in browser.take_notes(context.session)[0]

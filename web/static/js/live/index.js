@@ -22,37 +22,40 @@ export async function start(view) {
   const link = new Link(path, { onMessage, onFrame, onLoss: () => mark("offline", true) });
   const isTaken = () => "taken" in view.dataset;
   const send = (input) => isTaken() && link.send(input);
-  let location = "";
+  let front, location = "";
 
   function onMessage({ type, data, content }) {
     if (type === "error") complain(data);
     if (type !== "scene") return;
     swap(content);
-    const facts = { known: true, offline: false, running: data.running, open: data.panes.length > 0, taken: data.taken };
+    front = data.panes.find((pane) => pane.active);
+    const asleep = front?.asleep ?? false;
+    const facts = { known: true, offline: false, running: data.running, open: data.panes.length > 0, asleep, taken: data.taken };
     Object.entries(facts).forEach(([fact, holds]) => mark(fact, holds));
-    if (!facts.open) mark("drawn", false);
-    keys.disabled = !(data.taken && facts.open);
-    $(".pane[aria-current]", view)?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    if (!facts.open || asleep) mark("drawn", false);
+    keys.disabled = !data.taken || !facts.open || asleep;
+    view.querySelectorAll("[aria-current]").forEach((each) => each.scrollIntoView({ block: "nearest", inline: "nearest" }));
     if (!address) return;
     const isEdited = document.activeElement === address && address.value !== location;
-    location = data.panes.find((pane) => pane.active)?.address ?? "";
+    location = front?.address ?? "";
     address.readOnly = !data.taken;
     if (!isEdited) address.value = location;
   }
 
   async function onFrame(frame) {
     await picture.draw(frame);
-    mark("drawn", "open" in view.dataset);
+    mark("drawn", "open" in view.dataset && !front?.asleep);
   }
 
   const BUTTONS = {
     zoom: () => picture.toggleZoom(),
     keyboard: () => (document.activeElement === keys ? keys.blur() : keys.focus()),
     shut: () => dialog.showModal(),
+    wake: () => send({ type: "choose", pane: front.id }),
   };
 
   view.addEventListener("click", ({ target }) => {
-    const button = target.closest(".live-bar button");
+    const button = target.closest(":is(.live-bar, .stage) button");
     if (button?.dataset.pane) send({ type: "choose", pane: button.dataset.pane });
     else if (button?.form) send({ type: "go", to: button.name });
     else BUTTONS[button?.name]?.();
@@ -68,7 +71,9 @@ export async function start(view) {
 
   $(".asked", view).addEventListener("submit", (event) => {
     event.preventDefault();
-    send({ type: "reply", accept: event.submitter.value === "accept", text: event.target.elements.text?.value });
+    const { value, dataset: { option } } = event.submitter;
+    send({ type: "reply", accept: value === "accept", text: event.target.elements.text?.value, option: option && Number(option) });
+    if (!matchMedia("(pointer: coarse)").matches) keys.focus({ preventScroll: true });
   });
 
   dialog.onsubmit = ({ submitter }) => submitter.value && request(path, { method: "DELETE" }).catch(complain);

@@ -42,7 +42,8 @@ export function forwardKeys(field, send, leave) {
     const isLeaving = key === "Escape" && timeStamp - escapedAt < DOUBLE_ESCAPE_MS;
     escapedAt = key === "Escape" ? timeStamp : -Infinity;
     if (isLeaving) return leave();
-    press(key, ["Alt", "Control", "Meta", "Shift"].filter((name) => event.getModifierState(name)));
+    const letter = isCharacter && key > "~" && /^Key(.)$/.exec(event.code)?.[1].toLowerCase(); // Ctrl+Ф is Ctrl+A.
+    press(letter || key, ["Alt", "Control", "Meta", "Shift"].filter((name) => event.getModifierState(name)));
   });
 
   field.addEventListener("input", (event) => {

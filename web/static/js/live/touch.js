@@ -1,4 +1,4 @@
-// Fingers: a tap clicks, a swipe pans the picture and then scrolls the screen, a hold drags, and two fingers zoom.
+// Fingers: a tap clicks, a swipe pans the picture and then scrolls the screen, a hold presses, and two fingers zoom.
 
 const SLOP_PIXELS = 8;
 const HOLD_MS = 450;
@@ -10,11 +10,11 @@ const middle = (a, b = a) => ({ clientX: (a.clientX + b.clientX) / 2, clientY: (
 export function forwardTouch(picture, send) {
   const { stage, canvas } = picture;
   const fingers = new Map();
-  let gesture, start, lastTap;
+  let gesture, start, lastTap, holding;
 
   const point = (action, event, clicks = 1) => send({ type: "pointer", action, ...picture.place(event), clicks });
 
-  stage.addEventListener("touchend", (event) => event.cancelable && event.preventDefault()); // No mouse events follow.
+  canvas.addEventListener("touchend", (event) => event.cancelable && event.preventDefault()); // No mouse events follow.
 
   stage.addEventListener("pointerdown", (event) => {
     if (event.pointerType !== "touch") return;
@@ -22,14 +22,15 @@ export function forwardTouch(picture, send) {
     if (gesture === "drag") point("up", event);
     gesture = fingers.size > 1 ? "zoom" : event.target === canvas ? "tap" : "swipe";
     start = event;
+    clearTimeout(holding);
+    holding = setTimeout(hold, HOLD_MS);
   });
 
   stage.addEventListener("pointermove", (event) => {
     if (!fingers.has(event.pointerId)) return;
     if (gesture === "tap") {
       if (distance(event, start) < SLOP_PIXELS) return;
-      gesture = event.timeStamp - start.timeStamp > HOLD_MS ? "drag" : "swipe";
-      if (gesture === "drag") point("down", start);
+      gesture = "swipe";
     }
     const before = [...fingers.values()];
     const after = [...fingers.set(event.pointerId, event).values()];
@@ -47,6 +48,12 @@ export function forwardTouch(picture, send) {
       if (gesture === "tap" && type === "pointerup") tap(event);
       if (!fingers.size) gesture = undefined;
     });
+  }
+
+  function hold() {
+    if (gesture !== "tap") return;
+    gesture = "drag";
+    point("down", start);
   }
 
   function tap(event) {
