@@ -59,7 +59,7 @@ def _review(state: State, turn: int | None, shelf: Shelf) -> Review:
             if not last.after:
                 raise
             after, note = shelf.get(last.after), fault.message
-        changes = [change for change in compare.changes(shelf.git, before, after) if not change.left_out]
+        changes = [change for change in shelf.changes(before, after) if not change.left_out]
         if turn is None:
             pairs = [(tree_of(span.before or ""), tree_of(span.after or after.id)) for span in written]
             paths = compare.touched(shelf.git, pairs)

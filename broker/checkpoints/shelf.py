@@ -6,9 +6,9 @@ import os
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from broker.checkpoints import cache
+from broker.checkpoints import cache, compare
 from broker.checkpoints.capture import capture
-from broker.checkpoints.compare import Checkpoint
+from broker.checkpoints.compare import Change, Checkpoint
 from broker.checkpoints.git import Git, NoCheckpoint, TooSlow, program, write_whole
 from broker.folder import Folder
 
@@ -77,6 +77,15 @@ class Shelf:
             return Checkpoint(id, tree_of(id), json.loads((self._path / "left-out" / f"{digest:016x}").read_text()))
         except (OSError, ValueError):
             raise NoCheckpoint(NONE_MADE) from None
+
+    def changes(self, before: Checkpoint, after: Checkpoint, *, counted: bool = True) -> list[Change]:
+        """A file that is missing from a folder which is now left out has really been deleted, and can come back."""
+        return [
+            replace(change, left_out=None)
+            if change.left_out not in (None, "home") and not os.path.lexists(f"{self.workspace}/{change.path}")
+            else change
+            for change in compare.changes(self.git, before, after, counted=counted)
+        ]
 
     def require_fit(self) -> None:
         """Raises NoCheckpoint for what can be known without reading the workspace."""

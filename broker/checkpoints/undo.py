@@ -11,7 +11,7 @@ from broker import commands as c
 from broker import events as e
 from broker import transcript
 from broker.agent.agent import Agent
-from broker.checkpoints import branch, compare
+from broker.checkpoints import branch
 from broker.checkpoints.compare import Change, Checkpoint
 from broker.checkpoints.git import NoCheckpoint
 from broker.checkpoints.keeper import Checkpoints
@@ -142,13 +142,13 @@ def _files(seq: int, event: e.Stored, shelf: Shelf) -> Files:
             target = shelf.get(event.saved or "")
         else:
             target = shelf.before(seq) or present
-        return Files(present, target, compare.changes(shelf.git, present, target))
+        return Files(present, target, shelf.changes(present, target))
     except NoCheckpoint as fault:
         return Files(present, note=fault.message)
 
 
 def _restore(owed: Restoring, shelf: Shelf) -> e.Restored:
-    changes = compare.changes(shelf.git, shelf.get(owed.saved), shelf.get(owed.target), counted=False)
+    changes = shelf.changes(shelf.get(owed.saved), shelf.get(owed.target), counted=False)
     wanted = [change for change in changes if owed.path in (None, change.name)]
     skipped = restore(shelf.git, shelf.workspace, wanted)
     names = tuple(change.name for change in skipped[:SKIPPED_NAMED])

@@ -30,7 +30,7 @@ def git(folder, *arguments, input=None):
 
 def go_back(shelf, target, present=None):
     """The names of the files that had to stay."""
-    changes = compare.changes(shelf.git, present or shelf.take(), target)
+    changes = shelf.changes(present or shelf.take(), target)
     return [change.name for change in restore(shelf.git, shelf.workspace, changes)]
 
 
@@ -64,6 +64,17 @@ def test_what_is_left_out_is_named_and_survives_a_restore(shelf, root, monkeypat
     present = contents(root)
     assert go_back(shelf, checkpoint) == [".env", "big", "build/x", "becomes/file", "grows", "later.log"]
     assert contents(root) == present | {".gitignore": (b".env\r\nbuild/\r\n", False)}
+
+
+def test_a_file_that_was_deleted_from_a_folder_comes_back_though_that_is_now_left_out(shelf, root):
+    fill(root, dict.fromkeys(["data/gone", "data/edited", "app/gone"], b"1"))
+    checkpoint = shelf.take()
+    fill(root, {".gitignore": b"data/\n", "data/edited": b"2", "data/new": b"2"})
+    git(root / "app", "init")
+    for name in ("data/gone", "app/gone"):
+        (root / name).unlink()
+    assert go_back(shelf, checkpoint) == ["data/edited"]
+    assert [(root / name).read_bytes() for name in ("data/gone", "app/gone", "data/edited")] == [b"1", b"1", b"2"]
 
 
 def test_a_later_rule_of_the_repository_and_a_half_made_one_leave_files_out_for_good(shelf, root):
