@@ -5,7 +5,7 @@ from tests.support.server import data_of
 from tests.support.workspaces import contents, fill
 
 # The server kills itself when the second of the restored files is written and about to take its place.
-SITECUSTOMIZE = """
+PRELUDE = """
 import os, signal, sys
 
 def die(event, arguments):
@@ -16,12 +16,10 @@ sys.addaudithook(die)
 """
 
 
-def test_the_next_server_finishes_the_restore_and_the_rewind_can_still_be_undone(unstarted, provider, tmp_path):
+def test_the_next_server_finishes_the_restore_and_the_rewind_can_still_be_undone(unstarted, provider):
     app, root = unstarted, unstarted.workspace
-    fill(tmp_path, {"site/sitecustomize.py": SITECUSTOMIZE.encode()})
     fill(root, dict.fromkeys("abc", b"old"))
-    app.env["PYTHONPATH"] = str(tmp_path / "site")
-    app.cold = True
+    app.prelude = PRELUDE
     session, original = app.start().session(), contents(root)
     provider.script(Call("bash", command="echo new | tee a b c d"))
     [seq] = [event["seq"] for event in session.ask("change all") if event["type"] == "user_message"]
@@ -31,8 +29,7 @@ def test_the_next_server_finishes_the_restore_and_the_rewind_can_still_be_undone
     session.tab().send("rewind", seq=seq, files=True)
     app.process.wait(60)
     assert [(root / name).read_bytes() for name in "abc"] == [b"old", b"new\n", b"new\n"]
-    app.cold = False
-    del app.env["PYTHONPATH"]
+    app.prelude = ""
     app.start()
     events = session.until("restored")
     assert contents(root) == original and data_of("restored", events)[0]["skipped"] == 0

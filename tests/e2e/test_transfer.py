@@ -9,12 +9,21 @@ from playwright.sync_api import expect
 from tests.support.pages import button, choose, say, visit
 from tests.support.pi import PiSession, call, image, png, text, worked
 from tests.support.server import Session
+from tests.support.workspaces import fill
 
 
 def imported(app, pi):
     response = app.http.post("/api/sessions/import", content=bytes(pi))
     assert response.status_code == 201, response.text
     return Session(app, response.json()["id"])
+
+
+def drop(target, *paths):
+    """As from a file manager. An event made in the page cannot hold a folder."""
+    box, devtools = target.bounding_box(), target.page.context.new_cdp_session(target.page)
+    data = {"items": [], "files": list(map(str, paths)), "dragOperationsMask": 1}
+    for type in ("dragEnter", "dragOver", "drop"):
+        devtools.send("Input.dispatchDragEvent", {"type": type, "x": box["x"] + 20, "y": box["y"] + 20, "data": data})
 
 
 def test_a_session_is_imported_forked_and_exported(page, shared_app, shared_provider, problems, tmp_path):
@@ -26,6 +35,15 @@ def test_a_session_is_imported_forked_and_exported(page, shared_app, shared_prov
     page.locator("#import-files").set_input_files([tmp_path / name for name in ("pi.jsonl", "table.csv", "pi.jsonl")])
     expect(page.locator("#import-total")).to_have_text("1 imported, 1 already here, 1 not imported")
     expect(page.locator("#imports .refused")).to_contain_text("This is not a session file")
+
+    for name in ("picked/project/known.jsonl", "picked/notes.txt", "dropped/deep/known.JSONL", "dropped/notes.txt"):
+        fill(tmp_path, {name: (tmp_path / "pi.jsonl").read_bytes()})
+    with page.expect_file_chooser() as chooser:
+        button(page, "Choose a folder").click()
+    chooser.value.set_files(tmp_path / "picked")
+    expect(page.locator("#import-total")).to_have_text("1 imported, 2 already here, 1 not imported")
+    drop(page.locator(".drop"), tmp_path / "dropped", tmp_path / "table.csv")
+    expect(page.locator("#import-total")).to_have_text("1 imported, 3 already here, 2 not imported")
     page.locator("#imports .imported a").click()
     expect(page.locator(".origin")).to_contain_text(re.compile("/gone/<i>away</i> is not on.*cut off", re.DOTALL))
     page.get_by_text("From the extension notes").click()
@@ -37,9 +55,14 @@ def test_a_session_is_imported_forked_and_exported(page, shared_app, shared_prov
     assert download.value.suggested_filename == "cold-kettle.html"
     download.value.save_as(tmp_path / "saved.html")
 
+    page.locator('.call[data-tool="Edit"] summary').click(position={"x": 5, "y": 5})
+    button(page.locator('.call[data-tool="Edit"]'), "Fork from here").click()
+    expect(page.locator(".origin")).to_have_text("Forked from Cold kettle")
+    expect(page.locator(".answer[data-seq]")).to_have_count(2)
+    expect(page.locator(".call.done")).to_have_count(2)
     page.locator(".prompt").hover()
     button(page.locator(".prompt"), "Fork from here").click()
-    expect(page.locator(".origin")).to_have_text("Forked from Cold kettle")
+    expect(page.locator(".origin").last).to_have_text("Forked from Cold kettle (fork)")
     expect(page.locator(".answer[data-seq]")).to_have_count(0)
     say(page, "Try the socket")
     expect(page.locator(".answer .prose")).to_have_text("ok")

@@ -33,6 +33,7 @@ class Moorage:
     """Change `env`, or the files in `home`, before `start()`. As a context manager it cleans up after itself."""
 
     cold = False  # Whether the server starts in a new interpreter, as it does for a person.
+    prelude = ""  # Python that a warm server runs first.
 
     def __init__(self, root, provider):
         self.root, self.provider, self.token, self.process = root, provider, TOKEN, None
@@ -77,7 +78,9 @@ class Moorage:
 
     def launch_command(self, *arguments):
         """Any `moorage …`, warm. Its output goes to the log."""
-        process = WarmProcess([COMMAND, *arguments], cwd=self.workspace, env=self.env, log=self.log)
+        process = WarmProcess(
+            [COMMAND, *arguments], cwd=self.workspace, env=self.env, log=self.log, prelude=self.prelude
+        )
         self._resources.callback(process.kill)
         return process
 

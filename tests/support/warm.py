@@ -15,8 +15,8 @@ _forks.set_forkserver_preload(["tests.support.warmed"])
 class WarmProcess:
     """As much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, argv, *, cwd, env, log):
-        self._fork = _forks.Process(target=_run, args=(argv, str(cwd), env, str(log)))
+    def __init__(self, argv, *, cwd, env, log, prelude=""):
+        self._fork = _forks.Process(target=_run, args=(argv, str(cwd), env, str(log), prelude))
         self._fork.start()
         self.pid = self._fork.pid
 
@@ -37,7 +37,7 @@ class WarmProcess:
         self._fork.kill()
 
 
-def _run(argv, cwd, env, log):
+def _run(argv, cwd, env, log, prelude):
     os.setsid()
     os.chdir(cwd)
     os.environ.clear()
@@ -46,6 +46,7 @@ def _run(argv, cwd, env, log):
         os.dup2(output.fileno(), 1)
         os.dup2(output.fileno(), 2)
     sys.argv = argv
+    exec(prelude, {})
 
     from server.cli import main
 
