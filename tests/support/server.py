@@ -69,7 +69,7 @@ class Moorage:
     def launch(self, *arguments):
         """Starts the server without waiting for it."""
         arguments = ("--port", str(self.port), "--no-open", *arguments)
-        if self.cold:
+        if self.cold or any(name.startswith("PYTHON") for name in self.env):  # Only a new interpreter reads those.
             with self.log.open("ab") as log:
                 self.process = self.spawn(*arguments, stdout=log, stderr=log)
         else:
