@@ -90,7 +90,7 @@ class Broker:
         self._sweeper: asyncio.Task[None] | None = None
 
     @classmethod
-    async def open(cls, options: Options, tools: Iterable[Tool] = TOOLS) -> "Broker":
+    async def open(cls, options: Options, further_tools: Iterable[Tool] = ()) -> "Broker":
         """Opens the home and takes up every unfinished turn. Raises StartupError."""
         store = await Store.open(options.home, options.database_url)
         try:
@@ -103,11 +103,11 @@ class Broker:
 
             browser = Browser(options.browser, options.home, store, environment)
             equipment: dict[str, Equipment] = {"browser": browser, "desktop": Desktop(options.home, options.desktop)}
-            tools = (*tools, *web_tools(options.web, browser))
+            tools = (*TOOLS, *web_tools(options.web, browser))
             for each in equipment.values():
                 await each.open()
                 tools = (*tools, *each.tools)
-            registry = Registry(tools, options.home, environment)
+            registry = Registry((*tools, *further_tools), options.home, environment)
             skills = Library(options.home, options.skills)
             services = Services(
                 home=options.home,

@@ -11,7 +11,6 @@ from broker.broker import Broker, Options
 from broker.commands import COMMAND
 from broker.models.options import ModelOptions
 from tests.support.waiting import eventually
-from tools.builtin import TOOLS
 
 
 def of(kind, items):
@@ -24,7 +23,7 @@ class Harness:
         self.home, self.workspace, self.provider = root / "home", root / "workspace", provider
         self.home.mkdir()
         self.workspace.mkdir()
-        self.tools = list(TOOLS)
+        self.tools = []  # They join the built-in ones, or stand in for those of the same name.
         self.options = {}
         self.broker = None
         self.watchers = AsyncExitStack()
