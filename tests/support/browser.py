@@ -139,6 +139,11 @@ class RunningChromium:
     def __init__(self, profile):
         switches = ["--headless", "--no-sandbox", "--remote-debugging-port=0", f"--user-data-dir={profile}", *QUIET]
         program, told = find_chromium(os.environ.get("MOORAGE_CHROMIUM")), profile / "DevToolsActivePort"
+        self.downloads = profile / "Downloads"
+        (profile / "Default").mkdir()
+        (profile / "Default/Preferences").write_text(
+            json.dumps({"download": {"default_directory": str(self.downloads)}})
+        )
         self.process = subprocess.Popen([program, *switches, "about:blank"], stderr=subprocess.DEVNULL)
         port, self.socket_path = wait(lambda: told.exists() and len(words := told.read_text().split()) == 2 and words)
         self.port, self.url = int(port), f"http://127.0.0.1:{port}"

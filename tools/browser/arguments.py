@@ -26,6 +26,7 @@ def _as_list(value: Any) -> Any:
 
 Pixels = Annotated[float, Field(ge=-1e6, le=1e6)]
 Words = Annotated[list[str], Field(max_length=200), BeforeValidator(_as_list)]
+USUAL = {"button": "left", "gesture": "click", "count": 1, "part": 1, "checked": True}
 BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "minItems", "maxItems", "maxLength")
 
 
@@ -105,10 +106,7 @@ class Signature:
 
     def bind(self, raw: Mapping[str, Any]) -> dict[str, Any]:
         """The function's keyword arguments. Raises ToolError, with the action's usage."""
-        # Some models fill in every argument, with an empty value for those that they do not mean.
-        given = {
-            name: value for name, value in raw.items() if value is not None and (value or self._means(name, value))
-        }
+        given = {name: value for name, value in raw.items() if self._means(name, value)}
         if "target" in self.required and (ways := {key: given.pop(key) for key in Target.model_fields if key in given}):
             given["target"] = ways
         faults = [f"it takes no {name[:40]}" for name in given if name not in self.required][:5]
@@ -121,6 +119,10 @@ class Signature:
                 faults = [f"{'.'.join(map(str, each['loc']))[:80]}: {each['msg']}" for each in error.errors()[:5]]
         raise ToolError(f"Invalid arguments: {'; '.join(faults)}. {self.usage}")
 
-    def _means(self, name: str, empty: Any) -> bool:
-        """Whether false, zero or nothing is a value of that argument."""
-        return name in self.required and (self.required[name] or empty is False or name == "index")
+    def _means(self, name: str, value: Any) -> bool:
+        """Some models fill in every argument, with an empty or the usual value for those that they do not mean."""
+        if value is None or (name not in self.required and USUAL.get(name) == value):
+            return False
+        if any(value.values()) if name == "to" and isinstance(value, dict) else value:
+            return True
+        return name in self.required and (self.required[name] or value is False or name == "index")

@@ -54,10 +54,10 @@ class RemoteLink(Link):
                 cdp = await page.context.new_cdp_session(page)
                 tree = await cdp.send("Page.getFrameTree")
                 await cdp.detach()
-                if _holds(tree["frameTree"], frame):
+                if holds_frame(tree["frameTree"], frame):
                     return True
         return False
 
 
-def _holds(tree: dict[str, Any], frame: str) -> bool:
-    return tree["frame"]["id"] == frame or any(_holds(child, frame) for child in tree.get("childFrames", ()))
+def holds_frame(tree: dict[str, Any], frame: str) -> bool:
+    return tree["frame"]["id"] == frame or any(holds_frame(child, frame) for child in tree.get("childFrames", ()))

@@ -27,7 +27,8 @@ DESCRIPTION = (
     "Act in a real browser. A target is one of: ref (from a snapshot), role with name, target_text, selector. "
     "Results say what changed. Load the skill `browser` for each action's arguments."
 )
-READS = (reading.snapshot, reading.find, reading.scrape, reading.url, reading.console, capture.screenshot, capture.pdf)
+SURVEYS = (reading.snapshot, reading.find, reading.scrape)
+READS = (reading.url, reading.console, capture.screenshot, capture.pdf)
 NAVIGATIONS = (navigation.navigate, navigation.back, navigation.forward, navigation.reload)
 MOVES = (pointing.click, pointing.hover, pointing.drag, pointing.scroll, pointing.mouse)
 ENTRIES = (entry.type, entry.press, entry.select, entry.check, entry.fill_form, entry.upload, entry.keyboard)
@@ -50,6 +51,7 @@ class BrowserTool:
         self._pages = Pages(browser)
         actions = [
             *(self._on_page(each, "write", reports=True, leaving=each is navigation.navigate) for each in NAVIGATIONS),
+            *(self._on_page(each, "read", finds_secrets=True) for each in SURVEYS),
             *(self._on_page(each, "read") for each in READS),
             Action("read", Signature("extract", self._extract, 1), self._extract),
             *(self._on_page(each, "write", reports=True) for each in MOVES + ENTRIES),

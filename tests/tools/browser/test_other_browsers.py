@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from broker import events as e
+from tests.support.agent_browser import Agent
 from tests.support.browser import MemoryRecords, RunningChromium, act, look, new_context, open_browser, visit
 from tests.support.harness import Harness, of
 from tests.support.provider import Call
@@ -129,6 +130,29 @@ async def test_the_tab_skills_admit_the_steps_that_they_teach(chrome, site, prov
         assert "unused for 120 min" in await run("close-inactive-tabs", Call("browser", action="tabs"))
     finally:
         await harness.close()
+
+
+@pytest.mark.parametrize("kind", ["cdp", "steel"])
+async def test_files_go_to_and_come_from_a_browser_elsewhere(start, chrome, site, tmp_path, kind):
+    content = os.urandom(3_000_000)
+    site.page("/export", content, content_type="text/plain", content_disposition="attachment; filename=a.txt")
+    with StandInSteel(chrome) as steel:
+        browser = await start(cdp_url=chrome.url, steel=options_for(steel))
+        await browser.choose(browser=kind)
+        agent = Agent(browser, context := new_context(tmp_path), site)
+        await agent.open(
+            "<form method=post action=/export><button>Export</button></form>"
+            "<input type=file onchange='files[0].text().then((it) => this.after(it))'>"
+        )
+        (context.workspace / "a.txt").write_text("the letter")
+        await agent.ok("upload", selector="input", paths=["a.txt"])
+        await agent.ok("wait", target_text="the letter")
+        result = await agent.call("click", target_text="Export")
+        assert "Downloaded to" in result.text
+        assert (context.home / result.details["files"][0]["name"]).read_bytes() == content
+        assert kind == "steel" or (chrome.downloads / "a.txt").exists()
+        await browser.forget(context.session)
+        await browser.close()
 
 
 async def test_steels_browser_lives_as_long_as_it_is_told_to(start, chrome, site, tmp_path):

@@ -57,6 +57,7 @@ async def test_the_schema_is_small_and_the_skill_and_the_manual_cover_it(offered
         ({"action": "type", "ref": "a1", "text": "x" * 100_001}, "100000"),
         # These are understood, and get as far as the missing browser.
         ({"action": "click", "ref": "a1", "selector": "", "x": 0, "values": [], "submit": False}, "MOORAGE_CHROMIUM"),
+        ({"action": "reload", "button": "left", "count": 1, "to": {"ref": ""}}, "MOORAGE_CHROMIUM"),
         ({"action": "type", "ref": "a1", "text": ""}, "MOORAGE_CHROMIUM"),
         ({"action": "drag", "ref": "a1", "to": '{"ref": "a2"}'}, "MOORAGE_CHROMIUM"),
         ({"action": "drag", "ref": "a1", "to": {"ref": "a2", "role": ""}}, "MOORAGE_CHROMIUM"),

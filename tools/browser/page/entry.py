@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import BeforeValidator
 
 from tools.browser.page import inside, targets
+from tools.browser.page.inside import Traits
 from tools.browser.page.step import ACT_MS, Step
 from tools.browser.page.targets import Target
 from tools.context import Context
@@ -32,6 +33,13 @@ KEYS = {name.lower(): name for name in KEY_NAMES.split() + [f"F{number}" for num
     "del": "Delete",
     **{side.lower(): f"Arrow{side}" for side in ("Up", "Down", "Left", "Right")},
 }
+FORMATS = {
+    "date": "2031-12-24",
+    "time": "18:30",
+    "datetime-local": "2031-12-24T18:30",
+    "month": "2031-12",
+    "week": "2031-W52",
+}
 TICKS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -42,12 +50,10 @@ class FormField(Target):
 async def type(step: Step, target: Target, text: str, submit: bool = False, slowly: bool = False) -> None:
     """Replaces what a field holds. submit then presses Enter; slowly sends each key."""
     element = await targets.element(step, target)
-    await _note_secret(step, element, text)
-    is_editor = await inside.on_element(element, "editorText") is not None
-    await element.fill("" if slowly else text, timeout=ACT_MS)
-    if slowly:
-        await step.page.keyboard.type(text)
-    if is_editor:  # A snapshot leaves out the text that lies directly in one.
+    traits = await inside.traits(element)
+    await _write(step, element, traits, text, slowly=slowly and traits.kind not in FORMATS)
+    step.lingers = not submit and (slowly or traits.kind in ("search", "combobox"))
+    if traits.is_editor:  # A snapshot leaves out the text that lies directly in one.
         step.say("The editor holds:")
         step.quote(step.clean(str(await inside.on_element(element, "editorText")), 300))
     if submit:  # Not on the element, which a page may have replaced as it was typed in.
@@ -83,7 +89,8 @@ async def select(step: Step, target: Target, values: list[str]) -> None:
 
 
 async def check(step: Step, target: Target, checked: bool = True) -> None:
-    await _tick(await targets.element(step, target), checked)
+    element = await targets.element(step, target)
+    await _tick(element, await inside.traits(element), checked)
 
 
 async def fill_form(step: Step, fields: list[FormField]) -> None:
@@ -102,7 +109,7 @@ async def upload(step: Step, target: Target, paths: list[str]) -> None:
     """The target is a file field, or what opens the file chooser."""
     files = await asyncio.to_thread(_files, step.context, paths)
     element = await targets.element(step, target, hidden_too=bool(target.selector))
-    if await inside.on_element(element, "kind") == "file":
+    if (await inside.traits(element)).kind == "file":
         await element.set_input_files(files, timeout=ACT_MS)
     else:
         async with step.page.expect_file_chooser(timeout=ACT_MS) as chooser:
@@ -126,20 +133,30 @@ def chords(keys: str) -> list[str]:
 
 
 async def _fill(step: Step, element: "ElementHandle", value: str) -> None:
-    kind = await inside.on_element(element, "kind")
-    if kind == "select":
+    traits = await inside.traits(element)
+    if traits.kind == "select":
         await _choose(step, element, [value])
-    elif kind in ("checkbox", "radio", "switch"):
+    elif traits.kind in ("checkbox", "radio", "switch"):
         if value.lower() not in TICKS:
             raise ToolError("The value of a checkbox or a radio button is true or false.")
-        await _tick(element, TICKS[value.lower()])
+        await _tick(element, traits, TICKS[value.lower()])
     else:
-        await _note_secret(step, element, value)
-        await element.fill(value, timeout=ACT_MS)
+        await _write(step, element, traits, value)
 
 
-async def _tick(element: "ElementHandle", checked: bool) -> None:
-    if await inside.on_element(element, "manner") == "unseen" and await element.is_checked() != checked:
+async def _write(step: Step, element: "ElementHandle", traits: Traits, text: str, *, slowly: bool = False) -> None:
+    if traits.is_secret:
+        step.view.secrets.learn([text])
+    await element.fill("" if slowly else text, timeout=ACT_MS)
+    if slowly:
+        await step.page.keyboard.type(text)
+    # Such a field drops what it cannot read, and says nothing.
+    if traits.kind in FORMATS and text and not await inside.on_element(element, "value"):
+        raise ToolError(f"That field takes a value such as {FORMATS[traits.kind]}.")
+
+
+async def _tick(element: "ElementHandle", traits: Traits, checked: bool) -> None:
+    if traits.is_unseen and await element.is_checked() != checked:
         await element.press("Space", timeout=ACT_MS)
     await element.set_checked(checked, timeout=ACT_MS)  # It does nothing if that has worked.
 
@@ -152,11 +169,6 @@ async def _choose(step: Step, element: "ElementHandle", values: list[str]) -> No
         step.quote(step.clean(", ".join(label for label, _ in options), 2000))
         raise ToolError("Choose among them.")
     await element.select_option(values, timeout=ACT_MS)
-
-
-async def _note_secret(step: Step, element: "ElementHandle", text: str) -> None:
-    if await inside.on_element(element, "isSecret"):
-        step.view.secrets.learn([text])
 
 
 def _files(context: Context, paths: list[str]) -> list["FilePayload"]:

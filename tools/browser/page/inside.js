@@ -58,21 +58,28 @@
     return { html: parts.join(""), base: document.baseURI, cut: room < 0 };
   }
 
+  // A site that draws its own checkbox often keeps the real one where no pointer can reach it.
+  function isUnseen(field) {
+    if (!field.matches("input:is([type=checkbox], [type=radio]):enabled")) return false;
+    const { opacity, clip, clipPath } = getComputedStyle(field);
+    return opacity === "0" || clip !== "auto" || clipPath !== "none" || field.offsetWidth < 3;
+  }
+
   const control = element.control ?? element; // A label stands for its field.
 
   return {
-    isSecret: () => isSecret(control),
-    kind: () => (control.localName === "input" ? control.type : (control.getAttribute("role") ?? control.localName)),
     options: () => [...(control.options ?? [])].map((option) => [option.label, option.value]),
-    // A site that draws its own checkbox often keeps the real one where no pointer can reach it.
-    manner() {
-      if (element.closest("a[href][download]")) return "downloads";
-      if (!element.matches("input:is([type=checkbox], [type=radio]):enabled")) return "plain";
-      const { opacity, clip, clipPath } = getComputedStyle(element);
-      return opacity === "0" || clip !== "auto" || clipPath !== "none" || element.offsetWidth < 3 ? "unseen" : "plain";
-    },
-    editorText: () => (element.isContentEditable ? element.innerText.slice(0, 2000) : null),
+    traits: () => ({
+      kind: control.localName === "input" ? control.type : (control.getAttribute("role") ?? control.localName),
+      is_secret: isSecret(control),
+      is_editor: Boolean(element.isContentEditable),
+      is_unseen: isUnseen(element),
+      downloads: Boolean(element.closest("a[href][download]")),
+    }),
+    value: () => control.value,
+    editorText: () => element.innerText.slice(0, 2000),
     secrets: () => secretFields().map((field) => field.value),
+    survey: () => [document.title.slice(0, 1000), secretFields().map((field) => field.value)],
     html: (limit) => ({ ...html(element, limit), secrets: secretFields().map((field) => field.value) }),
 
     // Draws the secret fields as dots, and returns what undoes that.
@@ -86,15 +93,20 @@
     // Touching a frame's document gives it a place to run scripts in.
     wakeFrames: () => [...everything(document, "iframe")].forEach((frame) => frame.contentDocument?.title),
 
-    // Resolves once the document has not changed for a moment.
-    stillness: ([moment, longest]) =>
-      new Promise((resolve) => {
+    // Resolves once the document's scripts have run and it has not changed for a moment.
+    async stillness([moment, longest]) {
+      const [load] = performance.getEntriesByType("navigation");
+      if (document.readyState !== "complete" && !load?.domContentLoadedEventStart) {
+        await new Promise((resolve) => ["DOMContentLoaded", "load"].forEach((each) => addEventListener(each, resolve)));
+      }
+      await new Promise((resolve) => {
         const done = () => (observer.disconnect(), resolve());
         let timer = setTimeout(done, moment);
         const observer = new MutationObserver(() => (clearTimeout(timer), (timer = setTimeout(done, moment))));
         observer.observe(document, { subtree: true, childList: true, attributes: true, characterData: true });
         setTimeout(done, longest);
-      }),
+      });
+    },
 
     // Scrolls the nearest box that can scroll that way, and tells where it then stands.
     scroll([left, top]) {

@@ -1,5 +1,6 @@
 """Calls the functions of `inside.js`. A page can tamper with them, so what they return is outside text."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,21 @@ if TYPE_CHECKING:
     from playwright.async_api import ElementHandle, Frame, JSHandle
 
 SCRIPT = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
-ON_DOCUMENT = f"(call) => (\n{SCRIPT})(document.documentElement, call)"
+ON_DOCUMENT = f"(call) => (\n{SCRIPT})(document.documentElement ?? document, call)"
+
+
+@dataclass(frozen=True)
+class Traits:
+    kind: str
+    """A field's type, or else the role or the tag."""
+    is_secret: bool
+    is_editor: bool
+    is_unseen: bool
+    downloads: bool
+
+
+async def traits(element: "ElementHandle") -> Traits:
+    return Traits(**await on_element(element, "traits"))
 
 
 async def on_element(element: "ElementHandle", function: str, argument: Any = None) -> Any:

@@ -4,7 +4,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
 
 from tools.browser.page.secrets import BLANK, Secrets
@@ -17,6 +18,8 @@ STATES = ("checked", "pressed", "selected", "expanded", "disabled", "required", 
 WORDS = 1000
 ADDRESS = 200
 DEEPEST_INDENT = 30
+SEARCHED = 200_000
+OPTIONS = 12
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,13 @@ class Line:
     text: str
     ref: str | None
     shown: str
+    overflow: str = ""
+    """All of a text that is too long to show, to search in."""
+
+    @property
+    def is_wrapper(self) -> bool:
+        """Bare wrappers come and go with what is in them, and say nothing."""
+        return self.shown == f"generic [ref={self.ref}]"
 
     @property
     def label(self) -> str:
@@ -44,10 +54,12 @@ def outline(
         name, text = str(node.get("name", "")), str(node.get("text", ""))
         for secret in nearby.get(id(node), ()):
             name = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", BLANK, name)
+        overflow = _clip(text, secrets, SEARCHED) if len(text) > WORDS else ""
         role, name, text = node["role"], _clip(name, secrets, WORDS), _clip(text, secrets, WORDS)
         ref = ref_of(node["ref"]) if "ref" in node else None
         parts = [role, name and json.dumps(name, ensure_ascii=False), ref and f"[ref={ref}]", *_marks(node, secrets)]
-        lines.append(Line(depth, role, name, text, ref, " ".join(filter(None, parts)) + (text and f": {text}")))
+        shown = " ".join(filter(None, parts)) + (text and f": {text}")
+        lines.append(Line(depth, role, name, text, ref, shown, overflow))
     return lines
 
 
@@ -61,8 +73,16 @@ def walk(nodes: Sequence[Node | str]) -> Iterator[tuple[int, Node]]:
         waiting += [(depth + 1, child) for child in reversed(node.get("children", ()))]
 
 
-def indented(lines: Sequence[Line]) -> list[str]:
-    return [" " * min(line.depth, DEEPEST_INDENT) + line.shown for line in lines]
+def indented(lines: Sequence[Line], *, all_options: bool = False) -> list[str]:
+    """A <select> of countries or years would crowd out the rest of its form, so only its start and its choice show."""
+    rows = []
+    for are_options, group in groupby(lines, lambda line: line.role == "option" and not line.ref):
+        kept = run = list(group)
+        if are_options and not all_options and len(run) > 2 * OPTIONS:
+            kept = run[:OPTIONS] + [line for line in run[OPTIONS:] if "[selected]" in line.shown]
+            kept.append(replace(run[0], shown=f"({len(run) - len(kept):,} more: a snapshot of this list has them all)"))
+        rows += [" " * min(line.depth, DEEPEST_INDENT) + line.shown for line in kept]
+    return rows
 
 
 def in_parts(rows: Sequence[str], characters: int) -> list[str]:
@@ -79,19 +99,26 @@ def in_parts(rows: Sequence[str], characters: int) -> list[str]:
 
 
 def differences(before: Sequence[Line], after: Sequence[Line]) -> list[str]:
-    """`+` for what is new, `~` for what has changed, and then `-` for what has gone."""
+    """`+` for what is new, `~` for what has changed, `>` for what is in a new order, and `-` for what has gone."""
     old_refs, new_refs = {line.ref for line in before} - {None}, {line.ref for line in after} - {None}
     rows = [f"{'~' if line.ref in old_refs else '+'} {line.shown}" for line in _without(after, before)]
+    rows += [f"> {line.shown}" for line in _reordered(before, after, old_refs & new_refs)]
     gone = [f"- {line.shown}" for line in _without(before, after) if line.ref not in new_refs]
     return rows + (gone if len(gone) <= 8 else [*gone[:5], f"- and {len(gone) - 5:,} more"])
 
 
+def _reordered(before: Sequence[Line], after: Sequence[Line], lasting: set[str | None]) -> list[Line]:
+    """From the first element that has another's place to the last, as when a table is sorted or a card is dragged."""
+    old, new = ([line for line in lines if line.ref in lasting] for lines in (before, after))
+    moved = [index for index, (was, now) in enumerate(zip(old, new, strict=False)) if was.ref != now.ref]
+    return [line for line in new[moved[0] : moved[-1] + 1] if not line.is_wrapper] if moved else []
+
+
 def _without(lines: Sequence[Line], others: Sequence[Line]) -> Iterator[Line]:
-    """Bare wrappers come and go with what is in them, and say nothing."""
     left = Counter(line.shown for line in others)
     for line in lines:
         left[line.shown] -= 1
-        if left[line.shown] < 0 and line.shown != f"generic [ref={line.ref}]":
+        if left[line.shown] < 0 and not line.is_wrapper:
             yield line
 
 

@@ -7,7 +7,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from tools.browser.link import Link
 from tools.browser.page import inside, report
+from tools.browser.page.lookout import Lookout
 from tools.browser.page.secrets import Secrets
 from tools.browser.page.step import Step, View
 from tools.browser.tabs import Tab
@@ -29,6 +31,7 @@ class Pages:
     def __init__(self, browser: "Browser") -> None:
         self._browser = browser
         self._views: dict[Tab, View] = {}
+        self._lookouts: dict[Link, Lookout] = {}
         self._running: dict[asyncio.Timeout, Tab] = {}
         browser.on_tab(self._watch)
 
@@ -42,16 +45,21 @@ class Pages:
         reports: bool = False,
         leaving: bool = False,
         answering: bool = False,
+        finds_secrets: bool = False,
         extra_seconds: float = 0,
     ) -> Step:
-        """`reports` adds what changed. A page that is being left or has a dialog to answer is asked nothing first."""
+        """`reports` adds what changed.
+
+        A page is first asked for its secrets, unless it is being left, has a dialog to answer, or the work finds them.
+        """
         async with self._browser.use(context, access, tab, leaving=leaving) as found:
             step = Step(self._browser, context, self._views[found])
             async with step.view.lock:
                 if self._asking(found) and not answering:
                     step.fail("Not done, because a dialog is open.")
                 else:
-                    await self._attempt(step, work, reports, leaving or answering, ACTION_SECONDS + extra_seconds)
+                    unasked = leaving or answering or finds_secrets
+                    await self._attempt(step, work, access, reports, unasked, ACTION_SECONDS + extra_seconds)
                 self._tell_dialog(step)
                 await report.tell_news(step, (view for view in self._views.values() if view.is_of(context.session)))
                 self._drop_closed()
@@ -78,12 +86,16 @@ class Pages:
             text = secrets.blank(text)
         return text
 
-    async def _attempt(self, step: Step, work: Work, reports: bool, unasked: bool, seconds: float) -> None:
+    async def _attempt(
+        self, step: Step, work: Work, access: Access, reports: bool, unasked: bool, seconds: float
+    ) -> None:
         from playwright.async_api import Error
 
         try:
             async with asyncio.timeout(seconds) as deadline:
                 self._running[deadline] = step.view.tab
+                if access == "write":
+                    await self._lookout(step.view.tab.link).watch(step.view)
                 if not unasked:
                     with suppress(Error):
                         step.view.secrets.learn(await inside.on_document(step.page.main_frame, "secrets"))
@@ -94,8 +106,7 @@ class Pages:
                     if not (reports and ("scheduled navigations" in error.message or _closed_itself(step))):
                         raise
                 if reports:
-                    await report.settle(step)
-                    await report.tell_changes(step)
+                    await report.tell_changes(step, acted=access == "write")
         except ToolError as error:
             step.fail(str(error))
         except Error as error:
@@ -108,6 +119,12 @@ class Pages:
                 step.fail("Not done, because a dialog has opened.")
         finally:
             del self._running[deadline]
+
+    def _lookout(self, link: Link) -> Lookout:
+        if link not in self._lookouts:
+            self._lookouts = {each: kept for each, kept in self._lookouts.items() if not each.ended}
+            self._lookouts[link] = Lookout(link)
+        return self._lookouts[link]
 
     def _asking(self, tab: Tab) -> Tab | None:
         """A dialog stops every tab that shares its process, so one in any tab of the session counts."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 from tools.browser.page import inside, targets
 from tools.browser.page.step import ACT_MS, Step
 from tools.browser.page.targets import Target
+from tools.result import ToolError
 
 if TYPE_CHECKING:
     from playwright.async_api import Mouse
@@ -20,9 +21,11 @@ SCREENFUL = 700
 async def click(step: Step, target: Target, button: Button = "left", count: int = 1) -> None:
     """count=2 is a double click."""
     element = await targets.element(step, target)
-    manner = await inside.on_element(element, "manner") if button == "left" else None
-    step.view.signals.expects_download = manner == "downloads"
-    if manner == "unseen":
+    traits = await inside.traits(element)
+    step.view.signals.expects_download = traits.downloads and button == "left"
+    if traits.kind == "file":  # Its chooser would open where the agent cannot see it.
+        raise ToolError("That is a file field. Use `upload`.")
+    if traits.is_unseen and button == "left":
         await element.press("Space", timeout=ACT_MS)
     else:
         await element.click(button=button, click_count=count, timeout=ACT_MS)

@@ -25,15 +25,16 @@ async def url(step: Step) -> None:
 
 async def snapshot(step: Step, target: Target | None = None, part: int = 1) -> None:
     """The page or one element of it, with refs. A long one comes in parts."""
+    title = None
     if target:
         lines = await step.view.snapshots.take_of(await targets.locator(step, target))
     else:
         step.remember(whole := await step.view.snapshots.take())
-        lines = whole.lines
-    parts = await asyncio.to_thread(lambda: in_parts(indented(lines), PART_CHARACTERS))
+        lines, title = whole.lines, whole.title
+    parts = await asyncio.to_thread(lambda: in_parts(indented(lines, all_options=bool(target)), PART_CHARACTERS))
     if part > len(parts):
         raise ToolError(f"The last part is {len(parts)}.")
-    step.quote(await step.heading())
+    step.quote(await step.heading(title))
     step.quote(parts[part - 1] or "(empty)")
     if len(parts) > 1:
         step.details["part"] = f"{part} of {len(parts)}"
@@ -66,6 +67,8 @@ async def scrape(step: Step, target: Target | None = None, full_page: bool = Fal
 
 async def page_text(step: Step, target: Target | None) -> str:
     within = await targets.element(step, target) if target else None
+    if within and (frame := await within.content_frame()):
+        within = await frame.query_selector(":root")
     scraped = await markdown.scrape(step.page, within=within, secrets=step.view.secrets)
     if scraped.is_cut:
         step.say("The page is too large to read whole. Give a target to read its later parts.")

@@ -7,10 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from tools.browser.page.downloads import Download
 from tools.text import valid
 
 if TYPE_CHECKING:
-    from playwright.async_api import ConsoleMessage, Download, Frame, Page, Request, Response
+    from playwright.async_api import ConsoleMessage, Frame, Page, Request, Response
 
 PROBLEMS = 50
 PROBLEM_CHARACTERS = 2000
@@ -28,6 +29,7 @@ class Signals:
         self.popups: deque[Page] = deque(maxlen=PROBLEMS)
         self.downloads: list[Download] = []
         self.expects_download = False
+        self.expects_tab = False
         self.latest_pdf: str | None = None
         """Its address. Chromium's viewer shows nothing of it to a snapshot."""
         self.arrivals = 0
@@ -43,7 +45,6 @@ class Signals:
         page.on("console", self._logged)
         page.on("pageerror", lambda error: self._note(f"uncaught: {error.message}"))
         page.on("popup", self._popped_up)
-        page.on("download", self._downloading)
         page.on("close", lambda _: self._changed.set())
 
     def is_navigating(self, since: float) -> bool:
@@ -51,6 +52,15 @@ class Signals:
 
     def is_fetching(self, since: float) -> bool:
         return any(start >= since for start in self._requests.values())
+
+    def downloading(self, download: Download) -> bool:
+        """False if too many are waiting to be saved."""
+        if len(self.downloads) >= WAITING_DOWNLOADS:
+            self._note(f"too many downloads at once, so this one was cancelled: {download.name}")
+            return False
+        self.downloads.append(download)
+        self._changed.set()
+        return True
 
     async def until(self, condition: Callable[[], object], seconds: float) -> None:
         """Returns after `seconds` at the latest, or when the page closes."""
@@ -107,14 +117,3 @@ class Signals:
     def _popped_up(self, popup: "Page") -> None:
         self.popups.append(popup)
         self._changed.set()
-
-    async def _downloading(self, download: "Download") -> None:
-        from playwright.async_api import Error
-
-        if len(self.downloads) < WAITING_DOWNLOADS:
-            self.downloads.append(download)
-            self._changed.set()
-        else:
-            self._note(f"too many downloads at once, so this one was cancelled: {download.url}")
-            with suppress(Error):
-                await download.cancel()

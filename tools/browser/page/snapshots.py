@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from playwright.async_api import ElementHandle, Locator, Page
 
 SNAPSHOT_MS = 20_000
+ROOT = ":root > body, :root > frameset, :root:not(html)"
 PROBE_SECONDS = 5
 KEPT_ELEMENTS = 200
 REF = re.compile(r"([a-z]+)([0-9]{1,9})")
@@ -35,6 +36,7 @@ class Document:
     tag: str
     anchor: "ElementHandle"
     """One of its elements, which answers for as long as the document lives."""
+    title: str = ""
     used: dict[str, "ElementHandle"] = field(default_factory=dict)
     """Playwright drops the ref of an element whose name changes, as that of a button may when it is pressed."""
 
@@ -43,6 +45,7 @@ class Document:
 class Snapshot:
     document: str | None
     lines: list[Line]
+    title: str | None = None
 
 
 class Snapshots:
@@ -55,7 +58,9 @@ class Snapshots:
 
     async def take(self) -> Snapshot:
         await self._wake_frames()
-        nodes = await self._page.aria_snapshot_json(mode="ai", timeout=SNAPSHOT_MS)
+        if (nodes := await self._nodes()) is None:
+            await self._page.wait_for_load_state("domcontentloaded", timeout=SNAPSHOT_MS)
+            nodes = await self._nodes() or []
         self._is_narrowed = False
         return await self._read(nodes)
 
@@ -93,6 +98,17 @@ class Snapshots:
         parts = REF.fullmatch(ref)
         return next((each for each in self._documents.items() if parts and each[1].tag == parts[1]), None)
 
+    async def _nodes(self) -> list[Node] | None:
+        """None for a document with no body, for which the page's own method would wait out its time."""
+        from playwright.async_api import Error
+
+        try:
+            return list(await self._page.locator(ROOT).first.aria_snapshot_json(mode="ai", timeout=SNAPSHOT_MS))
+        except Error as error:
+            if "does not match any element" not in error.message:
+                raise
+            return None
+
     async def _wake_frames(self) -> None:
         """A snapshot would wait out its time for a frame that has loaded nothing yet, such as a lazy one."""
         parents = {frame.parent_frame for frame in self._page.frames if not frame.url}
@@ -111,7 +127,8 @@ class Snapshots:
             return tags[prefix] + number if prefix in tags else None
 
         lines = await asyncio.to_thread(outline, nodes, ref_of, self._secrets, trust_fields=bool(tags) and all(probed))
-        return Snapshot(next(iter(tags.values()), None), lines)
+        top = next(filter(None, probed), None)
+        return Snapshot(top.tag, lines, top.title) if top else Snapshot(None, lines)
 
     async def _probe(self, prefix: str, refs: list[str]) -> Document | None:
         """The document that a frame's refs belong to, once its secrets are learnt. None if it does not answer."""
@@ -121,15 +138,21 @@ class Snapshots:
             async with asyncio.timeout(PROBE_SECONDS):
                 if known := self._documents.get(prefix):
                     with suppress(Error):
-                        self._secrets.learn(await inside.on_element(known.anchor, "secrets"))
+                        known.title = await self._survey(known.anchor)
                         return known
                     del self._documents[prefix]
                 for ref in refs[:3]:
                     for anchor in await self._page.get_by_ref(ref).element_handles():
-                        self._secrets.learn(await inside.on_element(anchor, "secrets"))
-                        self._documents[prefix] = Document(_letters(next(_documents)), anchor)
+                        title = await self._survey(anchor)
+                        self._documents[prefix] = Document(_letters(next(_documents)), anchor, title)
                         return self._documents[prefix]
         return None
+
+    async def _survey(self, anchor: "ElementHandle") -> str:
+        """Learns a document's secrets, and gives its title."""
+        title, secrets = await inside.on_element(anchor, "survey")
+        self._secrets.learn(secrets)
+        return str(title)
 
 
 def _refs_by_frame(nodes: Sequence[Node]) -> dict[str, list[str]]:

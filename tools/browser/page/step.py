@@ -34,8 +34,6 @@ class View:
         self.told: Snapshot | None = None
         """The page as its own session last saw it."""
         self.told_address = ""
-        self.opened: set[str] = set()
-        """The browser's ids of the tabs that this one is known to have opened."""
         self.lock = asyncio.Lock()
 
     def is_of(self, session: str) -> bool:
@@ -53,6 +51,8 @@ class Step:
     details: dict[str, Any] = field(default_factory=dict)
     pictures: list[Artifact] = field(default_factory=list)
     has_failed: bool = False
+    lingers: bool = False
+    """Whether the page is likely to answer after a pause, as one does that suggests words."""
     _parts: list[tuple[bool, str]] = field(default_factory=list)
 
     @property
@@ -86,10 +86,11 @@ class Step:
         if self.is_own:
             self.view.told, self.view.told_address = snapshot, self.page.url
 
-    async def heading(self) -> str:
+    async def heading(self, title: str | None = None) -> str:
+        """The page is asked for a title that is not given."""
         if self.page.url.partition("#")[0] == self.view.signals.latest_pdf:
             self.say("This is a PDF. For its text, use the `web` tool with mode `render`.")
-        self.details["title"] = self.clean(await self.page.title(), 200)
+        self.details["title"] = self.clean(await self.page.title() if title is None else title, 200)
         return f"Title: {self.details['title']}\nAddress: {self.clean(self.page.url, 2000)}"
 
     async def keep(self, name: str, data: bytes, media_type: str) -> Artifact:

@@ -21,6 +21,8 @@ APPEAR_SECONDS = 2.0
 FRAME_SECONDS = 2
 POLL_SECONDS = 0.1
 SHOWN_RIVALS = 8
+WHOLE_PAGE = ("body", "html")
+AROUND = 200
 ONE_WAY = "a target is exactly one of ref, role with name, target_text, selector"
 STALE = "That ref is stale: its element is gone, or is in another tab. Take a snapshot for fresh refs."
 
@@ -65,6 +67,8 @@ async def locator(step: Step, target: Target, *, hidden_too: bool = False) -> "L
         if (found := await step.view.snapshots.locate(target.ref)) and await found.count():
             return found
         raise ToolError(STALE)
+    if target.selector in WHOLE_PAGE:  # Each frame has one too, and that of an application often has no height.
+        return step.page.locator(target.selector).first
     give_up = time.monotonic() + APPEAR_SECONDS
     while not (matches := await matching(step, target, hidden_too=hidden_too)):
         if time.monotonic() > give_up:
@@ -112,8 +116,12 @@ def _fitting(lines: list[Line], target: Target) -> Iterator[Line]:
     refs: list[str | None] = []
     for line in lines:
         refs[line.depth :] = [line.ref]
-        words = (line.name if target.role else f"{line.name} {line.text}").casefold()
+        words = (line.name if target.role else f"{line.name} {line.text} {line.overflow}").casefold()
         if (target.role or line.role).lower() == line.role and (target.ref or line.ref) == line.ref and wanted in words:
+            if target.target_text and line.overflow and wanted not in line.shown.casefold():
+                at = max(line.overflow.casefold().find(wanted) - AROUND, 0)
+                text = f"…{line.overflow[at : at + len(wanted) + 2 * AROUND]}…"
+                line = replace(line, text=text, shown=line.shown.removesuffix(line.text) + text)
             holder = None if line.ref else next(filter(None, reversed(refs)), None)
             yield replace(line, ref=holder, shown=f"{line.shown} [in ref={holder}]") if holder else line
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.agent_browser import ref_of
 from tests.support.context import until
-from tools.browser.page import pages, pointing, targets
+from tools.browser.page import downloads, pages, pointing, report, targets
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -133,6 +133,30 @@ async def test_controls_that_a_site_draws_itself(agent):
     assert "New words" in await agent.ok("type", role="textbox", text="New words")
 
 
+async def test_an_application_with_frames_timers_and_lists_that_it_reorders(agent, site):
+    site.page("/framed", "<p>Framed words")
+    years = "".join(f"<option {'selected' * (year == 1990)}>{year}" for year in range(1950, 2000))
+    seen = await agent.open(
+        "<body onkeydown='event.key == `Escape` && log(`escaped`)'><div style='position: fixed; inset: 0'>"
+        "<iframe src=/framed></iframe><ul id=list><li>Kiwi<li>Pear<li>Fig</ul><input type=date><input type=file>"
+        f"<button onclick=list.append(list.children[1])>Sort</button><select>{years}</select>"
+        f"<button onclick=\"setTimeout(log, 250, 'late')\">Timer</button><p>{'word ' * 300}needle</p>"
+        f"<input type=search oninput='setTimeout(log, 250, `suggested`)'>{LOG}</div>"
+    )
+    assert '"1990" [selected]' in seen and "1991" not in seen and "(37 more" in seen
+    assert "1991" in await agent.ok("snapshot", role="combobox")
+    assert re.findall(r"> listitem.*: (\w+)", await agent.ok("click", target_text="Sort")) == ["Fig", "Pear"]
+    assert "late" in await agent.ok("click", target_text="Timer")
+    assert "suggested" in await agent.ok("type", role="searchbox", text="t")
+    assert "escaped" in await agent.ok("press", selector="body", keys="Escape")
+    assert "such as 2031-12-24" in await agent.fails("type", selector="[type=date]", text="12/03/2026")
+    assert "Use `upload`" in await agent.fails("click", selector="[type=file]")
+    assert "word needle" in await agent.ok("find", target_text="Needle")
+    assert "Framed words" in await agent.ok("scrape", selector="iframe")
+    await agent.open("<body onload=document.documentElement.remove()>")
+    assert "(empty)" in await agent.ok("snapshot")
+
+
 async def test_the_mouse_and_the_raw_keyboard(agent, browser):
     await agent.open(
         "<body style='margin: 0; height: 3000px'><canvas tabindex=0 width=200 height=100 style='display: block' "
@@ -176,17 +200,17 @@ async def test_dialogs_are_told_at_once_and_answered(agent):
     assert ": Ada" in await agent.ok("dialog", accept=True)
 
 
-async def test_new_tabs_and_downloads_are_told(agent, site, context):
+async def test_new_tabs_and_downloads_are_told(agent, site, context, monkeypatch):
     attachment = {"content_type": "text/csv", "content_disposition": 'attachment; filename="../sums.csv"'}
     site.page("/file", "a,b", **attachment)
     site.page("/popup", "<h1>Popped</h1><button onclick=window.close()>Close</button>")
     await agent.open(
         "<a href=/file>Get</a> <a href='data:,made' download=made.txt>Make</a> <a href=/popup target=_blank>Open</a>"
-        " <a href=/file target=_blank>Apart</a>"
+        " <a href=/file target=_blank>Apart</a><iframe srcdoc='<a href=/file>Framed</a>'></iframe>"
     )
-    calls = [("click", {"target_text": each}) for each in ("Get", "Make", "Apart")]
+    calls = [("click", {"target_text": each}) for each in ("Get", "Make", "Apart", "Framed")]
     for (action, arguments), content in zip(
-        [*calls, ("navigate", {"url": f"{site.url}/file"})], ("a,b", "made", "a,b", "a,b"), strict=True
+        [*calls, ("navigate", {"url": f"{site.url}/file"})], ("a,b", "made", "a,b", "a,b", "a,b"), strict=True
     ):
         result = await agent.call(action, **arguments)
         assert "Downloaded to" in result.text, arguments
@@ -196,6 +220,22 @@ async def test_new_tabs_and_downloads_are_told(agent, site, context):
     assert "Popped" in await agent.ok("snapshot", tab=tab)
     assert "closed" in await agent.ok("click", target_text="Close", tab=tab)
     assert "Popped" in await agent.ok("open_tab", url=f"{site.url}/popup")
+
+    ended = threading.Event()
+
+    def endless(request):
+        request.wfile.write(b"HTTP/1.0 200 OK\r\ncontent-disposition: attachment\r\ncontent-type: text/csv\r\n\r\n")
+        try:
+            while not ended.wait(0.05):
+                request.wfile.write(b"a,b\n" * 1000)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr(report, "DOWNLOAD_SECONDS", 0)
+    assert "still running" in await agent.ok("private", url=site.page("/endless", endless))
+    monkeypatch.setattr(downloads, "BYTES", 1000)
+    await until(ended.is_set)
+    assert "not saved, since it is larger than" in await agent.ok("wait", seconds=0.1)
 
 
 async def test_waiting_an_abort_and_a_page_that_hangs(agent, site, monkeypatch):
