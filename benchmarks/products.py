@@ -8,10 +8,12 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from queue import SimpleQueue
 from typing import IO, Any
 
 import httpx2
@@ -184,16 +186,34 @@ class Opencode(Product):
         _, output = self._spawn(CACHE / "node_modules" / build / "bin/opencode", "serve", "--port", str(port), **off)
         self._read_until(output, lambda line: b"listening" in line)
         self._http.get("/global/health").raise_for_status()
+        self._idle: dict[str, SimpleQueue[None]] = {}
+        self._event_bytes = 0
 
-    def session(self) -> Session:
-        id = self._http.post("/session", json={}).raise_for_status().json()["id"]
+    def _follow_events(self) -> None:
+        """One stream has the events of all sessions."""
         lines = self._resources.enter_context(self._http.stream("GET", "/event")).iter_lines()
         self._read_until(lines, lambda line: "server.connected" in line)
 
+        def follow() -> None:
+            with suppress(httpx2.HTTPError):  # The server is killed in the end.
+                for line in lines:
+                    self._event_bytes += len(line)
+                    if '"session.idle"' in line:
+                        self._idle[json.loads(line.removeprefix("data:"))["properties"]["sessionID"]].put(None)
+
+        threading.Thread(target=follow, daemon=True).start()
+
+    def session(self) -> Session:
+        id = self._http.post("/session", json={}).raise_for_status().json()["id"]
+        if not self._idle:
+            self._follow_events()
+        self._idle[id] = SimpleQueue()
+
         def ask(text: str) -> int:
-            message = {"parts": [{"type": "text", "text": text}]}
+            before, message = self._event_bytes, {"parts": [{"type": "text", "text": text}]}
             self._http.post(f"/session/{id}/prompt_async", json=message).raise_for_status()
-            return self._read_until(lines, lambda line: '"session.idle"' in line and id in line)
+            self._idle[id].get(timeout=PATIENCE)
+            return self._event_bytes - before
 
         folder = base64.urlsafe_b64encode(bytes(self.workspace)).decode().rstrip("=")
         return Session(ask, f"{self._url}/{folder}/session/{id}")

@@ -7,7 +7,7 @@ from typing import Literal
 from broker import events as e
 from broker.blocks import Block, Stop, TextBlock, ThinkingBlock
 
-MERGE_SECONDS = 0.05
+MERGE_SECONDS = 0.1
 OUTPUT_TAIL = 8_000
 
 Kind = Literal["text", "thinking"]

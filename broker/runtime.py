@@ -66,6 +66,7 @@ class Runtime:
 
     def _notice(self, entry: e.Entry) -> None:
         event = entry.event
+        self.agent.history.notice(entry)
         if isinstance(event, e.AbortRequested) and WORK in self._tasks:
             self._tasks[WORK].cancel()
         if title.is_due(self.journal.state, event) and TITLE not in self._tasks and not self._stopping:

@@ -28,6 +28,15 @@ class History:
         self._read_to = 0
         self._abandoned: tuple[tuple[int, int], ...] = ()
 
+    def notice(self, entry: e.Entry) -> None:
+        """Takes in what has just been committed, which saves reading it back."""
+        if isinstance(entry.event, e.PrefixSet):
+            self._prefix = entry
+        if entry.seq == self._read_to + 1:
+            self._read_to = entry.seq
+            if isinstance(entry.event, TOLD):
+                self._entries.append(entry)
+
     async def prefix(self, state: State) -> e.PrefixSet | None:
         if state.prefix_at and (self._prefix is None or self._prefix.seq != state.prefix_at):
             self._prefix = await transcript.entry_at(self._store, state.id, state.prefix_at)
@@ -43,8 +52,8 @@ class History:
         summaries = {entry.seq: entry.event for entry in self._entries if isinstance(entry.event, e.Compacted)}
         summarised_at = max(summaries, default=0)
         return Conversation(
-            prefix=await self.prefix(state) or e.PrefixSet(system="", tools=()),
             summary=summaries.get(summarised_at),
             entries=[entry for entry in self._entries if entry.seq not in summaries],
+            prefix=await self.prefix(state) or e.PrefixSet(system="", tools=()),
             changed_at=max(state.prefix_at, summarised_at),
         )

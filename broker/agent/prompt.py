@@ -4,6 +4,7 @@ import io
 import platform
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from functools import lru_cache
 from pathlib import Path
 
 from broker.blocks import ToolSchema
@@ -56,12 +57,17 @@ def build(
     offered = listing.for_prompt(survey) if survey else ""
     return PrefixSet(
         system="\n\n".join(filter(None, [system, offered, *sections])),
-        tools=tuple(
-            ToolSchema(name=tool.name, description=tool.description, parameters=tool.parameters) for tool in tools
-        ),
+        tools=tuple(_schema(tool) if tool.declared else _built_in_schema(tool) for tool in tools),
         instruction_files=tuple(files),
         skills=tuple(skill.name for skill in listing.offered(survey)) if survey else (),
     )
+
+
+def _schema(tool: Tool) -> ToolSchema:
+    return ToolSchema(name=tool.name, description=tool.description, parameters=tool.parameters)
+
+
+_built_in_schema = lru_cache(maxsize=32)(_schema)
 
 
 def _instructions(folder: Path, locate: Callable[[Path], Path]) -> tuple[str, str] | None:

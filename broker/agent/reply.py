@@ -11,7 +11,7 @@ from broker.agent.history import Conversation
 from broker.blocks import ToolCall
 from broker.errors import StoreUnavailable
 from broker.folder import new_call_id
-from broker.models.exchange import Fault, Reply, Request
+from broker.models.exchange import Fault, Message, Reply, Request
 from broker.models.model import Model
 
 DRAFT_SECONDS = 0.8
@@ -66,7 +66,7 @@ async def _ask(agent: Agent, conversation: Conversation, model: Model, tokens: i
         model=model,
         system=conversation.prefix.system,
         tools=conversation.prefix.tools,
-        messages=await asyncio.to_thread(context.messages, conversation, model, agent.folder),
+        messages=await _messages(agent, conversation, model),
         max_tokens=min(model.max_tokens, model.context_window - tokens),
         thinking=state.thinking,
         cache_key=state.id,
@@ -85,6 +85,12 @@ async def _ask(agent: Agent, conversation: Conversation, model: Model, tokens: i
     agent.retries = agent.overflows = 0
     await agent.journal.append(_message(outcome, model))
     return None
+
+
+async def _messages(agent: Agent, conversation: Conversation, model: Model) -> list[Message]:
+    if any(context.pictures_in(entry.event) for entry in conversation.entries):
+        return await asyncio.to_thread(context.messages, conversation, model, agent.folder)
+    return context.messages(conversation, model, agent.folder)
 
 
 def _message(reply: Reply, model: Model) -> e.AssistantMessage:

@@ -197,7 +197,14 @@ def fetch(connection: Connection, session: str, seqs: Sequence[int]) -> list[e.E
     return [_entry(*row) for row in connection.execute(_GET_EVENTS, {"session": session, "seqs": seqs}).all()]
 
 
+@lru_cache(maxsize=4)
+def _prefix(data: str) -> e.PrefixSet:
+    """Every turn starts by reading one. It is slow to check, and the sessions of a workspace have the same."""
+    return e.PrefixSet.model_validate_json(data)
+
+
 def _entry(seq: int, at: datetime, type: str, data: str) -> e.Entry:
-    entry = e.Entry(seq, at, e.STORED[type].model_validate_json(data))
+    event = _prefix(data) if type == e.PrefixSet.type else e.STORED[type].model_validate_json(data)
+    entry = e.Entry(seq, at, event)
     vars(entry)["data"] = data  # the cached property: clients get the very text that was committed
     return entry

@@ -1,4 +1,4 @@
-// Tells a screen reader of whole things. The thread itself is no live region: it changes twenty times a second.
+// Tells a screen reader of whole things. The thread itself is no live region: it changes ten times a second.
 
 import { $, root } from "../frame/page.js";
 
