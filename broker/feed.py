@@ -3,8 +3,9 @@
 import asyncio
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterable
+from itertools import chain
 
-from broker.events import Entry, Passing, Synced
+from broker.events import Entry, Passing, SessionChanged, SessionDeleted, Synced
 from broker.state import State
 from broker.store import Store
 from broker.tally import Tally
@@ -12,6 +13,9 @@ from broker.tally import Tally
 BACKLOG_EVENTS = 10_000
 BACKLOG_CHARACTERS = 16 * 1024 * 1024
 CATCH_UP_PAGE = 500
+ANNOUNCED_AT_ONCE = 200
+"""Frames, to all clients together, in each ANNOUNCE_SECONDS."""
+ANNOUNCE_SECONDS = 0.1
 
 Item = Entry | Passing
 
@@ -79,6 +83,8 @@ def _size(item: Item) -> int:
 class Feed:
     def __init__(self) -> None:
         self._attachments: defaultdict[str | None, set[Attachment]] = defaultdict(set)
+        self._unannounced: dict[str, Passing] = {}
+        self._announced = 0
         self.tally = Tally()
 
     @property
@@ -99,8 +105,27 @@ class Feed:
         for attachment in self._attachments.get(session, ()):
             attachment.offer(item, state)
 
-    def announce(self, event: Passing) -> None:
-        """Tells every client, whichever session it watches."""
-        for attachments in self._attachments.values():
-            for attachment in attachments:
+    def announce(self, event: SessionChanged | SessionDeleted) -> None:
+        """Tells every client, whichever session it watches.
+
+        That costs sessions times clients, so it is rationed. A session's own clients never wait, and the others then
+        get only its latest news.
+        """
+        session = event.id if isinstance(event, SessionDeleted) else event.session.id
+        self._unannounced[session] = event
+        self._spread()
+        if session in self._unannounced:
+            self.publish(session, event)
+
+    def _spread(self) -> None:
+        while self._unannounced and self._announced < ANNOUNCED_AT_ONCE:
+            event = self._unannounced.pop(next(iter(self._unannounced)))
+            if not self._announced and self._attachments:
+                asyncio.get_running_loop().call_later(ANNOUNCE_SECONDS, self._renew_ration)
+            for attachment in chain.from_iterable(self._attachments.values()):
                 attachment.offer(event)
+                self._announced += 1
+
+    def _renew_ration(self) -> None:
+        self._announced = 0
+        self._spread()

@@ -41,7 +41,7 @@ class Arrival:
 
 
 class Transfers:
-    def __init__(self, broker: "Broker", announce: Callable[[e.Passing], None]) -> None:
+    def __init__(self, broker: "Broker", announce: Callable[[e.SessionChanged], None]) -> None:
         self._broker = broker
         self._store = broker.store
         self._announce = announce

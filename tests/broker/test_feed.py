@@ -112,3 +112,21 @@ async def test_changes_to_the_list_reach_a_client_that_watches_no_session(harnes
             if ("idle", True) in lines:
                 break
     assert list(dict.fromkeys(lines)) == [("idle", False), ("working", False), ("idle", True)]
+
+
+async def test_news_of_the_list_is_rationed_but_everyone_gets_the_latest(harness, chat, monkeypatch):
+    monkeypatch.setattr(feed, "ANNOUNCED_AT_ONCE", 1)
+    fan, session = feed.Feed(), (await harness.broker.state(chat.id)).session
+    own, other = feed.Attachment(None, None, 0), feed.Attachment(None, None, 0)
+    fan.add(session.id, own)
+    fan.add(None, other)
+    for title in "abc":
+        fan.announce(e.SessionChanged(session=session.model_copy(update={"title": title})))
+
+    async def titles(attachment, count):
+        items = aiter(attachment)
+        assert isinstance(await anext(items), e.Synced)
+        return [(await anext(items)).session.title for _ in range(count)]
+
+    assert await titles(own, 3) == ["a", "b", "c"]
+    assert await titles(other, 2) == ["a", "c"]
