@@ -8,10 +8,11 @@ from typing import Any
 
 from broker import events as e
 from broker.agent import jobs, loop, recovery, title
-from broker.agent.agent import Agent, Services
+from broker.agent.agent import Agent
 from broker.errors import StoreUnavailable
 from broker.feed import Feed
 from broker.journal import Journal
+from broker.services import Services
 from broker.store import Loaded, LogConflict
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from broker.broker import Options
 from broker.models.options import ModelOptions
 from broker.models.presets import ROWS
+from broker.options import Options
 from broker.permissions import PermissionOptions
 from server.listener import Listener
 from server.settings import Settings

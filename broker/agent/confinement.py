@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from broker.agent.agent import Services
 from broker.errors import Refusal
 from broker.folder import Folder
+from broker.services import Services
 from broker.state import State
 from tools.equipment import Outlet
 from tools.files.disk import explained

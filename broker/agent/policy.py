@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from broker.agent import confinement
-from broker.agent.agent import Services
 from broker.events import Mode, Sandbox
 from broker.folder import Folder
 from broker.permissions import NEEDS_A_TOKEN
+from broker.services import Services
 from broker.state import State
 from tools.cells.cell import CELL_ACTION
 from tools.context import Access

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from broker.agent import policy
-from broker.agent.agent import Services
 from broker.events import Approval
+from broker.services import Services
 from broker.state import State
 from tools.files.diff import describe_change
 from tools.files.disk import explained, printable

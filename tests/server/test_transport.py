@@ -7,8 +7,9 @@ import socket
 import pytest
 from websockets.asyncio.client import connect
 
-from broker.broker import Broker, Options
+from broker.broker import Broker
 from broker.models.options import ModelOptions
+from broker.options import Options
 from server.access import Access
 from server.app import create_app
 from server.dependencies import Parts

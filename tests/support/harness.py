@@ -7,9 +7,10 @@ from contextlib import AsyncExitStack
 
 from broker import events as e
 from broker import transcript
-from broker.broker import Broker, Options
+from broker.broker import Broker
 from broker.commands import COMMAND
 from broker.models.options import ModelOptions
+from broker.options import Options
 from tests.support.waiting import eventually
 
 

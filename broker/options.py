@@ -1,0 +1,28 @@
+"""All that a broker is told at its start. Each part keeps its own options beside its code."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from broker.models.options import ModelOptions
+from broker.permissions import PermissionOptions
+from tools.browser.options import BrowserOptions
+from tools.desktop.equipment import DesktopOptions
+from tools.skills.library import SkillOptions
+from tools.web.options import WebOptions
+
+
+@dataclass(frozen=True)
+class Options:
+    home: Path
+    workspace: Path
+    models: ModelOptions
+    database_url: str | None = None
+    secrets: tuple[str, ...] = ()
+    """Values, such as the token, that no variable of a command's environment may hold."""
+    retention_days: float | None = None
+    skills: SkillOptions = field(default_factory=SkillOptions)
+    browser: BrowserOptions = field(default_factory=BrowserOptions)
+    permissions: PermissionOptions = field(default_factory=PermissionOptions)
+    desktop: DesktopOptions = field(default_factory=DesktopOptions)
+    checkpoints: bool = True
+    web: WebOptions = field(default_factory=WebOptions)

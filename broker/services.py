@@ -1,0 +1,78 @@
+"""What all sessions share, and the one place where those parts are put together."""
+
+import asyncio
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from broker.checkpoints.keeper import Checkpoints
+from broker.models.catalogue import Catalogue
+from broker.models.wires import Wires
+from broker.options import Options
+from broker.permissions import Permissions
+from broker.spending import Budget
+from broker.store import Store
+from tools.browser.browser import Browser
+from tools.builtin import TOOLS
+from tools.desktop.equipment import Desktop
+from tools.equipment import Equipment
+from tools.extensions.registry import Registry
+from tools.shell.environment import command_environment
+from tools.skills.library import Library
+from tools.tool import Tool
+from tools.web.tool import web_tools
+
+
+@dataclass(frozen=True)
+class Services:
+    home: Path
+    store: Store
+    catalogue: Catalogue
+    wires: Wires
+    budget: Budget
+    permissions: Permissions
+    tools: Registry
+    secrets: tuple[str, ...]
+    skills: Library
+    checkpoints: Checkpoints
+    equipment: Mapping[str, Equipment]
+    """By the name of its tool."""
+
+    @classmethod
+    async def open(cls, options: Options, store: Store, further_tools: Iterable[Tool]) -> "Services":
+        permissions = await Permissions.open(store, options.permissions)
+        wires = Wires()
+        catalogue = await Catalogue.open(options.models, store, wires)
+
+        def environment() -> dict[str, str]:
+            return command_environment(catalogue.key_variables, options.secrets)
+
+        browser = Browser(options.browser, options.home, store, environment)
+        equipment: dict[str, Equipment] = {"browser": browser, "desktop": Desktop(options.home, options.desktop)}
+        tools = (*TOOLS, *web_tools(options.web, browser))
+        for each in equipment.values():
+            await each.open()
+            tools = (*tools, *each.tools)
+        registry = Registry((*tools, *further_tools), options.home, environment)
+        skills = Library(options.home, options.skills)
+        return cls(
+            home=options.home,
+            store=store,
+            catalogue=catalogue,
+            wires=wires,
+            budget=await Budget.open(store),
+            permissions=permissions,
+            tools=registry,
+            secrets=options.secrets,
+            skills=skills,
+            checkpoints=Checkpoints(options.home, is_on=options.checkpoints),
+            equipment=equipment,
+        )
+
+    async def close(self) -> None:
+        """The sessions have stopped. The store goes last, since the others may still write to it."""
+        await asyncio.gather(self.tools.close(), *(each.close() for each in self.equipment.values()))
+        await self.checkpoints.close()
+        await self.catalogue.close()
+        await self.wires.close()
+        await self.store.close()
