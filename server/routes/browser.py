@@ -13,7 +13,7 @@ from tools.browser.browser import Browser
 from tools.browser.choices import Kind, available
 from tools.browser.chromium import find_chromium
 from tools.result import ToolError
-from web.models.settings import part
+from web.settings import part
 
 router = APIRouter()
 

@@ -14,8 +14,8 @@ from server.access import TICKET_SECONDS
 from server.dependencies import SiteDep, parts_of
 from server.origins import is_local, origin_of
 from web import devices as page
-from web.models.settings import part
-from web.skills.places import ago
+from web.figures import ago
+from web.settings import part
 
 router = APIRouter()
 

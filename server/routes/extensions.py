@@ -9,7 +9,7 @@ from starlette.responses import HTMLResponse, Response
 from broker.errors import NotFound
 from server.dependencies import BrokerDep, SiteDep
 from tools.extensions.extension import Kind, Status
-from web.models.settings import part
+from web.settings import part
 
 router = APIRouter()
 

@@ -1,41 +1,20 @@
 """The pages that a person opens."""
 
-import asyncio
-from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from fastapi import APIRouter, Query
+from starlette.responses import JSONResponse, Response
 
 from broker.commands import MAX_ATTACHMENTS, MAX_TEXT_BYTES
-from broker.state import State
-from server.dependencies import BrokerDep, Parts, SettingsDep, SiteDep, parts_of
+from server.dependencies import BrokerDep, SettingsDep, SiteDep
+from server.frame import FrameDep
 from server.uploads import MAX_UPLOAD_BYTES
 from web import conversation, sidebar
 from web.models import controls
-from web.templating import render
 
 COMPOSER_LIMITS = {"text_limit": MAX_TEXT_BYTES, "file_limit": MAX_UPLOAD_BYTES, "files_limit": MAX_ATTACHMENTS}
 
 router = APIRouter(include_in_schema=False)
-
-
-@dataclass(frozen=True)
-class Frame:
-    parts: Parts
-
-    async def page(self, template: str, state: State | None = None, **context: object) -> Response:
-        """Renders a template that extends base.html. With a `state`, the page's socket follows that session."""
-        around = await sidebar.context(self.parts.broker.store, limit=self.parts.settings.session_list_limit)
-        context |= {"state": state, "can_sign_out": not self.parts.access.is_anonymous}
-        return HTMLResponse(await asyncio.to_thread(render, template, self.parts.site, **around, **context))
-
-
-async def _frame(request: Request) -> Frame:
-    return Frame(parts_of(request))
-
-
-FrameDep = Annotated[Frame, Depends(_frame)]
 
 
 @router.get("/")

@@ -5,10 +5,11 @@ from starlette.responses import HTMLResponse, Response
 
 from broker.errors import NotFound
 from server.dependencies import BrokerDep, SiteDep
-from server.routes.pages import FrameDep
+from server.frame import FrameDep
 from server.routes.providers import ModelSettingsDep
 from tools.text import Text
-from web.models import settings as page
+from web import settings as page
+from web.models import settings as listed
 
 router = APIRouter(prefix="/settings", include_in_schema=False)
 
@@ -21,19 +22,19 @@ async def show(frame: FrameDep, broker: BrokerDep) -> Response:
 @router.get("/providers")
 async def providers(site: SiteDep, settings: ModelSettingsDep, polling: bool = False) -> Response:
     overview = await settings.overview()
-    has_listed = polling and not page.is_listing(overview)
+    has_listed = polling and not listed.is_listing(overview)
     html = await page.part("providers", site, overview=overview)
     return HTMLResponse(html, headers={"HX-Trigger": "settings-changed"} if has_listed else None)
 
 
 @router.get("/defaults")
 async def defaults(site: SiteDep, broker: BrokerDep) -> Response:
-    return HTMLResponse(await page.part("defaults", site, **await page.models(broker.catalogue)))
+    return HTMLResponse(await page.part("defaults", site, **await listed.models(broker.catalogue)))
 
 
 @router.get("/models")
 async def models(site: SiteDep, broker: BrokerDep, q: Text = "", every: bool = False) -> Response:
-    return HTMLResponse(await page.part("models", site, **await page.models(broker.catalogue, q, every=every)))
+    return HTMLResponse(await page.part("models", site, **await listed.models(broker.catalogue, q, every=every)))
 
 
 @router.get("/local-servers")

@@ -8,10 +8,10 @@ from starlette.responses import HTMLResponse, Response
 
 from broker.skill_views import SkillDetail, SkillList
 from server.dependencies import BrokerDep, SiteDep
-from server.routes.pages import Frame, FrameDep
+from server.frame import Frame, FrameDep
 from server.routes.skills import AnySkill, Line, SkillText
 from tools.skills.document import Fields, Problem, error, warning
-from web.conversation import figures
+from web import figures
 from web.skills import forms, places
 from web.skills.places import Places
 from web.templating import macro, render
@@ -37,7 +37,7 @@ async def _found(
         "source": source,
         "skills": places.matching(listing, q, source),
         "deleted": [] if is_filtered else places.deleted(listing, await broker.skills.versions()),
-        "ago": places.ago,
+        "ago": figures.ago,
     }
 
 
@@ -92,7 +92,7 @@ async def _editor(frame: Frame, skill: SkillDetail | None, listing: SkillList, w
         tools=listing.tools,
         versions=await frame.parts.broker.skills.versions(skill.name) if skill and skill.source == "user" else [],
         places=Places(workspace),
-        ago=places.ago,
+        ago=figures.ago,
         size=figures.size,
     )
 

@@ -13,7 +13,7 @@ from broker.transfer import archive
 from broker.transfer.lines import MAX_IMPORT_BYTES
 from server.dependencies import BrokerDep, SiteDep
 from server.downloads import SANDBOXED
-from server.routes.pages import FrameDep
+from server.frame import FrameDep
 from server.uploads import RAW_BODY, received_file
 from web.export import markdown, page
 

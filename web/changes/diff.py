@@ -7,7 +7,8 @@ from markupsafe import Markup
 from broker.checkpoints.git import Git
 from tools.files.diff import describe_change
 from tools.files.disk import decode, is_binary
-from web.conversation import figures, listing, names
+from web import figures
+from web.conversation import listing, names
 from web.files import kinds
 from web.highlight import language_of
 from web.links import Links

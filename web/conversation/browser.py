@@ -9,7 +9,8 @@ from markupsafe import Markup
 from pydantic import ValidationError
 
 from tools.result import Artifact
-from web.conversation import cells, figures
+from web import figures
+from web.conversation import cells
 from web.conversation.presenting import SUBJECT_LENGTH, Call, Presenter, Summary, line, plain_body
 
 LABEL, ICON = "Browser", "globe"

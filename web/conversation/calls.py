@@ -2,7 +2,8 @@
 
 from markupsafe import Markup
 
-from web.conversation import figures, names
+from web import figures
+from web.conversation import names
 from web.conversation.presenting import TEMPLATE, Call, line
 from web.conversation.tools import presenter
 from web.links import Links

@@ -5,7 +5,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from web.conversation import figures
+from web import figures
 from web.conversation.presenting import TEMPLATE, Call, Summary, input_text, line, output
 from web.templating import macro
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
-from web.conversation import cells, figures
+from web import figures
+from web.conversation import cells
 from web.conversation.presenting import SUBJECT_LENGTH, Call, Presenter, Summary, line, plain_body
 
 LABEL, ICON = "Desktop", "monitor"

@@ -12,8 +12,8 @@ from typing import Literal
 from markupsafe import Markup
 
 from broker.events import Delta
-from web import markdown
-from web.conversation import figures, shared
+from web import figures, markdown
+from web.conversation import shared
 from web.conversation.messages import PROSE_CHARACTERS, TEMPLATE
 from web.conversation.swaps import DRAFT, swap
 from web.links import Links

@@ -7,8 +7,8 @@ from markupsafe import Markup, escape
 from broker import events as e
 from broker.blocks import TextBlock, ToolCall
 from broker.state import as_title
-from web import markdown
-from web.conversation import calls, figures, names
+from web import figures, markdown
+from web.conversation import calls, names
 from web.conversation.presenting import Call
 from web.links import Links
 from web.skills.places import Places

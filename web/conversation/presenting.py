@@ -12,7 +12,8 @@ from broker import events as e
 from broker.blocks import ToolCall
 from broker.state import as_title
 from tools.result import Artifact
-from web.conversation import figures, terminal
+from web import figures
+from web.conversation import terminal
 from web.highlight import highlight
 from web.templating import macro
 

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from tools.untrusted import unfence
-from web.conversation import figures, terminal
+from web import figures
+from web.conversation import terminal
 from web.conversation.presenting import TEMPLATE, Call, Presenter, Summary, arguments, input_text, line
 from web.templating import macro
 

@@ -11,7 +11,8 @@ from markupsafe import Markup
 
 from broker import events as e
 from broker.errors import StoreUnavailable
-from web.conversation import figures, messages, names, origins, terminal
+from web import figures
+from web.conversation import messages, names, origins, terminal
 from web.conversation.calls import INLINE_CHARACTERS
 from web.conversation.history import History
 from web.conversation.presenting import Call, line

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from markupsafe import Markup
 
 from broker.state import as_title
-from web.conversation import browser, desktop, figures, listing, reading
+from web import figures
+from web.conversation import browser, desktop, listing, reading
 from web.conversation.presenting import (
     SUBJECT_LENGTH,
     TEMPLATE,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from broker.blocks import Usage
 from broker.events import Spending
 from broker.models.model import Price
-from web.conversation.figures import count, dollars, tokens
+from web.figures import count, dollars, tokens
 
 __all__ = ["cache_hits", "cost", "count", "price", "rate", "tokens", "total", "unpriced", "window"]
 

@@ -1,41 +1,14 @@
-"""What the templates of /settings are given."""
+"""The models that /settings lists, and whether a provider is still fetching its own."""
 
-import asyncio
-from pathlib import PurePosixPath
-
-from broker.broker import Broker
 from broker.models.catalogue import Catalogue
 from broker.models.settings import ModelSettings, ModelView, Overview
-from web.conversation.names import key
-from web.models import figures
-from web.site import Site
-from web.templating import environment, render
 
-DAYS = 30
 MODELS_AT_FIRST = 8
 MATCHES_AT_FIRST = 40
 
 
 def is_listing(overview: Overview) -> bool:
     return any(provider.state == "listing" for provider in overview.providers)
-
-
-HELPERS = {"figures": figures, "key": key, "is_listing": is_listing}
-
-
-async def part(name: str, site: Site, **context: object) -> str:
-    return await asyncio.to_thread(render, f"settings/{name}.html", site, **HELPERS, **context)
-
-
-async def context(broker: Broker) -> dict[str, object]:
-    """For the whole page."""
-    return {
-        **HELPERS,
-        **await models(broker.catalogue),
-        "sections": await asyncio.to_thread(_sections),
-        "days": await broker.store.spending(DAYS),
-        "caps": broker.budget.caps,
-    }
 
 
 async def models(catalogue: Catalogue, q: str = "", *, every: bool = False) -> dict[str, object]:
@@ -62,9 +35,3 @@ async def models(catalogue: Catalogue, q: str = "", *, every: bool = False) -> d
         "found": len(found),
         "q": q.strip(),
     }
-
-
-def _sections() -> dict[str, str]:
-    """Each template in settings/sections, by the name after the number that gives its place."""
-    names = environment.list_templates(filter_func=lambda name: name.startswith("settings/sections/"))
-    return {PurePosixPath(name).stem.partition("-")[2]: name for name in names if name.endswith(".html")}

@@ -1,11 +1,9 @@
 """Where a skill is on the site, and which skills a search finds."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
 from broker.skill_views import SkillList, SkillSummary, SkillVersion
-from web.conversation import figures
 
 
 @dataclass(frozen=True)
@@ -43,11 +41,3 @@ def deleted(listing: SkillList, newest_first: list[SkillVersion]) -> list[SkillV
     present = {skill.name for skill in listing.skills + listing.shadowed if skill.source == "user"}
     last = {version.name: version for version in reversed(newest_first) if version.name not in present}
     return sorted(last.values(), key=lambda version: version.at, reverse=True)
-
-
-def ago(moment: datetime) -> str:
-    seconds = (datetime.now(UTC) - moment).total_seconds()
-    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
-        if seconds >= length:
-            return f"{figures.count(int(seconds // length), unit)} ago"
-    return "just now"

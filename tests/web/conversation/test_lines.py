@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from broker import events as e
 from broker.blocks import ToolCall, Usage
 from tools.files.diff import describe_change
-from web.conversation import calls, figures, listing, terminal
+from web import figures
+from web.conversation import calls, listing, terminal
 from web.conversation.presenting import Call
 from web.conversation.tools import PRESENTERS
 from web.links import Links

@@ -11,8 +11,8 @@ from broker.blocks import TextBlock, ToolCall
 from broker.errors import NotFound
 from tests.support.harness import Harness
 from tests.support.logs import Log, answer, said
-from web import conversation
-from web.conversation import figures, parts, present
+from web import conversation, figures
+from web.conversation import parts, present
 from web.conversation.history import History
 from web.conversation.page import Pages
 from web.links import Links

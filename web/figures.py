@@ -1,4 +1,6 @@
-"""Numbers as the page spells them."""
+"""Numbers and times as the page spells them."""
+
+from datetime import UTC, datetime
 
 from broker.events import Charge
 
@@ -23,6 +25,14 @@ def duration(seconds: float) -> str:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def ago(moment: datetime) -> str:
+    seconds = (datetime.now(UTC) - moment).total_seconds()
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return f"{count(int(seconds // length), unit)} ago"
+    return "just now"
 
 
 def dollars(amount: float) -> str:
