@@ -45,6 +45,11 @@ def test_catching_up_always_redraws_the_top_bar():
     assert "A title" in frame.content(SITE, e.Synced(seq=1, status="idle"), IDLE, IDLE)
 
 
+def test_the_top_bar_tells_actions_such_as_skills_the_workspace():
+    html = frame.content(SITE, ENTRY, None, replace(IDLE, workspace="/srv/shop"))
+    assert re.search(r'<div id="session-head"[^>]* data-workspace="/srv/shop"', html)
+
+
 def test_a_row_links_under_the_sub_path_and_keeps_text_as_text():
     hostile = '"><b hx-get="/x">'
     html = frame.content(
