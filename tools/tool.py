@@ -17,6 +17,10 @@ Function = Callable[..., Awaitable[Result]]
 AccessRule = Access | Callable[[Mapping[str, Any]], Access]
 AbortHandler = Callable[[Context], Awaitable[Result]]
 
+COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
+MAX_COUNT = 500
+"""A larger count stays out of the schema: llama.cpp drops its whole grammar for one in the thousands."""
+
 
 @dataclass(frozen=True)
 class Declaration:
@@ -108,6 +112,7 @@ class CompactSchema(GenerateJsonSchema):
             if isinstance(reference := node.pop("$ref", None), str):
                 node = definitions[reference.rpartition("/")[2]] | node
             noise = ("title", "additionalProperties") if node.get("type") == "object" else ()
-            return {key: inline(value) for key, value in node.items() if key not in noise}
+            large = [key for key in COUNTS if isinstance(node.get(key), int) and node[key] > MAX_COUNT]
+            return {key: inline(value) for key, value in node.items() if key not in (*noise, *large)}
 
         return dict(inline(whole))

@@ -15,6 +15,13 @@ def test_the_builtin_schemas_are_small_and_plain():
     assert len(text) < 450 * len(TOOLS) and not any(noise in text for noise in ("$ref", "anyOf", '"title"'))
 
 
+def test_a_count_too_large_for_a_grammar_is_checked_but_not_in_the_schema():
+    assert ask.parameters["properties"]["question"] == {"type": "string", "minLength": 1}
+    assert ask.parameters["properties"]["choices"]["maxItems"] == 12
+    with pytest.raises(ToolError, match="at most 4000 characters"):
+        ask.validate({"question": "?" * 4001})
+
+
 def test_a_nested_model_is_inlined():
     assert edit.parameters["properties"]["edits"]["items"] == {
         "type": "object",

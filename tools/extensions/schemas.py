@@ -11,13 +11,13 @@ from itertools import count
 from typing import Any
 
 from tools.text import valid_json
+from tools.tool import COUNTS, MAX_COUNT
 
 SCHEMA_BYTES = 12_000
 MAX_NODES = 2000
 # Levels of nesting and characters of a description, tried in turn until the schema fits.
 DETAIL = ((8, 1000), (5, 300), (3, 120), (1, 80), (1, 0))
 TYPES = ("string", "integer", "number", "boolean", "array", "object")
-COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 SCALAR = (str, int, float, bool)
 
 Schema = dict[str, Any]
@@ -102,7 +102,7 @@ class _Reducer:
         return (branches[0] if len(branches) == 1 else {}) | plain
 
     def _annotations(self, node: Schema) -> Schema:
-        plain: Schema = {key: node[key] for key in COUNTS if type(node.get(key)) is int and node[key] >= 0}
+        plain: Schema = {key: node[key] for key in COUNTS if type(node.get(key)) is int and 0 <= node[key] <= MAX_COUNT}
         plain |= {key: node[key] for key in ("minimum", "maximum") if type(node.get(key)) in (int, float)}
         if description := _part(node, "description", str)[: self._characters]:
             plain["description"] = description

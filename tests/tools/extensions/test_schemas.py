@@ -27,6 +27,7 @@ def argument(schema, **root):
         ({"anyOf": [TEXT, {"type": "null"}], "title": "A", "default": None}, TEXT),
         ({"type": ["string", "integer", "null"]}, {"anyOf": [TEXT, {"type": "integer"}]}),
         ({"oneOf": [{"const": "x"}, {"type": "number"}]}, {"anyOf": [{"enum": ["x"]}, {"type": "number"}]}),
+        (TEXT | {"minLength": 1, "maxLength": 2000}, TEXT | {"minLength": 1}),
         ({"type": "array"}, {"type": "array", "items": {}}),
         ({"type": "number", "exclusiveMinimum": True, "required": True}, {"type": "number"}),
         ({"$ref": "https://example.invalid/schema", "description": "Far"}, {"description": "Far"}),
