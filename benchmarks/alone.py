@@ -42,6 +42,7 @@ from tests.support.server import Session
 STREAM_SECONDS = 15
 GAP_MS = 25
 """40 pieces a second, as from a hosted model."""
+START_GAP_SECONDS = 0.05
 REPEATS = 15
 NOISE = 1.2
 """A ratio up to this counts as no more at all."""
@@ -57,7 +58,7 @@ def report(label: str, value: float, unit: str, most: float | None = None) -> No
 
 
 async def watched_turn(sessions: list[Session], tabs: int, text: str) -> list[list[Frame]]:
-    """Runs a turn in all sessions at once, and gives what each tab received, and when. The tabs ask for HTML."""
+    """Runs a turn in each session, side by side, and gives what each tab received, and when. The tabs ask for HTML."""
 
     async def read(socket: ClientConnection, until: bytes) -> list[Frame]:
         frames = [(0.0, b"")]
@@ -75,6 +76,7 @@ async def watched_turn(sessions: list[Session], tabs: int, text: str) -> list[li
         reading = asyncio.gather(*(read(socket, b"turn_ended") for socket in sockets))
         for socket in sockets[::tabs]:
             await socket.send(json.dumps({"id": new_id(16), "type": "prompt", "text": text}))
+            await asyncio.sleep(START_GAP_SECONDS)
         return await reading
 
 

@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterable
 from itertools import chain
 
-from broker.events import Entry, Passing, SessionChanged, SessionDeleted, Synced
+from broker.events import Delta, Entry, Passing, SessionChanged, SessionDeleted, Synced
 from broker.state import State
 from broker.store import Store
 from broker.tally import Tally
@@ -60,12 +60,26 @@ class Attachment:
                 self._news.clear()
                 await self._news.wait()
                 continue
-            item, state = self._backlog.popleft()
-            self._characters -= _size(item)
+            item, state = self._take()
+            if isinstance(item, Delta):
+                item = self._with_waiting_deltas(item)
             if state and self.state and state.seq != self.state.seq + 1:
                 return  # A write that seemed to fail had landed; attaching again fetches it.
             self.state = state or self.state
             yield item
+
+    def _take(self) -> tuple[Item, State | None]:
+        item, state = self._backlog.popleft()
+        self._characters -= _size(item)
+        return item, state
+
+    def _with_waiting_deltas(self, first: Delta) -> Delta:
+        """A client that has fallen behind catches up in one frame, so a busy server has less to do, not more."""
+        texts = [first.text]
+        while self._backlog and isinstance(following := self._backlog[0][0], Delta) and following.kind == first.kind:
+            texts.append(following.text)
+            self._take()
+        return Delta(kind=first.kind, text="".join(texts)) if texts[1:] else first
 
     async def _missed(self) -> AsyncIterator[Entry]:
         after = self._after

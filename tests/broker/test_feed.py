@@ -130,3 +130,12 @@ async def test_news_of_the_list_is_rationed_but_everyone_gets_the_latest(harness
 
     assert await titles(own, 3) == ["a", "b", "c"]
     assert await titles(other, 2) == ["a", "c"]
+
+
+async def test_deltas_that_wait_for_a_client_are_joined():
+    attachment = feed.Attachment(None, None, 0)
+    sent = [e.Delta(kind="thinking", text="hm"), *(e.Delta(kind="text", text=text) for text in "abc"), e.Heartbeat()]
+    for event in sent:
+        attachment.offer(event)
+    items = aiter(attachment)
+    assert [await anext(items) for _ in range(4)][1:] == [sent[0], e.Delta(kind="text", text="abc"), sent[-1]]
