@@ -37,7 +37,7 @@ class Broker:
         self._services = services
         self._feed = Feed()
         self.tally = self._feed.tally
-        self.transfers = Transfers(self, self._feed.announce)
+        self.transfers = Transfers(services, self.skills, options.workspace, self.state, self._feed.announce)
         self._awake = Awake(services, self._feed)
         self._deletions: set[asyncio.Task[None]] = set()
         self._sweeper: asyncio.Task[None] | None = None

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from broker import commands as c
 from broker import events as e
-from broker.agent import approvals, confinement, policy
+from broker.agent import approvals, confinement, policy, undo
 from broker.agent.agent import Agent
 from broker.blocks import ThinkingLevel
-from broker.checkpoints import undo
 from broker.errors import Refusal
 from broker.folder import Folder
 from broker.models.catalogue import SCRIPTED

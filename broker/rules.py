@@ -9,6 +9,7 @@ from broker.agent.approvals import withdrawn
 from broker.agent.inbox import open_turn
 from broker.agent.jobs import MAX_RUNNING_JOBS, TOO_MANY_JOBS
 from broker.agent.screens import hand_back, take_over
+from broker.agent.undo import require_idle
 from broker.errors import Conflict, NotFound, Refusal
 from broker.folder import new_call_id
 from broker.state import State, Waiting
@@ -58,7 +59,7 @@ def decide(
             return _configure(state, command)
         case c.Compact():
             return [] if state.compaction_requested else [e.CompactionRequested()]
-        case c.Rewind() | c.Revert():  # Their events take reading to work out, which checkpoints/undo.py does.
+        case c.Rewind() | c.Revert():  # Their events take reading to work out, which agent/undo.py does.
             require_idle(state)
             return []
         case c.Shell():
@@ -76,11 +77,6 @@ def decide(
         case c.MarkSeen():
             return [e.Seen()] if state.unread else []
     assert_never(command)
-
-
-def require_idle(state: State) -> None:
-    if state.status != "idle":
-        raise Conflict("busy", "The session is working. Stop it, or let it finish, before going back.")
 
 
 def _send(

@@ -3,9 +3,8 @@
 import logging
 from collections.abc import Awaitable, Callable
 
-from broker.agent import calls, compaction, ending, inbox, reply
+from broker.agent import calls, compaction, ending, inbox, reply, undo
 from broker.agent.agent import Agent
-from broker.checkpoints import undo
 from broker.errors import Refusal, StoreUnavailable
 from broker.state import State
 

@@ -3,26 +3,26 @@
 import asyncio
 import hashlib
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, BinaryIO, get_args
+from pathlib import Path
+from typing import BinaryIO, get_args
 
 from broker import events as e
 from broker import transcript
 from broker.errors import NotFound, Refusal, StoreUnavailable
 from broker.folder import Folder, new_id
 from broker.models.catalogue import SCRIPTED
+from broker.services import Services
+from broker.skills import Skills
 from broker.state import State, as_title
 from broker.transfer import archive, files
 from broker.transfer.copy import Copy
 from broker.transfer.lines import Lines, Report
 from broker.transfer.pi import PiFile
 from broker.transfer.source import Found, Source, disarmed
-
-if TYPE_CHECKING:
-    from broker.broker import Broker
 
 MAX_EVENT_CHARACTERS = 8_000_000
 BATCH_CHARACTERS = 500_000
@@ -41,9 +41,19 @@ class Arrival:
 
 
 class Transfers:
-    def __init__(self, broker: "Broker", announce: Callable[[e.SessionChanged], None]) -> None:
-        self._broker = broker
-        self._store = broker.store
+    def __init__(
+        self,
+        services: Services,
+        skills: Skills,
+        workspace: Path,
+        state_of: Callable[[str], Awaitable[State]],
+        announce: Callable[[e.SessionChanged], None],
+    ) -> None:
+        self._services = services
+        self._store = services.store
+        self._skills = skills
+        self._default_workspace = workspace
+        self._state_of = state_of
         self._announce = announce
         self._importing = asyncio.Lock()
 
@@ -54,7 +64,7 @@ class Transfers:
 
     async def fork(self, id: str, seq: int | None = None) -> e.Session:
         """Copies the branch that leads to an event. Calls up to there bring their results."""
-        state, original = await self._broker.state(id), self._broker.folder(id)
+        state, original = await self._state_of(id), self._folder(id)
         seq = state.seq if seq is None else seq
         if not 1 <= seq <= state.seq:
             raise Refusal("invalid", f"seq: The session's events go from 1 to {state.seq}.")
@@ -107,14 +117,17 @@ class Transfers:
         id = new_id(16)
         try:
             await self._store.begin_arrival(id)
-            yield self._broker.folder(id)
+            yield self._folder(id)
         except BaseException:
             with suppress(StoreUnavailable):  # Then the next start does it.
                 await asyncio.shield(self._discard(id))
             raise
 
+    def _folder(self, id: str) -> Folder:
+        return Folder(self._services.home, id)
+
     async def _discard(self, id: str) -> None:
-        await self._broker.folder(id).remove()
+        await self._folder(id).remove()
         await self._store.delete(id)
 
     async def _publish(self, copy: Copy, digest: str | None = None) -> e.Session:
@@ -127,7 +140,7 @@ class Transfers:
 
     async def _opening(self, folder: Folder, state: State) -> e.SessionCreated:
         """The mode and the sandbox are the original's as they are now, wherever the fork branches off."""
-        original, workspace = self._broker.folder(state.id), state.workspace
+        original, workspace = self._folder(state.id), state.workspace
         if await original.is_scratch(workspace):
             workspace = await folder.make_scratch()
             await asyncio.to_thread(files.copy_scratch, original, folder)
@@ -148,12 +161,12 @@ class Transfers:
     # Imports
 
     async def _source(self, lines: Lines, folder: Folder) -> Source:
-        header, inventory = await asyncio.to_thread(lines.header), await self._broker.catalogue.inventory()
+        header, inventory = await asyncio.to_thread(lines.header), await self._services.catalogue.inventory()
 
         def model_name(ref: str) -> str:
             if ref and (model := inventory.get(ref)):
                 return model.name
-            return "" if self._broker.catalogue.options.names_only else ref.partition("/")[2]
+            return "" if self._services.catalogue.options.names_only else ref.partition("/")[2]
 
         if header.get("type") == archive.TYPE:
             return archive.Archive(header, lines, folder)
@@ -166,7 +179,7 @@ class Transfers:
         for each in found:
             skill = None
             if isinstance(each.event, e.UserMessage) and each.event.skill:
-                skill = self._broker.skills.installed_as(each.event.skill, workspace, each.event.text)
+                skill = self._skills.installed_as(each.event.skill, workspace, each.event.text)
                 if not skill:
                     report.add(each.line, "the skill is missing or different here, so its text has joined the message")
             if event := disarmed(each.event, skill):
@@ -174,11 +187,11 @@ class Transfers:
 
     async def _stand_ins(self, source: Source, folder: Folder, notes: list[str]) -> e.SessionCreated:
         """The first event, with what this server has in place of what the file asks for."""
-        wanted, options = source.created, self._broker.options
+        wanted, sessions = source.created, self._services.home / "sessions"
         if source.is_tour:
             workspace = await folder.make_scratch()
-        elif not (workspace := await asyncio.to_thread(_usable_folder, wanted.workspace, options.home / "sessions")):
-            workspace = await asyncio.to_thread(os.path.realpath, options.workspace)
+        elif not (workspace := await asyncio.to_thread(_usable_folder, wanted.workspace, sessions)):
+            workspace = await asyncio.to_thread(os.path.realpath, self._default_workspace)
             named = f"The workspace {as_title(wanted.workspace, 300)} is not on this server"
             notes.append(f"{named if wanted.workspace else 'The file names no workspace'}, so {workspace} stands in.")
         mode, sandbox = await self._no_looser(wanted, notes)
@@ -187,7 +200,7 @@ class Transfers:
 
     async def _no_looser(self, wanted: e.SessionCreated, notes: list[str]) -> tuple[e.Mode, e.Sandbox]:
         """The stricter of the file's and the defaults. Where the file's sandbox cannot run, the person is asked."""
-        permissions = self._broker.permissions
+        permissions = self._services.permissions
         modes = [wanted.mode, permissions.defaults.mode]
         sandbox = max(wanted.sandbox, permissions.defaults.sandbox, key=get_args(e.Sandbox).index)
         try:
@@ -200,7 +213,7 @@ class Transfers:
         return max(modes, key=get_args(e.Mode).index), sandbox
 
     async def _settle_model(self, copy: Copy, notes: list[str]) -> None:
-        catalogue = self._broker.catalogue
+        catalogue = self._services.catalogue
         try:
             model = await catalogue.find(copy.model)
         except Refusal:

@@ -8,7 +8,8 @@ from fastapi import APIRouter, Path, Query
 from pydantic import BaseModel, Field
 from starlette.responses import HTMLResponse, Response
 
-from broker.checkpoints import compare, undo
+from broker.agent import undo
+from broker.checkpoints import compare
 from broker.checkpoints.capture import Reason
 from broker.checkpoints.compare import Change
 from broker.checkpoints.review import review

@@ -7,8 +7,8 @@ from markupsafe import Markup
 
 from broker import events as e
 from broker import transcript
+from broker.agent import undo
 from broker.broker import Broker
-from broker.checkpoints import undo
 from broker.errors import NotFound
 from broker.state import State, as_title
 from web.site import Site

@@ -5,7 +5,8 @@ import threading
 import pytest
 
 from broker import events as e
-from broker.checkpoints import shelf, undo
+from broker.agent import undo
+from broker.checkpoints import shelf
 from broker.checkpoints.review import review
 from broker.errors import Refusal
 from tests.support.harness import of

@@ -19,7 +19,6 @@ from broker.checkpoints.restore import restore
 from broker.checkpoints.shelf import Shelf
 from broker.errors import Conflict, Refusal
 from broker.journal import Rule
-from broker.rules import require_idle
 from broker.state import Restoring, State
 from broker.store import Store
 from tools.skills.active import ActiveSkill
@@ -50,6 +49,11 @@ class Preview:
     files: Files
     neighbours: list[e.Session]
     """Other sessions that are working in this folder, in one inside it, or in one around it."""
+
+
+def require_idle(state: State) -> None:
+    if state.status != "idle":
+        raise Conflict("busy", "The session is working. Stop it, or let it finish, before going back.")
 
 
 async def preview(store: Store, checkpoints: Checkpoints, state: State, seq: int) -> Preview:
