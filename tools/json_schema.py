@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from tools.files.grep import Pattern
+from tools.pattern import Pattern
 from tools.result import ToolError
 from tools.text import shorten
 

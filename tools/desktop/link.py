@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from tools.child import Broken, Child
 from tools.desktop.worker.request import Reply
-from tools.extensions.child import Broken, Child
 from tools.result import ToolError
 from tools.text import valid_json
 from tools.untrusted import fence

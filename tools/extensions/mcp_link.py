@@ -17,7 +17,7 @@ from mcp.shared.dispatcher import ProgressFnT
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, SessionNotFoundError
 from pydantic import ValidationError
 
-from tools.extensions.child import Broken
+from tools.child import Broken
 from tools.extensions.mcp_target import Endpoint, Program
 from tools.extensions.mcp_transports import Http, Stdio
 from tools.extensions.results import File

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+from tools.child import Broken
 from tools.context import Access, Context
 from tools.extensions import extension
-from tools.extensions.child import Broken
 from tools.extensions.extension import Environment, Extension, Offer, with_output
 from tools.extensions.mcp_json import Entry
 from tools.extensions.mcp_target import Target

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
-from tools.extensions.child import Broken
+from tools.child import Broken
 from tools.extensions.mcp_json import Entry
 from tools.secret_values import Resolver, Unresolved, fit_for_header
 

@@ -11,7 +11,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from tools.extensions.child import MESSAGE_BYTES, Broken, Child
+from tools.child import MESSAGE_BYTES, Broken, Child
 from tools.extensions.mcp_target import Endpoint, Program
 
 CONNECT_SECONDS = 15

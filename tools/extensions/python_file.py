@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from tools.child import Broken, Child
 from tools.context import Context
 from tools.extensions import extension
-from tools.extensions.child import Broken, Child
 from tools.extensions.extension import Environment, Extension, Offer, with_output
 from tools.extensions.results import File, result_of
 from tools.extensions.schemas import TooLarge, plain_schema

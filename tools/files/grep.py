@@ -1,7 +1,5 @@
 """The `grep` tool."""
 
-import math
-import re
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,6 +12,7 @@ from tools.context import Context
 from tools.files.disk import SNIFFED_BYTES, decode, is_binary, not_text, open_regular
 from tools.files.globs import Selection
 from tools.files.search import Search, run_search
+from tools.pattern import Pattern
 from tools.result import Result, ToolError
 from tools.text import valid
 from tools.tool import tool
@@ -21,10 +20,6 @@ from tools.tool import tool
 BLOCK = 1 << 16
 LINE_BYTES = 4_000_000
 SHOWN_CHARACTERS = 400
-MATCH_SECONDS = 1.0
-MAX_REPEATS = 100_000
-# With these, a search of many lines at once could miss what a search of one finds, or run on through all of them.
-NEEDS_SINGLE_LINES = re.compile(r"\[\^|\\[ADWZz]|\(\?(?!:|i\))|[*+?}]\+")
 
 
 @tool("read")
@@ -51,31 +46,6 @@ async def grep(
                     scanner.scan(Path(entry.path), is_named=False)
 
     return await run_search(context, path, limit, work)
-
-
-class Pattern:
-    """Unlike `re`, the `regex` package can give up on a slow match, and lets other threads run meanwhile."""
-
-    def __init__(self, source: str, ignore_case: bool) -> None:
-        import regex
-
-        # Compiling unrolls counted repeats, with no timeout.
-        of_groups = [int(count) or 1 for count in re.findall(r"\)\s*\{(\d+)", source)]
-        of_characters = [int(count) for count in re.findall(r"(?<!\))\{(\d+)", source)]
-        if math.prod(of_groups) * max(1, sum(of_characters)) > MAX_REPEATS:
-            raise ToolError("The pattern's repeat counts are too large.")
-        try:
-            self._compiled = regex.compile(source, regex.MULTILINE | (regex.IGNORECASE if ignore_case else 0))
-        except (regex.error, ValueError, RecursionError) as error:
-            raise ToolError(f"Invalid regular expression: {error}. Escape ( [ {{ . * + ? with a backslash.") from None
-        self._takes_blocks = not NEEDS_SINGLE_LINES.search(source)
-
-    def position_in(self, text: str) -> int | None:
-        found = self._compiled.search(text, concurrent=True, timeout=MATCH_SECONDS)
-        return found.start() if found else None
-
-    def rules_out(self, block: str) -> bool:
-        return self._takes_blocks and self.position_in(block) is None
 
 
 class Scanner:

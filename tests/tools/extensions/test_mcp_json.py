@@ -3,8 +3,8 @@ import os
 
 import pytest
 
+from tools.child import Broken
 from tools.extensions import mcp_json
-from tools.extensions.child import Broken
 from tools.extensions.mcp_json import Unusable
 from tools.extensions.mcp_target import Endpoint, Program, Target
 from tools.json_file import JsonFile

@@ -10,7 +10,8 @@ import pytest
 
 from tests.support.extensions import KEY, REAL_SERVER, is_gone, put_servers, real_server, small_server
 from tests.support.waiting import eventually
-from tools.extensions import child, mcp_server, mcp_transports
+from tools import child
+from tools.extensions import mcp_server, mcp_transports
 from tools.untrusted import fence
 
 

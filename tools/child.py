@@ -20,7 +20,7 @@ WATCHMAN = f'read _; kill -TERM "-$1" && sleep {GRACE_SECONDS} && kill -KILL "-$
 
 
 class Broken(Exception):
-    """An extension cannot be started or reached. The message is a sentence for the person and the model alike."""
+    """A program or a server cannot be started or reached. The message is for the person and the model alike."""
 
 
 class Child(asyncio.SubprocessProtocol):
