@@ -69,6 +69,7 @@ async def watched_turn(sessions: list[Session], tabs: int, text: str) -> list[li
 
     app = sessions[0].app
     options = {"additional_headers": {"Authorization": f"Bearer {app.token}"}, "proxy": None, "open_timeout": None}
+    options["max_queue"] = None  # Or frames that are left unread would hold up the closing.
     async with asyncio.timeout(PATIENCE), AsyncExitStack() as stack:
         addresses = [f"ws://127.0.0.1:{app.port}/api/ws?session={each.id}&html=1" for each in sessions]
         sockets = [await stack.enter_async_context(connect(url, **options)) for url in addresses for _ in range(tabs)]
