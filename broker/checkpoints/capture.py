@@ -1,6 +1,7 @@
 """Copies the workspace into the repository, and says what it left out. It blocks."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ PACKED_FROM = 100
 """From this many new files on, one pack is much faster to write than an object for each."""
 NOTHING = "0" * 40
 UNCHANGED = "A  "
+NOT_OPENED = re.compile(r"^warning: could not open directory '(.+?)/?': [^'\n]+$", re.MULTILINE | re.DOTALL)
 
 Reason = Literal["ignored", "home", "large", "repository", "unreadable"]
 LeftOut = Mapping[str, Reason]
@@ -31,6 +33,8 @@ class _Survey:
     changed: list[str] = field(default_factory=list)
     gone: set[str] = field(default_factory=set)
     left_out: dict[str, Reason] = field(default_factory=dict)
+    not_opened: set[str] = field(default_factory=set)
+    """Folders that git only warns of."""
 
     def leave_out(self, folders: Iterable[str], reason: Reason) -> None:
         if starts := tuple(folders):
@@ -68,6 +72,7 @@ def _capture(git: Git, workspace: str, home: str | None, rules: bytes) -> tuple[
     # Git goes on following the files that it knows in a folder that has become a repository.
     folders = _folders([*survey.unchanged, *survey.changed, *survey.gone])
     survey.leave_out((each for each in folders if os.access(f"{workspace}/{each}.git", os.F_OK)), "repository")
+    survey.leave_out((each for each in folders | survey.not_opened if _is_shut(f"{workspace}/{each}")), "unreadable")
     survey.leave_out([f"{home}/"] if home else [], "home")
     fresh = _admit(workspace, survey)
     if survey.gone:
@@ -83,8 +88,10 @@ def _capture(git: Git, workspace: str, home: str | None, rules: bytes) -> tuple[
 def _survey(git: Git, workspace: str) -> _Survey:
     """The repository has no commit, so its status names every file, with how it differs from the last capture."""
     arguments = ("--porcelain", "-z", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=all")
-    lines = _parts(git.run("status", "--no-renames", *arguments, seconds=SCAN_SECONDS))
+    warnings = bytearray()
+    lines = _parts(git.run("status", "--no-renames", *arguments, seconds=SCAN_SECONDS, on_warnings=warnings.extend))
     survey = _Survey([line[3:] for line in lines if line[:3] == UNCHANGED])
+    survey.not_opened = {f"{folder}/" for folder in NOT_OPENED.findall(os.fsdecode(bytes(warnings)))}
     for line in [line for line in lines if line[:3] != UNCHANGED]:
         mark, path = line[1], line[3:]
         if mark == "!":
@@ -96,6 +103,10 @@ def _survey(git: Git, workspace: str) -> _Survey:
         else:
             survey.changed.append(path)
     return survey
+
+
+def _is_shut(folder: str) -> bool:
+    return not os.access(folder, os.R_OK | os.X_OK) and os.path.isdir(folder)
 
 
 def _drop_newly_ignored(git: Git, survey: _Survey) -> None:

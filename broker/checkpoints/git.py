@@ -66,6 +66,7 @@ class Git:
         output: IO[bytes] | None = None,
         settings: dict[str, str] | None = None,
         seconds: float = SECONDS,
+        on_warnings: Callable[[bytes], None] | None = None,
     ) -> bytes:
         with self._start(arguments, settings or {}, output) as process:
             try:
@@ -76,6 +77,8 @@ class Git:
         if process.returncode:
             reason = errors.decode(errors="replace").strip().rpartition("\n")[2][:300]
             raise GitFailed(f"A checkpoint could not be made or read. Git says: {reason}")
+        if on_warnings:
+            on_warnings(errors)
         return printed
 
     def blob(self, id: str) -> bytes:

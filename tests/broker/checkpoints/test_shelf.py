@@ -1,8 +1,10 @@
 """What a checkpoint holds and leaves out, and what a restore may touch."""
 
+import json
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -64,6 +66,26 @@ def test_what_is_left_out_is_named_and_survives_a_restore(shelf, root, monkeypat
     present = contents(root)
     assert go_back(shelf, checkpoint) == [".env", "big", "build/x", "becomes/file", "grows", "later.log"]
     assert contents(root) == present | {".gitignore": (b".env\r\nbuild/\r\n", False)}
+
+
+def test_unreadable_folders_are_named_and_nothing_stale_is_kept_of_them(shelf, root):
+    fill(root, dict.fromkeys(["open/file", "known/deep/file", "listed/file"], b"1"))
+    shelf.take()
+    fill(root, dict.fromkeys(["open/it's new\n/file", "locked"], b"1"))
+    modes = {"known/": 0, "listed/": 0o400, "open/it's new\n/": 0, "locked": 0}
+    for name, mode in modes.items():
+        (root / name).chmod(mode)
+    code = (
+        "import json, pathlib, sys; from broker.checkpoints.capture import capture;"
+        "print(json.dumps(capture(pathlib.Path(sys.argv[1]), sys.argv[2], None)))"
+    )
+    rights = "-dac_override,-dac_read_search"  # With these, root reads everything.
+    humbly = ["setpriv", f"--bounding-set={rights}", f"--inh-caps={rights}"] if os.geteuid() == 0 else []
+    tree, left_out = json.loads(subprocess.check_output([*humbly, sys.executable, "-c", code, shelf.git.path, root]))
+    for name in modes:
+        (root / name).chmod(0o700)
+    assert left_out == dict.fromkeys(modes, "unreadable")
+    assert shelf.git.run("ls-tree", "-r", "--name-only", tree) == b"open/file\n"
 
 
 def test_a_file_that_was_deleted_from_a_folder_comes_back_though_that_is_now_left_out(shelf, root):
