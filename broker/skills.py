@@ -46,13 +46,18 @@ class Skills:
     async def invoked(self, workspace: str, text: str, readable: Locate) -> ActiveSkill | None:
         return await _run(lambda: active.invoked(self._library, Path(workspace), text, readable))
 
-    def installed_as(self, skill: ActiveSkill, workspace: str, text: str) -> ActiveSkill | None:
-        """Blocks. What the message runs here, if that says the same as the skill that it ran elsewhere."""
+    def installed_as(self, skill: ActiveSkill, workspace: str, text: str | None = None) -> ActiveSkill | None:
+        """Blocks. What a message's text runs here, or else the skill of that name, if it says the same as this one."""
         with suppress(ToolError, OSError):
             # No sandbox need be asked: a skill is kept only if the file holds its text already.
-            here = active.invoked(self._library, Path(workspace), text, anywhere)
-            if here and here.body.replace(here.folder, "") == skill.body.replace(skill.folder, ""):
-                return here
+            if text is None and skill.arguments is not None:
+                text = f"/{skill.name} {skill.arguments}"
+            if text is not None:
+                here = active.invoked(self._library, Path(workspace), text, anywhere)
+            else:
+                found = self._library.survey(Path(workspace)).by_name.get(skill.name)
+                here = active.loaded(self._library, found, anywhere) if found else None
+            return here.as_much_as(skill) if here else None
         return None
 
     async def all(self, workspace: str | None = None) -> views.SkillList:

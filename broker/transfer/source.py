@@ -1,7 +1,7 @@
 """What an import needs of a file, whatever its format, and the little that it takes on trust."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, Protocol
@@ -55,22 +55,31 @@ def words_of(aside: e.Notice) -> str:
     return fenced[1] if fenced else aside.text
 
 
-def disarmed(event: e.Stored, installed: ActiveSkill | None) -> e.Stored | None:
+def skills_of(event: e.Stored) -> tuple[ActiveSkill, ...]:
+    if isinstance(event, e.Compacted):
+        return event.skills
+    return (event.skill,) if isinstance(event, e.UserMessage) and event.skill else ()
+
+
+def disarmed(event: e.Stored, installed: Sequence[ActiveSkill], missing: Sequence[ActiveSkill]) -> e.Stored | None:
     """A file must not speak to the model in Moorage's name, bring a skill, or name a file outside the session."""
     match event:
         case e.UserMessage():
-            text = f"{event.text}\n\n{event.skill.instructions}" if event.skill and not installed else event.text
-            attachments = _inside(event.attachments)
-            return event.model_copy(update={"text": text, "skill": installed, "attachments": attachments})
+            text, skill = _joined(event.text, missing), next(iter(installed), None)
+            return event.model_copy(update={"text": text, "skill": skill, "attachments": _inside(event.attachments)})
         case e.ToolResult():
             return event.model_copy(update={"pictures": _inside(event.pictures)})
         case e.Notice(job=None) if event.text != REPEATING:
             return aside(event.label or "Note", words_of(event))
         case e.Compacted():
-            return event.model_copy(update={"skills": ()})
+            return event.model_copy(update={"summary": _joined(event.summary, missing), "skills": tuple(installed)})
         case e.SkillLoaded():
             return None
     return event
+
+
+def _joined(text: str, skills: Sequence[ActiveSkill]) -> str:
+    return "\n\n".join([text, *(skill.instructions for skill in skills)])
 
 
 def _inside(files: tuple[Artifact, ...]) -> tuple[Artifact, ...]:

@@ -22,7 +22,7 @@ from broker.transfer import archive, files
 from broker.transfer.copy import Copy
 from broker.transfer.lines import Lines, Report
 from broker.transfer.pi import PiFile
-from broker.transfer.source import Found, Source, disarmed
+from broker.transfer.source import Found, Source, disarmed, skills_of
 
 MAX_EVENT_CHARACTERS = 8_000_000
 BATCH_CHARACTERS = 500_000
@@ -175,14 +175,18 @@ class Transfers:
         raise Refusal("not_a_session", NOT_A_SESSION)
 
     def _trusted(self, found: Iterator[Found], workspace: str, report: Report) -> Iterator[Found]:
-        """Blocks. A message keeps a skill that is installed here, where the person can read what it says."""
+        """Blocks. A message or a summary keeps a skill that is installed here, where the person can read it."""
         for each in found:
-            skill = None
-            if isinstance(each.event, e.UserMessage) and each.event.skill:
-                skill = self._skills.installed_as(each.event.skill, workspace, each.event.text)
-                if not skill:
-                    report.add(each.line, "the skill is missing or different here, so its text has joined the message")
-            if event := disarmed(each.event, skill):
+            installed, missing = [], []
+            text = each.event.text if isinstance(each.event, e.UserMessage) else None
+            for skill in skills_of(each.event):
+                if here := self._skills.installed_as(skill, workspace, text):
+                    installed.append(here)
+                else:
+                    missing.append(skill)
+                    holder = "summary" if text is None else "message"
+                    report.add(each.line, f"the skill is missing or different here, so its text joined the {holder}")
+            if event := disarmed(each.event, installed, missing):
                 yield replace(each, event=event)
 
     async def _stand_ins(self, source: Source, folder: Folder, notes: list[str]) -> e.SessionCreated:

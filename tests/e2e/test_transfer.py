@@ -6,6 +6,7 @@ from http.client import HTTPConnection
 
 from playwright.sync_api import expect
 
+from broker.transfer.lines import MAX_IMPORT_BYTES
 from tests.support.pages import button, choose, say, visit
 from tests.support.pi import PiSession, call, image, png, text, worked
 from tests.support.server import Session
@@ -50,6 +51,7 @@ def test_a_session_is_imported_forked_and_exported(page, shared_app, shared_prov
     expect(page.get_by_text("Descale it monthly.")).to_be_visible()
 
     choose(page, "Export")
+    expect(page.get_by_role("link", name="Moorage file")).to_contain_text(f"Up to {MAX_IMPORT_BYTES // 2**20} MB")
     with page.expect_download() as download:
         page.get_by_role("link", name="Web page").click()
     assert download.value.suggested_filename == "cold-kettle.html"

@@ -20,6 +20,7 @@ from tools.text import JsonObject, Text, head, shorten
 from tools.untrusted import fence
 
 INVOCATION = re.compile(r"\s*/(?:skill:)?([^\s/]{1,255})(?!\S)")
+GOES_ON = "\n[It goes on. Read the rest in "
 READING_TOOLS = ("read", "grep", "find")
 
 
@@ -35,8 +36,15 @@ class ActiveSkill(BaseModel, frozen=True):
     def cut_to(self, size: int) -> "ActiveSkill":
         if len(self.body.encode()) <= size:
             return self
-        body = f"{head(self.body, size)}\n[It goes on. Read the rest in {self.folder}/SKILL.md]"
+        body = f"{head(self.body, size)}{GOES_ON}{self.folder}/SKILL.md]"
         return self.model_copy(update={"body": body})
+
+    def as_much_as(self, other: "ActiveSkill") -> "ActiveSkill | None":
+        """This one, cut where the other is, if they say the same but for their folders."""
+        start, is_cut, _ = other.body.rpartition(GOES_ON)
+        forms = [self, self.cut_to(len(start.encode()))] if is_cut else [self]
+        words = other.body.replace(other.folder, "")
+        return next((form for form in forms if form.body.replace(self.folder, "") == words), None)
 
     @property
     def instructions(self) -> str:

@@ -46,7 +46,7 @@ async def test_an_export_holds_every_event_and_imports_again(harness, bring, pro
     assert "later messages and files are missing" in (await bring(lines(objects[:5]))).notes
 
 
-async def test_a_message_keeps_its_skill_only_where_the_same_one_is_installed(harness, bring):
+async def test_a_message_or_a_summary_keeps_its_skill_only_where_the_same_one_is_installed(harness, bring):
     fill(harness.home, {"skills/tidy/SKILL.md": b"---\nname: tidy\ndescription: Tidies.\n---\nSweep $ARGUMENTS."})
     original = await harness.session()
     [ran] = of(e.UserMessage, await original.ask("/tidy the hall"))
@@ -58,6 +58,15 @@ async def test_a_message_keeps_its_skill_only_where_the_same_one_is_installed(ha
     other = await bring(content.replace(b"Sweep", b"Burn"))
     [shown] = of(e.UserMessage, await other.entries())
     assert shown.skill is None and "Burn $ARGUMENTS." in shown.text and "missing or different" in other.notes
+
+    skills = (ran.skill, ran.skill.model_copy(update={"arguments": None}).cut_to(5))
+    summary = e.Compacted(summary="So far.", kept_from=3, tokens_before=9, tokens_after=5, skills=skills)
+    header, *_ = await exported(original)
+    content = lines([header, *frames(e.UserMessage(text="Hi"), summary), {"type": "end"}])
+    same, other = await bring(content), await bring(content.replace(b"Sweep", b"Scrub"))
+    [kept], [shown] = of(e.Compacted, await same.entries()), of(e.Compacted, await other.entries())
+    assert (kept.summary, kept.skills, same.notes) == ("So far.", skills, "")
+    assert not shown.skills and "Scrub $ARGUMENTS." in shown.summary and "joined the summary" in other.notes
 
 
 async def test_a_file_gets_no_say_over_work_files_or_the_prompt(harness, bring, provider):
