@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -9,6 +10,7 @@ from urllib.parse import unquote
 
 from markupsafe import Markup, escape
 
+from web import effort
 from web.highlight import highlight
 from web.links import IN_PROSE, File, Links
 from web.templating import macro
@@ -42,8 +44,12 @@ def render(source: str, links: Links, *, is_file: bool = False) -> Markup:
 def blocks(source: str, links: Links, *, is_growing: bool = False, is_file: bool = False) -> list[Block]:
     """While the text is growing, a fence that is still open stays plain. A file's wrapped lines are joined."""
     parser = _parser(breaks=not is_file)
+    try:
+        parsed = parser.parse(source, effort.allowance(source))
+    except effort.TooMuch:
+        return [Block(macro(TEMPLATE, "code")(source, ""), 0, source.count("\n") + 1, None, False)]
     found = []
-    for tokens in _top_level(parser.parse(source)):
+    for tokens in _top_level(parsed):
         for token in tokens:
             _adapt(token, links, is_growing)
         first = tokens[0]
@@ -57,7 +63,10 @@ def blocks(source: str, links: Links, *, is_growing: bool = False, is_file: bool
 def inert(source: str) -> str:
     """The same Markdown for some other reader, with its tags as text and its pictures as links."""
     lines, pieces, done = re.split(r"\r\n?|\n", source), [], 0
-    for token in _parser(breaks=True).parse(source):
+    parser, tokens = _parser(breaks=True), list["Token"]()
+    with suppress(effort.TooMuch):  # The rest is taken for prose, which only escapes more.
+        parser.block.parse("\n".join(lines), parser, {"effort": effort.Effort()}, tokens)
+    for token in tokens:
         if token.type in ("fence", "code_block") and token.map:
             start, end = token.map
             pieces += [_inert_prose(lines[done:start]), "".join(f"{line}\n" for line in lines[start:end])]
@@ -75,7 +84,7 @@ def _parser(*, breaks: bool) -> "MarkdownIt":
     from mdit_py_plugins.gfm_autolink import gfm_autolink_plugin
 
     parser = MarkdownIt("js-default", {"breaks": breaks, "tasklists": True, "maxNesting": 30})
-    parser.use(gfm_autolink_plugin)
+    parser.use(gfm_autolink_plugin).use(effort.plugin)
     parser.add_render_rule("ready", _ready)
     for kind in ("fence", "code_block", "list_item_open", "table_open", "table_close"):
         parser.add_render_rule(kind, _ready)

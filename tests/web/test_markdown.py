@@ -91,6 +91,20 @@ def test_a_table_is_aligned_and_code_is_coloured_without_style_attributes():
     assert "style=" not in shown
 
 
+@pytest.mark.parametrize(("piece", "length"), [("[", 2**20), ("![", 32_000), ("|a|\n|-|\n", 300_000)])
+def test_a_text_that_would_take_long_is_shown_whole_and_plain(piece, length):
+    text = "**<b>** " + piece * (length // len(piece))
+    shown = render(text)
+    assert text in text_of(shown) and "<b>" not in shown and "<strong>" not in shown
+
+
+def test_a_long_ordinary_text_is_formatted():
+    section = (
+        f"## Title\n\n{'Plain words, and more of them. ' * 25}\n\n- **One** [link](https://a.example)\n- `two`\n\n"
+    )
+    assert render(section * 350).count("<strong>") == 350
+
+
 def test_tasks_are_labelled_boxes():
     assert re.findall(r"<input[^>]*disabled (.*?)>", render("- [x] a\n- [ ] b\n- c")) == [
         'checked aria-label="Done"',

@@ -1,0 +1,58 @@
+"""Limits the work of parsing one Markdown text. Some, such as a flood of `[`, cost a hundred times what prose does.
+
+Work is counted and not timed, so a text looks the same on every machine.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from markdown_it import MarkdownIt
+    from markdown_it.rules_block import StateBlock
+    from markdown_it.rules_inline import StateInline
+
+STEPS = 250_000
+CHARACTERS_PER_STEP = 4
+LOOK_AHEAD_STEPS = 15
+TOKEN_STEPS = 2
+CELL_STEPS = 3 * TOKEN_STEPS
+
+
+class TooMuch(Exception):
+    pass
+
+
+@dataclass
+class Effort:
+    left: int = STEPS
+    tokens: int = 0
+
+    def spend(self, steps: int) -> None:
+        self.left -= steps
+        if self.left < 0:
+            raise TooMuch
+
+
+def allowance(source: str) -> dict[str, Effort]:
+    """The environment of one parse. What a single rule takes in one go is paid for here. Raises TooMuch."""
+    effort = Effort()
+    effort.spend(len(source) // CHARACTERS_PER_STEP + source.count("\n") + source.count("|") * CELL_STEPS)
+    return {"effort": effort}
+
+
+def plugin(parser: "MarkdownIt") -> None:
+    """Its rules come first, and match nothing."""
+    parser.block.ruler.before(parser.block.ruler.get_all_rules()[0], "effort", _before_block)
+    parser.inline.ruler.before(parser.inline.ruler.get_all_rules()[0], "effort", _before_inline)
+
+
+def _before_block(state: "StateBlock", _start: int, _end: int, _silent: bool) -> bool:
+    effort = state.env["effort"]
+    effort.spend(1 + (len(state.tokens) - effort.tokens) * TOKEN_STEPS)
+    effort.tokens = len(state.tokens)
+    return False
+
+
+def _before_inline(state: "StateInline", is_looking_ahead: bool) -> bool:
+    state.env["effort"].spend(LOOK_AHEAD_STEPS if is_looking_ahead else 1)
+    return False
