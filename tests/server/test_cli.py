@@ -77,6 +77,18 @@ def test_a_second_server_is_told_where_the_first_is(shared_app):
         assert shared_app.url in refusal(shared_app, "--port", str(port))
 
 
+def test_the_browser_is_opened_under_a_private_name(unstarted):
+    app, opened = unstarted, fake_browser(unstarted)
+    name = f"7c1e9b52.localhost:{app.port}"
+    app.env["MOORAGE_PUBLIC_URL"] = f"http://{name}"
+    app.process = app.launch_command("--port", str(app.port))
+    app.wait_until_up()
+    address, _, query = wait(opened.read_text).strip().partition("/?")
+    assert address == f"http://{name}" and app.token not in query
+    answer = app.client().get(f"{app.url}/?{query}", headers={"Host": name})
+    assert answer.headers["location"] == "/" and answer.headers["set-cookie"].startswith("moorage-")
+
+
 def test_a_start_loads_nothing_heavy_and_nothing_from_the_workspace(unstarted):
     app = unstarted
     (app.workspace / "tools").mkdir()
