@@ -78,11 +78,12 @@ class Runtime:
 
     def _tell_equipment(self, event: e.Stored) -> None:
         state = self.journal.state
-        for equipment in self.agent.services.equipment.values():
+        for name, equipment in self.agent.services.equipment.items():
+            is_taken = name in state.taken_screens
             if isinstance(event, e.TurnEnded):
-                equipment.turn_ended(state.id)
+                equipment.turn_ended(state.id, is_taken=is_taken)
             elif isinstance(event, e.ToolResult) and not (state.turn and state.turn.calls):
-                equipment.calls_done(state.id)
+                equipment.calls_done(state.id, is_taken=is_taken)
 
     def _start(self, name: str, work: Coroutine[Any, Any, None]) -> None:
         def finished(_: asyncio.Task[None]) -> None:

@@ -47,14 +47,14 @@ class Equipment:
         """Starts nothing."""
         return Outlet()
 
-    def explain(self, arguments: Mapping[str, Any]) -> list[str]:
+    def explain(self, session: str, arguments: Mapping[str, Any]) -> list[str]:
         """What the refs among a call's arguments stand for, for the person who is to allow it."""
         return []
 
-    def calls_done(self, session: str) -> None:
-        """All the calls of one answer have their results."""
+    def calls_done(self, session: str, *, is_taken: bool = False) -> None:
+        """All the calls of one answer have their results. `is_taken` says that the person has the screen."""
 
-    def turn_ended(self, session: str) -> None:
+    def turn_ended(self, session: str, *, is_taken: bool = False) -> None:
         pass
 
     async def forget(self, session: str) -> None:

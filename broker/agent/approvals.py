@@ -38,7 +38,8 @@ async def question_for(
     if agent.turn.answers.get(id) == "allow":
         return None
     if equipment := services.equipment.get(tool.name):  # No part of the id, since a restart forgets it.
-        approval = approval.model_copy(update={"notes": tuple(map(proposal.visible, equipment.explain(arguments)))})
+        notes = tuple(map(proposal.visible, equipment.explain(state.id, arguments)))
+        approval = approval.model_copy(update={"notes": notes})
     return e.Question(question=id, kind="approval", text=text, choices=("allow", "deny"), call=call, approval=approval)
 
 

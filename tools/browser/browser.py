@@ -123,7 +123,7 @@ class Browser(Equipment):
     def screen(self, session: str) -> Screen:
         return BrowserScreen(lambda: self.of(session), self.casts)
 
-    def explain(self, arguments: Mapping[str, Any]) -> list[str]:
+    def explain(self, session: str, arguments: Mapping[str, Any]) -> list[str]:
         return self._tool.explain(arguments)
 
     async def open(self) -> None:
@@ -138,11 +138,13 @@ class Browser(Equipment):
         await self.links.close()
         await self._chores.done()
 
-    def calls_done(self, session: str) -> None:
-        self._end_lifetime(session, "turn")
+    def calls_done(self, session: str, *, is_taken: bool = False) -> None:
+        if not is_taken:
+            self._end_lifetime(session, "turn")
 
-    def turn_ended(self, session: str) -> None:
-        self._end_lifetime(session, "turn", "agent")
+    def turn_ended(self, session: str, *, is_taken: bool = False) -> None:
+        if not is_taken:
+            self._end_lifetime(session, "turn", "agent")
         if isinstance(link := self.links.running.get("chromium"), LocalLink) and self.tabs(session):
             self._chores.start(asyncio.wait_for(link.keep_cookies(), ANSWER_SECONDS))
 

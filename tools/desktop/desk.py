@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tools.context import Context
+from tools.desktop.labels import Labels
 from tools.desktop.link import Link, told
 from tools.desktop.place import PrivatePlace, RealPlace
 from tools.desktop.programs import Programs
@@ -28,6 +29,7 @@ class Desk:
     def __init__(self, folder: Path, place: PrivatePlace | RealPlace) -> None:
         self.place = place
         self.used_at = time.monotonic()
+        self.labels = Labels()
         self._programs = Programs(folder / "programs")
         self._link: Link | None = None
         self._changing = asyncio.Lock()
@@ -57,7 +59,13 @@ class Desk:
                 needed = {name: value for name, value in environment.items() if name.startswith(WORKER_VARIABLES)}
                 self._link = await Link.start(self.place.way, needed)
             link = self._link
-        return await link.ask(action, arguments, seconds)
+        try:
+            reply = await link.ask(action, arguments, seconds)
+        except ToolError as refusal:  # It may offer elements to choose from.
+            self.labels.note(str(refusal))
+            raise
+        self.labels.note(reply.shown)
+        return reply
 
     async def launch(self, context: Context, command: Sequence[str], seconds: float) -> Reply:
         """Returns once a window shows: a new one, or an old one that a running copy of the program has put to use."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,7 +65,11 @@ class Desktop(Equipment):
         desk = self._desks.get(session)
         return desk.place.outlet() if desk and await desk.place.is_up() else Outlet()
 
-    def turn_ended(self, session: str) -> None:
+    def explain(self, session: str, arguments: Mapping[str, Any]) -> list[str]:
+        desk = self._desks.get(session)
+        return desk.labels.explain(arguments) if desk else []
+
+    def turn_ended(self, session: str, *, is_taken: bool = False) -> None:
         if session in self._working and (desk := self._desks.get(session)) and desk.has_worker:
             self._spawn(desk.ask("release", {}))
         self._working.discard(session)

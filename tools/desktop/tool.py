@@ -11,7 +11,7 @@ from tools.cells.cell import run_cell
 from tools.context import Access, Context
 from tools.desktop.desk import Desk
 from tools.desktop.link import told
-from tools.result import Result, ToolError
+from tools.result import Artifact, Result, ToolError
 from tools.text import Text
 from tools.tool import Tool
 
@@ -133,8 +133,13 @@ async def _run_cell(context: Context, code: str, headed: bool) -> Result:
     acted = [step for step in cell.steps if step.action not in get_args(Looking) and not step.result.is_error]
     if not acted:
         return cell.result()
-    pid = acted[-1].result.details.get("pid")
-    shot = await context.step("desktop", {"action": "screenshot", "app": pid and str(pid)})
-    if shot.is_error:  # The cell has closed the program.
-        shot = await context.step("desktop", {"action": "screenshot"})
-    return cell.result(*shot.pictures)
+    return cell.result(*await _last_look(context, acted[-1].result.details.get("pid")))
+
+
+async def _last_look(context: Context, pid: int | None) -> tuple[Artifact, ...]:
+    """The program's window, or the screen once that has closed. An empty screen is not worth a picture."""
+    if pid and not (shot := await context.step("desktop", {"action": "screenshot", "app": str(pid)})).is_error:
+        return shot.pictures
+    if (await context.step("desktop", {"action": "list_windows"})).details.get("windows") == 0:
+        return ()
+    return (await context.step("desktop", {"action": "screenshot"})).pictures

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from broker import events as e
+from tests.support.desktop import ref_in
 from tests.support.harness import of
 from tests.support.provider import Call
 from tests.support.waiting import eventually
@@ -74,6 +75,16 @@ async def test_a_sandbox_holds_its_programs_and_reaches_its_own_desktop_alone(ha
         saved = harness.workspace / "held.txt"
         await eventually(lambda: saved.exists() and saved.read_text() == "Held")
         assert not (tmp_path / "outside").exists()
+
+        ref = ref_in(await run(chat, desktop("find", app="mousepad", role="menuitem", name="Quit")), "menuitem")
+        await chat.send("configure", mode="ask")
+        provider.script([desktop("click", ref=ref)], "Done.")
+        await chat.send("prompt", text="Quit")
+        asked = of(e.Question, await chat.until(e.Question))[-1]
+        assert asked.approval.notes == (f'{ref} is menuitem "Quit"',) and not desktops.explain(other.id, {"ref": ref})
+        await chat.send("answer", question=asked.question, value="deny")
+        await chat.until(e.TurnEnded, after=await chat.latest(e.Question))
+        await chat.send("configure", mode="full")
 
         own, foreign = [(await desktops.outlet(each.id)).paths for each in (chat, other)]
         seen = await run(chat, Call("bash", command=f"ls -d {' '.join(map(str, own + foreign))} 2>/dev/null || true"))

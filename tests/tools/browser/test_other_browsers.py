@@ -17,6 +17,7 @@ from tools.browser.drift import PUT_BACK
 from tools.browser.options import BrowserOptions, SteelOptions
 from tools.browser.steel import RECORD, Steel
 from tools.result import ToolError
+from tools.screen import Go
 
 
 @pytest.fixture(scope="module")
@@ -187,6 +188,27 @@ async def test_steels_browser_lives_as_long_as_it_is_told_to(start, chrome, site
         assert await tab.page.inner_text("body") == "Far away"
         await browser.close()
         assert not steel.live and not start.records.kinds[RECORD] and not context.questions
+
+
+async def test_steels_browser_does_not_end_in_the_person_s_hands(provider, chrome, site, tmp_path):
+    with StandInSteel(chrome) as steel:
+        harness = Harness(tmp_path, provider)
+        harness.options["browser"] = BrowserOptions(steel=options_for(steel, lifetime="turn"))
+        try:
+            session = await harness.session()
+            browser = harness.broker.equipment["browser"]
+            await browser.choose(browser="steel")
+            await session.send("take_over", screen="browser")
+            await browser.screen(session.id).send(Go(to=site.page("/mine", "Mine")))
+            [tab] = browser.tabs(session.id)
+            provider.script(Call("find", pattern="*"), "Done.")
+            await session.ask("Look around")
+            await session.send("hand_back", screen="browser")
+            assert await tab.page.inner_text("body") == "Mine" and len(steel.live) == 1
+            await session.ask("Go on")
+            await eventually(lambda: not steel.live)
+        finally:
+            await harness.close()
 
 
 async def test_a_steel_session_is_released_after_a_failed_start_and_after_a_crash(start, tmp_path):

@@ -106,7 +106,7 @@ async def test_a_form_is_filled_from_a_csv_file_in_cells(desktop, context, put):
     click(app="zenity", role="button", name="OK")
     wait(app="zenity", state="gone")""",
     )
-    assert not filled.is_error and len(filled.pictures) == 1, filled.text
+    assert not filled.is_error and not filled.pictures, filled.text
     assert "Zoë Müller" in filled.text and 'password "PIN"' in filled.text and "4711" not in filled.text
     expected = "Zoë Müller|4711|Pro\nO'Brien, 世界|0815|Free\n"
     await eventually(lambda: (context.workspace / "filled.txt").read_text() == expected)
@@ -120,6 +120,7 @@ async def test_a_hung_program_costs_one_timeout_and_holds_up_no_other(desktop):
     pid = (await desktop.call("launch", command=["zenity", "--error", "--text=Disk full"])).details["pid"]
     await desktop.launch(command=["zenity", "--scale", "--title=Volume", "--value=5"])
     assert 'label "Disk full"' in await desktop.snapshot(app=str(pid))
+    assert len((await desktop.call("exec", code="focus(app='Volume')")).pictures) == 1
 
     os.kill(pid, signal.SIGSTOP)
     assert "did not answer within 0.3 s" in await desktop.refusal("snapshot", app=str(pid), timeout=0.3)
