@@ -13,15 +13,16 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, WebSocket, WebSocketDisconnect
+from fastapi import APIRouter, WebSocket
 from pydantic import BaseModel, Field, TypeAdapter
 
 from broker import events as e
 from broker.broker import Broker
-from broker.errors import NotFound, Refusal, StoreUnavailable
+from broker.errors import NotFound, Refusal
 from broker.feed import Attachment
+from server.closing import NO_SUCH_SESSION, TRY_AGAIN, Code, accept_and_close, first_code, on_duty
 from server.dependencies import BrokerDep, SessionDep
-from server.socket import HEARTBEAT_SECONDS, NO_SUCH_SESSION, SIGNED_OUT, TRY_AGAIN, once
+from server.socket import HEARTBEAT_SECONDS
 from tools import json_text
 from tools.result import ToolError
 from tools.screen import Choose, Frame, Go, Input, Key, Pointer, Scene, Screen, Wheel
@@ -49,17 +50,11 @@ MESSAGE: TypeAdapter[Input | Shown] = TypeAdapter(Annotated[Input | Shown, Field
 
 @router.websocket("/api/sessions/{id}/screens/{name}")
 async def watch_screen(socket: WebSocket, broker: BrokerDep, id: str, name: e.ScreenName, html: bool = False) -> None:
-    with suppress(WebSocketDisconnect):
-        await socket.accept()
-        try:
-            async with broker.attach(id, after=sys.maxsize) as attachment:
-                code = await Viewer(socket, name, _screen(broker, id, name), attachment, html).serve()
-        except NotFound:
-            code = NO_SUCH_SESSION
-        except StoreUnavailable:
-            code = TRY_AGAIN
-        if code:
-            await socket.close(code)
+    async def serve() -> Code:
+        async with broker.attach(id, after=sys.maxsize) as attachment:
+            return await Viewer(socket, name, _screen(broker, id, name), attachment, html).serve()
+
+    await accept_and_close(socket, serve)
 
 
 @router.delete("/api/sessions/{id}/screens/{name}", status_code=204, tags=["sessions"])
@@ -96,21 +91,15 @@ class Viewer:
     def _is_taken(self) -> bool:
         return self._session.state is not None and self._name in self._session.state.taken_screens
 
-    async def serve(self) -> int | None:
-        """Returns the code to close with, or None if the viewer has left."""
+    async def serve(self) -> Code:
         duties = [self._follow_screen(), self._follow_session(), self._write(), self._read(), self._deliver()]
-        duties.append(once(self._socket.state.signed_out, SIGNED_OUT))
-        tasks = [asyncio.create_task(duty) for duty in duties]
         try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            return done.pop().result()
+            async with on_duty(self._socket, *duties) as tasks:
+                return await first_code(tasks)
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
             await self._let_go()
 
-    async def _follow_screen(self) -> int | None:
+    async def _follow_screen(self) -> Code:
         with suppress(ToolError):
             async with self._screen.watch() as changes:
                 async for change in changes:
@@ -121,7 +110,7 @@ class Viewer:
                     self._news.set()
         return TRY_AGAIN
 
-    async def _follow_session(self) -> int | None:
+    async def _follow_session(self) -> Code:
         async for item in self._session:
             if isinstance(item, e.Entry):
                 self._news.set()
@@ -132,7 +121,7 @@ class Viewer:
                 return NO_SUCH_SESSION
         return TRY_AGAIN
 
-    async def _write(self) -> int | None:
+    async def _write(self) -> Code:
         loop, told = asyncio.get_running_loop(), None
         beat_at = loop.time() + HEARTBEAT_SECONDS
         while True:
@@ -158,7 +147,7 @@ class Viewer:
         content = {"content": str(live.changes(self._name, scene, is_taken))} if self._html else {}
         return json.dumps(valid_json(message | content))
 
-    async def _read(self) -> int | None:
+    async def _read(self) -> Code:
         while (received := await self._socket.receive())["type"] == "websocket.receive":
             try:
                 fields = json_text.parse(received.get("text") or received.get("bytes") or "")
@@ -183,7 +172,7 @@ class Viewer:
         else:
             self._complain(f"The {self._name} is not keeping up, so some input was left out.")
 
-    async def _deliver(self) -> int | None:
+    async def _deliver(self) -> Code:
         while True:
             await self._has_input.wait()
             self._has_input.clear()

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import time
-from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
@@ -11,17 +10,15 @@ from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
 from broker import events as e
 from broker.broker import Broker
 from broker.commands import COMMAND
-from broker.errors import NotFound, Refusal, StoreUnavailable
+from broker.errors import Refusal
 from broker.feed import Attachment, Item
+from server.closing import NO_SUCH_SESSION, TRY_AGAIN, Code, accept_and_close, first_code, on_duty, once
 from server.dependencies import BrokerDep, SettingsDep, SiteDep
 from server.errors import problem_of
 from tools import json_text
 from web.view import View
 
 HEARTBEAT_SECONDS = 15
-TRY_AGAIN = 1013
-SIGNED_OUT = 4401
-NO_SUCH_SESSION = 4404
 
 router = APIRouter()
 
@@ -37,19 +34,13 @@ async def watch(
     html: bool = False,
 ) -> None:
     id = session or None
-    with suppress(WebSocketDisconnect):
-        # Accepted first, because a browser can read a close code but not the status of a refused handshake.
-        await socket.accept()
-        try:
-            async with broker.attach(id, after) as attachment:
-                view = View(broker, site, id, settings.message_page_limit) if html else None
-                code = await Connection(socket, broker, id, attachment, view).serve()
-        except NotFound:
-            code = NO_SUCH_SESSION
-        except StoreUnavailable:
-            code = TRY_AGAIN
-        if code:
-            await socket.close(code)
+
+    async def serve() -> Code:
+        async with broker.attach(id, after) as attachment:
+            view = View(broker, site, id, settings.message_page_limit) if html else None
+            return await Connection(socket, broker, id, attachment, view).serve()
+
+    await accept_and_close(socket, serve)
 
 
 class Connection:
@@ -65,22 +56,13 @@ class Connection:
         self._view = view
         self._sent_at = time.monotonic()
 
-    async def serve(self) -> int | None:
-        """Returns the code to close with, or None if the client has left."""
-        reading = asyncio.create_task(self._read())
-        duties = [self._write(), self._beat(), once(self._attachment.dropped, TRY_AGAIN)]
-        duties.append(once(self._socket.state.signed_out, SIGNED_OUT))
-        tasks = [reading, *map(asyncio.create_task, duties)]
-        try:
-            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            # What a client sent just before it left is still carried out.
-            return done.pop().result() or await reading
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+    async def serve(self) -> Code:
+        dropped = once(self._attachment.dropped, TRY_AGAIN)
+        async with on_duty(self._socket, self._read(), self._write(), self._beat(), dropped) as tasks:
+            reading = tasks[0]  # What a client sent just before it left is still carried out.
+            return await first_code(tasks) or await reading
 
-    async def _write(self) -> int | None:
+    async def _write(self) -> Code:
         async for item in self._attachment:
             try:
                 await self._socket.send_text(await self._frame(item))
@@ -98,14 +80,14 @@ class Connection:
             return item.frame
         return f'{item.frame[:-1]},"content":{json.dumps(content, ensure_ascii=False)}}}'
 
-    async def _beat(self) -> int | None:
+    async def _beat(self) -> Code:
         while True:
             await asyncio.sleep(self._sent_at + HEARTBEAT_SECONDS - time.monotonic())
             if time.monotonic() >= self._sent_at + HEARTBEAT_SECONDS:
                 self._sent_at = time.monotonic()
                 self._attachment.offer(e.Heartbeat())
 
-    async def _read(self) -> int | None:
+    async def _read(self) -> Code:
         while (message := await self._socket.receive())["type"] == "websocket.receive":
             self._attachment.offer(await self._carry_out(message.get("text") or message.get("bytes") or ""))
             await asyncio.sleep(0)  # Likewise for a flood of frames.
@@ -132,8 +114,3 @@ class Connection:
             is_readable = isinstance(id, str) and len(id) <= 300
             return e.Error(id=id if is_readable else None, code=problem.code, message=problem.line)
         return e.Ack(id=command.id)
-
-
-async def once(event: asyncio.Event, code: int) -> int | None:
-    await event.wait()
-    return code
