@@ -139,8 +139,9 @@ def test_a_view_that_could_not_load_says_so_and_can_be_tried_again(page, problem
     page.route("**/files/a.txt", lambda route: route.abort())
     entry(page, "a.txt").click()
     expect(panel(page).get_by_role("alert")).to_contain_text("out of reach")
+    retry = button(panel(page).get_by_role("alert"), "Try again").element_handle()  # A refresh may hide it first.
     page.route("**/files/a.txt", lambda route: route.continue_())
-    button(panel(page).get_by_role("alert"), "Try again").dispatch_event("click")
+    retry.dispatch_event("click")
     expect(body(page)).to_have_text("hello")
     expect(panel(page).get_by_role("alert")).to_be_hidden()
 
@@ -255,4 +256,5 @@ def test_axe_finds_nothing_serious_in_the_panel(new_page, shared_app, problems, 
 
 def test_the_panel_adds_under_6_kb_to_the_page():
     files = [STATIC_FOLDER / "css/files.css", *(STATIC_FOLDER / "js/files").iterdir()]
+    files += [STATIC_FOLDER / "js/panel/fresh.js", STATIC_FOLDER / "js/frame/upload.js"]
     assert sum(len(gzip.compress(file.read_bytes())) for file in files) < 6000

@@ -1,7 +1,7 @@
 // The page's one socket. It resumes from the last event that it showed, so nothing is missed or shown twice.
 
-import { swap } from "./conversation/swap.js";
 import { base, root, session } from "./frame/page.js";
+import { swap } from "./frame/swap.js";
 
 const SILENCE_MS = 40_000; // The server sends a heartbeat after 15 s.
 const PROBE_MS = 4000;

@@ -1,9 +1,9 @@
 // The dialog behind Rewind, Edit and resend, Retry with another model, and Undo.
 
 import { send } from "../commands.js";
-import { swap } from "../conversation/swap.js";
 import { hasScreenKeyboard } from "../frame/layout.js";
 import { $, isComposing, onFrame, request, session } from "../frame/page.js";
+import { swap } from "../frame/swap.js";
 import { complain } from "../frame/toasts.js";
 
 const dialog = $("#rewind");

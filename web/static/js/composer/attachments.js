@@ -1,7 +1,8 @@
 // Files that are pasted, dropped or picked. Each is uploaded at once, or as soon as there is a session for it.
 
-import { $, UNREACHABLE, base, clone, refusal, session } from "../frame/page.js";
+import { $, base, clone, session } from "../frame/page.js";
 import { complain } from "../frame/toasts.js";
+import { upload } from "../frame/upload.js";
 import { box, form, save, saved } from "./draft.js";
 
 const MB = 1024 * 1024;
@@ -45,35 +46,30 @@ function remove(item) {
   changed();
 }
 
-// Only XMLHttpRequest tells how far an upload has come.
-function upload(item, into) {
+async function send(item, into) {
   const [bar, note] = [$("progress", item.chip), $("small", item.chip)];
-  const transfer = (item.transfer = new XMLHttpRequest());
+  const { signal } = (item.transfer = new AbortController());
+  const address = `${base}/api/sessions/${into}/artifacts?${new URLSearchParams({ name: item.label })}`;
   item.chip.classList.remove("failed");
   note.textContent = item.size;
   Object.assign(bar, { hidden: false, value: 0 });
-  transfer.open("POST", `${base}/api/sessions/${into}/artifacts?${new URLSearchParams({ name: item.label })}`);
-  transfer.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / (total || 1));
-  return new Promise((resolve, reject) => {
-    transfer.onloadend = () => {
-      bar.hidden = true;
-      item.uploading = null;
-      if (!attached.includes(item)) return resolve();
-      if (transfer.status >= 200 && transfer.status < 300) {
-        Object.assign(item, { name: JSON.parse(transfer.responseText).name, session: into });
-        changed();
-        return resolve();
-      }
-      item.chip.classList.add("failed");
-      note.textContent = "Not uploaded";
-      reject(new Error(`${item.label}: ${transfer.status ? refusal(transfer.responseText).message : UNREACHABLE}`));
-    };
-    transfer.send(item.file);
-  });
+  try {
+    const { json } = await upload("POST", address, item.file, { bar, signal });
+    Object.assign(item, { name: json.name, session: into });
+    changed();
+  } catch ({ message }) {
+    if (signal.aborted) return;
+    item.chip.classList.add("failed");
+    note.textContent = "Not uploaded";
+    throw new Error(`${item.label}: ${message}`);
+  } finally {
+    bar.hidden = true;
+    item.uploading = null;
+  }
 }
 
 const isIn = (item, into) => item.name && (item.session ?? session) === into;
-const ensure = (item, into) => isIn(item, into) || (item.uploading ??= upload(item, into));
+const ensure = (item, into) => isIn(item, into) || (item.uploading ??= send(item, into));
 
 function add(files) {
   for (const file of files) {

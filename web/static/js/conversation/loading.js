@@ -1,9 +1,9 @@
 // Fetches what the page left out: messages further up, the body of a toggle, the rest of a long text.
 
 import { $, $$, onFrame, request } from "../frame/page.js";
+import { swap } from "../frame/swap.js";
 import { foldRuns } from "./runs.js";
 import { keepingPlace, scroller } from "./scroll.js";
-import { swap } from "./swap.js";
 
 const asked = new WeakMap();
 

@@ -1,23 +1,21 @@
 // The Files tab: shows the view that a click asks for, and keeps it fresh without losing the person's place.
 
-import { swap } from "../conversation/swap.js";
-import { $, $$, base, onFrame, recall, remember, request, session } from "../frame/page.js";
+import { $, $$, base, recall, remember, request, session } from "../frame/page.js";
+import { swap } from "../frame/swap.js";
+import { keepFresh } from "../panel/fresh.js";
 import { showTab } from "../panel/index.js";
 import "./uploads.js";
 
-const REFRESH_MS = 700;
 const API = `${base}/api/sessions/${session}/`;
-const [tab, view, failed] = [$("#tab-files"), $("#files-view"), $("#files-failed")];
+const [tab, view] = [$("#tab-files"), $("#files-view")];
 const scrolled = new Map();
 
 let wanted = recall(`files:${session}`, sessionStorage) ?? `/s/${session}/files/`;
-let shown, loading, timer;
+let shown;
 
 const facts = () => $("[data-here]", view)?.dataset ?? {};
 
-async function load() {
-  loading?.abort();
-  const { signal } = (loading = new AbortController());
+async function draw(signal) {
   const isSame = wanted === shown;
   view.ariaBusy = !isSame;
   try {
@@ -25,13 +23,9 @@ async function load() {
     const html = await (await request(wanted + known, { signal })).text();
     if (!isSame) arrive(html);
     else if (html) swap(html, view, "innerMorph");
-    failed.hidden = true;
-  } catch ({ message }) {
-    if (signal.aborted) return;
-    $("span", failed).textContent = message;
-    failed.hidden = false;
+  } finally {
+    if (!signal.aborted) view.ariaBusy = null;
   }
-  loading = view.ariaBusy = null;
 }
 
 function arrive(html) {
@@ -44,14 +38,7 @@ function arrive(html) {
   if (hadFocus) ($$(".menu-item", body).find((entry) => entry.dataset.view === left) ?? body).focus();
 }
 
-/** Events come in bursts, and a slow view must be let finish. */
-function refreshSoon() {
-  timer ??= setTimeout(() => {
-    timer = null;
-    if (loading) refreshSoon();
-    else if (!tab.hidden && !document.hidden) load();
-  }, REFRESH_MS);
-}
+const load = keepFresh("files", draw, { events: ["tool_output", "tool_result", "job_ended", "user_message"], delay: 700 });
 
 function viewOf(link) {
   if (link.dataset.view) return link.dataset.view;
@@ -80,9 +67,5 @@ view.addEventListener("keydown", (event) => {
 
 view.addEventListener("scroll", ({ target }) => target.id === "files-body" && scrolled.set(shown, target.scrollTop), true);
 view.addEventListener("error", ({ target }) => target.classList.add("broken"), true);
-tab.addEventListener("moorage:tab", () => (tab.hidden ? $("audio, video", view)?.pause() : load()));
-tab.addEventListener("moorage:uploaded", load);
-$("button", failed).onclick = load;
-for (const type of ["tool_output", "tool_result", "job_ended", "user_message", "synced"]) onFrame(type, refreshSoon);
-for (const type of ["focus", "visibilitychange"]) addEventListener(type, refreshSoon);
-if (!tab.hidden) load();
+tab.addEventListener("moorage:tab", () => tab.hidden && $("audio, video", view)?.pause());
+tab.addEventListener("moorage:uploaded", () => load());

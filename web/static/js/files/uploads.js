@@ -1,24 +1,22 @@
 // Uploads into the folder that is shown, by picking or dropping. Nothing is overwritten unless the person says so.
 
-import { $, UNREACHABLE, clone, refusal } from "../frame/page.js";
+import { $, clone } from "../frame/page.js";
+import { upload } from "../frame/upload.js";
 
 const [tab, list, picker, cover] = [$("#tab-files"), $("#uploads"), $("#upload-picker"), $("#upload-drop")];
 const folder = () => $("[data-upload]", tab)?.dataset;
 
 function add(file, isFolder) {
   const [row, address] = [clone("#upload"), folder().upload + encodeURIComponent(file.name)];
-  const transfer = new XMLHttpRequest(); // Only it tells how far an upload has come.
+  const transfer = new AbortController();
   const say = (state, words = "") => ([row.className, $("small", row).textContent] = [state, words]);
-  const send = (ifExists) => {
+  const send = async (ifExists) => {
     say("sending");
-    transfer.open("PUT", `${address}?if_exists=${ifExists}`);
-    transfer.send(file);
-  };
-  transfer.upload.onprogress = ({ loaded, total }) => ($("progress", row).value = loaded / (total || 1));
-  transfer.onloadend = () => {
-    const { status, responseText } = transfer;
-    if (status === 409) return say("taken", "This name is taken.");
-    if (status !== 201) return say("failed", status ? refusal(responseText).message : UNREACHABLE);
+    try {
+      await upload("PUT", `${address}?if_exists=${ifExists}`, file, { bar: $("progress", row), signal: transfer.signal });
+    } catch ({ status, message }) {
+      return status === 409 ? say("taken", "This name is taken.") : say("failed", message);
+    }
     row.remove();
     tab.dispatchEvent(new Event("moorage:uploaded"));
   };

@@ -1,7 +1,7 @@
 // The live view of one screen: it runs only while it can be seen.
 
-import { swap } from "../conversation/swap.js";
 import { $, request, session } from "../frame/page.js";
+import { swap } from "../frame/swap.js";
 import { complain } from "../frame/toasts.js";
 import { forwardKeys } from "./keys.js";
 import { Link } from "./link.js";

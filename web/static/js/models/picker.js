@@ -1,10 +1,10 @@
 // The composer's model and thinking level. A session is told of a choice; a new one keeps it in the form.
 
 import { send } from "../commands.js";
-import { swap } from "../conversation/swap.js";
 import { actions } from "../frame/actions.js";
 import { Listbox } from "../frame/listbox.js";
 import { $, $$, UNREACHABLE, latestOnly, request, session } from "../frame/page.js";
+import { swap } from "../frame/swap.js";
 import { complain } from "../frame/toasts.js";
 
 const picker = $("#model-picker");

@@ -1,6 +1,7 @@
 // Sends session files one after another, and tells what became of each.
 
-import { $, $$, UNREACHABLE, base, clone, refusal } from "../frame/page.js";
+import { $, $$, base, clone } from "../frame/page.js";
+import { upload } from "../frame/upload.js";
 
 const page = $("#import");
 const { limit } = page.dataset;
@@ -16,26 +17,21 @@ function say(row, state, words) {
   $("#import-total").textContent = left ? `Importing ${all - left + 1} of ${all}` : sums.join(", ");
 }
 
-function show(row, { status, responseText }) {
-  if (status !== 200 && status !== 201) return say(row, "refused", status ? refusal(responseText).message : UNREACHABLE);
-  const { id, title, workspace, notes } = JSON.parse(responseText);
+function show(row, { status, json: { id, title, workspace, notes } }) {
   Object.assign($("a", row), { href: `${base}/s/${id}`, textContent: title });
   $(".notes", row).append(...notes.map((textContent) => Object.assign(document.createElement("p"), { textContent })));
   say(row, ...(status === 201 ? ["imported", `Imported · ${workspace}`] : ["known", "Already here"]));
 }
 
-function send(row, file) {
+async function send(row, file) {
   if (file.size > limit) return say(row, "refused", `That is too large: the limit is ${limit / 2 ** 20} MB.`);
-  const transfer = new XMLHttpRequest(); // Only it tells how far an upload has come.
-  say(row, "busy", "Sending");
-  transfer.upload.onprogress = ({ loaded, total }) => ($("progress", row).value = loaded / (total || 1));
-  transfer.upload.onload = () => {
-    $("progress", row).removeAttribute("value");
+  const bar = $("progress", row);
+  const onSent = () => {
+    bar.removeAttribute("value");
     say(row, "busy", "Reading");
   };
-  transfer.open("POST", `${base}/api/sessions/import?skip_known=true`);
-  transfer.send(file);
-  return new Promise((resolve) => (transfer.onloadend = resolve)).then(() => show(row, transfer));
+  say(row, "busy", "Sending");
+  show(row, await upload("POST", `${base}/api/sessions/import?skip_known=true`, file, { bar, onSent }));
 }
 
 function add(files) {
@@ -44,7 +40,7 @@ function add(files) {
     const row = clone("#import-row");
     Object.assign($("a", row), { textContent: file.name, title: file.name });
     $("#imports").append(row);
-    queue = queue.then(() => send(row, file)).catch(() => say(row, "refused", UNREACHABLE));
+    queue = queue.then(() => send(row, file)).catch(({ message }) => say(row, "refused", message));
   }
 }
 

@@ -1,0 +1,17 @@
+// Sends a file. Only XMLHttpRequest tells how far it has come.
+
+import { refusal } from "./page.js";
+
+/** Resolves to the answer's `status` and `json`, or rejects with a `status` and a message for the person. */
+export async function upload(method, address, file, { bar, signal, onSent }) {
+  const transfer = new XMLHttpRequest();
+  transfer.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / (total || 1));
+  transfer.upload.onload = onSent;
+  signal?.addEventListener("abort", () => transfer.abort());
+  transfer.open(method, address);
+  transfer.send(file);
+  await new Promise((resolve) => (transfer.onloadend = resolve));
+  const { status, responseText } = transfer;
+  if (status !== 200 && status !== 201) throw Object.assign(refusal(responseText), { status });
+  return { status, json: JSON.parse(responseText) };
+}
