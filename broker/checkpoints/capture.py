@@ -66,7 +66,7 @@ def _capture(git: Git, workspace: str, home: str | None, rules: bytes) -> tuple[
     exclude = git.path / "info" / "exclude"
     if has_new_rules := not (exclude.exists() and exclude.read_bytes() == rules):
         exclude.write_bytes(rules)
-    survey = _survey(git, workspace)
+    survey = _survey(git)
     if has_new_rules or any(path.endswith(".gitignore") for path in (*survey.changed, *survey.gone, *survey.left_out)):
         _drop_newly_ignored(git, survey)
     # Git goes on following the files that it knows in a folder that has become a repository.
@@ -85,7 +85,7 @@ def _capture(git: Git, workspace: str, home: str | None, rules: bytes) -> tuple[
     return tree_of_index(git, workspace), survey.left_out
 
 
-def _survey(git: Git, workspace: str) -> _Survey:
+def _survey(git: Git) -> _Survey:
     """The repository has no commit, so its status names every file, with how it differs from the last capture."""
     arguments = ("--porcelain", "-z", "--untracked-files=all", "--ignored=matching", "--ignore-submodules=all")
     warnings = bytearray()
