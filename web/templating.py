@@ -7,6 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from web import figures
 from web.site import Site
 
 environment = Environment(
@@ -17,6 +18,7 @@ environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+environment.globals.update(ago=figures.ago, plural=figures.count)
 
 
 def render(template: str, site: Site, **context: object) -> str:

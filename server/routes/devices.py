@@ -14,7 +14,6 @@ from server.access import TICKET_SECONDS
 from server.dependencies import SiteDep, parts_of
 from server.origins import is_local, origin_of
 from web import devices as page
-from web.figures import ago
 from web.settings import part
 
 router = APIRouter()
@@ -106,7 +105,6 @@ async def show_devices(request: Request, site: SiteDep) -> Response:
         is_anonymous=settings.allow_anonymous,
         token_source=settings.source("token") if settings.token else None,
         is_handheld=page.is_handheld,
-        ago=ago,
     )
     return HTMLResponse(html)
 

@@ -37,7 +37,6 @@ async def _found(
         "source": source,
         "skills": places.matching(listing, q, source),
         "deleted": [] if is_filtered else places.deleted(listing, await broker.skills.versions()),
-        "ago": figures.ago,
     }
 
 
@@ -92,7 +91,6 @@ async def _editor(frame: Frame, skill: SkillDetail | None, listing: SkillList, w
         tools=listing.tools,
         versions=await frame.parts.broker.skills.versions(skill.name) if skill and skill.source == "user" else [],
         places=Places(workspace),
-        ago=figures.ago,
         size=figures.size,
     )
 

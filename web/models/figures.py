@@ -7,7 +7,7 @@ from broker.events import Spending
 from broker.models.model import Price
 from web.figures import count, dollars, tokens
 
-__all__ = ["cache_hits", "cost", "count", "price", "rate", "tokens", "total", "unpriced", "window"]
+__all__ = ["cache_hits", "cost", "price", "rate", "tokens", "total", "unpriced", "window"]
 
 
 def window(size: int) -> str:
