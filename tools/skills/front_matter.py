@@ -73,7 +73,7 @@ class FrontMatter:
             raise SkillError(f"`{field}` is too large.") from None
 
     def is_cut_by_hash(self, field: str) -> bool:
-        """Whether YAML took the end of a value such as `Fix issue #12` for a comment."""
+        """Whether YAML took the end of a value such as `Sort row #12` for a comment."""
         node = self._nodes.get(field)
         return bool(node and re.match(r"(?s)[^\"'] +#\w", self._text[node.end_mark.index - 1 :]))
 

@@ -63,7 +63,7 @@ def test_a_description_is_text_whatever_yaml_makes_of_it(text):
     ("front", "description", "hint"),
     [
         ("", "x" * 1025, "over 1,024"),
-        ("", "Fixes issue #12", "starts a comment"),
+        ("", "Sorts row #12", "starts a comment"),
         ("", "", "no description"),
         ("allowed_tools: read", "d", "sets no limit"),
         ("disallowed-tools: Bash", "d", "sets no limit"),
