@@ -11,6 +11,9 @@ from broker.state import State, as_title
 from tools.text import shorten
 
 MAX_WORDS = 12
+# A small model can ramble up to the limit, and on a server with one slot the turn's next step waits for it.
+MAX_TOKENS = 60
+MAX_TOKENS_WITH_THINKING = 400
 INSTRUCTIONS = (
     "You name conversations. Reply with a title of at most six words for the one that begins with the given "
     "message, in its language. No quotes, no full stop, nothing else. Do not answer the message."
@@ -29,7 +32,9 @@ async def write(agent: Agent) -> None:
         branch = agent.state.abandoned
         messages = transcript.read(agent.services.store, agent.state, types=[e.UserMessage])
         text = "\n".join([entry.event.text async for entry in messages if isinstance(entry.event, e.UserMessage)])
-        answer = await side.ask(agent, "title", INSTRUCTIONS, f"Message:\n{shorten(text, 2000)}", max_tokens=400)
+        model = await agent.services.catalogue.find(agent.state.model)
+        limit = MAX_TOKENS_WITH_THINKING if model.reasoning else MAX_TOKENS
+        answer = await side.ask(agent, "title", INSTRUCTIONS, f"Message:\n{shorten(text, 2000)}", max_tokens=limit)
         if isinstance(answer, str) and (title := _title_in(answer)):
             titled = e.Titled(title=title, by="model")
             await agent.journal.record(

@@ -37,3 +37,13 @@ async def test_the_first_prompt_stays_when_the_model_gives_no_title(harness, cha
     await chat.ask("word " * 100)
     await eventually(lambda: not harness.broker._awake.runtimes)
     assert (await chat.state()).title == ("word " * 16).strip() + "…"
+
+
+@pytest.mark.parametrize(("reasoning", "limit"), [(False, 60), (True, 400)])
+async def test_only_a_model_that_thinks_gets_room_for_more_than_a_title(harness, provider, reasoning, limit):
+    harness.write_models(reasoning=reasoning)
+    chat = await harness.session()
+    await chat.ask("hello")
+    await eventually(lambda: not harness.broker._awake.runtimes)
+    [request] = provider.side_requests
+    assert request.body.get("max_tokens", request.body.get("max_completion_tokens")) == limit
