@@ -22,7 +22,7 @@ SECRETS = [
     "pi/models.json",
 ]
 IN_THE_HOME = ["moorage/skills/a", "moorage/sessions/mine/tour/a"]
-OTHERS = ["moorage/sessions/mine/artifacts/a", *IN_THE_HOME, "pi/skills/a", "work/a", "work2/a", "shared/a"]
+OTHERS = ["moorage/sessions/mine/artifacts/a", *IN_THE_HOME, "pi/skills/a", "work/a", "work2/a", "common/a"]
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def readable(reach, user):
 
 
 def test_the_workspace_the_artifacts_and_the_roots_are_all_that_is_reachable(user):
-    assert readable(reach_from(user, "work", "shared"), user) == {"work/a", "shared/a", OTHERS[0]}
+    assert readable(reach_from(user, "work", "common"), user) == {"work/a", "common/a", OTHERS[0]}
 
 
 @pytest.mark.parametrize("place", ["/", ".", "moorage", "moorage/sessions/mine", "moorage/sessions/other/tour", "pi"])
@@ -85,11 +85,11 @@ def test_a_secret_that_is_kept_elsewhere_is_one_there_too(user):
 
 
 def test_links_are_followed_as_far_as_they_stay_within_reach(user):
-    (user / "work/in").symlink_to("../shared")
+    (user / "work/in").symlink_to("../common")
     (user / "work/out").symlink_to("../work2")
-    reach = reach_from(user, "work", "shared")
+    reach = reach_from(user, "work", "common")
     with reach.read("in/a") as file:
-        assert file.read() == b"shared/a"
+        assert file.read() == b"common/a"
     for path in ("out/a", "in/../work2/a", "missing/../out/a"):
         with pytest.raises(Forbidden):
             reach.read(path)
