@@ -31,7 +31,7 @@ PIECES = [
     "    indented code\n\n    goes on\n\n",
 ]
 PLAY = """async ([fragments, expected]) => {
-  const { swap } = await import(document.querySelector("[src$='conversation/index.js']").src.replace("index", "swap"));
+  const { swap } = await import(document.querySelector("[src$='frame/index.js']").src.replace("index", "swap"));
   const draft = document.querySelector(".draft");
   draft.replaceChildren();
   fragments.forEach((fragment) => swap(fragment));

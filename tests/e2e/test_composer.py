@@ -264,6 +264,8 @@ def test_an_at_sign_completes_paths(chat, session, shared_app):
 def test_a_slash_lists_commands_and_a_path_is_still_a_message(chat, session, shared_app):
     options = chat.get_by_role("listbox").get_by_role("option")
     chat.keyboard.type("/p")
+    expect(options.first).to_have_text(re.compile("/pin"))
+    chat.keyboard.type("i")
     expect(options).to_have_text([re.compile("/pin")])
     chat.keyboard.press("Enter")
     wait(lambda: shared_app.get(session.path)["pinned"])
