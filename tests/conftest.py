@@ -1,9 +1,14 @@
 """A real server with a scripted provider. The shared ones last for a module, which saves seconds for each test."""
 
+import gc
+
 import pytest
 
 from tests.support.provider import Provider
 from tests.support.server import Moorage
+
+# With three SDKs loaded, collecting at the usual rate takes an eighth of the tests' time.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture
