@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 
 from broker.blocks import ThinkingLevel
-from broker.events import Mode, RuleScope, Sandbox, ScreenName
+from broker.events import END_OF_LOG, Mode, RuleScope, Sandbox, ScreenName
 from tools.text import Text
 
 MAX_TEXT_BYTES = 1024 * 1024
@@ -25,7 +25,7 @@ def _not_blank(text: str) -> str:
 
 
 Name = Annotated[Text, Field(min_length=1, max_length=300)]
-Seq = Annotated[int, Field(ge=1, lt=2**31 - 1)]
+Seq = Annotated[int, Field(ge=1, lt=END_OF_LOG)]
 Body = Annotated[Text, AfterValidator(_within_limit)]
 FilledBody = Annotated[Body, AfterValidator(_not_blank)]
 

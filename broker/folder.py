@@ -15,6 +15,7 @@ from broker.errors import NotFound
 from tools.result import Artifact
 from tools.shell.process import Process
 
+SESSIONS = "sessions"
 NAME_BYTES = 150
 STOPPED_AT_ONCE = 32
 
@@ -28,9 +29,16 @@ def new_call_id() -> str:
     return new_id(9)  # Mistral takes no other length.
 
 
+def sessions_in(home: Path) -> Path:
+    return home / SESSIONS
+
+
 class Folder:
     def __init__(self, home: Path, session: str) -> None:
-        self.path = home / "sessions" / session
+        self.session = session
+        self.path = sessions_in(home) / session
+        self.from_home = f"{SESSIONS}/{session}"
+        """How a path into it can be told in a text, wherever the home is."""
         self.artifacts = self.path / "artifacts"
         self.temporary = self.path / "tmp"
         """What a sandbox shows as /tmp."""

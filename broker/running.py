@@ -8,7 +8,7 @@ from pathlib import Path
 
 from broker.errors import StoreUnavailable
 from broker.events import Session
-from broker.folder import Folder
+from broker.folder import Folder, sessions_in
 from broker.state import State
 from broker.store import Store
 from tools.shell.leftovers import leftovers
@@ -27,7 +27,7 @@ async def still_running(store: Store, home: Path, awake: Iterable[State]) -> lis
         for id, command in state.commands.items()
         if await Folder(home, state.id).process(id).is_alive()
     ]
-    sessions = home / "sessions"
+    sessions = sessions_in(home)
     with suppress(StoreUnavailable):
         for folder, command in await asyncio.to_thread(leftovers, sessions):
             if session := await store.session(folder.relative_to(sessions).parts[0]):

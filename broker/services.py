@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from broker.checkpoints.keeper import Checkpoints
+from broker.folder import sessions_in
 from broker.models.catalogue import Catalogue
 from broker.models.wires import Wires
 from broker.options import Options
@@ -48,7 +49,8 @@ class Services:
             return command_environment(catalogue.key_variables, options.secrets)
 
         browser = Browser(options.browser, options.home, store, environment)
-        equipment: dict[str, Equipment] = {"browser": browser, "desktop": Desktop(options.home, options.desktop)}
+        desktop = Desktop(sessions_in(options.home), options.desktop)
+        equipment: dict[str, Equipment] = {"browser": browser, "desktop": desktop}
         tools = (*TOOLS, *web_tools(options.web, browser))
         for each in equipment.values():
             await each.open()

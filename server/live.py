@@ -51,7 +51,7 @@ MESSAGE: TypeAdapter[Input | Shown] = TypeAdapter(Annotated[Input | Shown, Field
 @router.websocket("/api/sessions/{id}/screens/{name}")
 async def watch_screen(socket: WebSocket, broker: BrokerDep, id: str, name: e.ScreenName, html: bool = False) -> None:
     async def serve() -> Code:
-        async with broker.attach(id, after=sys.maxsize) as attachment:
+        async with broker.attach(id, after=e.END_OF_LOG) as attachment:
             return await Viewer(socket, name, _screen(broker, id, name), attachment, html).serve()
 
     await accept_and_close(socket, serve)

@@ -1,6 +1,7 @@
 """Every event of the protocol. Stored events make up a session's log; passing ones are only told."""
 
 from broker.events.base import (
+    END_OF_LOG,
     Charge,
     Delivery,
     EndReason,
@@ -53,6 +54,7 @@ from broker.events.turn import (
 from broker.events.undo import Restored, Reverted, Rewound
 
 __all__ = [
+    "END_OF_LOG",
     "PASSING",
     "STORED",
     "AbortRequested",

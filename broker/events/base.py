@@ -18,6 +18,9 @@ RuleScope = Literal["session", "workspace"]
 Delivery = Literal["steer", "follow_up"]
 EndReason = Literal["done", "aborted", "error"]
 
+END_OF_LOG = 2**31 - 1
+"""Every seq is below it, so to read after it is to read only what happens from now on."""
+
 
 class Event(BaseModel, frozen=True, defer_build=True):
     """The fields are a frame's `data`; the class name, in snake case, is its `type`."""

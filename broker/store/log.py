@@ -19,7 +19,6 @@ from broker.store.tables import commands, drafts, events, sessions, upsert
 
 PAGE_CHARACTERS = 4_000_000
 PAGE_ENTRIES = 5_000
-MAX_SEQ = 2**63 - 1
 
 # Built once: putting a statement together costs more than running it.
 _HEAD = select(sessions.c.seq).where(sessions.c.id == bindparam("id"))
@@ -168,8 +167,8 @@ def page(
         return []
     bounds = {
         "session": session,
-        "after": min(max(after, 0), MAX_SEQ),
-        "before": MAX_SEQ if before is None else min(max(before, 0), MAX_SEQ),
+        "after": min(max(after, 0), e.END_OF_LOG),
+        "before": e.END_OF_LOG if before is None else min(max(before, 0), e.END_OF_LOG),
         "limit": min(limit, PAGE_ENTRIES),
     }
     found = connection.execute(_sizes(names, newest), bounds).all()

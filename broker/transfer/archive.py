@@ -10,7 +10,7 @@ from typing import Literal
 
 from broker import events as e
 from broker.errors import NotFound, Refusal
-from broker.folder import Folder
+from broker.folder import SESSIONS, Folder
 from broker.state import State
 from broker.store import Store
 from broker.transcript import BATCH
@@ -21,7 +21,6 @@ from broker.transfer.source import Found, moment
 TYPE = "moorage_session"
 VERSION = 1
 CHUNK_BYTES = 768 * 1024
-MAX_SEQ = 2**31
 
 
 async def write(store: Store, state: State, folder: Folder) -> AsyncIterator[str]:
@@ -89,7 +88,7 @@ class Archive:
                     self._append(line, frame["path"], base64.b64decode(frame["data"]))
                 elif kind in e.STORED:
                     event = self._event(e.STORED[kind], frame["data"])
-                    place, at = min(max(int(frame["seq"]), place), MAX_SEQ), moment(frame.get("at"), at)
+                    place, at = min(max(int(frame["seq"]), place), e.END_OF_LOG), moment(frame.get("at"), at)
                     yield Found(line, place, at, event)
                 elif not is_whole:
                     report.unknown(line, "kind of event", kind)
@@ -99,7 +98,7 @@ class Archive:
             report.add(line, "the last that could be read; later messages and files are missing")
 
     def _event(self, kind: type[e.Stored], data: Json) -> e.Stored:
-        if "/sessions/" in self._old_folder:
+        if f"/{SESSIONS}/" in self._old_folder:
             data = json.loads(json.dumps(data).replace(_escaped(self._old_folder), _escaped(str(self._folder.path))))
         event = kind.model_validate(data)
         return (

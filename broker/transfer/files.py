@@ -25,7 +25,7 @@ def is_portable(path: str) -> bool:
 class Mentions:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._in_a_path = re.compile(rf"sessions/{folder.path.name}/({PORTABLE})")
+        self._in_a_path = re.compile(rf"{folder.from_home}/({PORTABLE})")
         self._paths: set[str] = set()
 
     def note(self, text: str) -> None:

@@ -13,7 +13,7 @@ from typing import BinaryIO, get_args
 from broker import events as e
 from broker import transcript
 from broker.errors import NotFound, Refusal, StoreUnavailable
-from broker.folder import Folder, new_id
+from broker.folder import Folder, new_id, sessions_in
 from broker.models.catalogue import SCRIPTED
 from broker.services import Services
 from broker.skills import Skills
@@ -70,7 +70,7 @@ class Transfers:
             raise Refusal("invalid", f"seq: The session's events go from 1 to {state.seq}.")
         async with self._arrival() as folder:
             created = await self._opening(folder, state)
-            copy, mentions = Copy(folder.path.name, created, datetime.now(UTC)), files.Mentions(original)
+            copy, mentions = Copy(folder.session, created, datetime.now(UTC)), files.Mentions(original)
 
             def add(entries: Sequence[e.Entry]) -> list[e.Entry]:
                 for entry in entries:
@@ -101,7 +101,7 @@ class Transfers:
                 lines, notes = Lines(file), list[str]()
                 source = await self._source(lines, folder)
                 created = await self._stand_ins(source, folder, notes)
-                copy = Copy(folder.path.name, created, source.created_at)
+                copy = Copy(folder.session, created, source.created_at)
                 is_tour = await folder.is_scratch(created.workspace)
                 found = self._trusted(source.events(), created.workspace, lines.report)
                 batches = _batches(found, copy, lines.report, is_tour=is_tour)
@@ -191,7 +191,7 @@ class Transfers:
 
     async def _stand_ins(self, source: Source, folder: Folder, notes: list[str]) -> e.SessionCreated:
         """The first event, with what this server has in place of what the file asks for."""
-        wanted, sessions = source.created, self._services.home / "sessions"
+        wanted, sessions = source.created, sessions_in(self._services.home)
         if source.is_tour:
             workspace = await folder.make_scratch()
         elif not (workspace := await asyncio.to_thread(_usable_folder, wanted.workspace, sessions)):
@@ -228,7 +228,7 @@ class Transfers:
             )
             notes.append(f"{missing} is not available here, so {catalogue.label(default)} stands in.")
             model = default
-        copy.add(archive.MAX_SEQ, datetime.now(UTC), e.Configured(model=model.ref))
+        copy.add(e.END_OF_LOG, datetime.now(UTC), e.Configured(model=model.ref))
 
 
 def _batches(found: Iterator[Found], copy: Copy, report: Report, *, is_tour: bool) -> Iterator[list[e.Entry]]:
@@ -260,12 +260,12 @@ async def _in_thread(work: Callable[[], list[e.Entry]]) -> list[e.Entry]:
 
 def _moved(entry: e.Entry, original: Folder, folder: Folder) -> e.Stored:
     """The model was told paths in the original's folder, which goes when the original does."""
-    event, old = entry.event, f"sessions/{original.path.name}"
+    event, old = entry.event, original.from_home
     if isinstance(event, e.SessionCreated):
         return e.Configured(model=event.model, thinking=event.thinking)
     if old not in entry.data:
         return event
-    return event.model_validate_json(entry.data.replace(old, f"sessions/{folder.path.name}"))
+    return event.model_validate_json(entry.data.replace(old, folder.from_home))
 
 
 def _digest(file: BinaryIO) -> str:

@@ -14,6 +14,7 @@ from broker.checkpoints.capture import Reason
 from broker.checkpoints.compare import Change
 from broker.checkpoints.review import review
 from broker.errors import NotFound
+from broker.events import END_OF_LOG
 from server.dependencies import BrokerDep, SiteDep
 from server.downloads import FOR_GOOD, SANDBOXED, file_response
 from tools.text import Text, valid
@@ -23,8 +24,8 @@ from web.links import Links
 
 BLOB = "^[0-9a-f]{40}$"
 
-Seq = Annotated[int, Path(ge=1, lt=2**31 - 1)]
-Turn = Annotated[int | None, Query(ge=1, lt=2**31 - 1, description="One of `turns`; without it, the whole session.")]
+Seq = Annotated[int, Path(ge=1, lt=END_OF_LOG)]
+Turn = Annotated[int | None, Query(ge=1, lt=END_OF_LOG, description="One of `turns`; without it, the whole session.")]
 Blob = Annotated[str | None, Query(pattern=BLOB)]
 Name = Annotated[Text, Query(max_length=4096)]
 

@@ -9,6 +9,7 @@ from fastapi import APIRouter, Query
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from broker import events as e
+from broker.folder import sessions_in
 from server.dependencies import BrokerDep, SessionDep
 from tools.text import Text
 from web import completion, sidebar
@@ -37,7 +38,7 @@ async def complete_workspace(broker: BrokerDep, q: Typed = "") -> Response:
     known = dict.fromkeys([*await broker.store.workspaces(sidebar.MAX_WORKSPACES), str(start)])
 
     def find() -> tuple[list[str], list[str]]:
-        scratch = (broker.options.home / "sessions").resolve()
+        scratch = sessions_in(broker.options.home).resolve()
         usable = (path for path in known if os.path.isdir(path) and not Path(path).is_relative_to(scratch))
         spelled = map(sidebar.abbreviate, usable)
         recent = [path for path in spelled if q.casefold() in path.casefold()][:RECENT_WORKSPACES]
@@ -48,7 +49,7 @@ async def complete_workspace(broker: BrokerDep, q: Typed = "") -> Response:
 
 @router.get("/s/{id}/prompts")
 async def prompts(
-    session: SessionDep, broker: BrokerDep, before: Annotated[int | None, Query(ge=1, lt=2**31)] = None
+    session: SessionDep, broker: BrokerDep, before: Annotated[int | None, Query(ge=1, lt=e.END_OF_LOG)] = None
 ) -> Response:
     """What the person typed, the latest first, and the `before` that gives more."""
     kinds = (e.UserMessage, e.JobStarted)

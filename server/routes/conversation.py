@@ -6,14 +6,15 @@ from fastapi import APIRouter, Path, Query
 from starlette.responses import HTMLResponse, PlainTextResponse
 
 from broker import transcript
+from broker.events import END_OF_LOG
 from server.dependencies import BrokerDep, SettingsDep, SiteDep
 from web.conversation import parts
 from web.conversation.history import History
 from web.conversation.page import Pages
 from web.links import Links
 
-Place = Annotated[int, Path(ge=0, lt=2**31 - 1)]
-Seq = Annotated[int, Query(ge=0, lt=2**31 - 1)]
+Place = Annotated[int, Path(ge=0, lt=END_OF_LOG)]
+Seq = Annotated[int, Query(ge=0, lt=END_OF_LOG)]
 
 router = APIRouter(prefix="/s/{id}", include_in_schema=False)
 
@@ -24,7 +25,7 @@ async def messages(
     site: SiteDep,
     settings: SettingsDep,
     id: str,
-    before: Annotated[int, Query(ge=1, lt=2**31)],
+    before: Annotated[int, Query(ge=1, lt=END_OF_LOG)],
     after: Seq = 0,
     forward: bool = False,
     branch: Seq = 0,

@@ -12,7 +12,6 @@ from server.routes.schema import object_of, reference
 
 EVENT_PAGE = 500
 MAX_EVENT_PAGE = 2000
-MAX_SEQ = 2**31 - 1
 
 router = APIRouter(prefix="/api/sessions/{id}")
 
@@ -30,7 +29,7 @@ async def list_events(
     limit: Annotated[int, Query(ge=1)] = EVENT_PAGE,
 ) -> Response:
     """Oldest first. A page of large events is cut short, so only an empty one means the end."""
-    entries = await broker.store.entries(session.id, after=min(after, MAX_SEQ), limit=min(limit, MAX_EVENT_PAGE))
+    entries = await broker.store.entries(session.id, after=after, limit=min(limit, MAX_EVENT_PAGE))
     return Response(f'{{"events":{_array(entries)}}}', media_type="application/json")
 
 

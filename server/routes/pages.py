@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query
 from starlette.responses import JSONResponse, Response
 
 from broker.commands import MAX_ATTACHMENTS, MAX_TEXT_BYTES
+from broker.events import END_OF_LOG
 from server.dependencies import BrokerDep, SettingsDep, SiteDep
 from server.frame import FrameDep
 from server.uploads import MAX_UPLOAD_BYTES
@@ -37,7 +38,7 @@ async def session(
     broker: BrokerDep,
     site: SiteDep,
     settings: SettingsDep,
-    at: Annotated[int | None, Query(ge=1, lt=2**31)] = None,
+    at: Annotated[int | None, Query(ge=1, lt=END_OF_LOG)] = None,
 ) -> Response:
     state = await broker.state(id)
     return await frame.page(

@@ -14,6 +14,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from broker.errors import NotFound, Refusal
+from broker.events import END_OF_LOG
 from server import home
 from server.settings import Settings
 
@@ -22,7 +23,6 @@ Json = dict[str, Any]
 PATIENCE_SECONDS = 120
 UPLOAD_SECONDS = 900
 RETRY_SECONDS = 0.25
-END_OF_LOG = 2**31 - 1
 NO_SUCH_SESSION = 4404
 
 

@@ -29,9 +29,10 @@ class DesktopOptions:
 
 
 class Desktop(Equipment):
-    def __init__(self, home: Path, options: DesktopOptions) -> None:
+    def __init__(self, sessions: Path, options: DesktopOptions) -> None:
+        """`sessions` has a folder for each session."""
         self.tools = (desktop_tool(self.use),)
-        self._sessions = home / "sessions"
+        self._sessions = sessions
         self._options = options
         self._desks: dict[str, Desk] = {}
         self._holder: str | None = None
