@@ -5,6 +5,7 @@ A note beside the index names the tree that was made of it, and holds only while
 
 import hashlib
 import os
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -44,10 +45,14 @@ def start_from_another(repository: Path, notes: Iterable[Path]) -> None:
 def _copy(note: Path, repository: Path) -> bool:
     with note.with_name("index").open("rb") as file:
         index, status = file.read(), os.fstat(file.fileno())
-    if len(index) < WORTH_COPYING_BYTES or not (tree := _noted(note, index[-CHECKSUM_BYTES:].hex())):
+    bases = list(note.parent.glob("sharedindex.*"))  # The index is split, and has most of its entries there.
+    size = len(index) + sum(base.stat().st_size for base in bases)
+    if size < WORTH_COPYING_BYTES or not (tree := _noted(note, index[-CHECKSUM_BYTES:].hex())):
         return False
     packs = (repository / "objects" / "pack" / "pack").absolute()
     Git(note.parent).run("pack-objects", "--revs", "--window=0", "--quiet", str(packs), input=f"{tree}\n".encode())
+    for base in bases:
+        shutil.copyfile(base, repository / base.name)
     draft = repository / "index.new"
     draft.write_bytes(index)
     # Git reads again every file that is as young as the index, so the index must not seem younger than it is.

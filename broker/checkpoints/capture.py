@@ -18,6 +18,9 @@ MAX_NEW_BYTES = 500_000_000
 SCAN_SECONDS = 20
 PACKED_FROM = 100
 """From this many new files on, one pack is much faster to write than an object for each."""
+ONE_PACK = {"core.bigFileThreshold": "1"}
+SPLIT_INDEX = {"core.splitIndex": "true"}
+"""Git then writes only the entries that changed. No other index may be split: that would expire this one's base."""
 NOTHING = "0" * 40
 UNCHANGED = "A  "
 NOT_OPENED = re.compile(r"^warning: could not open directory '(.+?)/?': [^'\n]+$", re.MULTILINE | re.DOTALL)
@@ -78,7 +81,7 @@ def _capture(git: Git, workspace: str, home: str | None, rules: bytes) -> tuple[
     if survey.gone:
         git.run("update-index", "-z", "--index-info", input=_lines(f"0 {NOTHING}\t{path}" for path in survey.gone))
     if fresh:
-        settings = {"core.bigFileThreshold": "1"} if len(fresh) >= PACKED_FROM else {}
+        settings = SPLIT_INDEX | (ONE_PACK if len(fresh) >= PACKED_FROM else {})
         git.run(
             "update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=_lines(fresh), settings=settings
         )

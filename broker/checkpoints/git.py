@@ -27,6 +27,7 @@ SETTINGS = {
     "core.fsync": "objects",
     "core.fsyncMethod": "batch",
     "index.skipHash": "false",  # The cache knows an index by its checksum.
+    "splitIndex.sharedIndexExpire": "now",
 }
 MISSING = "Checkpoints are off: git is not installed on the server."
 
@@ -56,7 +57,7 @@ class Git:
         attributes = self.path / "info" / "attributes"
         if not attributes.exists():  # It comes last, so it says that all the rest is there.
             attributes.parent.mkdir(parents=True, exist_ok=True)
-            self.run("init", "--bare", "--quiet", "--template=", "--object-format=sha1")
+            self.run("init", "--bare", "--quiet", "--template=")
             write_whole(attributes, ATTRIBUTES)
 
     def run(
@@ -110,6 +111,7 @@ class Git:
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
             "GIT_ATTR_NOSYSTEM": "1",
+            "GIT_DEFAULT_HASH": "sha1",  # A git that is too old for another would refuse this as an option.
             **({"GIT_WORK_TREE": self.work_tree} if self.work_tree else {}),
             **({"GIT_INDEX_FILE": str(self.index.absolute())} if self.index else {}),
         }

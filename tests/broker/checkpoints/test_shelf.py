@@ -175,9 +175,25 @@ def test_many_files_and_what_a_crash_leaves_behind_are_no_obstacle(shelf, root):
     first = shelf.take()
     fill(shelf.git.path, {"index.lock": b"", "index": b"damaged"})
     assert shelf.take() == first
+    [base] = shelf.git.path.glob("sharedindex.*")
+    base.unlink()
+    assert shelf.take() == first
     (root / "7.txt").unlink()
     go_back(shelf, first)
     assert (root / "7.txt").read_bytes() == b"7\n"
+
+
+def test_a_small_change_writes_a_small_index_and_old_indexes_do_not_pile_up(shelf, root):
+    for round in range(3):
+        fill(root, {f"{round}-{number}": b"" for number in range(50)})
+        for path in root.glob(f"{round}-*"):
+            os.utime(path, (0, 0))  # Git keeps an eye on files that are as young as its index.
+        before = shelf.take()
+    [base] = shelf.git.path.glob("sharedindex.*")
+    fill(root, {"0-0": b"changed"})
+    compare.patch(shelf.git, before, shelf.changes(before, shelf.take())).close()
+    assert list(shelf.git.path.glob("sharedindex.*")) == [base]
+    assert (shelf.git.path / "index").stat().st_size < base.stat().st_size / 10
 
 
 def test_a_session_starts_from_another_s_latest_checkpoint_and_outlives_it(shelf, root, tmp_path, monkeypatch):
