@@ -6,15 +6,15 @@ from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 
 from broker.blocks import ThinkingLevel
 from broker.events import END_OF_LOG, Mode, RuleScope, Sandbox, ScreenName
-from tools.text import Text
+from tools.text import MB, Text, human_size
 
-MAX_TEXT_BYTES = 1024 * 1024
+MAX_TEXT_BYTES = 1 * MB
 MAX_ATTACHMENTS = 20
 
 
 def _within_limit(text: str) -> str:
     if len(text.encode()) > MAX_TEXT_BYTES:
-        raise ValueError("the text is over 1 MB; attach it as a file instead")
+        raise ValueError(f"the text is over {human_size(MAX_TEXT_BYTES)}; attach it as a file instead")
     return text
 
 

@@ -9,9 +9,10 @@ from broker.events import Delta, Entry, Passing, SessionChanged, SessionDeleted,
 from broker.state import State
 from broker.store import Store
 from broker.tally import Tally
+from tools.text import MB
 
 BACKLOG_EVENTS = 10_000
-BACKLOG_CHARACTERS = 16 * 1024 * 1024
+BACKLOG_CHARACTERS = 16 * MB
 CATCH_UP_PAGE = 500
 ANNOUNCED_AT_ONCE = 200
 """Frames, to all clients together, in each ANNOUNCE_SECONDS."""

@@ -10,8 +10,8 @@ from starlette.types import Message, Receive
 
 from broker.errors import Refusal
 from tools import json_text
+from tools.text import KB, MB, human_size
 
-KB, MB = 1024, 1024 * 1024
 MAX_BODY_BYTES = 8 * MB  # A prompt of 1 MB takes up to six when JSON escapes it.
 MAX_STRANGER_BODY_BYTES = 64 * KB
 MAX_SOCKETS = 2000
@@ -48,8 +48,7 @@ def bounded(connection: HTTPConnection, receive: Receive, usual_limit: int) -> R
 
 def _check_size(size: int, limit: int) -> None:
     if size > limit:
-        amount = f"{limit // MB} MB" if limit >= MB else f"{limit // KB} KB"
-        raise HTTPException(413, f"That is too large: the limit is {amount}.")
+        raise HTTPException(413, f"That is too large: the limit is {human_size(limit)}.")
 
 
 def _check_shape(body: bytearray) -> None:

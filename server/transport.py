@@ -16,7 +16,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.utils import ClientDisconnected
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
-from server.bounds import KB, MAX_BODY_BYTES, MB
+from server.bounds import MAX_BODY_BYTES
+from tools.text import KB, MB, human_size
 
 PING_SECONDS = 20
 PONG_SECONDS = 30
@@ -34,7 +35,7 @@ class HttpProtocol(HttpToolsProtocol):
         self._held += len(data)
         super().data_received(data)
         if self._held > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The address and the headers are over {MAX_HEAD_BYTES // KB} KB.")
+            self.send_400_response(f"The address and the headers are over {human_size(MAX_HEAD_BYTES)}.")
 
     def on_headers_complete(self) -> None:
         self._held = 0

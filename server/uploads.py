@@ -7,8 +7,9 @@ from typing import BinaryIO, cast
 
 from fastapi import Request, UploadFile
 
-from server.bounds import MB, allow_upload
+from server.bounds import allow_upload
 from server.dependencies import parts_of
+from tools.text import MB
 
 MAX_UPLOAD_BYTES = 50 * MB
 RAW_BODY = {

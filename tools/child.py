@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import cast
 
 from tools.shell.output import plain
-from tools.text import valid
+from tools.text import KB, MB, human_size, valid
 
-MESSAGE_BYTES = 48_000_000
-TAIL_BYTES = 2000
+MESSAGE_BYTES = 48 * MB
+TAIL_BYTES = 2 * KB
 GRACE_SECONDS = 1
 STDIN, STDOUT = 0, 1
 # Its input ends when the server's process does, also after kill -9.
@@ -64,7 +64,7 @@ class Child(asyncio.SubprocessProtocol):
         try:
             return await self._lines.readuntil()
         except asyncio.LimitOverrunError:
-            raise Broken(f"It sent a message of more than {MESSAGE_BYTES // 10**6} MB.") from None
+            raise Broken(f"It sent a message of more than {human_size(MESSAGE_BYTES)}.") from None
         except asyncio.IncompleteReadError:
             await self.stop()
         status = self._transport.get_returncode() or 0

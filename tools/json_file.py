@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar
 from pydantic import ValidationError
 
 from tools import json_text
-from tools.text import valid, valid_json
+from tools.text import MB, human_size, valid, valid_json
 
-MAX_BYTES = 4_000_000
+MAX_BYTES = 4 * MB
 STRING = r'"(?:\\.|[^"\\\n])*+"?'
 COMMENT = re.compile(rf"({STRING})|//[^\r\n]*|/\*(?s:.*?)(?:\*/|\Z)")
 TRAILING_COMMA = re.compile(rf"({STRING})|,(?=\s*+[}}\]])")
@@ -85,7 +85,7 @@ def _load(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
-        raise ValueError(f"is larger than {MAX_BYTES // 1_000_000} MB")
+        raise ValueError(f"is larger than {human_size(MAX_BYTES)}")
     text = data.decode(json.detect_encoding(data))
     if not text.strip():
         raise ValueError("is empty")

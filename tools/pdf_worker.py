@@ -9,10 +9,10 @@ from typing import Any
 import pypdfium2
 
 MOST_PAGES = 10_000
-MOST_CHARACTERS = 2 * 1024 * 1024
+MOST_CHARACTERS = 2_000_000
 WIDTH, MOST_HEIGHT = 1400, 4000
 EXPLAINED = 3
-LIMITS = {resource.RLIMIT_AS: 2 * 1024**3, resource.RLIMIT_CPU: 30, resource.RLIMIT_CORE: 0}
+LIMITS = {resource.RLIMIT_AS: 2 * 10**9, resource.RLIMIT_CPU: 30, resource.RLIMIT_CORE: 0}
 
 
 def main() -> None:

@@ -5,9 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from tools.text import Text
+from tools.text import KB, Text
 
-RESULT_BYTES = 50_000
+RESULT_BYTES = 50 * KB
 PICTURE_TYPES = frozenset({"image/png", "image/jpeg", "image/gif", "image/webp", "image/bmp", "image/tiff"})
 
 

@@ -1,10 +1,11 @@
-"""Text that every database, socket and provider accepts."""
+"""Text that every database, socket and provider accepts, and its size."""
 
 import math
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
+KB, MB, GB = 10**3, 10**6, 10**9
 MAX_JSON_DEPTH = 64
 
 
@@ -26,6 +27,25 @@ def valid_json(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple):
         return [valid_json(item, depth + 1) for item in value]
     return value
+
+
+def human_size(size: int) -> str:
+    """A number of bytes as every message and page words it: `512 B`, `40 KB`, `1.5 MB`."""
+    if size < KB:
+        return f"{size} B"
+    if round(size / KB) < 1000:
+        return f"{round(size / KB)} KB"
+    scaled, unit = (size / MB, "MB") if round(size / MB, 1) < 1000 else (size / GB, "GB")
+    return f"{scaled:,.1f}".removesuffix(".0") + f" {unit}"
+
+
+def clip(text: str, limit: int) -> str:
+    """The first `limit` characters, and a sign if there were more."""
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
+def one_line(text: str, limit: int) -> str:
+    return clip(" ".join(valid(text[: limit * 4]).split()), limit)
 
 
 def shorten(text: str, limit: int) -> str:

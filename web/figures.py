@@ -16,10 +16,6 @@ def tokens(number: int) -> str:
     return f"{scaled:.1f}".removesuffix(".0") + unit
 
 
-def size(characters: int) -> str:
-    return f"{max(1, round(characters / 1000))} KB" if characters < 999_500 else f"{characters / 1e6:.1f} MB"
-
-
 def duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.1f} s"

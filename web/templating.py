@@ -7,6 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from tools.text import human_size
 from web import figures
 from web.site import Site
 
@@ -18,7 +19,7 @@ environment = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-environment.globals.update(ago=figures.ago, plural=figures.count)
+environment.globals.update(ago=figures.ago, plural=figures.count, human_size=human_size)
 
 
 def render(template: str, site: Site, **context: object) -> str:

@@ -11,10 +11,11 @@ from typing import Literal
 from broker.checkpoints.cache import tree_of_index
 from broker.checkpoints.excludes import excludes, rule_for_folder
 from broker.checkpoints.git import Git, GitFailed, NoCheckpoint
+from tools.text import MB, human_size
 
-MAX_FILE_BYTES = 10_000_000
+MAX_FILE_BYTES = 10 * MB
 MAX_FILES = 50_000
-MAX_NEW_BYTES = 500_000_000
+MAX_NEW_BYTES = 500 * MB
 SCAN_SECONDS = 20
 PACKED_FROM = 100
 """From this many new files on, one pack is much faster to write than an object for each."""
@@ -144,7 +145,7 @@ def _admit(workspace: str, survey: _Survey) -> list[str]:
             continue
         survey.gone.add(path)
     if size > MAX_NEW_BYTES:
-        raise NoCheckpoint(f"Checkpoints are off: the workspace has over {MAX_NEW_BYTES // 10**6} MB to copy.")
+        raise NoCheckpoint(f"Checkpoints are off: the workspace has over {human_size(MAX_NEW_BYTES)} to copy.")
     return fresh
 
 

@@ -6,9 +6,10 @@ from typing import Any, BinaryIO
 from broker.errors import TooLarge
 from broker.state import as_title
 from tools import json_text
+from tools.text import MB, human_size
 
-MAX_IMPORT_BYTES = 200 * 2**20
-MAX_LINE_BYTES = 32 * 2**20
+MAX_IMPORT_BYTES = 200 * MB
+MAX_LINE_BYTES = 32 * MB
 MAX_LINES = 500_000
 MAX_REASONS = 20
 PLACES_NAMED = 5
@@ -59,8 +60,8 @@ class Lines:
         for offset, line in self._filled():
             if len(line) > MAX_LINE_BYTES:
                 while line and not line.endswith(b"\n"):
-                    line = self._file.readline(2**20)
-                self.report.add(self._number, f"left out for being over {MAX_LINE_BYTES // 2**20} MB")
+                    line = self._file.readline(MB)
+                self.report.add(self._number, f"left out for being over {human_size(MAX_LINE_BYTES)}")
             elif (parsed := _parse(line)) is not None:
                 yield self._number, offset, parsed
             else:

@@ -11,8 +11,9 @@ from starlette.responses import PlainTextResponse
 
 from broker.errors import NotFound
 from server.dependencies import BrokerDep, SessionDep
+from tools.text import MB
 
-MAX_OUTPUT_BYTES = 1_000_000
+MAX_OUTPUT_BYTES = 1 * MB
 
 router = APIRouter(prefix="/api/sessions/{id}/jobs")
 

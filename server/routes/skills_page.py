@@ -11,7 +11,6 @@ from server.dependencies import BrokerDep, SiteDep
 from server.frame import Frame, FrameDep
 from server.routes.skills import AnySkill, Line, SkillText
 from tools.skills.document import Fields, Problem, error, warning
-from web import figures
 from web.skills import forms, places
 from web.skills.places import Places
 from web.templating import macro, render
@@ -91,7 +90,6 @@ async def _editor(frame: Frame, skill: SkillDetail | None, listing: SkillList, w
         tools=listing.tools,
         versions=await frame.parts.broker.skills.versions(skill.name) if skill and skill.source == "user" else [],
         places=Places(workspace),
-        size=figures.size,
     )
 
 

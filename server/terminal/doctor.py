@@ -19,8 +19,8 @@ from tools.browser.chromium import check_chromium
 from tools.desktop import packages
 from tools.result import ToolError
 from tools.sandbox import bubblewrap
+from tools.text import MB, human_size
 
-MB = 1024 * 1024
 LEAST_FREE_BYTES = 100 * MB
 
 
@@ -49,9 +49,9 @@ def _home(settings: Settings) -> str:
     require_protection(settings, on_loopback=is_loopback(settings.host))
     free = shutil.disk_usage(settings.home).free
     if free < LEAST_FREE_BYTES:
-        raise StartupError(f"The disk of {settings.home} has {free // MB} MB free. Make room, or move MOORAGE_HOME.")
+        raise StartupError(f"The disk of {settings.home} has {human_size(free)} free. Make room, or move MOORAGE_HOME.")
     is_open = settings.home.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
-    return f"{settings.home}, {free // MB:,} MB free." + (" Others can list it: `chmod 700` it." if is_open else "")
+    return f"{settings.home}, {human_size(free)} free." + (" Others can list it: `chmod 700` it." if is_open else "")
 
 
 def _database(settings: Settings) -> str:

@@ -11,6 +11,7 @@ from broker.errors import Refusal
 from broker.transfer.lines import MAX_IMPORT_BYTES
 from server.terminal.link import Server
 from server.terminal.printer import CONTROLS
+from tools.text import human_size
 
 IMPORTED, KNOWN, REFUSED = "imported", "already here", "not imported"
 HOPELESS = ("no_server", "unauthorized", "store_unavailable")
@@ -51,7 +52,7 @@ def _import(server: Server, path: Path, *, again: bool) -> tuple[str, list[str]]
     name = os.fsencode(path).decode(errors="replace")
     try:
         if path.stat().st_size > MAX_IMPORT_BYTES:  # The server would hang up in the middle of it.
-            return REFUSED, [name, f"Not imported. It is over the limit of {MAX_IMPORT_BYTES // 2**20} MB."]
+            return REFUSED, [name, f"Not imported. It is over the limit of {human_size(MAX_IMPORT_BYTES)}."]
         with path.open("rb") as file:
             status, session = server.upload(f"/api/sessions/import?skip_known={not again}", file)
     except OSError as error:

@@ -233,7 +233,7 @@ def test_a_message_waits_for_its_upload_which_is_tried_again_if_it_failed(chat, 
 
 def test_what_is_too_large_is_refused_before_it_is_sent(chat, session, tmp_path):
     with (tmp_path / "huge.bin").open("wb") as file:
-        file.truncate(50 * 1024 * 1024 + 1)
+        file.truncate(50_000_001)
     chat.locator("#picker").set_input_files(tmp_path / "huge.bin")
     expect(chat.get_by_text("huge.bin is too large: the limit is 50 MB.")).to_be_visible()
     message_box(chat).evaluate("box => box.value = 'é\\u200b'.repeat(210_000)")

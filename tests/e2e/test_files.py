@@ -205,7 +205,7 @@ def test_a_name_that_is_taken_is_the_person_s_choice(page, problems, session, wo
 def test_an_upload_shows_its_progress_and_one_too_large_is_never_sent(page, problems, session, work, tmp_path):
     problems.allow_outage()
     (tmp_path / "slow").write_bytes(bytes(40_000_000))
-    (tmp_path / "huge").write_bytes(bytes(50 * 2**20 + 1))
+    (tmp_path / "huge").write_bytes(bytes(50_000_001))
     browse(page, session)
     network = page.context.new_cdp_session(page)
     network.send("Network.enable")

@@ -248,7 +248,7 @@ def test_web_calls_are_one_line_each(watch, shared_session, shared_provider, exa
     first = shared_provider.requests[-5]
     assert "web_search" in first.text and len(first.text.encode()) < 12_000
     calls = watch().locator(".call")
-    lines = ["Search the web water· 1 result", "Fetch sea.example/tides· 1 KB · from Exa’s cache", "· not cached"]
+    lines = ["Search the web water· 1 result", "Fetch sea.example/tides· 25 B · from Exa’s cache", "· not cached"]
     expect(calls.locator("summary")).to_contain_text(lines)
     expect(calls.nth(1).locator("samp")).to_contain_text("<b>High</b> water at noon")
     expect(calls.nth(1)).not_to_contain_text("untrusted")

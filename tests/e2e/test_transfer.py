@@ -51,7 +51,7 @@ def test_a_session_is_imported_forked_and_exported(page, shared_app, shared_prov
     expect(page.get_by_text("Descale it monthly.")).to_be_visible()
 
     choose(page, "Export")
-    expect(page.get_by_role("link", name="Moorage file")).to_contain_text(f"Up to {MAX_IMPORT_BYTES // 2**20} MB")
+    expect(page.get_by_role("link", name="Moorage file")).to_contain_text(f"Up to {MAX_IMPORT_BYTES // 10**6} MB")
     with page.expect_download() as download:
         page.get_by_role("link", name="Web page").click()
     assert download.value.suggested_filename == "cold-kettle.html"
@@ -106,7 +106,7 @@ def test_exports_for_reading_are_whole_and_keep_text_as_text(shared_app):
 
 
 def test_a_file_over_the_limit_is_refused_before_it_is_sent(shared_app):
-    headers = {"Authorization": f"Bearer {shared_app.token}", "Content-Length": str(200 * 2**20 + 1)}
+    headers = {"Authorization": f"Bearer {shared_app.token}", "Content-Length": str(MAX_IMPORT_BYTES + 1)}
     with closing(HTTPConnection("127.0.0.1", shared_app.port, timeout=30)) as connection:
         connection.request("POST", "/api/sessions/import", headers=headers)
         response = connection.getresponse()
@@ -120,7 +120,7 @@ def test_the_command_takes_the_whole_folder_of_pi_once(shared_app):
     (folder / "2.jsonl").write_bytes(known := bytes(worked(shared_app.workspace, version=2)))
     (folder / "3.jsonl").write_text("{}\n")
     with (folder / "4.jsonl").open("wb") as sparse:
-        sparse.truncate(201 * 2**20)
+        sparse.truncate(MAX_IMPORT_BYTES + 1)
     imported(shared_app, known)
     done = shared_app.command("import")
     assert done.returncode == 1 and done.stdout.startswith("[1/4] Cold kettle  (")

@@ -10,7 +10,7 @@ from tools import json_text, text
 from tools.shell import keeper
 
 PAGE = (Path(__file__).parents[2] / "docs" / "limits.md").read_text()
-UNITS = {"KB": 2**10, "MB": 2**20, "": 1}
+UNITS = {"KB": 10**3, "MB": 10**6, "": 1}
 
 
 def test_the_table_says_what_the_code_does():
@@ -35,7 +35,7 @@ def test_the_table_says_what_the_code_does():
         "A line of an import": [lines.MAX_LINE_BYTES],
         "An imported event": [transfers.MAX_EVENT_CHARACTERS, copy.MAX_CALLS],
         "A model's answer": [answer.MAX_CHARACTERS, answer.MAX_PARTS],
-        "A command's output on disk": [keeper.OUTPUT_LIMIT * 2**20 // 10**6],
+        "A command's output on disk": [keeper.OUTPUT_LIMIT],
         "Open sockets": [bounds.MAX_SOCKETS],
         "Open live views, besides those": [bounds.MAX_LIVE_VIEWS],
         "What a socket may fall behind": [feed.BACKLOG_EVENTS, feed.BACKLOG_CHARACTERS],

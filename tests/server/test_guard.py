@@ -103,7 +103,7 @@ def test_a_body_that_is_declared_too_large_is_refused_unread(shared_app, shared_
     with socket.create_connection(("127.0.0.1", shared_app.port), timeout=30) as connection:
         connection.sendall(
             f"POST {shared_session.path}/{route} HTTP/1.1\r\nHost: localhost\r\n"
-            f"Authorization: Bearer {shared_app.token}\r\nContent-Length: {50 * 2**20 + 1}\r\n\r\n".encode()
+            f"Authorization: Bearer {shared_app.token}\r\nContent-Length: 50000001\r\n\r\n".encode()
         )
         assert connection.recv(100).startswith(b"HTTP/1.1 413 ")
 

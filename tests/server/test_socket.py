@@ -29,7 +29,7 @@ def flood(session, provider, megabytes):
     session.send("prompt", text="Hold on")
     waiting = session.send("follow_up", text="Later")
     for _ in range(megabytes):
-        session.send("edit_message", message=waiting, text="x" * 2**20)
+        session.send("edit_message", message=waiting, text="x" * 10**6)
 
 
 def test_early_late_and_resumed_tabs_see_the_same(shared_provider, shared_session):
@@ -93,7 +93,7 @@ def test_a_bad_frame_gets_an_error_and_the_socket_stays(shared_session):
 def test_a_frame_over_the_limit_closes_the_socket(shared_session):
     tab = shared_session.tab()
     tab.until("synced")
-    tab.socket.socket.sendall(b"\x81\xff" + (8 * 2**20 + 1).to_bytes(8) + b"mask")  # only the frame's header
+    tab.socket.socket.sendall(b"\x81\xff" + (8_000_001).to_bytes(8) + b"mask")  # only the frame's header
     assert close_code(tab) == 1009
 
 

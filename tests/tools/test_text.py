@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tools.text import head, shorten, tail, valid, valid_json
+from tools.text import head, human_size, shorten, tail, valid, valid_json
 from tools.untrusted import fence
 
 
@@ -27,6 +27,11 @@ def test_shortened_text_keeps_both_ends():
     text = shorten("a" * 500 + "z" * 500, 150)
     assert text == "a" * 50 + "\n[… 900 characters left out …]\n" + "z" * 50
     assert shorten("short", 5) == "short"
+
+
+def test_a_size_is_worded_in_the_unit_that_it_rounds_to():
+    sizes = (0, 999, 1000, 999_499, 999_500, 1_450_001, 50_000_000, 999_960_000)
+    assert list(map(human_size, sizes)) == ["0 B", "999 B", "1 KB", "999 KB", "1 MB", "1.5 MB", "50 MB", "1 GB"]
 
 
 def test_a_byte_limit_never_splits_a_character():

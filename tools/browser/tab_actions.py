@@ -15,6 +15,7 @@ from tools.browser.session_tabs import SessionTabs
 from tools.browser.tabs import Place, Tab
 from tools.context import Access, Context
 from tools.result import Result, ToolError
+from tools.text import clip
 from tools.untrusted import fence
 
 if TYPE_CHECKING:
@@ -211,9 +212,8 @@ def _marks(mine: SessionTabs, place: Place) -> list[str]:
 
 
 def _line(place: Place, marks: list[str]) -> str:
-    address = place.url if len(place.url) <= LONGEST_ADDRESS else f"{place.url[:LONGEST_ADDRESS]}…"
     marked = f" ({', '.join(marks)})" if marks else ""
-    return f"{place.id}{marked} {json.dumps(place.title, ensure_ascii=False)} {address}"
+    return f"{place.id}{marked} {json.dumps(place.title, ensure_ascii=False)} {clip(place.url, LONGEST_ADDRESS)}"
 
 
 def _ids(tab: str | None, tabs: list[str] | None) -> list[str]:

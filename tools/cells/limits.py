@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from tools.text import MB
+
 
 @dataclass(frozen=True)
 class Limits:
     seconds: float = 10
     """Of its own computing. Steps have their own timeouts, and may wait for the person."""
     sleep_seconds: float = 60
-    memory_bytes: int = 64 * 2**20
-    output_bytes: int = 2**20
+    memory_bytes: int = 64 * MB
+    output_bytes: int = 1 * MB
     steps: int = 200

@@ -17,11 +17,12 @@ from tools.result import ToolError
 from tools.screen import Pointer
 from tools.shell.environment import command_environment
 from tools.shell.process import Process
+from tools.text import KB
 
 BRIEF_SECONDS = 5
 POLL_SECONDS = 0.05
 HANDOVER_SECONDS = 2
-OUTPUT_BYTES = 2000
+OUTPUT_BYTES = 2 * KB
 WORKER_VARIABLES = ("PATH", "HOME", "LANG", "DISPLAY", "XAUTHORITY", "WAYLAND_DISPLAY", "XDG_", "DBUS_", "AT_SPI_")
 
 

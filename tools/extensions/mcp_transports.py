@@ -13,6 +13,7 @@ from mcp.types import jsonrpc_message_adapter
 
 from tools.child import MESSAGE_BYTES, Broken, Child
 from tools.extensions.mcp_target import Endpoint, Program
+from tools.text import human_size
 
 CONNECT_SECONDS = 15
 STRAY_LINE_SECONDS = 0.001
@@ -115,7 +116,7 @@ class _Bounded(httpx2.AsyncByteStream):
         size = 0
         async for chunk in self._stream:
             if (size := size + len(chunk)) > MESSAGE_BYTES:
-                self._transport.fault = f"It sent a message of more than {MESSAGE_BYTES // 10**6} MB."
+                self._transport.fault = f"It sent a message of more than {human_size(MESSAGE_BYTES)}."
                 raise httpx2.StreamError(self._transport.fault)
             yield chunk
 

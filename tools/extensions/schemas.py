@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from tools.text import valid_json
+from tools.text import KB, human_size, valid_json
 from tools.tool import COUNTS, MAX_COUNT
 
-SCHEMA_BYTES = 12_000
+SCHEMA_BYTES = 12 * KB
 MAX_NODES = 2000
 # Levels of nesting and characters of a description, tried in turn until the schema fits.
 DETAIL = ((8, 1000), (5, 300), (3, 120), (1, 80), (1, 0))
@@ -52,7 +52,7 @@ def plain_schema(schema: Schema) -> PlainSchema:
             continue
         if len(json.dumps(plain.parameters, ensure_ascii=False).encode()) <= SCHEMA_BYTES:
             return plain
-    raise TooLarge(f"its schema is larger than {SCHEMA_BYTES // 1000} KB even without descriptions")
+    raise TooLarge(f"its schema is larger than {human_size(SCHEMA_BYTES)} even without descriptions")
 
 
 class _Reducer:

@@ -5,10 +5,10 @@ from difflib import Match, SequenceMatcher
 from functools import partial
 from typing import Any
 
-from tools.text import valid
+from tools.text import KB, clip, valid
 
 CONTEXT = 3
-DIFF_BYTES = 100_000
+DIFF_BYTES = 100 * KB
 LINE_CHARACTERS = 2000
 COMPARISONS = 2_000_000
 COMMON_LINE = 50
@@ -74,7 +74,7 @@ def line_range(start: int, end: int) -> str:
 
 def signed(sign: str, line: str, width: int | None) -> str:
     text = line.removesuffix("\n").removesuffix("\r")
-    text = text if width is None or len(text) <= width else text[:width] + "…"
+    text = text if width is None else clip(text, width)
     return f"{sign}{text}\n" + ("" if line.endswith("\n") else "\\ No newline at end of file\n")
 
 

@@ -16,12 +16,12 @@ from pydantic import Field
 
 from tools.context import Access, Context
 from tools.result import ToolError
-from tools.text import shorten, valid
+from tools.text import MB, shorten, valid
 
 T = TypeVar("T")
 PathArgument = Annotated[str, Field(min_length=1)]
 
-EDITABLE_BYTES = 20_000_000
+EDITABLE_BYTES = 20 * MB
 SNIFFED_BYTES = 8192
 KINDS = {
     stat.S_IFDIR: "a folder",

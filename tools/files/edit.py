@@ -21,7 +21,7 @@ from tools.files.disk import (
 )
 from tools.files.matching import Document, Replacement
 from tools.result import Result, ToolError
-from tools.text import Text
+from tools.text import Text, human_size
 from tools.tool import tool
 
 BOM = "\ufeff"
@@ -56,7 +56,7 @@ def edited(location: Path, path: str, edits: list[Edit]) -> tuple[str, str]:
     if is_binary(data):
         raise not_text(path, data)
     if len(data) > EDITABLE_BYTES:
-        raise ToolError(f"{path} is over {EDITABLE_BYTES // 10**6} MB, too large to edit. Use sed or a script in bash.")
+        raise ToolError(f"{path} is over {human_size(EDITABLE_BYTES)}, too large to edit. Use sed or a script in bash.")
     before = decode(data)
     bom = BOM if before.startswith(BOM) else ""
     after = bom + apply(Document(before.removeprefix(bom)), edits)

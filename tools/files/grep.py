@@ -14,11 +14,11 @@ from tools.files.globs import Selection
 from tools.files.search import Search, run_search
 from tools.pattern import Pattern
 from tools.result import Result, ToolError
-from tools.text import valid
+from tools.text import KB, MB, valid
 from tools.tool import tool
 
-BLOCK = 1 << 16
-LINE_BYTES = 4_000_000
+BLOCK = 64 * KB
+LINE_BYTES = 4 * MB
 SHOWN_CHARACTERS = 400
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from tools.files.disk import open_regular
 from tools.files.globs import Glob
 from tools.result import ToolError
+from tools.text import KB
 
-IGNORE_FILE_BYTES = 200_000
+IGNORE_FILE_BYTES = 200 * KB
 TRAILING_SPACES = re.compile(r"(?<![\\ ]) ++$|(?<=\\ ) ++$")
 
 

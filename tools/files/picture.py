@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from tools.result import PICTURE_TYPES, ToolError
+from tools.text import MB, human_size
 
-PICTURE_BYTES = 30_000_000
+PICTURE_BYTES = 30 * MB
 PICTURE_PIXELS = 80_000_000
 
 
@@ -24,7 +25,7 @@ def load_picture(file: BinaryIO, path: str) -> Picture | None:
 
     formats = [media_type.removeprefix("image/").upper() for media_type in PICTURE_TYPES]
     too_large = ToolError(
-        f"{path} is too large a picture: the limits are {PICTURE_BYTES // 10**6} MB and "
+        f"{path} is too large a picture: the limits are {human_size(PICTURE_BYTES)} and "
         f"{PICTURE_PIXELS // 10**6} megapixels. Scale it down with bash."
     )
     file.seek(0)

@@ -23,15 +23,15 @@ from tools.files.disk import (
 )
 from tools.files.picture import Picture, load_picture
 from tools.result import RESULT_BYTES, Result, ToolError
-from tools.text import head, valid
+from tools.text import MB, head, valid
 from tools.tool import tool
 
 PAGE_LINES = 2000
 PAGE_BYTES = RESULT_BYTES - 500  # The rest is for the note on how to go on.
 FOLDER_ENTRIES = 100_000
-COUNTED_BYTES = 20_000_000
+COUNTED_BYTES = 20 * MB
 SEEK_SECONDS = 3.0
-BLOCK = 1 << 20
+BLOCK = 1 * MB
 
 
 @tool("read")

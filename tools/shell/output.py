@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from tools.shell.keeper import KEPT_START
-from tools.text import head, tail, valid
+from tools.text import head, human_size, tail, valid
 
 LIVE_BYTES = 8_000
 COLOUR = re.compile(r"\x1b\[[0-9;:]*m")
@@ -26,7 +26,7 @@ def excerpt(path: Path, limit: int) -> str:
             end = valid(file.read(limit).decode(errors="replace"))
     except FileNotFoundError:
         return ""
-    kept = "The full output" if size <= KEPT_START else f"The first {KEPT_START // 10**6} MB and the end"
+    kept = "The full output" if size <= KEPT_START else f"The first {human_size(KEPT_START)} and the end"
     note = f"\n[… cut here. {kept} ({size:,} bytes): {valid(str(path))} …]\n"
     room = max(0, limit - len(note.encode()))
     # The end gets more, since that is where a failure is reported.

@@ -9,13 +9,13 @@ from pathlib import Path
 from tools.skills.document import FILE_NAME
 from tools.skills.errors import SkillError
 from tools.skills.scan import Skill, read_bytes
-from tools.text import valid
+from tools.text import MB, human_size, valid
 
 MAX_FILES = 1000
-MAX_BYTES = 20_000_000
+MAX_BYTES = 20 * MB
 MAX_DEPTH = 16
 CLUTTER = frozenset({".git", ".DS_Store", "__MACOSX", "__pycache__", "node_modules", "Thumbs.db"})
-TOO_LARGE = f"A skill can have {MAX_FILES:,} files and {MAX_BYTES // 10**6} MB in all."
+TOO_LARGE = f"A skill can have {MAX_FILES:,} files and {human_size(MAX_BYTES)} in all."
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,12 @@ from tools.skills.front_matter import FrontMatter
 from tools.skills.library import Library, Survey
 from tools.skills.patterns import Pattern
 from tools.skills.scan import Skill, read_bytes, read_document
+from tools.text import KB, MB, human_size
 
 AUTHOR = "agent"
-MAX_BODY_BYTES = 8 * 1024
-MAX_SCHEMA_BYTES = 2 * 1024
-MAX_TOTAL_BYTES = 1024 * 1024
+MAX_BODY_BYTES = 8 * KB
+MAX_SCHEMA_BYTES = 2 * KB
+MAX_TOTAL_BYTES = 1 * MB
 
 
 class GuardedEditor:
@@ -84,7 +85,7 @@ class GuardedEditor:
         others = [each for each in survey.all if each.source == "user" and each is not old]
         taken = sum(each.size for each in others if each.document.author == AUTHOR)
         if taken + len(content.encode()) > MAX_TOTAL_BYTES:
-            raise SkillError("The skills that the agent wrote would take more than 1 MB together. Delete some first.")
+            raise SkillError(f"Your skills would take over {human_size(MAX_TOTAL_BYTES)} together. Delete some first.")
         return self._editor.save(name, old, content)
 
     def _patterns(self, document: Document) -> list[Pattern]:
@@ -113,8 +114,8 @@ def _require_no_wider(name: str, patterns: list[Pattern], before: Document) -> N
 
 def _require_small(document: Document, before: Document | None) -> None:
     if len(document.body.encode()) > MAX_BODY_BYTES:
-        raise SkillError("The body is over 8 KB. Keep only what is needed to do the task again.")
+        raise SkillError(f"The body is over {human_size(MAX_BODY_BYTES)}. Keep only what is needed to do it again.")
     if len(json.dumps(document.parameters, ensure_ascii=False, separators=(",", ":")).encode()) > MAX_SCHEMA_BYTES:
-        raise SkillError("The schema of the parameters is over 2 KB.")
+        raise SkillError(f"The schema of the parameters is over {human_size(MAX_SCHEMA_BYTES)}.")
     if len(document.description) > MAX_DESCRIPTION and not (before and before.description == document.description):
         raise SkillError(f"The description is over {MAX_DESCRIPTION:,} characters.")

@@ -6,10 +6,10 @@ from tools.files.disk import printable
 from tools.skills.document import MAX_DESCRIPTION
 from tools.skills.library import Survey
 from tools.skills.scan import Skill
-from tools.text import head
+from tools.text import KB, head
 from tools.untrusted import fence
 
-PROMPT_BYTES = 8000
+PROMPT_BYTES = 8 * KB
 MIN_DESCRIPTION_BYTES = 120
 LEAD = "Skills are instructions for particular tasks. When one fits the task, first load it with the skill tool."
 

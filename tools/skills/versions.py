@@ -12,12 +12,13 @@ from typing import Literal, cast
 
 from tools.skills.document import FILE_NAME
 from tools.skills.errors import Missing
+from tools.text import MB
 
 Kind = Literal["changed", "replaced", "deleted", "deleted_by_agent"]
 
 KEPT_PER_SKILL = 50
 KEPT_IN_ALL = 1000
-KEPT_BYTES = 200_000_000
+KEPT_BYTES = 200 * MB
 ID = re.compile(r"(\d{19})-(changed|replaced|deleted|deleted_by_agent)")
 
 

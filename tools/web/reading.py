@@ -5,11 +5,10 @@ from typing import Any, Literal
 
 from tools.browser.page.secrets import Secrets
 from tools.context import Context
-from tools.result import Result
-from tools.text import head, valid
+from tools.result import RESULT_BYTES, Result
+from tools.text import head, one_line, valid
 from tools.untrusted import fence
 
-SHOWN_BYTES = 50 * 1024
 SHOWN_LINES = 2000
 LONGEST_TITLE = 200
 LONGEST_ADDRESS = 600
@@ -43,7 +42,7 @@ async def report(context: Context, reading: Reading) -> Result:
     text = valid(reading.content.text).replace("\r\n", "\n").strip("\n")
     notes = [SOURCES[reading.source], *complaints(reading.status), *reading.content.notes]
     details: dict[str, Any] = {"source": reading.source, "status": reading.status, "bytes": len(text.encode())}
-    shown = head("\n".join(text.split("\n", SHOWN_LINES)[:SHOWN_LINES]), SHOWN_BYTES)
+    shown = head("\n".join(text.split("\n", SHOWN_LINES)[:SHOWN_LINES]), RESULT_BYTES)
     if shown != text:
         whole = await context.save_artifact("page.md", text.encode(), "text/markdown")
         details["artifact"] = whole.name
@@ -64,8 +63,3 @@ def heading(address: str, title: str = "") -> str:
     """Not yet fenced."""
     title, address = one_line(title, LONGEST_TITLE), one_line(address, LONGEST_ADDRESS)
     return Secrets().blank((f"Title: {title}\n" if title else "") + f"Address: {address}")
-
-
-def one_line(text: str, limit: int) -> str:
-    words = " ".join(valid(text[: limit * 4]).split())
-    return words if len(words) <= limit else f"{words[:limit]}…"

@@ -7,9 +7,10 @@ from pydantic import Field, StringConstraints
 
 from tools.context import Context
 from tools.result import Result
+from tools.text import one_line
 from tools.tool import Tool, tool
 from tools.untrusted import fence
-from tools.web.reading import LONGEST_ADDRESS, LONGEST_TITLE, one_line
+from tools.web.reading import LONGEST_ADDRESS, LONGEST_TITLE
 
 EXCERPT_CHARACTERS = 500
 

@@ -7,7 +7,7 @@ from markupsafe import Markup
 from broker.checkpoints.git import Git
 from tools.files.diff import describe_change
 from tools.files.disk import decode, is_binary
-from web import figures
+from tools.text import MB, human_size
 from web.conversation import listing, names
 from web.files import kinds
 from web.highlight import language_of
@@ -15,7 +15,7 @@ from web.links import Links
 from web.templating import macro
 
 TEMPLATE = "changes/diff.html"
-COMPARED_BYTES = 2_000_000
+COMPARED_BYTES = 2 * MB
 
 
 def render(links: Links, git: Git, path: str, old: str | None, new: str | None, *, is_link: bool) -> Markup:
@@ -29,7 +29,7 @@ def render(links: Links, git: Git, path: str, old: str | None, new: str | None, 
         for label, blob, content in (("Before", old, before), ("After", new, after))
         if content is not None
     }
-    sizes = {label: figures.size(len(content)) for label, (_, content) in sides.items()}
+    sizes = {label: human_size(len(content)) for label, (_, content) in sides.items()}
     is_text = not any(is_binary(content) for _, content in sides.values())
     if is_picture(path) and not is_link:
         pictures = [

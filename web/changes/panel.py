@@ -11,7 +11,7 @@ from broker.checkpoints.capture import MAX_FILE_BYTES
 from broker.checkpoints.compare import LINK, Change
 from broker.checkpoints.review import review
 from broker.state import State, as_title
-from tools.text import valid
+from tools.text import human_size, valid
 from web.conversation import names
 from web.links import Links
 from web.templating import macro
@@ -42,7 +42,7 @@ async def render(broker: Broker, links: Links, state: State, turn: int | None) -
             files=files,
             patch=f"{links.api}/changes/patch{f'?turn={turn}' if turn else ''}",
             left_out=[(valid(path), reason) for path, reason in left_out[:LEFT_OUT_LISTED]],
-            limit=f"{MAX_FILE_BYTES // 10**6} MB",
+            limit=human_size(MAX_FILE_BYTES),
         )
 
     return await asyncio.to_thread(draw)

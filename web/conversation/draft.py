@@ -12,7 +12,8 @@ from typing import Literal
 from markupsafe import Markup
 
 from broker.events import Delta
-from web import figures, markdown
+from tools.text import human_size
+from web import markdown
 from web.conversation import shared
 from web.conversation.messages import PROSE_CHARACTERS, TEMPLATE
 from web.conversation.swaps import DRAFT, swap
@@ -119,7 +120,7 @@ class Part:
         )
 
     def _unshown(self) -> Markup:
-        return macro(TEMPLATE, "unshown")(figures.size(self._length))
+        return macro(TEMPLATE, "unshown")(human_size(self._length))
 
 
 def _render(links: Links, source: str) -> Rendering:

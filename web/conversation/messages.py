@@ -7,6 +7,7 @@ from markupsafe import Markup, escape
 from broker import events as e
 from broker.blocks import TextBlock, ToolCall
 from broker.state import as_title
+from tools.text import human_size
 from web import figures, markdown
 from web.conversation import calls, names
 from web.conversation.presenting import Call
@@ -84,7 +85,7 @@ def _thinking(links: Links, seq: int, place: int, text: str, is_match: bool) -> 
 
 
 def _rest(links: Links, seq: int, place: int, text: str) -> Markup:
-    size = figures.size(len(text)) if len(text) > PROMPT_CHARACTERS else None
+    size = human_size(len(text)) if len(text) > PROMPT_CHARACTERS else None
     return macro(TEMPLATE, "rest")(names.path(links, f"parts/{seq}/{place}"), size)
 
 

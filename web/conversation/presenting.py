@@ -12,7 +12,7 @@ from broker import events as e
 from broker.blocks import ToolCall
 from broker.state import as_title
 from tools.result import Artifact
-from web import figures
+from tools.text import human_size
 from web.conversation import terminal
 from web.highlight import highlight
 from web.templating import macro
@@ -76,7 +76,7 @@ def _of_kind(value: Any, kind: type[T]) -> T | None:
 
 
 def input_text(text: str, language: str) -> Markup:
-    cut = text if len(text) <= LONGEST_INPUT else f"{text[:LONGEST_INPUT]}\n[… {figures.size(len(text))} in all]"
+    cut = text if len(text) <= LONGEST_INPUT else f"{text[:LONGEST_INPUT]}\n[… {human_size(len(text))} in all]"
     return macro(TEMPLATE, "input")(highlight(cut, language))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from markupsafe import Markup
 
+from tools.text import human_size
 from tools.untrusted import unfence
 from web import figures
 from web.conversation import terminal
@@ -17,7 +18,7 @@ LABELS = {"render": "Render", "screenshot": "Screenshot"}
 def _page(call: Call) -> Summary:
     status, size = call.detail("status", int) or 200, call.detail("bytes", int)
     facts = (
-        f"HTTP {status}" if status >= 400 else figures.size(size) if size else None,
+        f"HTTP {status}" if status >= 400 else human_size(size) if size else None,
         "from Exa’s cache" if call.detail("source", str) == "exa" else None,
     )
     address = re.sub(r"^https?://", "", call.argument("url"))

@@ -17,6 +17,7 @@ from broker.agent import pictures
 from broker.broker import Broker
 from broker.state import State
 from broker.transfer.files import is_portable, open_regular
+from tools.text import MB
 from web.conversation.history import History, calls_in
 from web.conversation.rows import Drawing, Rows
 from web.export.stretches import stretches
@@ -29,7 +30,7 @@ from web.templating import macro
 TEMPLATE = "transfer/export.html"
 STYLES = ("base", "conversation", "code", "export")
 SHOWN_AS_THEY_ARE = ("image/png", "image/jpeg", "image/gif", "image/webp")
-PICTURE_BYTES = 2_000_000
+PICTURE_BYTES = 2 * MB
 
 # Text and attributes are escaped, so every `<` and `>` in a row belongs to one of the renderer's own tags.
 CONTROL = re.compile(r"<(button|form)\b.*?</\1>", re.DOTALL)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from tools.text import clip
 from web.files.paging import Page
 from web.files.texts import Text
 
@@ -113,7 +114,7 @@ def _titles(rows: list[Row]) -> list[str]:
 
 def _fitted(row: Row, width: int) -> Row:
     cells = [*map(str.strip, row[:width]), *[""] * (width - len(row))]
-    return [cell if len(cell) <= LONGEST_CELL else f"{cell[:LONGEST_CELL]}…" for cell in cells]
+    return [clip(cell, LONGEST_CELL) for cell in cells]
 
 
 def _is_numeric(cells: list[str]) -> bool:

@@ -9,19 +9,19 @@ from typing import BinaryIO
 from markupsafe import Markup
 
 from tools.files.disk import is_binary
-from tools.text import valid
+from tools.text import MB, human_size, valid
 from web import highlight, markdown
 from web.files.paging import Page
 from web.links import Links
 
-MOST_BYTES = 5_000_000
+MOST_BYTES = 5 * MB
 LONGEST_DOCUMENT = 300_000
 PAGE_LINES = 2000
 PAGE_CHARACTERS = 1_000_000
 MOST_PIECES_COLOURED = 4
 FRONT_MATTER = re.compile(r"\A---\n(\w[^`]*?\n)---\n")
 
-CUT = "Only the first 5 MB are shown. Download the file for the rest."
+CUT = f"Only the first {human_size(MOST_BYTES)} are shown. Download the file for the rest."
 NOT_UTF_8 = "This file is not UTF-8, so some characters show as \ufffd."
 
 

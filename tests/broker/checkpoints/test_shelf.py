@@ -220,7 +220,7 @@ def test_a_session_starts_from_another_s_latest_checkpoint_and_outlives_it(shelf
         (lambda patch, root: patch.setenv("PATH", str(root)), "git is not installed"),
         (lambda patch, root: patch.setenv("HOME", str(root)), "home folder"),
         (lambda patch, root: patch.setattr(capture, "MAX_FILES", 1), "over 1 files"),
-        (lambda patch, root: patch.setattr(capture, "MAX_NEW_BYTES", 1), "MB to copy"),
+        (lambda patch, root: patch.setattr(capture, "MAX_NEW_BYTES", 1), "1 B to copy"),
         (lambda patch, root: patch.setattr(capture, "SCAN_SECONDS", 0), "took over"),
         (lambda patch, root: root.rename(root.with_name("moved")), "no longer a folder"),
     ],

@@ -89,7 +89,7 @@ async def test_a_bom_crlf_and_blank_lines_change_nothing(harness, bring):
 
 
 async def test_damage_is_reported_and_the_rest_is_kept(harness, bring, provider, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_LINE_BYTES", 2**20)
+    monkeypatch.setattr(reading, "MAX_LINE_BYTES", 10**6)
     monkeypatch.setattr(reader, "TEXT_CHARACTERS", 2000)
     pi = PiSession("/no/such/place", provider="gone")
     pi.user([text("nul \0 and \ud800"), image(b"<svg/>", "image/svg+xml"), image(b"no picture")])

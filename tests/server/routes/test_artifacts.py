@@ -24,7 +24,7 @@ def test_an_upload_can_be_attached_to_a_message(shared_session):
 
 
 def test_fifty_megabytes_fit_and_one_byte_more_leaves_nothing(shared_session):
-    megabyte = os.urandom(2**20)
+    megabyte = os.urandom(10**6)
     assert upload(shared_session, "over", iter([*[megabyte] * 50, b"!"])).status_code == 413
     assert not stored_files(shared_session)
     assert upload(shared_session, "full", iter([megabyte] * 50)).status_code == 201

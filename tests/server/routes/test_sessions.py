@@ -90,7 +90,7 @@ def test_a_repeated_command_is_acknowledged_and_acts_once(shared_session):
 @pytest.mark.parametrize(
     ("command", "status", "told"),
     [
-        ({"type": "prompt", "text": "x" * (2**20 + 1)}, 422, "text: the text is over 1 MB"),
+        ({"type": "prompt", "text": "x" * 1_000_001}, 422, "text: the text is over 1 MB"),
         ({"type": "x" * 100_000}, 422, "'prompt'"),
         ({"type": "prompt"}, 422, "text: Field required"),
         ({"type": "configure", "sandbx": "offline"}, 422, "sandbx: Extra inputs"),

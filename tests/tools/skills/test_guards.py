@@ -86,16 +86,16 @@ async def test_5_the_skill_tool_is_not_among_them(refused, entry):
 
 
 async def test_6_the_body_and_the_schema_are_small(use, refused):
-    assert "over 8 KB" in await refused(**NEW | {"body": "é" * 4097})
+    assert "over 8 KB" in await refused(**NEW | {"body": "é" * 4001})
     assert "over 2 KB" in await refused(**NEW, parameters={"type": "object", "description": "x" * 2048})
-    assert not (await use(**NEW | {"body": "é" * 4096})).is_error
-    assert "over 8 KB" in await refused(action="update", name="tidy", body="x" * 8193)
+    assert not (await use(**NEW | {"body": "é" * 4000})).is_error
+    assert "over 8 KB" in await refused(action="update", name="tidy", body="x" * 8001)
 
 
 async def test_7_the_agent_s_skills_take_at_most_a_megabyte(library, use, refused):
     put_skill(library.user_dir, "the-person-s", body="x" * 200_000)
     for number in range(5):
-        put_skill(library.user_dir, f"s{number}", "author: agent", body="x" * 208_000)
+        put_skill(library.user_dir, f"s{number}", "author: agent", body="x" * 198_300)
     assert not (await use(**NEW | {"body": "x" * 8000})).is_error
     assert not (await use(action="update", name="tidy", body="y" * 8000)).is_error
     assert "1 MB" in await refused(**NEW | {"name": "more", "body": "x" * 1000})

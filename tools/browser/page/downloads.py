@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING
 
 from tools.browser.local import LocalLink
 from tools.browser.tabs import Tab
+from tools.text import MB
 
 if TYPE_CHECKING:
     from tools.browser.page.step import Step
 
-BYTES = 500_000_000
-CHUNK_BYTES = 2**21
+BYTES = 500 * MB
+CHUNK_BYTES = 2 * MB
 FETCH_SECONDS = 300
 
 

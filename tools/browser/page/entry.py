@@ -15,11 +15,12 @@ from tools.browser.page.targets import Target
 from tools.context import Context
 from tools.files.disk import explained, open_regular, printable
 from tools.result import ToolError
+from tools.text import MB, human_size
 
 if TYPE_CHECKING:
     from playwright.async_api import ElementHandle, FilePayload
 
-UPLOAD_BYTES = 50_000_000
+UPLOAD_BYTES = 50 * MB
 KEY_NAMES = (
     "Control Alt Shift Meta Enter Escape Tab Space Backspace Delete Insert Home End PageUp PageDown "
     "ArrowUp ArrowDown ArrowLeft ArrowRight"
@@ -182,7 +183,7 @@ def _files(context: Context, paths: list[str]) -> list["FilePayload"]:
                 raise ToolError(f"{path} is not a file that can be read.")
             with open_regular(location) as file:
                 if os.fstat(file.fileno()).st_size > room:
-                    raise ToolError(f"An upload takes at most {UPLOAD_BYTES // 10**6} MB.")
+                    raise ToolError(f"An upload takes at most {human_size(UPLOAD_BYTES)}.")
                 data = file.read(room)
         room -= len(data)
         media_type = mimetypes.guess_type(location)[0] or "application/octet-stream"

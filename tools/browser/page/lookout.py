@@ -13,6 +13,7 @@ from tools.browser.page import downloads
 from tools.browser.page.downloads import Download
 from tools.browser.page.step import View
 from tools.browser.remote import holds_frame
+from tools.text import human_size
 
 if TYPE_CHECKING:
     from playwright.async_api import Frame
@@ -83,7 +84,7 @@ class Lookout:
             return
         is_ours = download.context or not self._link.borrowed
         if is_ours and not download.failure and max(event["totalBytes"], event["receivedBytes"]) > downloads.BYTES:
-            download.failure = f"it is larger than {downloads.BYTES // 10**6} MB"
+            download.failure = f"it is larger than {human_size(downloads.BYTES)}"
             self._link.chores.start(self._cancel(download, download.failure))
         if event["state"] != "inProgress":
             del self._running[download.id]

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from tools.browser.page.secrets import BLANK, Secrets
-from tools.text import valid
+from tools.text import clip, valid
 
 Node = dict[str, Any]
 
@@ -54,8 +54,8 @@ def outline(
         name, text = str(node.get("name", "")), str(node.get("text", ""))
         for secret in nearby.get(id(node), ()):
             name = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", BLANK, name)
-        overflow = _clip(text, secrets, SEARCHED) if len(text) > WORDS else ""
-        role, name, text = node["role"], _clip(name, secrets, WORDS), _clip(text, secrets, WORDS)
+        overflow = _shown(text, secrets, SEARCHED) if len(text) > WORDS else ""
+        role, name, text = node["role"], _shown(name, secrets, WORDS), _shown(text, secrets, WORDS)
         ref = ref_of(node["ref"]) if "ref" in node else None
         parts = [role, name and json.dumps(name, ensure_ascii=False), ref and f"[ref={ref}]", *_marks(node, secrets)]
         shown = " ".join(filter(None, parts)) + (text and f": {text}")
@@ -145,10 +145,9 @@ def _marks(node: Node, secrets: Secrets) -> Iterator[str]:
         yield "[clickable]"
     for extra in ("placeholder", "url"):
         if value := node.get(extra):
-            yield f"[{extra}={_clip(value, secrets, ADDRESS)}]"
+            yield f"[{extra}={_shown(value, secrets, ADDRESS)}]"
 
 
-def _clip(text: str, secrets: Secrets, limit: int) -> str:
+def _shown(text: str, secrets: Secrets, limit: int) -> str:
     """Blanks first, so that no cut leaves half a secret."""
-    text = text and secrets.blank(" ".join(valid(text[: limit * 4]).split()))
-    return text if len(text) <= limit else f"{text[:limit]}…"
+    return text and clip(secrets.blank(" ".join(valid(text[: limit * 4]).split())), limit)

@@ -8,12 +8,12 @@ from tools.browser.page.outline import in_parts, indented
 from tools.browser.page.step import Step
 from tools.browser.page.targets import Target
 from tools.result import ToolError
-from tools.text import head
+from tools.text import KB, head
 from tools.untrusted import fence
 
 PART_CHARACTERS = 15_000
 FOUND = 30
-TEXT_BYTES = 40_000
+TEXT_BYTES = 40 * KB
 WAIT_SECONDS = 10
 
 

@@ -11,7 +11,7 @@ from tools.browser.page.snapshots import Snapshot, Snapshots
 from tools.browser.tabs import Tab
 from tools.context import Context
 from tools.result import Artifact, Result
-from tools.text import valid, valid_json
+from tools.text import one_line, valid, valid_json
 from tools.untrusted import fence
 
 if TYPE_CHECKING:
@@ -78,8 +78,7 @@ class Step:
 
     def clean(self, text: str, limit: int) -> str:
         """A page's words on one line. They still need a fence."""
-        text = " ".join(self.view.secrets.blank(valid(text[: limit * 4])).split())
-        return text if len(text) <= limit else f"{text[:limit]}…"
+        return one_line(self.view.secrets.blank(valid(text[: limit * 4])), limit)
 
     def remember(self, snapshot: Snapshot) -> None:
         """Later changes are told against it. A session that only reads another's tab leaves no trace."""

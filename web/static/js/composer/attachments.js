@@ -2,16 +2,13 @@
 
 import { $, base, clone, session } from "../frame/page.js";
 import { complain } from "../frame/toasts.js";
-import { upload } from "../frame/upload.js";
+import { humanSize, upload } from "../frame/upload.js";
 import { box, form, save, saved } from "./draft.js";
 
-const MB = 1024 * 1024;
 const { fileLimit, filesLimit } = form.dataset;
 
 /** Each has a `label` and a `chip`; once it is uploaded, an artifact's `name` and its `session`. */
 let attached = [];
-
-const sizeOf = (bytes) => (bytes < MB ? `${Math.ceil(bytes / 1024)} KB` : `${+(bytes / MB).toFixed(1)} MB`);
 
 function changed() {
   form.classList.toggle("carrying", attached.length > 0);
@@ -75,10 +72,10 @@ function add(files) {
   for (const file of files) {
     if (attached.length >= filesLimit) return complain({ message: `A message can carry at most ${filesLimit} files.` });
     if (file.size > fileLimit) {
-      complain({ message: `${file.name} is too large: the limit is ${sizeOf(fileLimit)}.` });
+      complain({ message: `${file.name} is too large: the limit is ${humanSize(fileLimit)}.` });
       continue;
     }
-    const item = { file, label: file.name, size: sizeOf(file.size) };
+    const item = { file, label: file.name, size: humanSize(file.size) };
     show(item);
     if (session) ensure(item, session).catch(complain);
   }

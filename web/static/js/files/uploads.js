@@ -1,7 +1,7 @@
 // Uploads into the folder that is shown, by picking or dropping. Nothing is overwritten unless the person says so.
 
 import { $, clone } from "../frame/page.js";
-import { upload } from "../frame/upload.js";
+import { humanSize, upload } from "../frame/upload.js";
 
 const [tab, list, picker, cover] = [$("#tab-files"), $("#uploads"), $("#upload-picker"), $("#upload-drop")];
 const folder = () => $("[data-upload]", tab)?.dataset;
@@ -31,7 +31,7 @@ function add(file, isFolder) {
   $(".truncate", row).textContent = file.name;
   list.append(row);
   if (isFolder) say("refused", "This is a folder. Drop the files in it instead.");
-  else if (file.size > list.dataset.limit) say("refused", `Too large: the limit is ${list.dataset.limit / 2 ** 20} MB.`);
+  else if (file.size > list.dataset.limit) say("refused", `Too large: the limit is ${humanSize(list.dataset.limit)}.`);
   else send("refuse");
 }
 

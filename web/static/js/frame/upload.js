@@ -2,6 +2,8 @@
 
 import { refusal } from "./page.js";
 
+export const humanSize = (bytes) => (bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} KB` : `${+(bytes / 1e6).toFixed(1)} MB`);
+
 /** Resolves to the answer's `status` and `json`, or rejects with a `status` and a message for the person. */
 export async function upload(method, address, file, { bar, signal, onSent }) {
   const transfer = new XMLHttpRequest();

@@ -1,7 +1,7 @@
 // Sends session files one after another, and tells what became of each.
 
 import { $, $$, base, clone } from "../frame/page.js";
-import { upload } from "../frame/upload.js";
+import { humanSize, upload } from "../frame/upload.js";
 
 const page = $("#import");
 const { limit } = page.dataset;
@@ -24,7 +24,7 @@ function show(row, { status, json: { id, title, workspace, notes } }) {
 }
 
 async function send(row, file) {
-  if (file.size > limit) return say(row, "refused", `That is too large: the limit is ${limit / 2 ** 20} MB.`);
+  if (file.size > limit) return say(row, "refused", `That is too large: the limit is ${humanSize(limit)}.`);
   const bar = $("progress", row);
   const onSent = () => {
     bar.removeAttribute("value");
