@@ -25,6 +25,11 @@ def parse(text: str | bytes | bytearray, *, is_document: bool = False, **options
     return json.loads(text, **options)
 
 
+def parse_if_text(value: Any) -> Any:
+    """For an argument that models send either as an object or as its JSON."""
+    return parse(value) if isinstance(value, str) else value
+
+
 def check(text: str | bytes | bytearray, *, is_document: bool = False) -> None:
     """Raises TooComplex, and leaves any other fault to the parser."""
     depth, values = (MAX_DOCUMENT_DEPTH, MAX_DOCUMENT_VALUES) if is_document else (MAX_JSON_DEPTH, MAX_VALUES)

@@ -16,14 +16,11 @@ from tools.result import ToolError
 from tools.tool import CompactSchema
 
 
-def _from_json(value: Any) -> Any:
-    return json_text.parse(value) if isinstance(value, str) else value
-
-
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+OR_ITS_JSON = BeforeValidator(json_text.parse_if_text)
 Pixels = Annotated[float, Field(ge=-1e6, le=1e6)]
 Words = Annotated[list[str], Field(max_length=200), BeforeValidator(_as_list)]
 USUAL = {"button": "left", "gesture": "click", "count": 1, "part": 1, "checked": True}
@@ -41,9 +38,9 @@ class Arguments(BaseModel):
     keys: Annotated[str, Field(max_length=2000)] | None = None
     values: Words | None = None
     checked: bool | None = None
-    fields: Annotated[list[FormField], Field(min_length=1, max_length=50), BeforeValidator(_from_json)] | None = None
+    fields: Annotated[list[FormField], Field(min_length=1, max_length=50), OR_ITS_JSON] | None = None
     paths: Annotated[Words, Field(min_length=1)] | None = None
-    to: Annotated[Target, BeforeValidator(_from_json)] | None = None
+    to: Annotated[Target, OR_ITS_JSON] | None = None
     button: Button | None = None
     count: Annotated[int, Field(ge=1, le=3)] | None = None
     gesture: Gesture | None = None
@@ -57,7 +54,7 @@ class Arguments(BaseModel):
     part: Annotated[int, Field(ge=1)] | None = None
     full_page: bool | None = None
     # Offered as text, since some providers refuse the schema of an object that has no properties.
-    shape: Annotated[dict[str, Any], BeforeValidator(_from_json), WithJsonSchema({"type": "string"})] | None = Field(
+    shape: Annotated[dict[str, Any], OR_ITS_JSON, WithJsonSchema({"type": "string"})] | None = Field(
         default=None, alias="schema"
     )
     code: str | None = None

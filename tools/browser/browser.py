@@ -10,7 +10,6 @@ from tools.addresses import Addresses
 from tools.browser import choices
 from tools.browser.cast import Casts, kept_drawn
 from tools.browser.choices import Choices, Kind
-from tools.browser.chores import Chores
 from tools.browser.link import ANSWER_SECONDS, Link
 from tools.browser.links import Links
 from tools.browser.local import LocalLink
@@ -22,6 +21,7 @@ from tools.browser.session_tabs import SessionTabs
 from tools.browser.steel import Steel, SteelLink
 from tools.browser.tabs import Tab
 from tools.browser.tool import BrowserTool
+from tools.chores import Chores
 from tools.context import Access, Context
 from tools.equipment import Equipment, Records
 from tools.screen import Screen

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary
 
 from tools.addresses import Addresses
-from tools.browser.chores import Chores
 from tools.browser.guard import Guard
+from tools.chores import Chores
 from tools.result import ToolError
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from tools.browser.chores import Chores
 from tools.browser.link import Link
+from tools.chores import Chores, may_fail
 from tools.result import ToolError
 
 
@@ -38,7 +38,7 @@ class Links:
         if link is None or link.ended:
             if key not in self._starts:
                 self._starts[key] = asyncio.create_task(self._start(key))
-                self._starts[key].add_done_callback(lambda task: task.cancelled() or task.exception())
+                may_fail(self._starts[key])
             link = await asyncio.shield(self._starts[key])  # Others wait for it too, and a call can be aborted.
         with self.hold(link):
             try:

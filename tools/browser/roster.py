@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from tools.browser.chores import Chores
 from tools.browser.link import Link
 from tools.browser.tabs import BLANK, WEB, Place, Strip, Tab
+from tools.chores import Chores
 from tools.equipment import Records
 from tools.text import valid
 

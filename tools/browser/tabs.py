@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, Field, PrivateAttr
 
+from tools.chores import may_fail
 from tools.text import Text
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ class Tab:
     async def unless_dialog(self, step: Coroutine[Any, Any, Any]) -> None:
         """Waits for a step, or for a dialog, which would hold it up until somebody answers."""
         task, dialog = asyncio.create_task(step), asyncio.Future[None]()
-        task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        may_fail(task)
 
         def opened(_: "Dialog") -> None:
             if not dialog.done():

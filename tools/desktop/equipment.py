@@ -2,12 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Coroutine, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from tools.chores import Chores
 from tools.context import Context
 from tools.desktop.desk import Desk
 from tools.desktop.place import PrivatePlace, RealPlace
@@ -41,7 +42,7 @@ class Desktop(Equipment):
         """The sessions that have used their desktop in the present turn."""
         self._news = asyncio.Event()
         self._tending: dict[str, asyncio.Task[None]] = {}
-        self._chores: set[asyncio.Task[None]] = set()
+        self._chores = Chores()
 
     async def open(self) -> None:
         for folder in await asyncio.to_thread(lambda: list(self._sessions.glob("*/desktop/private"))):
@@ -56,7 +57,7 @@ class Desktop(Equipment):
 
         for task in self._tending.values():
             task.cancel()
-        await asyncio.gather(*self._tending.values(), *self._chores, return_exceptions=True)
+        await asyncio.gather(*self._tending.values(), self._chores.done(), return_exceptions=True)
         await asyncio.gather(*map(leave, self._desks.values()))
 
     def screen(self, session: str) -> DesktopScreen:
@@ -72,7 +73,7 @@ class Desktop(Equipment):
 
     def turn_ended(self, session: str, *, is_taken: bool = False) -> None:
         if session in self._working and (desk := self._desks.get(session)) and desk.has_worker:
-            self._spawn(desk.ask("release", {}))
+            self._chores.start(desk.ask("release", {}))
         self._working.discard(session)
 
     async def forget(self, session: str) -> None:
@@ -141,12 +142,3 @@ class Desktop(Equipment):
         """Wakes those who watch for a desktop to start or end."""
         self._news.set()
         self._news = asyncio.Event()
-
-    def _spawn(self, chore: Coroutine[Any, Any, Any]) -> None:
-        async def run() -> None:
-            with suppress(ToolError):
-                await chore
-
-        task = asyncio.create_task(run())
-        self._chores.add(task)
-        task.add_done_callback(self._chores.discard)

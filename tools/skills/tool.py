@@ -20,7 +20,7 @@ TEXT_BYTES = RESULT_BYTES - 5000  # The rest is for what stands around it.
 # Offered as text, since some providers refuse the schema of an object that has no properties.
 Schema = Annotated[
     dict[str, Any],
-    BeforeValidator(lambda value: json_text.parse(value) if isinstance(value, str) else value),
+    BeforeValidator(json_text.parse_if_text),
     WithJsonSchema({"type": "string", "description": "A JSON Schema"}),
 ]
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tools.addresses import OWN_ADDRESS
 from tools.browser.browser import Browser
+from tools.chores import may_fail
 from tools.result import ToolError
 from tools.text import MB
 from tools.web.body import HTML_TYPES, NOT_A_PAGE, Body, gather, media_type
@@ -56,7 +57,7 @@ class Visit:
     def end(self) -> None:
         for task in self._pending:
             task.cancel()
-            task.add_done_callback(lambda task: task.cancelled() or task.exception())
+            may_fail(task)
 
     def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         self._pending.append(task := asyncio.create_task(work))

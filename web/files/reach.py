@@ -17,8 +17,8 @@ from typing import BinaryIO, Literal
 from broker.errors import Conflict, Forbidden, NotFound, Refusal
 from broker.folder import Folder
 from tools.files.disk import KINDS, PASS_THROUGH
+from tools.sandbox.places import PI_KEY_FILES
 
-PI_KEY_FILES = ("auth.json", "models.json", "mcp.json", "mcp-auth.json")
 LONGEST_PATH = 4096
 
 OUTSIDE = "This is outside the workspace. To see a folder here, add it to MOORAGE_FILE_ROOTS."

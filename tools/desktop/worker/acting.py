@@ -1,23 +1,21 @@
 """The actions that change something. Each returns once the program has dealt with it, and says what came of it."""
 
-import asyncio
 import math
 import os
 import signal
 import sys
 from contextlib import suppress
-from dataclasses import replace
 
 from tools.desktop.worker import keys
+from tools.desktop.worker.aim import Aim
 from tools.desktop.worker.effects import ECHO_LENGTH, Effects
 from tools.desktop.worker.finder import Finder
-from tools.desktop.worker.hands import Hands, Point
-from tools.desktop.worker.model import Console, Element, Refused, Tree, Window
-from tools.desktop.worker.outline import MENU_ITEMS, NUMERIC, SELECTABLE, line, matching, walk
+from tools.desktop.worker.hands import Hands
+from tools.desktop.worker.model import Console, Element, Refused, Tree
+from tools.desktop.worker.outline import MENU_ITEMS, NUMERIC, SELECTABLE, TYPEABLE, line, matching, walk
 from tools.desktop.worker.request import Reply, Request
 
 PAGE = 0.8
-TYPEABLE = frozenset({"textbox", "password", "spinbutton", "terminal"})
 NO_STATE = "The program does not call that element on or off. Use click, and check with get or a screenshot."
 SELECT_ALL = ("Meta" if sys.platform == "darwin" else "Control", "a")
 
@@ -36,12 +34,11 @@ class Acting:
         self._request = request
         self._any_hands = hands
         self._effects = Effects(tree, console)
-        self._element: Element | None = None
-        self._pid: int | None = None
+        self._aim = Aim(tree, console, finder, self._effects, request)
 
     async def focus(self) -> Reply:
-        element = await self._usable() if self._request.names_an_element else None
-        await self._to_front(element)
+        element = await self._aim.usable_if_named()
+        await self._aim.to_front(element)
         if element and element.parent and not await self._tree.focus(element):
             raise Refused("That element takes no focus.")
         return await self._outcome("Focused.")
@@ -60,9 +57,9 @@ class Acting:
     async def click(self) -> Reply:
         request = self._request
         if request.headed:
-            self._hands.click(await self._point(), request.button)
+            self._hands.click(await self._aim.point(), request.button)
             return await self._outcome("Clicked.")
-        element = await self._usable()
+        element = await self._aim.usable()
         # A click on a row chooses it. The row's own action would open it, as a double click does.
         is_chosen = element.role in SELECTABLE and not _is_checkable(element) and await self._tree.select(element)
         if not (is_chosen or await self._tree.click(element)):
@@ -72,20 +69,20 @@ class Acting:
         return await self._outcome("Clicked.")
 
     async def double_click(self) -> Reply:
-        self._hands.click(await self._point(), self._request.button, times=2)
+        self._hands.click(await self._aim.point(), self._request.button, times=2)
         return await self._outcome("Clicked twice.")
 
     async def hover(self) -> Reply:
-        self._hands.scroll(await self._point(), 0, 0)
+        self._hands.scroll(await self._aim.point(), 0, 0)
         return await self._outcome("The pointer is there.")
 
     async def drag(self) -> Reply:
         x, y = self._request.to or (0, 0)
-        await self._hands.drag(await self._point(), (x, y), self._request.button)
+        await self._hands.drag(await self._aim.point(), (x, y), self._request.button)
         return await self._outcome("Dragged.")
 
     async def toggle(self) -> Reply:
-        element = await self._usable()
+        element = await self._aim.usable()
         if not _is_checkable(element):
             raise Refused(NO_STATE, line(element))
         is_on = {"on": True, "off": False, None: "checked" not in element.states}[self._request.state]
@@ -97,7 +94,7 @@ class Acting:
         return await self._outcome("Toggled.")
 
     async def select(self) -> Reply:
-        item = element = await self._usable()
+        item = element = await self._aim.usable()
         if self._request.text or element.role == "combobox":
             inside = list(walk((await self._finder.read(element, hidden=True)).children))
             options = [each for each in inside if each.role in SELECTABLE | MENU_ITEMS | {"radio"} and each.name]
@@ -112,10 +109,10 @@ class Acting:
         return await self._outcome("Selected.")
 
     async def set_value(self) -> Reply:
-        element, text = await self._usable(), self._request.text or ""
-        if element.role == "combobox" and not await self._field_in(element):
+        element, text = await self._aim.usable(), self._request.text or ""
+        if element.role == "combobox" and not await self._aim.field_in(element):
             return await self.select()
-        element = await self._field_in(element) or element
+        element = await self._aim.field_in(element) or element
         if "readonly" in element.states:
             raise Refused("That element is read-only.", line(element, ECHO_LENGTH))
         if element.role in NUMERIC:
@@ -126,7 +123,7 @@ class Acting:
         elif not await self._tree.set_text(element, text):
             if not self._request.headed:
                 raise needs_headed("set that element")
-            await self._take_keyboard(element)
+            await self._aim.take_keyboard(element)
             await self._hands.press(SELECT_ALL)
             await (self._console.type(text) if text else self._hands.press(("Backspace",)))
         return await self._outcome("Set.")
@@ -134,11 +131,11 @@ class Acting:
     async def type(self) -> Reply:
         request, text = self._request, self._request.text or ""
         if request.headed:
-            await self._take_keyboard(await self._usable() if request.names_an_element else None)
+            await self._aim.take_keyboard(await self._aim.usable_if_named())
             await self._console.type(text)
             return await self._outcome("Typed.")
-        element = await self._usable() if request.names_an_element else await self._focused()
-        element = element and (await self._field_in(element) or element)
+        element = await self._aim.usable() if request.names_an_element else await self._aim.focused()
+        element = element and (await self._aim.field_in(element) or element)
         if element and "readonly" in element.states:
             raise Refused("That element is read-only.", line(element, ECHO_LENGTH))
         if not (element and element.role in TYPEABLE and await self._tree.insert_text(element, text)):
@@ -147,23 +144,24 @@ class Acting:
 
     async def press(self) -> Reply:
         chords = keys.chords(self._request.keys)
-        element = await self._usable() if self._request.names_an_element else None
+        element = await self._aim.usable_if_named()
         if self._request.headed:
-            await self._take_keyboard(element)
+            await self._aim.take_keyboard(element)
             for chord in chords:
                 await self._hands.press(chord)
         else:
-            owner = await self._owner(chords[0], element) if len(chords) == 1 else None
+            owner = await self._aim.owner(chords[0], element) if len(chords) == 1 else None
             if not (owner and await self._tree.click(owner)):
                 raise needs_headed("deliver those keys")
-        if chords[-1] == ("Enter",) and (pid := element.pid if element else self._pid):
+        if chords[-1] == ("Enter",) and (pid := element.pid if element else self._aim.pid):
             await self._effects.let_dialog_close(pid)
         return await self._outcome("Pressed.")
 
     async def key_down(self) -> Reply:
-        await self._take_keyboard(await self._usable() if self._request.names_an_element else None)
-        for chord in keys.chords(self._request.keys):
-            self._hands.hold(chord)
+        hands, chords = self._hands, keys.chords(self._request.keys)
+        await self._aim.take_keyboard(await self._aim.usable_if_named())
+        for chord in chords:
+            hands.hold(chord)
         return await self._outcome("Held, until key_up or the end of the turn.")
 
     async def key_up(self) -> Reply:
@@ -174,12 +172,12 @@ class Acting:
     async def scroll(self) -> Reply:
         request = self._request
         if request.by is None:
-            self._element = element = await self._finder.element(request)
+            self._aim.element = element = await self._finder.element(request)
             if not (await self._tree.reveal(element) or element.showing):
                 raise Refused("That element cannot be brought into view. Scroll what holds it, with `by`.")
         elif request.headed:
             box = (await self._finder.window(request)).box
-            self._hands.scroll(await self._point(), request.by[0] * box.width, request.by[1] * box.height)
+            self._hands.scroll(await self._aim.point(), request.by[0] * box.width, request.by[1] * box.height)
         else:
             for way, pages in zip(("horizontal", "vertical"), request.by, strict=True):
                 if pages and not await self._slide(way, pages):
@@ -192,82 +190,6 @@ class Acting:
             raise needs_headed("do that")
         return self._any_hands
 
-    async def _usable(self) -> Element:
-        """Programs report success for a click on a closed dialog's button, or on one behind a modal dialog."""
-        self._element = element = await self._finder.element(self._request)
-        is_in_menu = element.role in MENU_ITEMS | {"menu"} and not self._request.headed
-        if not (element.showing or is_in_menu):
-            await self._tree.reveal(element)
-            await self._tree.settle(element.pid)
-            if not (await self._tree.read(element, 0)).showing:
-                raise Refused("That element is not showing. Scroll to it, or take a new snapshot.", line(element))
-        if "disabled" in element.states:
-            raise Refused("That element is disabled.", line(element, ECHO_LENGTH))
-        modal = [top for top in await self._tree.tops(element.pid) if "modal" in top.states]
-        if modal and "modal" not in element.top.states and element.top.name:  # A pop-up has no name.
-            raise Refused("A dialog is in the way. Answer it first:", line(replace(modal[-1], unread=0)))
-        return element
-
-    async def _point(self) -> Point:
-        if self._request.at:
-            x, y = self._request.at
-            return x, y
-        element = await self._usable() if self._request.names_an_element else None
-        window = await self._to_front(element)
-        box = await self._tree.box(element) if element else window.box
-        if box is None:
-            raise Refused("That element is not on the screen, or does not say where. Scroll, or act without headed.")
-        return box.middle
-
-    async def _to_front(self, element: Element | None) -> Window:
-        window = await self._finder.window_of(element) if element else self._finder.front(self._request.app)
-        self._pid = window.pid
-        if not window.active:
-            self._console.activate(window)
-            if not await self._effects.windows_until(lambda now: any(e.active and e.pid == window.pid for e in now)):
-                raise Refused("The window did not come to the front.")
-        return window
-
-    async def _take_keyboard(self, element: Element | None) -> None:
-        assert self._hands
-        await self._to_front(element)
-        if element and element.parent and "focused" not in element.states:
-            if not await self._tree.focus(element):
-                raise Refused("That element takes no focus. Click it first.")
-            await self._tree.settle(element.pid)
-
-    async def _front_tree(self, *, hidden: bool = False) -> list[Element]:
-        window = self._finder.front(self._request.app)
-        self._pid = window.pid
-        trees = await self._finder.trees(str(window.pid), hidden=hidden)
-        modal = [tree for tree in trees if "modal" in tree.states]
-        return list(walk([tree for tree in modal or trees if tree.name == window.title] or modal or trees))
-
-    async def _focused(self) -> Element | None:
-        """In a window at the back nothing has the focus, but there may be only one place to type."""
-        elements = await self._front_tree()
-        fields = [each for each in elements if each.role in TYPEABLE and "readonly" not in each.states]
-        focused = [each for each in elements if "focused" in each.states]  # Qt counts the current tab among them.
-        found = [each for each in focused if each in fields] or [e for e in focused if e.role != "tab"] or fields
-        self._element = found[0] if len(found) == 1 else None
-        return self._element
-
-    async def _owner(self, chord: tuple[str, ...], element: Element | None) -> Element | None:
-        """The element whose own action is what the chord would do."""
-        if chord in (("Enter",), (" ",)):
-            element = element or await self._focused()
-            return element if element and (chord == ("Enter",) or element.role not in TYPEABLE) else None
-        if element:
-            elements = list(walk([await self._finder.read(element.top, hidden=True)]))
-        else:
-            elements = await self._front_tree(hidden=True)
-        able = [each for each in elements if each.role in MENU_ITEMS or (each.role == "button" and each.showing)]
-        shortcuts = await asyncio.gather(*map(self._tree.shortcut, able))
-        owners = [each for each, shortcut in zip(able, shortcuts, strict=True) if shortcut == chord]
-        if owners and all("disabled" in each.states for each in owners):
-            raise Refused("What those keys stand for is disabled:", line(owners[0]))
-        return next((each for each in owners if "disabled" not in each.states), None)
-
     async def _choose(self, box: Element, option: Element) -> None:
         def is_chosen(now: Element) -> bool:
             return now.value in (None, option.name)
@@ -278,7 +200,7 @@ class Acting:
         if not self._request.headed:
             raise needs_headed("select that element")
         # Qt has only marked the option in its closed list.
-        await self._to_front(box)
+        await self._aim.to_front(box)
         await self._tree.click(box)
         await self._tree.settle(box.pid)
         options = [each.ref for each in option.parent.children] if option.parent else []
@@ -286,28 +208,24 @@ class Acting:
             await self._hands.press((key,))
         await self._effects.expect(box, is_chosen)
 
-    async def _field_in(self, element: Element) -> Element | None:
-        inside = (await self._finder.read(element)).children if element.role == "combobox" else []
-        return next((each for each in walk(inside) if each.role == "textbox"), None)
-
     async def _slide(self, way: str, pages: float) -> bool:
         """With the nearest scroll bar."""
-        holder: Element | None = await self._usable() if self._request.names_an_element else None
+        holder = await self._aim.usable_if_named()
         while True:
-            inside = list(walk([await self._finder.read(holder)])) if holder else await self._front_tree()
+            inside = list(walk([await self._finder.read(holder)])) if holder else await self._aim.front_tree()
             if bar := next((each for each in inside if each.role == "scrollbar" and way in each.states), None):
-                self._element, box = bar, await self._tree.box(bar.parent or bar)
+                self._aim.element, box = bar, await self._tree.box(bar.parent or bar)
                 length = (box.height if way == "vertical" else box.width) if box else 0
                 return await self._tree.slide(bar, pages * PAGE * length)
             if not (holder := holder and holder.parent):
                 return False
 
     async def _outcome(self, text: str) -> Reply:
-        pid = self._element.pid if self._element else self._pid
+        pid = self._aim.element.pid if self._aim.element else self._aim.pid
         if self._request.headed:
             await self._console.drain()
             pid = pid or next((each.pid for each in self._console.windows() if each.active), None)
-        return await self._effects.report(text, self._element, pid)
+        return await self._effects.report(text, self._aim.element, pid)
 
 
 def _is_checkable(element: Element) -> bool:

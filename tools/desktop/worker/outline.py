@@ -17,6 +17,7 @@ MENU_ITEMS = frozenset({"menuitem", "menuitemcheckbox", "menuitemradio"})
 CHECKABLE = frozenset({"checkbox", "radio", "togglebutton", "menuitemcheckbox", "menuitemradio"})
 SELECTABLE = frozenset({"tab", "cell", "listitem", "treeitem", "row"})
 NUMERIC = frozenset({"slider", "spinbutton", "progressbar", "scrollbar"})
+TYPEABLE = frozenset({"textbox", "password", "spinbutton", "terminal"})
 FIELDS = frozenset({"textbox", "password", "combobox", "spinbutton", "slider"})
 # The toolkits' own words for a role.
 SYNONYMS = {

@@ -8,6 +8,11 @@ from typing import Any
 log = logging.getLogger(__name__)
 
 
+def may_fail(task: asyncio.Future[Any]) -> None:
+    """For a task that may end with nobody waiting for it. asyncio would log its failure as never retrieved."""
+    task.add_done_callback(lambda task: task.cancelled() or task.exception())
+
+
 class Chores:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -25,4 +30,4 @@ class Chores:
     def _finish(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            log.debug("A browser's chore failed, most likely since its page had closed: %s", type(error).__name__)
+            log.debug("A chore failed, most likely since its page or its desktop had closed: %s", type(error).__name__)
