@@ -26,6 +26,9 @@ QUIET = ("--disable-sync", "--disable-quic")
 MARK = "--moorage-server"
 """Chromium ignores this switch, which names the process that started it."""
 SESSION_COOKIES = "moorage-session-cookies.json"
+# Even with no window, Chromium preloads its address bar's popups, which takes more CPU than all the rest of its start.
+# `--disable-features` would replace Playwright's own list, but what chrome://flags stores is added to that.
+FLAGS_OFF = ("webui-omnibox-popup", "webui-omnibox-aim-popup")
 
 
 class LocalLink(Link):
@@ -91,14 +94,29 @@ class LocalLink(Link):
             self._profile.mkdir(0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise ToolError(f"Chromium's profile {self._profile} cannot be made: {error.strerror}.") from None
-        end_leftovers(self._profile)
+        if end_leftovers(self._profile):
+            turn_flags_off(self._profile)
 
 
-def end_leftovers(profile: Path) -> None:
-    """Blocks. Chromium ends with the pipe to its driver; this is for one that hung, and for its lock."""
+def turn_flags_off(profile: Path) -> None:
+    """Blocks. A flag that the person has set in this profile stays, and a browser ignores one that it lacks."""
+    path = profile / "Local State"
+    with suppress(OSError, ValueError, AttributeError, TypeError):  # Chromium deals with a damaged file.
+        state = json.loads(path.read_bytes()) if path.exists() else {}
+        chosen = state.setdefault("browser", {}).setdefault("enabled_labs_experiments", [])
+        if unset := [flag for flag in FLAGS_OFF if not any(each.partition("@")[0] == flag for each in chosen)]:
+            chosen += [f"{flag}@2" for flag in unset]  # The choices are Default, Enabled and Disabled.
+            _write_privately(path, json.dumps(state))
+
+
+def end_leftovers(profile: Path) -> bool:
+    """Blocks. Chromium ends with the pipe to its driver; this is for one that hung, and for its lock.
+
+    Says whether the profile is free now.
+    """
     lock = profile / "SingletonLock"
     if not lock.is_symlink():
-        return
+        return True
     import psutil
 
     for process in psutil.process_iter(["cmdline"]):
@@ -108,13 +126,14 @@ def end_leftovers(profile: Path) -> None:
             continue
         with suppress(psutil.Error):
             if not server or any(parent.pid == int(server[1]) != os.getpid() for parent in process.parents()):
-                return  # The person's own, or that of another Moorage that is running.
+                return False  # The person's own, or that of another Moorage that is running.
             family = [process, *process.children(recursive=True)]
             for member in family:
                 with suppress(psutil.Error):
                     member.kill()
     # Chromium honours a dead one's lock if it names another host, as it does in a container that was made anew.
     lock.unlink(missing_ok=True)
+    return True
 
 
 def _write_privately(path: Path, text: str) -> None:

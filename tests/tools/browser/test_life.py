@@ -1,10 +1,12 @@
 """Chromium is missing, idles out, crashes, or is left behind."""
 
+import json
+
 import pytest
 
 from tests.support.browser import act, chromium_processes, look, new_context, open_browser, visit
 from tests.support.waiting import eventually
-from tools.browser import chromium
+from tools.browser import chromium, local
 from tools.result import ToolError
 
 
@@ -29,6 +31,18 @@ def test_the_check_runs_the_program_and_names_its_fault(tmp_path):
     assert chromium.check_chromium().endswith(f" at {chromium.find_chromium()}")
 
 
+def test_turning_flags_off_keeps_the_rest_of_the_profile(tmp_path):
+    path = tmp_path / "Local State"
+    path.write_text(json.dumps({"key": "é", "browser": {"enabled_labs_experiments": ["webui-omnibox-popup@1"]}}))
+    local.turn_flags_off(tmp_path)
+    flags = ["webui-omnibox-popup@1", "webui-omnibox-aim-popup@2"]
+    assert json.loads(path.read_text()) == {"key": "é", "browser": {"enabled_labs_experiments": flags}}
+    for damaged in ("{", "[]", '{"browser": {"enabled_labs_experiments": 5}}'):
+        path.write_text(damaged)
+        local.turn_flags_off(tmp_path)
+        assert path.read_text() == damaged
+
+
 async def test_tabs_and_sign_ins_outlast_idling_and_a_crash(tmp_path, site):
     browser, context = await open_browser(tmp_path), new_context(tmp_path)
     try:
@@ -51,6 +65,10 @@ async def test_tabs_and_sign_ins_outlast_idling_and_a_crash(tmp_path, site):
         third = await look(browser, context, "write")
         assert third.id == first.id and await third.page.inner_text("body") == "Account"
         assert site.visits.count("/account") == 3 and site.cookies["/account"] == "user=ada" and not context.questions
+
+        assert "omnibox" not in str(await third.link.cdp.send("Target.getTargets", {"filter": [{}]}))
+        lines = [" ".join(each.cmdline()) for each in chromium_processes(tmp_path / "chromium")]
+        assert all("HttpsUpgrades" in line for line in lines if "--type=renderer" in line)  # Playwright turns it off.
     finally:
         await browser.close()
     await eventually(lambda: not chromium_processes(tmp_path / "chromium"))
