@@ -58,7 +58,8 @@ class BrowserTool:
             self._on_page(reading.wait, "read", reports=True),
             self._on_page(self._dialog, "write", reports=True, answering=True),
             *(self._on_tabs(name) for name in TAB_ACTIONS),
-            Action("write", Signature("hand_over", self._hand_over, 1), self._hand_over),
+            # As a read it is taken up again after a restart, and so goes on waiting for the person.
+            Action("read", Signature("hand_over", self._hand_over, 1), self._hand_over),
             Action("write", Signature("exec", self._exec, 1), self._exec),
         ]
         self.actions = {action.signature.action: action for action in actions}

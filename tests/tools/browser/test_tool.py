@@ -38,7 +38,8 @@ async def test_the_schema_is_small_and_the_skill_and_the_manual_cover_it(offered
     assert not {*offered.actions, *tool.parameters["properties"]} - {"action"} - set(re.findall(r"`(\w+)", skill))
     assert not {*offered.actions} - set(re.findall(r"`(\w+)", manual))
     reads = {name for name in offered.actions if tool.access_for({"action": name}) == "read"}
-    assert reads == {"snapshot", "find", "scrape", "extract", "screenshot", "pdf", "url", "console", "wait", "tabs"}
+    looks = {"snapshot", "find", "scrape", "extract", "screenshot", "pdf", "url", "console", "tabs"}
+    assert reads == looks | {"wait", "hand_over"}
 
 
 @pytest.mark.parametrize(
@@ -87,3 +88,15 @@ async def test_the_gate_decides_by_the_action_also_in_a_cell(harness, provider):
     await session.send("prompt", text="Go")
     [question] = of(e.Question, await session.until(e.Question))
     assert question.text.startswith("Use browser: pin") and question.approval.rule == "browser(pin)"
+
+
+async def test_a_request_to_take_over_needs_no_approval_and_waits_through_a_restart(harness, provider):
+    provider.script(Call("browser", action="hand_over", text="Please sign in."), Say("Done"))
+    session = await harness.session(mode="ask")
+    await session.send("prompt", text="Go")
+    [question] = of(e.Question, await session.until(e.Question))
+    assert question.kind == "takeover"
+    await harness.restart()
+    await session.send("answer", question=question.question, value="deny")
+    [result] = of(e.ToolResult, await session.until(e.TurnEnded))
+    assert result.text == "The person declined to take over."
