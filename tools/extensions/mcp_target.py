@@ -11,7 +11,7 @@ from tools.child import Broken
 from tools.extensions.mcp_json import Entry
 from tools.secret_values import Resolver, Unresolved, fit_for_header
 
-BRACED = r"(?:\$\{(?:env:)?|\{env:)(?P<name>[A-Za-z_][\w:.-]*?)(?::-(?P<default>[^}]*))?\}"
+BRACED = r"(?:\$\{(?:env:)?|\{env:)(?P<name>/|[A-Za-z_][\w:.-]*?)(?::-(?P<default>[^}]*))?\}"
 VARIABLE = re.compile(BRACED, re.ASCII)
 VARIABLE_OR_BARE = re.compile(rf"{BRACED}|\$(?P<bare>[A-Za-z_]\w*)", re.ASCII)
 HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -110,6 +110,8 @@ class Target:
             name, default = match["name"] or match["bare"], match["default"]
             if name in ("userHome", "HOME"):
                 return os.path.expanduser("~")
+            if name in ("pathSeparator", "/"):
+                return os.sep
             if value := os.environ.get(name):
                 self._remember(value)
                 return value

@@ -17,7 +17,7 @@ from tools.web.search import EXCERPT_CHARACTERS, Hit
 CHARACTERS = 10_000
 ANSWER_BYTES = 256 * KB
 CACHE_ONLY = {"maxAgeHours": -1}
-MISSES = ("CONTENT_NOT_CACHED", "CRAWL_NOT_FOUND")
+MISSES = ("CONTENT_NOT_CACHED", "CRAWL_NOT_FOUND", "NO_CONTENT_FOUND")
 REFUSALS = {
     401: "did not accept the key in EXA_API_KEY",
     402: "says that the account's credits or budget are used up",
@@ -89,6 +89,8 @@ class Exa:
             tag = None
             with suppress(ValidationError):
                 tag = Tagged.model_validate_json(body).tag
+            if path == "contents" and tag in MISSES:
+                raise NotCached
             raise ToolError(f"Exa {REFUSALS.get(status, 'failed')}: HTTP {status}{_named(tag)}.")
         try:
             return Answer.model_validate_json(body)

@@ -14,7 +14,7 @@ ANSWER_BYTES = 2 * MB
 REFUSALS = {
     401: "wants a password, which goes into MOORAGE_SEARXNG_URL",
     403: "gives no JSON; add `json` to `search.formats` in its settings.yml",
-    429: "is limiting the rate of requests",
+    429: "takes Moorage for a bot; set `server.limiter` to false in its settings.yml",
 }
 
 

@@ -140,9 +140,10 @@ async def test_a_value_can_come_from_a_variable_or_a_command(resolve, monkeypatc
 async def test_paths_start_at_home_and_other_text_stays_as_typed(resolve, monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", "/users/me")
     env = {"A": "pa$$word$no_such", "B": "$!loud", "C": True}
-    fields = {"command": "~/my tools/run", "args": ["${userHome}/x", "echo $HOME"], "cwd": "data", "env": env}
+    args = ["${userHome}${/}x${pathSeparator}y", "echo $HOME"]
+    fields = {"command": "~/my tools/run", "args": args, "cwd": "data", "env": env}
     program = await resolve(entry_of(fields))
-    assert program.command == ["/users/me/my tools/run", "/users/me/x", "echo $HOME"]
+    assert program.command == ["/users/me/my tools/run", "/users/me/x/y", "echo $HOME"]
     assert program.folder == tmp_path / "data"
     assert [program.environment[name] for name in env] == ["pa$$word$no_such", "!loud", "true"]
 

@@ -32,8 +32,10 @@ async def test_with_a_key_fetch_asks_the_cache_once_and_never_the_site(calls, ex
     assert miss.is_error and "does not have this page" in miss.text and "render" in miss.text
     exa.instead = (200, {"results": [], "statuses": [{"status": "error", "error": {"tag": "CRAWL_NOT_FOUND"}}]})
     assert await web(url=url) == miss
+    exa.instead = (400, {"tag": "NO_CONTENT_FOUND"})
+    assert await web(url=url) == miss
     assert "not sent to Exa" in (await web(url=url.replace("//", "//me:secret@"))).text
-    assert len(exa.requests) == 3 and not site.visits
+    assert len(exa.requests) == 4 and not site.visits
 
 
 @pytest.mark.parametrize(
@@ -86,6 +88,8 @@ async def test_searxng_searches_even_beside_exa(calls, exa, searxng):
     assert "1 of its engines did not answer" in (await search(query="tides")).text
     searxng.instead = (403, b"Forbidden")
     assert "search.formats" in (await search(query="tides")).text
+    searxng.instead = (429, b"Too Many Requests")
+    assert "server.limiter" in (await search(query="tides")).text
 
 
 @pytest.mark.skipif(not os.environ.get("MOORAGE_TEST_EXA_KEY"), reason="set MOORAGE_TEST_EXA_KEY to call Exa itself")
