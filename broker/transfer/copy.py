@@ -39,6 +39,7 @@ CARRIED: dict[type[e.Stored], tuple[str, ...]] = {
     e.Rewound: ("to", "undoes", "abandoned", "context_from", "context_tokens", "title"),
 }
 OWN_ID = re.compile("[a-z0-9]{9}")
+BATCH_ENTRIES = 500
 MAX_CALLS = 500
 MAX_TOKENS = 10**10
 MAX_COST = 10**6

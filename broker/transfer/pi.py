@@ -108,7 +108,7 @@ class PiFile:
             case "bashExecution":
                 yield from self._command(message)
             case "custom" | "hookMessage":
-                yield aside(f"From the extension {message.get('customType')}", self._content(message)[0])
+                yield self._from_extension(message)
             case "branchSummary" | "compactionSummary":
                 yield aside(BRANCH_SUMMARY if role == "branchSummary" else "Summary", self._bounded(message["summary"]))
             case _ if role != "system":  # Moorage has its own prompt and tools.
@@ -140,6 +140,12 @@ class PiFile:
                 return ToolCall(id=id, name=part["name"], arguments={}, malformed=str(arguments))
         self._lines.report.unknown(self._line, "kind of content", part.get("type"))
         return None
+
+    def _from_extension(self, message: Json) -> e.Notice:
+        words = [part for part in _parts(message) if part.get("type") != "image"]
+        if len(words) < len(_parts(message)):
+            self._note("a picture is left out, because it is in an extension's message")
+        return aside(f"From the extension {message.get('customType')}", self._content({"content": words})[0])
 
     def _command(self, message: Json) -> Iterator[e.Stored]:
         code, stopped = message.get("exitCode"), bool(message.get("cancelled"))

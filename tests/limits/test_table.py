@@ -4,7 +4,7 @@ from pathlib import Path
 from broker import commands, feed, rules
 from broker.agent import jobs
 from broker.models.wires import answer
-from broker.transfer import copy, lines, transfers
+from broker.transfer import copy, importer, lines
 from server import bounds, serve, transport, uploads
 from tools import json_text, text
 from tools.shell import keeper
@@ -33,7 +33,7 @@ def test_the_table_says_what_the_code_does():
         "An upload": [uploads.MAX_UPLOAD_BYTES],
         "An import": [lines.MAX_IMPORT_BYTES, lines.MAX_LINES],
         "A line of an import": [lines.MAX_LINE_BYTES],
-        "An imported event": [transfers.MAX_EVENT_CHARACTERS, copy.MAX_CALLS],
+        "An imported event": [importer.MAX_EVENT_CHARACTERS, copy.MAX_CALLS],
         "A model's answer": [answer.MAX_CHARACTERS, answer.MAX_PARTS],
         "A command's output on disk": [keeper.OUTPUT_LIMIT],
         "Open sockets": [bounds.MAX_SOCKETS],

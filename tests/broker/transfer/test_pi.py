@@ -50,6 +50,14 @@ async def test_a_session_arrives_whole_and_goes_on(harness, bring, provider, ver
     assert "stale" not in sent
 
 
+async def test_a_picture_from_an_extension_is_not_left_out_in_silence(harness, bring):
+    pi = PiSession(harness.workspace)
+    pi.add("custom_message", customType="chart", content=[text("Sales"), image(png())])
+    session = await bring(pi)
+    assert "Line 2: a picture is left out" in session.notes and "Sales" in of(e.Notice, await session.entries())[0].text
+    assert not harness.broker.folder(session.id).artifacts.exists()
+
+
 @pytest.mark.parametrize("version", [1, 3])
 async def test_a_compaction_keeps_what_it_kept_in_pi(harness, bring, provider, version):
     pi = PiSession(harness.workspace, version)
