@@ -1,1 +1,1 @@
-"""`moorage run`: a client of the running server, for a terminal or a script."""
+"""What the subcommands of `moorage` do. Those that need the running server reach it through `link`."""

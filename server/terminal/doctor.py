@@ -5,6 +5,7 @@ import shutil
 import stat
 from collections.abc import Callable
 
+from broker.checkpoints import git
 from broker.errors import Refusal, StartupError
 from broker.models.catalogue import NO_MODEL, PATIENCE_SECONDS, Catalogue
 from broker.models.wires import Wires
@@ -106,9 +107,11 @@ def _desktop(settings: Settings) -> str:
 
 
 def _git(settings: Settings) -> str:
-    if program := shutil.which("git"):
-        return program
-    raise ToolError("Without git there are no checkpoints. Install it with your package manager: `apt install git`.")
+    try:
+        return git.program()
+    except git.NoCheckpoint:
+        advice = "Install it with your package manager: `apt install git`."
+        raise ToolError(f"Without git there are no checkpoints. {advice}") from None
 
 
 def _sandbox(settings: Settings) -> str:

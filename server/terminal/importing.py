@@ -11,6 +11,7 @@ from broker.errors import Refusal
 from broker.transfer.lines import MAX_IMPORT_BYTES
 from server.terminal.link import Server
 from server.terminal.printer import CONTROLS
+from tools.json_file import JsonFile
 from tools.text import human_size
 
 IMPORTED, KNOWN, REFUSED = "imported", "already here", "not imported"
@@ -20,7 +21,7 @@ HOPELESS = ("no_server", "unauthorized", "store_unavailable")
 def session_files(paths: Sequence[Path], pi_dir: Path) -> list[Path]:
     """A folder stands for all its .jsonl files. Raises Refusal."""
     found: list[Path] = []
-    for path in paths or [Path(os.environ.get("PI_CODING_AGENT_SESSION_DIR") or pi_dir / "sessions")]:
+    for path in paths or [_pi_sessions(pi_dir)]:
         path = path.expanduser()
         if not path.exists():
             raise Refusal("not_found", f"{path} does not exist. Name a session file, or a folder of them.")
@@ -29,6 +30,15 @@ def session_files(paths: Sequence[Path], pi_dir: Path) -> list[Path]:
             raise Refusal("not_found", f"{path} holds no .jsonl files.")
         found += inside
     return found
+
+
+def _pi_sessions(pi_dir: Path) -> Path:
+    """Where Pi would look."""
+    if named := os.environ.get("PI_CODING_AGENT_SESSION_DIR"):
+        return Path(named)
+    settings = JsonFile(pi_dir / "settings.json", lambda content: content.get("sessionDir"), None)
+    settings.read()
+    return Path(settings.content) if settings.content and isinstance(settings.content, str) else pi_dir / "sessions"
 
 
 def import_files(server: Server, files: Sequence[Path], *, again: bool) -> bool:

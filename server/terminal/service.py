@@ -72,9 +72,19 @@ def _settings_file() -> Path:
 
 def _present_settings() -> list[str]:
     """A service starts in another folder and with a bare PATH, on which the agent would miss the person's tools."""
-    given = {name: os.environ.get(name) for setting in Settings.model_fields for name in variables(setting)}
-    given |= {"MOORAGE_HOME": str(Settings.read().home), "PATH": os.environ.get("PATH")}
+    settings = Settings.read()
+    given = {
+        name: _folders(value) or os.environ[name]
+        for setting, value in settings
+        for name in variables(setting)
+        if name in os.environ
+    } | {"MOORAGE_HOME": str(settings.home), "PATH": os.environ.get("PATH")}
     return [name + "=" + _quoted(value, r'\\"$`') + "\n" for name, value in given.items() if value is not None]
+
+
+def _folders(value: object) -> str:
+    """In full, if the setting names any."""
+    return ",".join(str(each) for each in (value if isinstance(value, tuple) else [value]) if isinstance(each, Path))
 
 
 def _quoted(text: str, special: str) -> str:
