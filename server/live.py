@@ -31,6 +31,7 @@ from web import live
 
 log = logging.getLogger(__name__)
 
+FRAME_SIZE = struct.Struct("!II")
 FRAMES_IN_FLIGHT = 2
 INPUTS_WAITING = 500
 INPUT_SECONDS = 120
@@ -140,7 +141,7 @@ class Viewer:
                 await self._socket.send_text(e.Error(id=None, code="input", message=problem).frame)
             if self._room and (frame := self._frame):
                 self._room, self._frame = self._room - 1, None
-                await self._socket.send_bytes(struct.pack("!II", frame.width, frame.height) + frame.jpeg)
+                await self._socket.send_bytes(FRAME_SIZE.pack(frame.width, frame.height) + frame.jpeg)
 
     def _describe(self, scene: Scene, is_taken: bool) -> str:
         message = {"type": "scene", "data": {**asdict(scene), "taken": is_taken}}

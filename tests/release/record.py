@@ -1,5 +1,6 @@
 """Records this version as a release: `.venv/bin/python -m tests.release.record`. CONTRIBUTING.md says when."""
 
+import gzip
 import json
 import os
 import shutil
@@ -10,7 +11,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from tests.release import story
+from tests.release import postgres, story
 from tests.release.releases import HERE, MADE_IN, use_token, with_stored_provider_alone
 from tests.release.surface import every_tool_on, surface_of
 from tests.support.provider import Provider
@@ -74,6 +75,7 @@ def record(app, folder):
     write(folder / "facts.json", facts)
     (folder / "export.jsonl").write_bytes(app.http.get(f"{sessions['worked'].path}/export?format=jsonl").content)
     assert app.stop() == 0
+    postgres.dump(app.home, folder)
 
     backup = app.command("backup", str(app.root / "backup.tar.gz"))
     assert backup.returncode == 0, backup.stderr
@@ -94,6 +96,7 @@ def write(path, parts):
 
 def require_nothing_of_this_machine(folder):
     contents = {path.name: path.read_bytes() for path in folder.iterdir() if path.suffix != ".gz"}
+    contents[postgres.FILE] = gzip.decompress((folder / postgres.FILE).read_bytes())
     with tarfile.open(folder / "home.tar.gz") as archive:
         contents |= {member.name: archive.extractfile(member).read() for member in archive if member.isfile()}
     own = {str(CHECKOUT), sys.prefix, sys.base_prefix + "/", f"{Path.home()}/"}

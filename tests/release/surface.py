@@ -7,18 +7,23 @@ that place. The names of the schema's components and operations, and all prose, 
 import re
 from pathlib import Path
 
+from fastapi.routing import APIWebSocketRoute
+from prometheus_client.parser import text_string_to_metric_families
+from pydantic import TypeAdapter
 from typer.main import get_command
 
+from server import closing, live, socket
 from server.cli import cli
 from server.errors import HTTP_CODES
 from server.settings import Settings, variables
+from tools.screen import Scene
 
 LOWER_BOUNDS = ("minimum", "exclusiveMinimum", "minLength", "minItems")
 UPPER_BOUNDS = ("maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties")
 LISTED_ONCE = ("StoredFrame", "PassingFrame")
 # Stored events are in both, since a later version reads what this one wrote.
-ACCEPTED = ("requests", "commands", "stored events", "tools", "settings", "command line")
-SENT = ("responses", "passing events", "stored events")
+ACCEPTED = ("requests", "commands", "stored events", "tools", "settings", "command line", "sockets", "live view input")
+SENT = ("responses", "passing events", "stored events", "live view output", "metrics")
 
 
 def every_tool_on(app):
@@ -49,10 +54,12 @@ def surface_of(app):
         "tools": {tool["name"]: tool["parameters"] for tool in app.get("/api/tools")["tools"]},
         "settings": _settings(),
         "command line": _command_line(),
+        "sockets": _sockets(),
+        "metrics": _metrics(app),
     }
     parts["requests"]["POST /api/sessions/*/commands"] = {"type": "object"}  # They are a part of their own.
     parts["error codes"] = {code: {} for code in error_codes()}
-    return {part: promises(schemas, known) for part, schemas in parts.items()}
+    return {part: promises(schemas, known) for part, schemas in parts.items()} | _live_view(app)
 
 
 def error_codes():
@@ -185,6 +192,46 @@ def _responses(routes):
             if status.startswith("2"):
                 for media_type, body in (response.get("content") or {"": {}}).items():
                     yield f"{route} > {status} {media_type}".strip(), body.get("schema", {})
+
+
+def _sockets():
+    """OpenAPI has no place for them."""
+    routes = [it for it in (*socket.router.routes, *live.router.routes) if isinstance(it, APIWebSocketRoute)]
+    return {
+        re.sub("{.*?}", "*", route.path): _object(
+            [(f"?{it.name}", {}, it.field_info.is_required()) for it in route.dependant.query_params]
+        )
+        for route in routes
+    } | {"close code": {"enum": [closing.TRY_AGAIN, closing.SIGNED_OUT, closing.NO_SUCH_SESSION]}}
+
+
+def _live_view(app):
+    """A real scene has the say on its own fields. What lies deeper needs a browser, so its classes stand in."""
+    session = app.session()
+    tab = app.tab(path=f"{session.path}/screens/browser")
+    scene = tab.until("scene")["data"]
+    tab.socket.close()
+    app.http.delete(session.path).raise_for_status()
+    declared, input = TypeAdapter(Scene).json_schema(), live.MESSAGE.json_schema()
+    fields = [
+        (name, declared["properties"].get(name) or TypeAdapter(type(it)).json_schema(), True)
+        for name, it in scene.items()
+    ]
+    output = {"scene": _object(fields), "frame's size": {"const": live.FRAME_SIZE.format}}
+    kinds = {name: {"$ref": it} for name, it in input["discriminator"]["mapping"].items()}
+    return {"live view output": promises(output, declared["$defs"]), "live view input": promises(kinds, input["$defs"])}
+
+
+def _metrics(app):
+    """Each one's kind, and its labels with their values. Those of the process are the library's."""
+    metrics = {}
+    for family in text_string_to_metric_families(app.http.get("/metrics").text):
+        for sample in (it for it in family.samples if it.name.startswith("moorage_")):
+            labels = metrics.setdefault(sample.name, {"type": family.type, "properties": {}})["properties"]
+            for label, value in sample.labels.items():
+                values = labels.get(label, {}).get("enum", [])
+                labels[label] = {} if label == "version" else {"enum": [*values, value]}
+    return metrics
 
 
 def _settings():

@@ -1,12 +1,13 @@
 """A home that a release made opens whole in this version."""
 
 import json
+from contextlib import contextmanager
 from datetime import date, datetime
 
 import pytest
 
 from broker.events import STORED
-from tests.release import releases
+from tests.release import postgres, releases
 from tests.release.releases import RELEASES
 from tests.support import pi
 from tests.support.provider import Call, Provider, Say
@@ -18,16 +19,25 @@ SPENDING_DAYS = 3660
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda release: release.name)
 def opened(request, tmp_path_factory):
     """The server on that home, and what the release itself said of it. The tests that change it come last."""
-    root = tmp_path_factory.mktemp("released")
-    facts = releases.read(request.param, "facts.json", root)
+    with opening(request.param, tmp_path_factory.mktemp("released")) as opened:
+        yield opened
+
+
+@contextmanager
+def opening(release, root, *, on_postgres=False):
+    facts = releases.read(release, "facts.json", root)
     with Provider() as provider, Moorage(root, provider) as app:
         releases.with_stored_provider_alone(app)
-        assert app.launch_command("restore", str(request.param / "home.tar.gz")).wait(90) == 0, app.log.read_text()
-        releases.move(app.home, root)
+        assert app.launch_command("restore", str(release / "home.tar.gz")).wait(90) == 0, app.log.read_text()
+        if on_postgres:
+            (app.home / "moorage.db").unlink()
+            app.env["MOORAGE_DATABASE_URL"] = postgres.restore(release, root)
+        else:
+            releases.move(app.home, root)
         for name, text in facts["workspace"].items():
             (app.workspace / name).write_text(text)
         releases.use_token(app, facts["secrets"]["token"])
-        yield app.start(), facts | {"folder": request.param}
+        yield app.start(), facts | {"folder": release}
         assert "Traceback" not in app.log.read_text()
     assert not (provider.refused or provider.wrong_keys)
 
@@ -118,3 +128,10 @@ def test_sessions_go_on_with_their_skill_and_rule_and_rewind_to_a_released_check
     session.send("rewind", seq=next(it["seq"] for it in events if it["type"] == "user_message"), files=True)
     session.until("restored", after=events[-1]["seq"])
     assert [path.name for path in app.workspace.iterdir()] == ["tea.txt"]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_its_postgres_database_reads_back_and_goes_on_too(release, tmp_path):
+    with opening(release, tmp_path, on_postgres=True) as opened:
+        test_events_and_records_read_back(opened)
+        test_the_turn_that_waited_goes_on_with_the_stored_key(opened)

@@ -1,4 +1,4 @@
-"""The API, the events, the commands, the tools, the settings and the command line may grow, but not break."""
+"""The API, the events, the commands, the tools, the settings, the command line and the metrics may only grow."""
 
 from typing import Annotated, Literal
 
@@ -67,6 +67,10 @@ def test_a_break_is_named_by_its_place():
         "tools": "edit .edits[] .oldText",
         "settings": "PI_WEBUI_TOKEN",
         "command line": "moorage run .-c",
+        "sockets": "/api/ws .?after",
+        "metrics": "moorage_turns_total .reason",
+        "live view output": "scene .dialog .options[] .label",
+        "live view input": "wheel .dy",
     }
     present = {
         part: {place: it for place, it in old.items() if place != gone.get(part)} for part, old in released.items()

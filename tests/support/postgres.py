@@ -28,7 +28,7 @@ def shared_postgres():
 
 class Postgres:
     def __init__(self):
-        self._programs = _find_programs()
+        self.programs = _find_programs()
         # Not pytest's folder: a socket's path is limited to about 100 bytes, and another user must reach it.
         self.folder = Path(tempfile.mkdtemp(prefix="moorage-pg-", dir="/tmp"))
         self.socket = self.folder / ".s.PGSQL.5432"
@@ -40,7 +40,7 @@ class Postgres:
             shutil.chown(self.folder, "nobody")
             self._account = {"user": "nobody", "extra_groups": []}
         subprocess.run(
-            [self._programs / "initdb", "-D", self._data, "-U", "admin", "-E", "UTF8", "--locale=C", "--no-sync"],
+            [self.programs / "initdb", "-D", self._data, "-U", "admin", "-E", "UTF8", "--locale=C", "--no-sync"],
             check=True,
             capture_output=True,
             cwd=self.folder,
@@ -53,7 +53,7 @@ class Postgres:
         log = self.folder / "log"
         with log.open("ab") as output:
             self._process = subprocess.Popen(
-                [self._programs / "postgres", "-D", self._data, "-k", self.folder, "-p", "5432"]
+                [self.programs / "postgres", "-D", self._data, "-k", self.folder, "-p", "5432"]
                 + [f"--{setting}" for setting in settings],
                 stdout=output,
                 stderr=output,
