@@ -11,11 +11,10 @@ from broker.models.addresses import tidy_address
 from broker.models.discovery.lists import ModelLists
 from broker.models.exchange import Credentials
 from broker.models.inventory import Inventory
-from broker.models.model import Model, Price
+from broker.models.model import TOUR, Model, Price
 from broker.models.options import ModelOptions
 from broker.models.presets import CHAT, PRESETS
 from broker.models.provider import Provider
-from broker.models.sources.file_providers import TOUR
 from broker.models.sources.saved import Saved
 from broker.models.sources.sources import Sources
 from broker.models.wires import Wires

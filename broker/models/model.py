@@ -6,9 +6,11 @@ from typing import Any, Literal
 
 from broker.blocks import Usage
 
-Api = Literal[
-    "openai-completions", "openai-responses", "anthropic-messages", "google-generative-ai", "litellm", "scripted"
-]
+WireName = Literal["openai-completions", "openai-responses", "anthropic-messages", "google-generative-ai", "litellm"]
+"""Those that a person can choose."""
+Api = Literal[WireName, "scripted"]
+TOUR = "tour"
+"""The provider of the scripted model, which no other may be called."""
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ ROWS = (
            ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), "anthropic", "claude-opus-5-5",
            url_variables=("ANTHROPIC_BASE_URL",)),
     Preset("openai", "OpenAI", RESPONSES, "https://api.openai.com/v1",
-           ("OPENAI_API_KEY",), "openai", "gpt-6.2-sol", url_variables=("OPENAI_BASE_URL",)),
+           ("OPENAI_API_KEY",), "openai", "gpt-6.2-sol", url_variables=("OPENAI_BASE_URL",), quirks=q.OPENAI),
     Preset("google", "Gemini", GEMINI, "https://generativelanguage.googleapis.com/v1beta",
            ("GEMINI_API_KEY", "GOOGLE_API_KEY"), "gemini", "gemini-4-carbon", url_variables=("GOOGLE_GEMINI_BASE_URL",),
            quirks=q.GOOGLE),

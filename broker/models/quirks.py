@@ -16,6 +16,7 @@ NO_EFFORT = {**PLAIN, "supportsReasoningEffort": False}
 EFFORT = {"supportsReasoningEffort": True}
 ALWAYS_REASONED = {"requiresReasoningContentOnAssistantMessages": True}
 
+OPENAI = {r"^gpt-[6-9](?!.*(chat|audio))": Facts(reasoning=True)}  # The reference lacks the newest.
 GOOGLE = {r"gemma-4": Facts(thinking_levels={"off": None, "minimal": "minimal", "low": None, "medium": None})}
 OPENROUTER = {
     r"": Facts(compat={"thinkingFormat": "openrouter"}),
@@ -40,9 +41,13 @@ BAILIAN = {
     r"qwen3\.[5-7]": Facts(compat={"thinkingTokenBudgetField": "thinking_budget"}),  # refused beside an effort
     r"qwen(3\.8|[4-9])|deepseek-v[4-9]|glm-5\.[2-9]|kimi-k[3-9]": Facts(reasoning=True, compat=EFFORT),
 }
-MIMO = {r"": Facts(compat=NO_EFFORT | ALWAYS_REASONED | {"thinkingFormat": "deepseek"})}
+MIMO = {
+    r"": Facts(compat=NO_EFFORT | ALWAYS_REASONED | {"thinkingFormat": "deepseek"}),
+    r"mimo-v(2\.[6-9]|[3-9])": Facts(reasoning=True),
+}
 MOONSHOT = {
     r"": Facts(compat=NO_EFFORT | {"thinkingFormat": "deepseek"}),
+    r"kimi-k2\.7": Facts(reasoning=True, context_window=262_144),
     r"kimi-k[3-9]": Facts(reasoning=True, compat=EFFORT | ALWAYS_REASONED | {"thinkingFormat": "openai"}),
 }
 STEPFUN = {

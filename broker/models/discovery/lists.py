@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Remembered(BaseModel, frozen=True):
     base_url: str | None
     models: list[tuple[str, Facts]]
-    """Pairs, because a database may not keep the order of an object's keys."""
+    """Pairs, so that another order is a change too: the first model may become the default."""
 
 
 @dataclass

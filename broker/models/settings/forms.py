@@ -1,14 +1,14 @@
 """What /settings sends. A field that is blank, as in an HTML form, counts as left out."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, model_validator
 
 from broker.models.facts import Cost, Facts, Rate
+from broker.models.model import WireName
 from broker.models.sources.pi_formats import Count, HeaderName
 from tools.text import Text
 
-WireName = Literal["openai-completions", "openai-responses", "anthropic-messages", "google-generative-ai", "litellm"]
 Line = Annotated[Text, Field(min_length=1, max_length=300, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
 

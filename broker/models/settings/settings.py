@@ -7,6 +7,7 @@ from broker.errors import Conflict, NotFound, Refusal
 from broker.models.catalogue import Catalogue
 from broker.models.facts import UNKNOWN, Facts
 from broker.models.inventory import Inventory
+from broker.models.model import TOUR
 from broker.models.presets import ROWS
 from broker.models.provider import SET_IN, Provider
 from broker.models.settings import local_servers
@@ -22,7 +23,6 @@ from broker.models.settings.views import (
     ProviderView,
     Verdict,
 )
-from broker.models.sources.file_providers import TOUR
 from broker.models.sources.saved import SavedProvider, Secrets
 
 

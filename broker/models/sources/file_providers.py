@@ -5,14 +5,13 @@ from dataclasses import replace
 from typing import Any, cast, get_args
 
 from broker.models.addresses import tidy_address
-from broker.models.model import Api
+from broker.models.model import TOUR, Api, WireName
 from broker.models.presets import CHAT, CUSTOM, PRESETS, Preset, preset_at
 from broker.models.provider import Described, Key, Provider, Source
 from broker.models.sources.pi_formats import ModelsFile, ProviderEntry
 from tools.json_file import explain
 
-APIS = [api for api in get_args(Api) if api != "scripted"]
-TOUR = "tour"
+APIS = get_args(WireName)
 
 
 def home_providers(content: dict[str, Any]) -> dict[str, Provider]:

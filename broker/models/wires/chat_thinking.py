@@ -35,7 +35,8 @@ def thinking_fields(request: Request) -> Json:
     takes_effort = model.compat.get("supportsReasoningEffort", format == "openai" or is_at(model, "deepseek.com"))
     if takes_effort and format != "openrouter" and thinking.name != "off":
         fields["reasoning_effort"] = thinking.name
-    if thinking.on and (budget_field := model.compat.get("thinkingTokenBudgetField")):
+    vllm_field = model.compat.get("supportsThinkingTokenBudget") and "thinking_token_budget"
+    if thinking.on and (budget_field := model.compat.get("thinkingTokenBudgetField") or vllm_field):
         fields[budget_field] = thinking.budget
     return fields
 

@@ -43,7 +43,8 @@ def _any_of(*phrases: str) -> re.Pattern[str]:
 OVERFLOW = _any_of(
     r"context[_ ](length|window|size|limit)[_ ](has been )?exceed",
     r"exceed.{0,60}(context[_ ](length|window|size|limit)|model token limit|max_model_len|max message tokens)",
-    r"(maximum|max) (context|prompt|input|model) (length|size)",
+    r"(maximum|max)( allowed)? (context|prompt|input|model) (length|size)",
+    r"but the configured context size|body exceeds \d+ bytes",
     r"(prompt|input|request)( is)? too (long|large)",
     r"request_too_large|token count.{0,40}exceeds the (maximum|limit)|prompt exceeds max length",
     r"(longer|greater|larger) than (the )?(model's )?(maximum )?context",

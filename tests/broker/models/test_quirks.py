@@ -38,7 +38,8 @@ async def fields_at(client, level):
 @pytest.mark.parametrize(
     "ref",
     [f"{it.id}/{it.default_model}" for it in PRESETS.values() if it.kind == "hosted" and it.base_url]
-    + ["anthropic/claude-sonnet-5-5", "google/gemma-4-31b-it", "moonshotai/kimi-k2.7-code", "bailian/glm-5.3"],
+    + ["anthropic/claude-sonnet-5-5", "google/gemma-4-31b-it", "moonshotai/kimi-k2.7-code", "bailian/glm-5.3"]
+    + ["openai/gpt-6.3-astra", "xiaomi/mimo-v2.6-pro-ultraspeed", "moonshotai/kimi-k2.7-code-highspeed"],
 )
 async def test_a_tool_loop_is_taken_at_every_level(connect, ref):
     client = await connect(ref)
@@ -63,6 +64,7 @@ async def test_a_tool_loop_is_taken_at_every_level(connect, ref):
         ("bailian/qwen3.8-max", {"enable_thinking": False}, {"enable_thinking": True, "reasoning_effort": "xhigh"}),
         ("bailian/qwen3.7-plus", {"enable_thinking": False}, {"enable_thinking": True, "thinking_budget": 16_384}),
         ("bailian/qwen3-vl-32b-thinking", {"enable_thinking": True}, {"enable_thinking": True}),
+        ("xai/grok-4.3", {"reasoning": {"effort": "none"}}, {"reasoning": {"effort": "xhigh", "summary": "auto"}}),
         ("groq/qwen/qwen3.8-27b", {"reasoning_effort": "none"}, {"reasoning_effort": "high"}),
     ],
 )

@@ -160,6 +160,7 @@ TEMPLATE = {"on": {"$var": "thinking.enabled"}, "effort": {"$var": "thinking.eff
     [
         ({}, {"reasoning_effort": "high"}, {}),
         ({"supportsReasoningEffort": False, "thinkingTokenBudgetField": "budget"}, {"budget": 16_384}, {}),
+        ({"supportsThinkingTokenBudget": True}, {"reasoning_effort": "high", "thinking_token_budget": 16_384}, {}),
         ({"thinkingFormat": "openrouter"}, {"reasoning": {"effort": "high"}}, {"reasoning": {"effort": "none"}}),
         ({"thinkingFormat": "qwen"}, {"enable_thinking": True}, {"enable_thinking": False}),
         (
