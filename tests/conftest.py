@@ -4,11 +4,24 @@ import gc
 
 import pytest
 
+from tests.support import schedule
 from tests.support.provider import Provider
 from tests.support.server import Moorage
 
 # With three SDKs loaded, collecting at the usual rate takes an eighth of the tests' time.
 gc.set_threshold(50_000)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return schedule.Schedule(config, log) if config.getoption("dist") == "loadfile" else None
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=schedule.place)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # What has been imported stays for good.
 
 
 @pytest.fixture

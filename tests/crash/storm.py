@@ -137,13 +137,13 @@ class Person:
         return session["status"] == "idle" and not session["running_jobs"]
 
 
-def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None):
+def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold=True):
     """Returns the violations, and counts of what was exercised."""
     dice = random.Random(seed)
     with Provider() as provider, Moorage(root, provider) as app, ExitStack() as cleanup:
         provider.otherwise = model = Model(random.Random(dice.random()))
         app.env |= {"MOORAGE_DATABASE_URL": database_url} if database_url else {}
-        app.cold = True  # Some kills should fall in the middle of a start.
+        app.cold, start_seconds = cold, 2 if cold else 0.5
         (app.workspace / "effects").touch()
         (app.workspace / "edits").write_text("END\n")
         app.start()
@@ -158,7 +158,7 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None):
 
         for kill in range(kills):
             if kill and dice.random() < 0.2:
-                time.sleep(dice.random() * 2)  # While it starts, or has only just recovered.
+                time.sleep(dice.random() * start_seconds)  # While it starts, or has only just recovered.
             else:
                 requests = len(provider.requests)
                 wait(lambda requests=requests: len(provider.requests) > requests, 300)

@@ -7,21 +7,20 @@ Addresses are relative to that server: `page.goto("/")`.
 import os
 import re
 import shutil
-from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-    "--no-first-run",
+from tests.support.nginx import NAME
+from tests.support.profiles import DEADLINE_MS, DESKTOP, PHONE, Profile
+
+QUIET = ["--disable-component-update", "--disable-quic", "--no-proxy-server"]
+# Fewer processes, and no compiler for hot code: a page lives for a second or two.
+THRIFTY = [
+    "--in-process-gpu",
+    "--enable-features=NetworkServiceInProcess2",
+    "--js-flags=--max-lazy --no-opt --no-maglev --single-threaded --min-semi-space-size=32",
 ]
-DESKTOP = {"viewport": {"width": 1440, "height": 900}}
-PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
-DEADLINE_MS = 30_000
 
 
 class Problems:
@@ -35,33 +34,19 @@ class Problems:
     def allow_outage(self):
         self.allow("net::ERR_|WebSocket|Failed to fetch")
 
-    def watch(self, context, url):
-        def on_request(request):
-            if request.url.startswith("http") and urlsplit(request.url).netloc != urlsplit(url).netloc:
-                self.seen.append(f"A request went to {request.url}")
-
-        # Chromium reports a breach of the content security policy as a console error.
-        context.on("console", lambda message: message.type == "error" and self.seen.append(message.text))
-        context.on("weberror", lambda failure: self.seen.append(f"{failure.error.message}\n{failure.error.stack}"))
-        context.on("request", on_request)
-
     @property
     def unexpected(self):
         return [text for text in self.seen if not any(re.search(pattern, text) for pattern in self._allowed)]
 
 
-@pytest.fixture(scope="module")
-def browser_flags():
-    return []
-
-
 # Playwright keeps an event loop running in this thread, so it must end before a module of async tests begins.
-@pytest.fixture(scope="module")
-def browser(browser_flags):
+@pytest.fixture(scope="package")
+def browser():
     program = os.environ.get("MOORAGE_CHROMIUM") or shutil.which("chromium-headless-shell") or shutil.which("chromium")
     expect.set_options(timeout=DEADLINE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program, args=QUIET + browser_flags)
+        switches = [*QUIET, *THRIFTY, f"--host-resolver-rules=MAP {NAME} 127.0.0.1"]
+        browser = playwright.chromium.launch(executable_path=program, args=switches)
         yield browser
         browser.close()
 
@@ -79,24 +64,36 @@ def server(request):
     return request.getfixturevalue("app" if "app" in request.fixturenames else "shared_app")
 
 
+@pytest.fixture(scope="module")
+def spare_profiles(browser):
+    yield []
+    for context in browser.contexts:
+        context.close()
+
+
 @pytest.fixture
-def new_page(browser, problems):
-    """`new_page(server, **options)` opens a blank page in a browser profile of its own, with Playwright's options."""
-    contexts = []
+def new_page(request, browser, spare_profiles, problems):
+    """`new_page(server, **options)` gives a page in an empty browser profile of its own, with Playwright's options."""
+    used = []
 
     def open(server, signed_in=True, **options):
         options = {"base_url": server.url, **DESKTOP, **options}
-        context = browser.new_context(**options)
-        contexts.append(context)
-        context.set_default_timeout(DEADLINE_MS)
-        problems.watch(context, options["base_url"])
+        if profile := next((spare for spare in spare_profiles if spare.options == options), None):
+            spare_profiles.remove(profile)
+        else:
+            profile = Profile(browser, options)
+        used.append(profile)
+        profile.problems = problems.seen
         if signed_in:
-            context.request.get(f"{options['base_url'].rstrip('/')}/?token={server.token}", max_redirects=0)
-        return context.new_page()
+            profile.sign_in(server.token)
+        return profile.page
 
     yield open
-    for context in contexts:
-        context.close()
+    for profile in used:
+        if "unstarted" not in request.fixturenames and profile.empty():  # A server of its own ends with the test.
+            spare_profiles.append(profile)
+        else:
+            profile.context.close()
 
 
 @pytest.fixture

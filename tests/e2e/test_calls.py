@@ -4,10 +4,10 @@ import re
 import threading
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from PIL import Image
 from playwright.sync_api import expect
 
+from tests.support.axe import serious_faults
 from tests.support.conversation import assert_same_as_reloaded, say, visit
 from tests.support.provider import Call, Fail, Hold, Say, Think
 
@@ -166,8 +166,5 @@ def test_every_kind_of_row_is_accessible_in_both_themes_and_fits_a_phone(phone, 
     expect(phone.get_by_role("textbox", name="The waiting message")).to_be_visible()
     assert phone.evaluate("[scroller.scrollWidth, document.documentElement.scrollWidth].every((it) => it <= 390)")
     phone.set_viewport_size({"width": 390, "height": 3000})
-    for theme in ("light", "dark"):
-        phone.emulate_media(color_scheme=theme, reduced_motion="reduce")
-        violations = Axe().run(phone).response["violations"]
-        assert [it for it in violations if it["impact"] in ("serious", "critical")] == []
+    assert serious_faults(phone) == []
     session.send("abort")

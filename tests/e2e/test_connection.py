@@ -78,7 +78,7 @@ def outages_are_meant(problems):
     problems.allow_outage()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def network(shared_app):
     network = Network(shared_app.port)
     yield network
@@ -87,6 +87,7 @@ def network(shared_app):
 
 @pytest.fixture
 def remote(shared_app, network, new_page):
+    network.is_up = True
     return new_page(shared_app, base_url=network.url)
 
 

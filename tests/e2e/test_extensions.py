@@ -2,9 +2,10 @@
 
 from playwright.sync_api import expect
 
+from tests.support.axe import serious_faults
 from tests.support.extensions import MATHS, put_file, put_servers, small_server
 from tests.support.pages import button, visit
-from tests.support.settings import item, serious_faults
+from tests.support.settings import item
 
 MARKUP = "<b hx-get=/x>bold</b>"
 

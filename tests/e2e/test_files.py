@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from broker.models.catalogue import SCRIPTED
+from tests.support.axe import serious_faults
 from tests.support.files import body, browse, entry, names, panel, write_pdf, write_picture
 from tests.support.pages import button, message_box, visit
 from tests.support.provider import Call, Say
@@ -229,19 +229,15 @@ def test_on_a_phone_the_panel_is_the_whole_screen(phone, session, work):
     message_box(phone).fill("Back again")
 
 
-@pytest.mark.parametrize("theme", ["light", "dark"])
-def test_axe_finds_nothing_serious_in_the_panel(new_page, shared_app, problems, session, work, theme):
+def test_axe_finds_nothing_serious_in_the_panel(page, problems, session, work):
     problems.allow("status of 409")
     texts = {"a.py": "# é\ndef f(): 1\n" * 1500, "a.md": "# A\n[b](a.py)", "a.csv": "T\n,b\n1,2", "a.bin": "\0"}
     for name, text in texts.items():
         (work / name).write_text(text, encoding="latin-1")
     write_pdf(work / "a.pdf")
-    page = new_page(shared_app, color_scheme=theme, reduced_motion="reduce")
 
     def check():
-        found = Axe().run(page, {"include": ["#panel"], "exclude": ["[data-n]:nth-child(n+9)"]}).response["violations"]
-        serious = [each for each in found if each["impact"] in ("serious", "critical")]
-        assert [(each["id"], node["html"][:200]) for each in serious for node in each["nodes"]] == []
+        assert serious_faults(page, include=["#panel"], exclude=["[data-n]:nth-child(n+9)"]) == []
 
     browse(page, session)
     pick(page, work / "a.md")

@@ -5,9 +5,10 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.support.axe import serious_faults
 from tests.support.pages import button, message_box, say, visit
 from tests.support.provider import Say
-from tests.support.settings import field, serious_faults, without_models
+from tests.support.settings import field, without_models
 
 
 def test_a_local_server_takes_one_click(unstarted, provider, new_page):
@@ -15,9 +16,7 @@ def test_a_local_server_takes_one_click(unstarted, provider, new_page):
     without_models(unstarted).env["MOORAGE_LOCAL_SERVERS"] = provider.url
     page = visit(new_page(unstarted.start()))
     expect(page.get_by_text("llama.cpp is running")).to_be_visible()
-    for theme in ("light", "dark"):
-        page.emulate_media(color_scheme=theme, reduced_motion="reduce")
-        assert serious_faults(page) == []
+    assert serious_faults(page) == []
     message_box(page).fill("Typed before there was a model")
     button(page, "Use it").click()
     expect(button(page, "Model: smol")).to_be_visible()

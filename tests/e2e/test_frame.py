@@ -4,10 +4,9 @@ import gzip
 import re
 import threading
 
-import pytest
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tests.support.axe import serious_faults
 from tests.support.pages import button, choose, message_box, row, say, titled, visit
 from tests.support.provider import Call, Fail, Hold, Say
 from tests.support.server import data_of
@@ -172,21 +171,18 @@ def test_the_composer_stays_above_a_keyboard_on_the_screen_whose_enter_makes_a_l
     expect(message_box(phone)).to_be_focused()
 
 
-@pytest.mark.parametrize("theme", ["light", "dark"])
-def test_axe_finds_nothing_serious(new_page, shared_app, shared_provider, problems, theme):
+def test_axe_finds_nothing_serious(new_page, shared_app, shared_provider, problems):
     problems.allow("status of 40[14]")
     failed, asking = titled(shared_app, "Failed one"), titled(shared_app, "Asking one")
     shared_provider.script(Fail(401, "Bad key"), Call("ask", question="Which?"))
     failed.ask("Look for a needle")
     asking.send("prompt", text="Go")
     asking.until("question")
-    page = new_page(shared_app, signed_in=False, color_scheme=theme, reduced_motion="reduce")
+    page = new_page(shared_app, signed_in=False)
 
     def check(shown):
         expect(shown).to_be_visible()
-        found = Axe().run(page).response["violations"]
-        serious = [each for each in found if each["impact"] in ("serious", "critical")]
-        assert [(each["id"], node["html"][:200]) for each in serious for node in each["nodes"]] == []
+        assert serious_faults(page) == []
 
     page.goto("/signin?expired=1")
     check(page.get_by_role("alert"))

@@ -9,13 +9,13 @@ from playwright.sync_api import expect
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
-from tests.e2e.conftest import PHONE
+from tests.support.axe import serious_faults
 from tests.support.browser import Site
 from tests.support.conversation import say, visit
 from tests.support.pages import button
+from tests.support.profiles import PHONE
 from tests.support.provider import Call
 from tests.support.server import Moorage, data_of
-from tests.support.settings import serious_faults
 from tests.support.waiting import wait
 from tests.support.web import EXA_KEY, Exa
 

@@ -4,11 +4,11 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.support.axe import serious_faults
 from tests.support.browser import Site
 from tests.support.modes import bash, require_sandbox
 from tests.support.pages import button, say, visit
 from tests.support.provider import Call
-from tests.support.settings import serious_faults
 
 
 def terms(page):

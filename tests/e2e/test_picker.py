@@ -8,10 +8,10 @@ from itertools import pairwise
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.axe import serious_faults
 from tests.support.pages import button, message_box, say, visit
 from tests.support.provider import Hold, Say
 from tests.support.server import data_of
-from tests.support.settings import serious_faults
 from web.site import STATIC_FOLDER
 
 DEEP = {"id": "deep", "name": "Deep", "reasoning": True, "context_window": 20_000, "input_price": 3, "output_price": 15}
@@ -123,8 +123,7 @@ def test_a_session_whose_model_has_gone_says_how_to_go_on(page, shared_app):
 def test_on_a_phone_the_popovers_fit_and_axe_finds_nothing_serious(phone, shared_app, shared_provider):
     session = shared_app.session(model="lab/deep")
     visit(phone, f"/s/{session.id}")
-    for name, theme in [("model", "light"), ("model", "dark"), ("thinking", "light"), ("meter", "dark")]:
-        phone.emulate_media(color_scheme=theme, reduced_motion="reduce")
+    for name in ("model", "thinking", "meter"):
         phone.locator(f"#{name}").tap()
         expect(phone.locator(":popover-open :is([role=option], button)").first).to_be_visible()
         expect(phone.locator(":popover-open")).to_be_in_viewport(ratio=1)

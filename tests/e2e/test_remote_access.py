@@ -5,10 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.e2e.conftest import PHONE
 from tests.support.browser import Site
 from tests.support.nginx import NAME, PROGRAM, nginx
 from tests.support.pages import button, say, visit
+from tests.support.profiles import PHONE
 from tests.support.provider import Call, Say
 from tests.support.settings import field, item
 from tests.support.waiting import wait
@@ -18,11 +18,6 @@ pytestmark = pytest.mark.skipif(not PROGRAM, reason="nginx is not installed")
 
 IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 18_0 like Mac OS X) AppleWebKit/605.1.15 Mobile/15E148 Safari/604.1"
 MIDDLE_PIXEL = """canvas => [...canvas.getContext("2d").getImageData(canvas.width / 2, canvas.height / 2, 1, 1).data]"""
-
-
-@pytest.fixture(scope="module")
-def browser_flags():
-    return [f"--host-resolver-rules=MAP {NAME} 127.0.0.1", "--no-proxy-server"]
 
 
 @pytest.fixture

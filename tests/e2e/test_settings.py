@@ -6,9 +6,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.axe import serious_faults
 from tests.support.pages import button, say, visit
 from tests.support.provider import Fail, Provider, Say
-from tests.support.settings import field, item, manage, serious_faults, without_models
+from tests.support.settings import field, item, manage, without_models
 from tests.support.waiting import wait
 
 
@@ -137,18 +138,15 @@ def test_what_cannot_be_used_has_its_reason_and_axe_finds_nothing_serious(lab, p
     (pi / "auth.json").write_text(json.dumps({"github-copilot": {"type": "oauth", "access": "a", "refresh": "r"}}))
     (pi / "settings.json").write_text("{broken")
     lab.session().ask("Hello")
-    page = visit(new_page(lab, viewport={"width": 390, "height": 844}, reduced_motion="reduce"), "/settings")
+    page = visit(new_page(lab, viewport={"width": 390, "height": 844}), "/settings")
     expect(item(page, "github-copilot")).to_contain_text(re.compile("Cannot be used.*OAuth", re.DOTALL))
     expect(page.get_by_text(re.compile("settings.json: not valid JSON"))).to_be_visible()
     assert page.locator(".settings").evaluate("page => page.scrollWidth <= page.clientWidth")
-    for theme in ("light", "dark"):
-        page.emulate_media(color_scheme=theme)
-        assert serious_faults(page) == []
-        manage(page, "Lab", "Change")
-        button(page.get_by_role("dialog"), "Test").click()
-        expect(outcome(page)).to_contain_text("It works.")
-        assert serious_faults(page) == []
-        page.keyboard.press("Escape")
+    assert serious_faults(page) == []
+    manage(page, "Lab", "Change")
+    button(page.get_by_role("dialog"), "Test").click()
+    expect(outcome(page)).to_contain_text("It works.")
+    assert serious_faults(page) == []
 
 
 def test_scoped_only_and_names_only_hold_on_every_page(unstarted, provider, new_page):

@@ -6,9 +6,9 @@ import zipfile
 
 from playwright.sync_api import expect
 
+from tests.support.axe import serious_faults
 from tests.support.pages import button, message_box, visit
 from tests.support.provider import Call, Hold, Say
-from tests.support.settings import serious_faults
 from tests.support.skills import put_skill
 
 MARKUP = "<b hx-get=/x>bold</b>"

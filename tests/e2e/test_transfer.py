@@ -122,7 +122,7 @@ def test_the_command_takes_the_whole_folder_of_pi_once(shared_app):
     with (folder / "4.jsonl").open("wb") as sparse:
         sparse.truncate(MAX_IMPORT_BYTES + 1)
     imported(shared_app, known)
-    done = shared_app.command("import")
+    done = shared_app.command("import", cold=True)
     assert done.returncode == 1 and done.stdout.startswith("[1/4] Cold kettle  (")
     assert "not a session file" in done.stdout and "limit of 200 MB" in done.stdout
     assert done.stdout.endswith("1 imported, 1 already here, 2 not imported.\n")

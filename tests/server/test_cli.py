@@ -136,7 +136,7 @@ def test_a_full_disk_refuses_with_503_until_there_is_room(app, session):
 
 
 def test_a_backup_of_a_running_server_is_restored_once_it_has_stopped(app, session):
-    assert app.command("backup").returncode == 0
+    assert app.command("backup", cold=True).returncode == 0
     [archive] = app.workspace.glob("moorage-*.tar.gz")
     later = app.session()
     refused = app.command("restore", archive.name)

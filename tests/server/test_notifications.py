@@ -10,6 +10,9 @@ from tests.support.provider import Call, Fail, Hold, Say
 from tests.support.server import data_of
 from tests.support.waiting import wait
 
+# For the tests that do nothing within the grace period.
+HASTY = "import server.notifications; server.notifications.GRACE_SECONDS = 0.2"
+
 
 @pytest.fixture
 def inbox():
@@ -19,8 +22,14 @@ def inbox():
 
 @pytest.fixture
 def app(unstarted, inbox):
+    """Not yet started."""
     unstarted.env |= {"MOORAGE_NOTIFY_URLS": inbox.url(), "MOORAGE_PUBLIC_URL": "https://box.example/moor"}
-    return unstarted.start()
+    return unstarted
+
+
+def start_hasty(app):
+    app.prelude = HASTY
+    return app.start()
 
 
 def asking(app, title):
@@ -32,6 +41,7 @@ def asking(app, title):
 
 
 def test_an_end_a_failure_a_question_and_an_approval_are_told_with_a_link(app, provider, inbox):
+    start_hasty(app)
     done, failed = titled(app, "Café <b>"), titled(app, "Broken")
     done.ask("Go")
     provider.script(Fail(401, "Bad key"))
@@ -51,6 +61,7 @@ def test_an_end_a_failure_a_question_and_an_approval_are_told_with_a_link(app, p
 
 
 def test_what_was_seen_stopped_paused_or_deleted_is_no_news(app, provider, inbox):
+    app.start()
     seen, deleted = titled(app, "Seen"), titled(app, "Deleted")
     seen.ask("Go")
     seen.send("mark_seen")
@@ -67,6 +78,7 @@ def test_what_was_seen_stopped_paused_or_deleted_is_no_news(app, provider, inbox
 
 
 def test_queued_turns_are_told_once_after_the_last(app, provider, inbox):
+    start_hasty(app)
     first, second, session = threading.Event(), threading.Event(), titled(app, "Queued")
     provider.script([Say("One"), Hold(first)], [Say("Two"), Hold(second)])
     tab = session.tab()
@@ -82,12 +94,13 @@ def test_queued_turns_are_told_once_after_the_last(app, provider, inbox):
 
 
 def test_a_restart_repeats_nothing_and_loses_nothing(app, inbox):
+    app.start()
     waiting, done = asking(app, "Asked"), titled(app, "Done")
     done.ask("Go")
     inbox.titles_until("Done")
     titled(app, "Just before").ask("Go")
     app.crash()
-    app.start()
+    start_hasty(app)
     app.http.patch(done.path, json={"title": "Renamed"})
     app.http.patch(waiting.path, json={"pinned": True})
     titled(app, "Last").ask("Go")
@@ -96,7 +109,7 @@ def test_a_restart_repeats_nothing_and_loses_nothing(app, inbox):
 
 def test_a_stuck_or_failing_service_holds_up_nothing_and_its_secret_is_not_logged(unstarted, inbox):
     unstarted.env["MOORAGE_NOTIFY_URLS"] = ", ".join(map(inbox.url, ("stuck", "down", "ok")))
-    app = unstarted.start()
+    app = start_hasty(unstarted)
     session = titled(app, "One")
     session.ask("Go")
     titled(app, "Two").ask("Go")

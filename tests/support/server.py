@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +33,7 @@ def data_of(type, frames):
 class Moorage:
     """Change `env`, or the files in `home`, before `start()`. As a context manager it cleans up after itself."""
 
-    cold = False  # Whether the server starts in a new interpreter, as it does for a person.
+    cold = False  # Whether `moorage` starts in a new interpreter, as it does for a person.
     prelude = ""  # Python that a warm server runs first.
 
     def __init__(self, root, provider):
@@ -69,18 +70,17 @@ class Moorage:
     def launch(self, *arguments):
         """Starts the server without waiting for it."""
         arguments = ("--port", str(self.port), "--no-open", *arguments)
-        if self.cold or any(name.startswith("PYTHON") for name in self.env):  # Only a new interpreter reads those.
+        if self._is_cold(self.env):
             with self.log.open("ab") as log:
                 self.process = self.spawn(*arguments, stdout=log, stderr=log)
         else:
             self.process = self.launch_command(*arguments)
         return self.process
 
-    def launch_command(self, *arguments):
-        """Any `moorage …`, warm. Its output goes to the log."""
-        process = WarmProcess(
-            [COMMAND, *arguments], cwd=self.workspace, env=self.env, log=self.log, prelude=self.prelude
-        )
+    def launch_command(self, *arguments, **options):
+        """Any `moorage …`, warm. Its output goes to the log, unless `stdout` and `stderr` name other files."""
+        usual = {"cwd": self.workspace, "env": self.env, "stdout": self.log, "stderr": self.log}
+        process = WarmProcess([COMMAND, *arguments], prelude=self.prelude, **usual | options)
         self._resources.callback(process.kill)
         return process
 
@@ -117,12 +117,13 @@ class Moorage:
         self._resources.callback(process.kill)
         return process
 
-    def command(self, *arguments, input="", **options):
+    def command(self, *arguments, input="", cold=False, **options):
         """Runs `moorage …` to its end."""
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        process = self.spawn(*arguments, text=isinstance(input, str), **pipes, **options)
-        stdout, stderr = process.communicate(input, timeout=90)
-        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+        if cold or input or self._is_cold(options.get("env", self.env)):
+            return self._cold_command(arguments, input, options)
+        with tempfile.NamedTemporaryFile("r") as stdout, tempfile.NamedTemporaryFile("r") as stderr:
+            status = self.launch_command(*arguments, stdout=stdout.name, stderr=stderr.name, **options).wait(90)
+            return subprocess.CompletedProcess(arguments, status, stdout.read(), stderr.read())
 
     def client(self, **headers):
         """An HTTP client with these headers alone. It keeps cookies, and no connection that a restart would break."""
@@ -151,6 +152,15 @@ class Moorage:
         holder.bind(("", 0))
         holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         return holder.getsockname()[1]
+
+    def _is_cold(self, env):
+        return self.cold or any(name.startswith("PYTHON") for name in env)  # Only a new interpreter reads those.
+
+    def _cold_command(self, arguments, input, options):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        process = self.spawn(*arguments, text=isinstance(input, str), **pipes, **options)
+        stdout, stderr = process.communicate(input, timeout=90)
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
     async def _end_commands(self):
         places = ("processes/*", "desktop/programs/*", "desktop/private/host")

@@ -1,7 +1,5 @@
 """Ways to set up models, and to find their controls in a browser's page."""
 
-from axe_playwright_python.sync_playwright import Axe
-
 from tests.support.pages import button
 
 
@@ -24,8 +22,3 @@ def item(page, name):
 def manage(page, provider, action):
     button(page, f"More for {provider}").click()
     button(page, action).click()
-
-
-def serious_faults(page):
-    found = [each for each in Axe().run(page).response["violations"] if each["impact"] in ("serious", "critical")]
-    return [(each["id"], node["html"][:200]) for each in found for node in each["nodes"]]

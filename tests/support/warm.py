@@ -13,10 +13,10 @@ _forks.set_forkserver_preload(["tests.support.warmed"])
 
 
 class WarmProcess:
-    """As much of `subprocess.Popen` as the tests use."""
+    """As much of `subprocess.Popen` as the tests use. Its output is appended to two files, given by their paths."""
 
-    def __init__(self, argv, *, cwd, env, log, prelude=""):
-        self._fork = _forks.Process(target=_run, args=(argv, str(cwd), env, str(log), prelude))
+    def __init__(self, argv, *, cwd, env, stdout, stderr, prelude=""):
+        self._fork = _forks.Process(target=_run, args=(argv, cwd, env, (stdout, stderr), prelude))
         self._fork.start()
         self.pid = self._fork.pid
 
@@ -37,14 +37,15 @@ class WarmProcess:
         self._fork.kill()
 
 
-def _run(argv, cwd, env, log, prelude):
+def _run(argv, cwd, env, outputs, prelude):
     os.setsid()
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
-    with open(log, "ab") as output:
-        os.dup2(output.fileno(), 1)
-        os.dup2(output.fileno(), 2)
+    for number, path in enumerate(outputs, 1):
+        with open(path, "ab") as file:
+            os.dup2(file.fileno(), number)
+    sys.stdout = os.fdopen(1, "w", closefd=False)  # Buffered, whatever the tests' own is.
     sys.argv = argv
     exec(prelude, {})
 

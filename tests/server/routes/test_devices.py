@@ -113,7 +113,7 @@ def test_a_token_that_cannot_be_saved_changes_nothing(app):
 
 
 def test_the_command_pairs_and_prints_no_token_that_the_server_would_refuse(app):
-    assert app.client().get(app.command("token", "--pair").stdout.strip()).headers["location"] == "/"
+    assert app.client().get(app.command("token", "--pair", cold=True).stdout.strip()).headers["location"] == "/"
     refused = app.command("token", env=app.env | {"MOORAGE_TOKEN": "another"})
     assert refused.returncode == 1 and not refused.stdout and "MOORAGE_TOKEN" in refused.stderr
 

@@ -17,10 +17,11 @@ from tests.support.waiting import wait
 class Running:
     """`moorage run` in the background."""
 
-    def __init__(self, app, *arguments, **options):
+    def __init__(self, app, *arguments):
         self._out, self._err = (app.root / f"{uuid.uuid4().hex}.txt" for _ in range(2))
-        with self._out.open("w") as out, self._err.open("w") as err:
-            self.process = app.spawn("run", *arguments, **{"stdout": out, "stderr": err, **options})
+        self._out.touch()
+        self._err.touch()
+        self.process = app.launch_command("run", *arguments, stdout=self._out, stderr=self._err)
 
     @property
     def out(self):
@@ -50,7 +51,7 @@ def busy(session, provider, *then):
 
 def test_the_answer_goes_to_stdout_and_the_rest_to_stderr(shared_app, shared_provider, tmp_path):
     shared_provider.script([Say("Looking."), Call("bash", command="pwd; exit 3")], Say(["All ", "done."]))
-    first = shared_app.command("run", "Where", "am I?", cwd=tmp_path)
+    first = shared_app.command("run", "Where", "am I?", cwd=tmp_path, cold=True)
     assert (first.returncode, first.stdout) == (0, "Looking.\nAll done.\n")
     [made] = shared_app.get("/api/sessions", workspace=str(tmp_path))["sessions"]
     assert first.stderr.splitlines() == [
@@ -150,7 +151,7 @@ def test_a_terminal_is_asked_and_is_sent_no_escapes(shared_app, shared_provider,
     questions = (Call("ask", question="Which?", choices=["red", "green"]), Call("ask", question="Why?"))
     shared_provider.script(*questions, Say("\x1b]52;c;eA==\x07Fine."))
     keyboard, terminal = pty.openpty()
-    run, screen = Running(shared_app, "-s", shared_session.id, "Pick", stdout=terminal, stderr=terminal), bytearray()
+    run, screen = shared_app.spawn("run", "-s", shared_session.id, "Pick", stdout=terminal, stderr=terminal), bytearray()
 
     def read_until(text):
         while text not in screen:
@@ -161,7 +162,7 @@ def test_a_terminal_is_asked_and_is_sent_no_escapes(shared_app, shared_provider,
     read_until(b"? Why?")
     shared_session.send("answer", question=data_of("question", shared_session.events())[1]["question"], value="tab")
     read_until(b"Fine.")
-    assert run.status() == 0 and b"\x1b" not in screen
+    assert run.wait(90) == 0 and b"\x1b" not in screen
     assert [answer["value"] for answer in data_of("answered", shared_session.events())] == ["green", "tab"]
     os.close(keyboard)
     os.close(terminal)

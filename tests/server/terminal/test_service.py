@@ -30,5 +30,5 @@ def test_an_option_before_the_command_is_refused_rather_than_ignored(unstarted):
 
 
 def test_printing_writes_nothing(unstarted):
-    assert unstarted.command("service", "--print").stdout.startswith("[Unit]")
+    assert unstarted.command("service", "--print", cold=True).stdout.startswith("[Unit]")
     assert not list((unstarted.root / "user").iterdir())
