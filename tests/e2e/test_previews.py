@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.browser import Site
 from tests.support.files import body, browse, entry, panel, write_pdf, write_picture, write_sound
-from tests.support.inbox import Inbox
 from tests.support.pages import button
 from tests.support.provider import Call
 
@@ -132,8 +132,8 @@ def test_a_page_gets_its_own_parts_and_reloads_only_when_one_changes(page, share
 
 def test_a_page_s_scripts_run_when_asked_and_reach_nothing(page, problems, session, tmp_path):
     problems.allow("Blocked script|Content Security Policy|Refused to connect|status of 401|ERR_BLOCKED")
-    with Inbox() as elsewhere:
-        address = f"http://127.0.0.1:{elsewhere.port}/ok"
+    with Site() as elsewhere:
+        address = elsewhere.page("/ok")
         (tmp_path / "a.html").write_text(PRYING.replace("ELSEWHERE", address).replace("FILES", f"{session.path}/files"))
         (tmp_path / "word.js").write_text('export const word = "on"')
         write_picture(tmp_path / "a.png")
@@ -141,7 +141,7 @@ def test_a_page_s_scripts_run_when_asked_and_reach_nothing(page, problems, sessi
         expect(said).to_have_text("off")
         button(panel(page), "Run them").click()
         expect(said).to_have_text("on:" + " rejected" * 6)
-        assert elsewhere.messages == []
+        assert elsewhere.visits == []
 
 
 def test_a_picture_and_a_sound_work_in_a_tab_of_their_own(page, problems, session, tmp_path):

@@ -13,7 +13,7 @@ LOCKED = "Object.defineProperty(document, 'visibilityState', { value: 'hidden' }
 
 def test_a_tab_in_front_keeps_it_back_and_a_hidden_one_does_not(unstarted, provider, new_page):
     with Inbox() as inbox:
-        unstarted.env["MOORAGE_NOTIFY_URLS"] = inbox.url()
+        unstarted.env["MOORAGE_NOTIFY_URLS"] = inbox.address()
         app = unstarted.start()
         session = titled(app, "Watched")
         page = visit(new_page(app), f"/s/{session.id}")

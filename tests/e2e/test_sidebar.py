@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.conversation import until
 from tests.support.pages import button, choose, listed, message_box, row, titled, visit
 from tests.support.provider import Call, Fail, Hold, Say
 from tests.support.server import Moorage
@@ -203,9 +204,12 @@ def test_search_shows_a_snippet_as_one_types_and_opens_at_the_match(page, shared
 def test_the_list_catches_up_with_what_happened_while_it_was_offline(page, shared_app, problems):
     problems.allow_outage()
     gone, kept = titled(shared_app, "Gone"), titled(shared_app, "Kept")
+    page.clock.install()
     visit(page)
     message_box(page).fill("a draft")
     page.context.set_offline(True)
+    until(page, "!navigator.onLine")
+    page.clock.fast_forward(5000)  # For so long a socket may take to show that it is alive.
     expect(page.get_by_text("Offline", exact=True)).to_be_visible()
     shared_app.http.delete(gone.path)
     shared_app.http.patch(kept.path, json={"pinned": True})

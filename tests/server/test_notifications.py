@@ -23,7 +23,7 @@ def inbox():
 @pytest.fixture
 def app(unstarted, inbox):
     """Not yet started."""
-    unstarted.env |= {"MOORAGE_NOTIFY_URLS": inbox.url(), "MOORAGE_PUBLIC_URL": "https://box.example/moor"}
+    unstarted.env |= {"MOORAGE_NOTIFY_URLS": inbox.address(), "MOORAGE_PUBLIC_URL": "https://box.example/moor"}
     return unstarted
 
 
@@ -108,7 +108,7 @@ def test_a_restart_repeats_nothing_and_loses_nothing(app, inbox):
 
 
 def test_a_stuck_or_failing_service_holds_up_nothing_and_its_secret_is_not_logged(unstarted, inbox):
-    unstarted.env["MOORAGE_NOTIFY_URLS"] = ", ".join(map(inbox.url, ("stuck", "down", "ok")))
+    unstarted.env["MOORAGE_NOTIFY_URLS"] = ", ".join(map(inbox.address, ("stuck", "down", "ok")))
     app = start_hasty(unstarted)
     session = titled(app, "One")
     session.ask("Go")
@@ -122,7 +122,7 @@ def test_a_stuck_or_failing_service_holds_up_nothing_and_its_secret_is_not_logge
 
 @pytest.mark.parametrize("bad", [f"nosuchservice://{SECRET}", f"tgram://{SECRET}/1", f"json://[{SECRET}"])
 def test_a_bad_address_ends_the_start_with_one_line_that_keeps_its_secret(unstarted, inbox, bad):
-    unstarted.env["PI_WEBUI_NOTIFY_URLS"] = f"{inbox.url()},{bad}"
+    unstarted.env["PI_WEBUI_NOTIFY_URLS"] = f"{inbox.address()},{bad}"
     ended = unstarted.command("--port", str(unstarted.port), "--no-open")
     [line] = ended.stderr.splitlines()
     assert ended.returncode == 1 and "Address 2 of PI_WEBUI_NOTIFY_URLS" in line and SECRET not in line

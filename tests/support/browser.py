@@ -8,11 +8,9 @@ A conftest.py imports the fixtures. Playwright belongs to the loop that started 
 import json
 import os
 import subprocess
-import threading
 import uuid
 from contextlib import closing
 from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import psutil
@@ -20,6 +18,7 @@ import pytest
 import pytest_asyncio
 
 from tests.support.context import FolderContext
+from tests.support.loopback import Loopback
 from tests.support.waiting import wait
 from tools.browser.browser import Browser
 from tools.browser.chromium import find_chromium
@@ -29,38 +28,21 @@ from tools.shell.environment import command_environment
 QUIET = ("--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-first-run")
 
 
-class Site:
+class Site(Loopback):
     """`site.page("/a", "<h1>A</h1>")` serves a page and gives its address. `visits` has each path asked for."""
 
     def __init__(self):
+        super().__init__()
         self.visits, self.cookies, self._answers = [], {}, {}
-        site = self
-
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                self.body = self.rfile.read(int(self.headers.get("content-length", 0)))
-                site.visits.append(self.path)
-                site.cookies[self.path] = self.headers.get("cookie", "")
-                body, status, headers = site._answers.get(urlsplit(self.path).path, ("Not found", 404, {}))
-                body = body(self) if callable(body) else body
-                data = body.encode() if isinstance(body, str) else body
-                self.send_response(status)
-                usual = {"content-type": "text/html; charset=utf-8", "content-length": len(data)}
-                for name, value in (usual | headers).items():
-                    self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write(data)
-
-            do_POST = do_GET
-
-            def log_message(self, *arguments):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self._server.handle_error = lambda *arguments: None  # A browser hangs up whenever it likes.
-        self.port = self._server.server_port
-        self.url = f"http://127.0.0.1:{self.port}"
         self.other_origin = f"http://localhost:{self.port}"
+
+    def answer(self, request):
+        self.visits.append(request.path)
+        self.cookies[request.path] = request.headers.get("cookie", "")
+        body, status, headers = self._answers.get(urlsplit(request.path).path, ("Not found", 404, {}))
+        body = body(request) if callable(body) else body
+        data = body.encode() if isinstance(body, str) else body
+        return status, data, {"content-type": "text/html; charset=utf-8"} | headers
 
     def page(self, path, body="", status=200, **headers):
         """`body` is text, bytes, or a function of the request. Headers are written as `content_type="…"`."""
@@ -69,14 +51,6 @@ class Site:
 
     def redirect(self, path, to):
         return self.page(path, status=302, location=to)
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
-        self._server.shutdown()
-        self._server.server_close()
 
 
 class MemoryRecords:

@@ -2,48 +2,34 @@
 
 import json
 import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.loopback import Loopback
 from tests.support.waiting import wait
 
 SECRET = "s3cr3t-of-the-hook"
 
 
-class Inbox:
-    """Its path `/ok` takes messages, `/down` answers 500, and `/stuck` never answers."""
+class Inbox(Loopback):
+    """Its path `/ok` takes messages, `/down` answers 500, and `/stuck` answers only at the end."""
 
     def __init__(self):
+        super().__init__()
         self.messages, self.stuck, self._closing = [], threading.Event(), threading.Event()
-        inbox = self
 
-        class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                message = json.loads(self.rfile.read(int(self.headers["content-length"])))
-                if self.path.startswith("/stuck"):
-                    inbox.stuck.set()
-                    inbox._closing.wait()
-                    return
-                if self.path.startswith("/ok"):
-                    inbox.messages.append(message)
-                self.send_response(200 if self.path.startswith("/ok") else 500)
-                self.end_headers()
+    def answer(self, request):
+        if request.path.startswith("/ok"):
+            self.messages.append(json.loads(request.body))
+            return 200, b"", {}
+        if request.path.startswith("/stuck"):
+            self.stuck.set()
+            self._closing.wait()
+        return 500, b"", {}
 
-            def log_message(self, *_):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.port = self._server.server_port
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,)).start()
-        return self
-
-    def __exit__(self, *_):
+    def stop(self):
         self._closing.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().stop()
 
-    def url(self, path="ok"):
+    def address(self, path="ok"):
         return f"json://me:{SECRET}@127.0.0.1:{self.port}/{path}/{SECRET}?rto=600"
 
     def titles_until(self, title):

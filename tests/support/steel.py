@@ -3,10 +3,11 @@
 import json
 import select
 import socket
-import threading
 import uuid
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
+
+from tests.support.loopback import Loopback
 
 FIELDS = {
     "sessionId": str,
@@ -24,13 +25,13 @@ FIELDS = {
 }
 
 
-class StandInSteel(ThreadingHTTPServer):
+class StandInSteel(Loopback):
     key = "ste-test-4f1c9a"
 
     def __init__(self, chromium=None):
         """With no Chromium, sessions are made and nobody can connect to them."""
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.chromium, self.url = chromium, f"http://127.0.0.1:{self.server_port}"
+        super().__init__(Handler)
+        self.chromium = chromium
         self.asked, self.live, self.refused = [], set(), []
         self.gives_tokens = False
         self.failures = {}
@@ -39,14 +40,9 @@ class StandInSteel(ThreadingHTTPServer):
     def credential(self, id):
         return {"token": [f"t-{id}"]} if self.gives_tokens else {"apiKey": [self.key]}
 
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
+    def stop(self):
         self.live.clear()
-        self.shutdown()
-        self.server_close()
+        super().stop()
         assert not self.refused
 
 

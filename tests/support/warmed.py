@@ -10,11 +10,18 @@ for module in (
     "uvloop",
     "alembic.command",
     "sqlalchemy.dialects.sqlite",
-    "httpx2",
-    "httpcore2",
-    "anthropic",
-    "openai",
-    "markdown_it",
+    "server.terminal.run",
+    "broker.models.wires.chat",
+    "broker.models.wires.messages",
+    "broker.models.wires.responses",
+    "httpcore2._backends.anyio",
+    "anyio._backends._asyncio",
+    "mdit_py_plugins.gfm_autolink",
+    "pygments.lexers.python",
+    "rich.ansi",
+    "PIL.Image",
+    "psutil",
+    "yaml",
     "playwright.async_api",
     "tests.support.warm",
 ):
@@ -22,5 +29,7 @@ for module in (
 templates = import_module("web.templating").environment
 for name in templates.list_templates():
     templates.get_template(name)
+for tool in import_module("tools.builtin").TOOLS:
+    assert tool.parameters
 gc.freeze()
 gc.enable()

@@ -1,12 +1,12 @@
 """Strict stand-ins for Exa and SearXNG, and PDFs with text in them."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Literal
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import BaseModel, Field, HttpUrl, ValidationError
+
+from tests.support.loopback import Loopback
 
 EXA_KEY = "exa-key-7f3a9c1e5b2d8046"
 
@@ -35,40 +35,18 @@ class Search(Strict):
     contents: Wanted
 
 
-class Service:
+class Service(Loopback):
     """`requests` has the path and the fields of each. `instead` is a status and a body for the next one alone."""
 
     def __init__(self):
+        super().__init__()
         self.requests, self.instead = [], None
-        service = self
 
-        class Handler(BaseHTTPRequestHandler):
-            def do_GET(self):
-                sent, url = self.rfile.read(int(self.headers.get("content-length", 0))), urlsplit(self.path)
-                service.requests.append((url.path, json.loads(sent) if sent else dict(parse_qsl(url.query))))
-                (status, body), service.instead = service.instead or service.answer(self, sent), None
-                data = body if isinstance(body, bytes) else json.dumps(body).encode()
-                self.send_response(status)
-                self.send_header("content-length", len(data))
-                self.end_headers()
-                self.wfile.write(data)
-
-            do_POST = do_GET
-
-            def log_message(self, *arguments):
-                pass
-
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self._server.handle_error = lambda *arguments: None  # A client hangs up on an answer that is too long.
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
-        self._server.shutdown()
-        self._server.server_close()
+    def answer(self, request):
+        url = urlsplit(request.path)
+        self.requests.append((url.path, json.loads(request.body) if request.body else dict(parse_qsl(url.query))))
+        (status, body), self.instead = self.instead or self.reply(request), None
+        return status, body if isinstance(body, bytes) else json.dumps(body).encode(), {}
 
 
 class Exa(Service):
@@ -77,14 +55,14 @@ class Exa(Service):
         self.cache = {}
         """A title and a text by address."""
 
-    def answer(self, request, sent):
+    def reply(self, request):
         if request.headers.get("x-api-key") != EXA_KEY:
             return 401, {"error": f"Invalid API key {request.headers.get('x-api-key')}", "tag": "INVALID_API_KEY"}
         route = {"/contents": self._contents, "/search": self._search}.get(request.path)
         if not route or request.command != "POST" or request.headers["content-type"] != "application/json":
             return 404, {"error": "Not found"}
         try:
-            return 200, {"requestId": "r1", **route(sent)}
+            return 200, {"requestId": "r1", **route(request.body)}
         except ValidationError as error:
             return 400, {"error": str(error), "tag": "INVALID_REQUEST_BODY"}
 
@@ -113,7 +91,7 @@ class Searxng(Service):
         super().__init__()
         self.results, self.silent = [], []
 
-    def answer(self, request, sent):
+    def reply(self, request):
         path, fields = self.requests[-1]
         if path != "/search":
             return 404, b"<h1>Page not found</h1>"

@@ -1,8 +1,8 @@
 import json
 import socket
 import threading
+from contextlib import ExitStack
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
 import pytest
@@ -12,6 +12,7 @@ from broker.models.options import ModelOptions
 from broker.models.settings import ModelSettings
 from broker.models.wires import Wires
 from broker.store import Store
+from tests.support.loopback import Loopback
 from tests.support.waiting import eventually
 
 
@@ -23,60 +24,35 @@ class Visit:
     body: object
 
 
-class Site(ThreadingHTTPServer):
+class Site(Loopback):
     """Answers a path with JSON, bytes or `(status, body, headers)`, or with what a function makes of the visit."""
 
     def __init__(self, routes):
-        super().__init__(("127.0.0.1", 0), Answering)
+        super().__init__()
         self.routes, self.visits = routes, []
-        self.url = f"http://127.0.0.1:{self.server_port}"
         self.open = threading.Event()
         self.open.set()
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
-    def stop(self):
-        self.open.set()
-        self.shutdown()
-        self.server_close()
-
-    def handle_error(self, request, client_address):
-        """Clients that give up are part of the tests."""
-
-
-class Answering(BaseHTTPRequestHandler):
-    def do_GET(self):
-        url, body = urlsplit(self.path), self.rfile.read(int(self.headers.get("content-length", 0)))
-        headers = {name.lower(): value for name, value in self.headers.items()}
-        visit = Visit(url.path, dict(parse_qsl(url.query)), headers, json.loads(body) if body else None)
-        self.server.visits.append(visit)
-        self.server.open.wait()
-        answer = self.server.routes.get(url.path, (404, {"error": {"message": "Not Found"}}, {}))
+    def answer(self, request):
+        url, headers = urlsplit(request.path), {name.lower(): value for name, value in request.headers.items()}
+        visit = Visit(url.path, dict(parse_qsl(url.query)), headers, json.loads(request.body or "null"))
+        self.visits.append(visit)
+        self.open.wait()
+        answer = self.routes.get(url.path, (404, {"error": {"message": "Not Found"}}, {}))
         answer = answer(visit) if callable(answer) else answer
         status, content, extra = answer if isinstance(answer, tuple) else (200, answer, {})
         data = content if isinstance(content, bytes) else json.dumps(content).encode()
-        self.send_response(status)
-        for name, value in {"content-type": "application/json", "content-length": len(data), **extra}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(data)
+        return status, data, {"content-type": "application/json"} | extra
 
-    do_POST = do_GET
-
-    def log_message(self, *arguments):
-        pass
+    def stop(self):
+        self.open.set()
+        super().stop()
 
 
 @pytest.fixture
 def site():
-    sites = []
-
-    def start(routes):
-        sites.append(Site(routes))
-        return sites[-1]
-
-    yield start
-    for started in sites:
-        started.stop()
+    with ExitStack() as sites:
+        yield lambda routes: sites.enter_context(Site(routes))
 
 
 @pytest.fixture

@@ -151,7 +151,8 @@ def test_a_terminal_is_asked_and_is_sent_no_escapes(shared_app, shared_provider,
     questions = (Call("ask", question="Which?", choices=["red", "green"]), Call("ask", question="Why?"))
     shared_provider.script(*questions, Say("\x1b]52;c;eA==\x07Fine."))
     keyboard, terminal = pty.openpty()
-    run, screen = shared_app.spawn("run", "-s", shared_session.id, "Pick", stdout=terminal, stderr=terminal), bytearray()
+    run = shared_app.spawn("run", "-s", shared_session.id, "Pick", stdout=terminal, stderr=terminal)
+    screen = bytearray()
 
     def read_until(text):
         while text not in screen:
