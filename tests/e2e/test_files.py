@@ -237,6 +237,8 @@ def test_axe_finds_nothing_serious_in_the_panel(page, problems, session, work):
     write_pdf(work / "a.pdf")
 
     def check():
+        # Axe walks even the lines that it is told to leave out.
+        body(page).locator("[data-n]:nth-child(n+80)").evaluate_all("lines => lines.forEach((it) => it.remove())")
         assert serious_faults(page, include=["#panel"], exclude=["[data-n]:nth-child(n+9)"]) == []
 
     browse(page, session)
