@@ -164,6 +164,6 @@ class Broker:
             await asyncio.gather(*(each.forget(id) for each in self.equipment.values()))
             await self.permissions.forget(id)
             await self.store.delete(id)
-        self._feed.announce(e.SessionDeleted(id=id))
+        self._feed.announce_deletion(id)
         await self.checkpoints.settle(id)
         await self.folder(id).remove()

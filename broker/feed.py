@@ -5,7 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Iterable
 from itertools import chain
 
-from broker.events import Delta, Entry, Passing, SessionChanged, SessionDeleted, Synced
+from broker.events import Delta, Entry, Passing, Session, SessionDeleted, SessionsChanged, Synced
 from broker.state import State
 from broker.store import Store
 from broker.tally import Tally
@@ -14,9 +14,9 @@ from tools.text import MB
 BACKLOG_EVENTS = 10_000
 BACKLOG_CHARACTERS = 16 * MB
 CATCH_UP_PAGE = 500
-ANNOUNCED_AT_ONCE = 200
+ANNOUNCED_AT_ONCE = 300
 """Frames, to all clients together, in each ANNOUNCE_SECONDS."""
-ANNOUNCE_SECONDS = 0.1
+ANNOUNCE_SECONDS = 1
 
 Item = Entry | Passing
 
@@ -98,7 +98,7 @@ def _size(item: Item) -> int:
 class Feed:
     def __init__(self) -> None:
         self._attachments: defaultdict[str | None, set[Attachment]] = defaultdict(set)
-        self._unannounced: dict[str, Passing] = {}
+        self._unannounced: dict[str, Session] = {}
         self._announced = 0
         self.tally = Tally()
 
@@ -120,27 +120,34 @@ class Feed:
         for attachment in self._attachments.get(session, ()):
             attachment.offer(item, state)
 
-    def announce(self, event: SessionChanged | SessionDeleted) -> None:
+    def announce(self, session: Session) -> None:
         """Tells every client, whichever session it watches.
 
         That costs sessions times clients, so it is rationed. A session's own clients never wait, and the others then
-        get only its latest news.
+        get the latest news of all sessions in one event.
         """
-        session = event.id if isinstance(event, SessionDeleted) else event.session.id
-        self._unannounced[session] = event
-        self._spread()
-        if session in self._unannounced:
-            self.publish(session, event)
+        self._unannounced[session.id] = session
+        if self._announced < ANNOUNCED_AT_ONCE:
+            self._spread()
+        else:
+            self.publish(session.id, SessionsChanged(sessions=(session,)))
+
+    def announce_deletion(self, session: str) -> None:
+        self._unannounced.pop(session, None)
+        self._tell_all(SessionDeleted(id=session))
 
     def _spread(self) -> None:
-        while self._unannounced and self._announced < ANNOUNCED_AT_ONCE:
-            event = self._unannounced.pop(next(iter(self._unannounced)))
-            if not self._announced and self._attachments:
+        news, self._unannounced = tuple(self._unannounced.values()), {}
+        if news and self._attachments:
+            if not self._announced:
                 asyncio.get_running_loop().call_later(ANNOUNCE_SECONDS, self._renew_ration)
-            for attachment in chain.from_iterable(self._attachments.values()):
-                attachment.offer(event)
-                self._announced += 1
+            self._announced += self.clients
+            self._tell_all(SessionsChanged(sessions=news))
 
     def _renew_ration(self) -> None:
         self._announced = 0
         self._spread()
+
+    def _tell_all(self, event: Passing) -> None:
+        for attachment in chain.from_iterable(self._attachments.values()):
+            attachment.offer(event)

@@ -121,7 +121,7 @@ class Journal:
             self.state = fold(self.state, [entry])
             self._feed.publish(self.state.id, entry, self.state)
         if _list_line(before) != _list_line(self.state):
-            self._feed.announce(e.SessionChanged(session=self.state.session))
+            self._feed.announce(self.state.session)
         self._changed.set()
         self._changed = asyncio.Event()
         for entry in entries:

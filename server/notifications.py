@@ -55,8 +55,8 @@ class Notifier:
                 async with self._broker.attach(None) as attachment:
                     await self._catch_up()
                     async for item in attachment:
-                        if isinstance(item, e.SessionChanged):
-                            self._notice(item.session)
+                        for session in item.sessions if isinstance(item, e.SessionsChanged) else ():
+                            self._notice(session)
             except StoreUnavailable:
                 await asyncio.sleep(GRACE_SECONDS)
 

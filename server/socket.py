@@ -1,11 +1,12 @@
 """The WebSocket: a session's events out, commands in."""
 
 import asyncio
-import json
 import time
+from itertools import count
 from typing import Annotated
 
 from fastapi import APIRouter, Query, WebSocket, WebSocketDisconnect
+from pydantic_core import to_json
 
 from broker import events as e
 from broker.broker import Broker
@@ -19,6 +20,7 @@ from tools import json_text
 from web.view import View
 
 HEARTBEAT_SECONDS = 15
+FRAMES_AT_ONCE = 16
 
 router = APIRouter()
 
@@ -37,7 +39,7 @@ async def watch(
 
     async def serve() -> Code:
         async with broker.attach(id, after) as attachment:
-            view = View(broker, site, id, settings.message_page_limit) if html else None
+            view = View(broker, site, settings.message_page_limit) if html else None
             return await Connection(socket, broker, id, attachment, view).serve()
 
     await accept_and_close(socket, serve)
@@ -63,6 +65,7 @@ class Connection:
             return await first_code(tasks) or await reading
 
     async def _write(self) -> Code:
+        sent = count(1)
         async for item in self._attachment:
             try:
                 await self._socket.send_text(await self._frame(item))
@@ -71,14 +74,15 @@ class Connection:
             self._sent_at = time.monotonic()
             if isinstance(item, e.SessionDeleted) and item.id == self._session:
                 return NO_SUCH_SESSION
-            await asyncio.sleep(0)  # Nothing above has to wait, so a long backlog would hold the loop.
+            if next(sent) % FRAMES_AT_ONCE == 0:
+                await asyncio.sleep(0)  # Nothing above has to wait, so a long backlog would hold the loop.
         return TRY_AGAIN
 
     async def _frame(self, item: Item) -> str:
         content = await self._view.content(item, self._attachment.state) if self._view else None
         if content is None:
             return item.frame
-        return f'{item.frame[:-1]},"content":{json.dumps(content, ensure_ascii=False)}}}'
+        return f'{item.frame[:-1]},"content":{to_json(content).decode()}}}'
 
     async def _beat(self) -> Code:
         while True:

@@ -28,10 +28,9 @@ log = logging.getLogger(__name__)
 
 
 class View:
-    def __init__(self, broker: Broker, site: Site, session: str | None, page_size: int = 60) -> None:
+    def __init__(self, broker: Broker, site: Site, page_size: int = 60) -> None:
         self._broker = broker
         self._site = site
-        self._session = session
         self._page_size = page_size
         self._state: State | None = None
         self._is_synced = False
@@ -43,11 +42,8 @@ class View:
 
     async def content(self, item: Item, state: State | None) -> str | None:
         """Raises only StoreUnavailable, after which the tab comes back for the same item."""
-        before, self._state = self._state, state
         try:
-            html = await self._conversation(item, state) if self._session and state else ""
-            if not isinstance(item, e.Delta | e.ToolOutput):
-                html = f"{html}{frame.content(self._site, item, before, state)}"
+            html = await self._content(item, state)
         except StoreUnavailable:
             raise
         except Exception:
@@ -55,15 +51,28 @@ class View:
             return None
         return html or None
 
-    async def _conversation(self, item: Item, state: State) -> Markup:
-        links = Links(self._site.base, state.id, state.workspace)
-        html = Markup()
+    async def _content(self, item: Item, state: State | None) -> str:
+        before, self._state = self._state, state
         match item:
-            case e.Delta():
-                self._draft = self._draft or Draft(links)
+            case e.Delta() if state:
+                self._draft = self._draft or Draft(self._links(state))
                 return await self._draft.write(item)
             case e.ToolOutput():
                 return await self._output(item)
+            case e.SessionsChanged():
+                return await shared.once(
+                    (self._site, item.frame), partial(frame.changed_rows, self._site, item.sessions)
+                )
+        html = await self._conversation(item, state) if state else ""
+        return f"{html}{frame.content(item, before, state)}"
+
+    def _links(self, state: State) -> Links:
+        return Links(self._site.base, state.id, state.workspace)
+
+    async def _conversation(self, item: Item, state: State) -> Markup:
+        links = self._links(state)
+        html = Markup()
+        match item:
             case e.Entry(event=e.Rewound()):
                 thread = await page.after_rewind(self._broker, self._site, state, item.seq, limit=self._page_size)
                 html = swap("#thread", "innerHTML", thread)

@@ -1,6 +1,7 @@
 """One request to the model: make it fit, stream the answer, commit it."""
 
 import asyncio
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from broker.models.exchange import Fault, Message, Reply, Request
 from broker.models.model import Model
 
 DRAFT_SECONDS = 0.8
+DRAFT_BEAT_SECONDS = 0.2
+"""The drafts of all sessions are saved on this beat, so that they share their commits."""
 MAX_OVERFLOWS = 3
 
 
@@ -108,7 +111,7 @@ def _message(reply: Reply, model: Model) -> e.AssistantMessage:
 async def _save_drafts(agent: Agent) -> None:
     saved: list[e.AssistantMessage] = []
     while True:
-        await asyncio.sleep(DRAFT_SECONDS)
+        await asyncio.sleep(DRAFT_SECONDS - (time.monotonic() + DRAFT_SECONDS) % DRAFT_BEAT_SECONDS)
         if (draft := agent.journal.live.partial_answer("interrupted")) and draft != saved:
             with suppress(StoreUnavailable):  # The answer goes on; its commit will wait for the store.
                 await agent.services.store.save_draft(agent.state.id, draft[0])

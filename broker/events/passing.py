@@ -74,10 +74,10 @@ class Activity(Passing, frozen=True):
     until: datetime | None = None
 
 
-class SessionChanged(Passing, frozen=True):
-    """A session is new, or its line in the list has changed."""
+class SessionsChanged(Passing, frozen=True):
+    """Sessions are new, or their lines in the list have changed."""
 
-    session: Session
+    sessions: tuple[Session, ...]
 
 
 class SessionDeleted(Passing, frozen=True):

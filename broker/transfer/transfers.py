@@ -33,7 +33,7 @@ class Transfers:
         skills: Skills,
         workspace: Path,
         state_of: Callable[[str], Awaitable[State]],
-        announce: Callable[[e.SessionChanged], None],
+        announce: Callable[[e.Session], None],
     ) -> None:
         self._home = services.home
         self._store = services.store
@@ -83,7 +83,7 @@ class Transfers:
     async def _publish(self, copy: Copy, digest: str | None = None) -> e.Session:
         await self._store.stage(copy.state.id, copy.take())
         await self._store.publish(copy.state, digest)
-        self._announce(e.SessionChanged(session=copy.state.session))
+        self._announce(copy.state.session)
         return copy.state.session
 
 

@@ -108,7 +108,7 @@ async def test_changes_to_the_list_reach_a_client_that_watches_no_session(harnes
         await session.ask("first words")
         lines = []
         async for item in attachment:
-            lines += [(each.session.status, each.session.unread) for each in of(e.SessionChanged, [item])]
+            lines += [(each.status, each.unread) for news in of(e.SessionsChanged, [item]) for each in news.sessions]
             if ("idle", True) in lines:
                 break
     assert list(dict.fromkeys(lines)) == [("idle", False), ("working", False), ("idle", True)]
@@ -116,20 +116,25 @@ async def test_changes_to_the_list_reach_a_client_that_watches_no_session(harnes
 
 async def test_news_of_the_list_is_rationed_but_everyone_gets_the_latest(harness, chat, monkeypatch):
     monkeypatch.setattr(feed, "ANNOUNCED_AT_ONCE", 1)
+    monkeypatch.setattr(feed, "ANNOUNCE_SECONDS", 0.01)
     fan, session = feed.Feed(), (await harness.broker.state(chat.id)).session
     own, other = feed.Attachment(None, None, 0), feed.Attachment(None, None, 0)
     fan.add(session.id, own)
     fan.add(None, other)
     for title in "abc":
-        fan.announce(e.SessionChanged(session=session.model_copy(update={"title": title})))
+        fan.announce(session.model_copy(update={"title": title}))
+    for id in ("kept", "deleted"):
+        fan.announce(session.model_copy(update={"id": id, "title": id}))
+    fan.announce_deletion("deleted")
 
     async def titles(attachment, count):
         items = aiter(attachment)
         assert isinstance(await anext(items), e.Synced)
-        return [(await anext(items)).session.title for _ in range(count)]
+        news = of(e.SessionsChanged, [await anext(items) for _ in range(count)])
+        return [[session.title for session in each.sessions] for each in news]
 
-    assert await titles(own, 3) == ["a", "b", "c"]
-    assert await titles(other, 2) == ["a", "c"]
+    assert await titles(own, 5) == [["a"], ["b"], ["c"], ["c", "kept"]]
+    assert await titles(other, 3) == [["a"], ["c", "kept"]]
 
 
 async def test_deltas_that_wait_for_a_client_are_joined():

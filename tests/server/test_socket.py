@@ -103,7 +103,7 @@ def test_a_socket_without_a_session_follows_the_list(shared_app):
     session = shared_app.session()
     shared_app.http.delete(session.path)
     assert tab.until("session_deleted")["data"] == {"id": session.id} and not tab.stored
-    assert session.id in [change["session"]["id"] for change in data_of("session_changed", tab.frames)]
+    assert session.id in [each["id"] for news in data_of("sessions_changed", tab.frames) for each in news["sessions"]]
     tab.send("abort")
     assert tab.until("error")["data"]["code"] == "no_session"
 

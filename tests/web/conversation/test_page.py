@@ -37,7 +37,7 @@ async def log_of(broker, *events):
 
 async def both_ways(broker, log):
     """The page, and all that a socket is sent that catches up from the start."""
-    view = View(broker, SITE, log.id)
+    view = View(broker, SITE)
     live = [await view.content(entry, log.state) or "" for entry in log.entries[1:]]
     return await conversation.render(broker, SITE, log.state, limit=60), "".join(live)
 
@@ -120,7 +120,7 @@ async def test_a_part_that_does_not_exist_is_not_found(broker, seq, place):
 
 async def test_a_full_disk_is_shown_until_there_is_room(broker):
     log = await log_of(broker, e.TurnStarted())
-    view = View(broker, SITE, log.id)
+    view = View(broker, SITE)
     await view.content(e.Synced(seq=log.state.seq, status="working"), log.state)
     assert "The disk is full." in await view.content(e.Activity(kind="storage", reason="The disk is full."), log.state)
     assert "Working" in await view.content(e.Activity(kind=None), log.state)
