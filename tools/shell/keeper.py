@@ -1,10 +1,11 @@
 """Runs one command and records it in a folder, whether or not a server is there to watch.
 
-`process.py` calls `main` in a fresh Python, with the folder's `control` FIFO as stdin, its `bell` FIFO as stdout and
-its `output` as stderr. Every command pays for that start-up, and the keeper must outlive an upgrade of the server's
-packages, so it uses only the C modules beneath `os`, `signal` and `ctypes`: loading those three takes about 8 ms.
+The nursery calls `main` in a fork, with the folder's `control` FIFO as stdin, its `bell` FIFO as stdout and its
+`output` as stderr. A keeper must be small, and outlive an upgrade of the server's packages, so it uses only the C
+modules beneath `os`, `signal` and `ctypes`.
 """
 
+import _ctypes
 import _signal as signal  # type: ignore[import-not-found]
 import posix as os
 import select
@@ -13,6 +14,7 @@ import time
 
 CONTROL, BELL, OUTPUT = 0, 1, 2
 SCRIPT = 3
+SET_NAME, SET_CHILD_SUBREAPER = 15, 36
 
 # Output past KEPT_START is cut back to its last KEPT_END whenever the file reaches OUTPUT_LIMIT.
 KEPT_START = 32_000_000
@@ -64,17 +66,19 @@ class Output:
 
 
 class Keeper:
-    def __init__(self, script: int, program: list[str]) -> None:
+    def __init__(self, script: int, program: list[bytes], env: dict[bytes, bytes]) -> None:
         self.wakeup = watch_signals()
         self.code: int | None = None
         self.stop_asked = False
         reading, writing = os.pipe()
         self.output = Output(reading)
         os.set_inheritable(script, False)
+        if b"PATH" in env:
+            os.putenv(b"PATH", env[b"PATH"])  # A program is sought along the caller's.
         self.shell = os.posix_spawnp(
             program[0],
             program,
-            os.environ,
+            env,
             file_actions=[
                 (os.POSIX_SPAWN_OPEN, 0, "/dev/null", os.O_RDONLY, 0),
                 (os.POSIX_SPAWN_DUP2, writing, 1),
@@ -86,7 +90,6 @@ class Keeper:
             setsigdef=(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ),
         )
         os.close(writing)
-        os.chdir("/")
 
     def attend(self, seconds: float) -> None:
         """Waits at most this long for something to happen, and deals with it."""
@@ -212,21 +215,41 @@ def watch_signals() -> int:
     return reading
 
 
-def adopt_orphans() -> None:
-    """Makes the keeper the parent of whatever the command detaches, under a name that `pkill python` misses."""
+def control_process(option: int, value: int | bytes) -> None:
     if sys.platform == "linux":
-        import _ctypes
-
-        set_name, set_child_subreaper = 15, 36
         prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
-        _ctypes.call_function(prctl, (set_child_subreaper, 1, 0, 0, 0))
-        _ctypes.call_function(prctl, (set_name, b"moorage-keeper", 0, 0, 0))
+        _ctypes.call_function(prctl, (option, value, 0, 0, 0))
 
 
-def claim(folder: str, boot: str) -> bool:
+def take_name() -> None:
+    """One that `pkill python` misses."""
+    control_process(SET_NAME, b"moorage-keeper")
+
+
+def adopt_orphans() -> None:
+    """Makes the keeper the parent of whatever the command detaches."""
+    control_process(SET_CHILD_SUBREAPER, 1)
+
+
+def complain(output: int, text: str) -> None:
+    try:
+        os.write(output, f"{text}\n".encode(errors="replace"))
+    except OSError:
+        return  # The disk is full as well.
+
+
+def move_to(folder: bytes) -> None:
+    """That leaves the workspace free to be unmounted, and tells `leftovers` whose keeper this is."""
+    try:
+        os.chdir(folder)
+    except OSError:
+        return  # It has just been deleted, which ends the command.
+
+
+def claim(folder: bytes, boot: str) -> bool:
     """Only one keeper ever gets a folder, even if the power fails next."""
     try:
-        with open(f"{folder}/claim", "xb") as file:
+        with open(folder + b"/claim", "xb") as file:
             file.write(boot.encode())
     except FileExistsError:
         return False
@@ -234,33 +257,37 @@ def claim(folder: str, boot: str) -> bool:
     return True
 
 
-def record(folder: str, reason: str, code: int | None, seconds: float) -> None:
+def record(folder: bytes, reason: str, code: int | None, seconds: float) -> None:
     """Writes the status whole or not at all. On a full disk it waits for room."""
     while os.access(folder, os.F_OK):
         try:
-            with open(f"{folder}/status.new", "wb") as file:
+            with open(folder + b"/status.new", "wb") as file:
                 file.write(f"{reason} {'-' if code is None else code} {seconds:.3f}\n".encode())
-            os.replace(f"{folder}/status.new", f"{folder}/status")
+            os.replace(folder + b"/status.new", folder + b"/status")
             return
         except OSError:
             time.sleep(0.5)
 
 
-def main(folder: str, boot: str, timeout: str, script: str, *program: str) -> None:
+def main(
+    script: int, folder: bytes, boot: str, timeout: float, program: list[bytes], cwd: bytes, env: dict[bytes, bytes]
+) -> None:
     if not claim(folder, boot):
         return
-    if os.access(f"{folder}/stopped", os.F_OK):
+    if os.access(folder + b"/stopped", os.F_OK):
         record(folder, "stopped", None, 0)
         return
     adopt_orphans()
     began = time.monotonic()
     try:
-        keeper = Keeper(int(script), list(program))
-    except OSError as error:
-        os.write(OUTPUT, f"Cannot run {program[0]}: {error.strerror}\n".encode())
+        os.chdir(cwd)
+        keeper = Keeper(script, program, env)
+    except (OSError, ValueError) as error:
+        complain(OUTPUT, f"Cannot run {program[0].decode(errors='replace')}: {getattr(error, 'strerror', error)}")
         record(folder, "exited", 127, 0)
         return
-    reason = keeper.run(float(timeout))
+    move_to(folder)
+    reason = keeper.run(timeout)
     record(folder, reason, keeper.code if reason == "exited" else None, time.monotonic() - began)
     lingers = reason == "exited" and keeper.has_leftovers()
     if not lingers:

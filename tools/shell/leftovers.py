@@ -3,7 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
-from tools.shell.process import KEEPER
+from tools.shell.orders import NURSERY
 
 
 def leftovers(root: Path) -> list[tuple[Path, str]]:
@@ -12,10 +12,9 @@ def leftovers(root: Path) -> list[tuple[Path, str]]:
 
     found = []
     for process in psutil.process_iter(["cmdline"]):
-        line = process.info["cmdline"] or []
-        if len(line) > len(KEEPER) and tuple(line[1 : len(KEEPER)]) == KEEPER[1:]:
-            folder = Path(line[len(KEEPER)])
-            with suppress(psutil.Error, OSError):
-                if folder.is_relative_to(root) and (folder / "status").exists():
+        if tuple(process.info["cmdline"] or ())[1:] == NURSERY[1:]:
+            with suppress(psutil.Error, OSError, ValueError):
+                folder = root / Path(process.cwd()).relative_to(root.resolve())
+                if (folder / "status").exists():
                     found += [(folder, " ".join(child.cmdline())) for child in process.children()]
     return found

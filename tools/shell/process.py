@@ -17,8 +17,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -28,17 +26,12 @@ from typing import Literal, cast
 
 from tools.result import ToolError
 from tools.shell import keeper
+from tools.shell.orders import orders
 from tools.shell.output import Follower, excerpt, plain
 from tools.text import valid
 
 Reason = Literal["exited", "timeout", "stopped", "rebooted", "lost"]
 
-# Imported, since a script would be compiled on every start.
-KEEPER = (
-    *(sys.executable, "-I", "-S", "-c"),
-    "import sys; sys.path.append(sys.argv[1]); import keeper; keeper.main(*sys.argv[2:]); keeper.os._exit(0)",
-    str(Path(keeper.__file__).parent),
-)
 # The script arrives on a descriptor: an argument is limited to 128 KB, and `pkill -f` would match the shell itself.
 SHELL = (
     "bash",
@@ -104,7 +97,7 @@ class Process:
             await asyncio.to_thread(self._spawn, program, script, cwd, env, timeout)
         except OSError as error:
             where = f" ({error.filename})" if error.filename else ""
-            raise ToolError(f"The command could not start: {error.strerror}{where}.") from error
+            raise ToolError(f"The command could not start: {error.strerror or error}{where}.") from error
 
     async def wait(self, on_output: Callable[[str], None]) -> Exit:
         """Follows the output until the command ends. Cancelling this leaves the command running."""
@@ -150,6 +143,7 @@ class Process:
     ) -> None:
         if (self.folder / "claim").exists():
             return
+        _check_enterable(cwd)
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with ExitStack() as stack:
 
@@ -161,22 +155,21 @@ class Process:
             for name in ("control", "bell"):
                 with suppress(FileExistsError):
                     os.mkfifo(self.folder / name, 0o600)
-            script = stack.enter_context(tempfile.TemporaryFile(dir=self.folder))
-            script.write(valid(command).encode())
-            script.seek(0)
-            arguments = (self.folder.absolute(), boot_identity(), timeout or math.inf, script.fileno(), *program)
-            # The keeper is born holding the FIFOs, so it never looks dead while it starts. Popen uses vfork.
-            child = subprocess.Popen(
-                [*KEEPER, *map(str, arguments)],
-                stdin=hold("control", os.O_NONBLOCK),
-                stdout=hold("bell", os.O_NONBLOCK),
-                stderr=hold("output", os.O_CREAT | os.O_APPEND),
-                pass_fds=[script.fileno()],
-                cwd=cwd,
-                env=env,
-                start_new_session=True,
+            # The FIFOs are held from here on, by the order and then by its keeper, which so never looks dead.
+            streams = (
+                hold("control", os.O_NONBLOCK),
+                hold("bell", os.O_NONBLOCK),
+                hold("output", os.O_CREAT | os.O_APPEND),
             )
-        threading.Thread(target=child.wait, name="reaper", daemon=True).start()
+            details = {
+                "folder": os.fsencode(self.folder.absolute()),
+                "boot": boot_identity(),
+                "timeout": timeout or math.inf,
+                "program": [os.fsencode(word) for word in program],
+                "cwd": os.fsencode(cwd),
+                "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+            }
+            orders.place(streams, valid(command).encode(), self.folder, details)
 
     def _forbid_start(self) -> None:
         if not (self.folder / "claim").exists():
@@ -250,6 +243,14 @@ class Bell:
                     await readable.wait()
         finally:
             loop.remove_reader(self._descriptor)
+
+
+def _check_enterable(folder: Path) -> None:
+    try:
+        os.stat(os.path.join(folder, "."))
+    except OSError as error:
+        error.filename = folder
+        raise
 
 
 @cache

@@ -14,7 +14,7 @@ import uvloop
 
 from tests.support.context import until
 from tools.result import ToolError
-from tools.shell import keeper
+from tools.shell import keeper, orders
 from tools.shell.output import LIVE_BYTES
 from tools.shell.process import Exit, Process
 
@@ -270,3 +270,35 @@ def test_commands_run_under_uvloop_and_leak_nothing(tmp_path):
         assert psutil.Process().num_fds() <= before
 
     uvloop.run(main())
+
+
+async def test_a_nursery_that_was_killed_or_let_go_is_replaced_and_takes_no_command_along(context, monkeypatch):
+    monkeypatch.setattr("tools.shell.process.orders", orders.Orders())
+
+    async def start_waiting(name):
+        process, note = context.process(name), context.workspace / name
+        await process.start(f"echo $PPID > {name}; {AWAIT_GO}", cwd=context.workspace, env=os.environ, timeout=None)
+        return process, psutil.Process(int(await until(lambda: note.exists() and note.read_text()))).parent()
+
+    first, killed = await start_waiting("first")
+    killed.kill()
+    await until(lambda: killed.status() == psutil.STATUS_ZOMBIE)
+    monkeypatch.setattr(orders, "IDLE_SECONDS", 0.01)
+    second, idle = await start_waiting("second")
+    assert idle != killed
+    (context.workspace / "go").touch()
+    assert [(await each.wait(ignore)).outcome for each in (first, second)] == ["exit 0"] * 2
+    await until(lambda: not idle.is_running())
+    (context.workspace / "go").unlink()
+    third, _ = await start_waiting("third")
+    await third.stop()
+    assert (await third.wait(ignore)).reason == "stopped"
+
+
+async def test_each_command_gets_its_own_environment_and_search_path(context, put):
+    put("bin/greet", '#!/bin/sh\necho "$WORD"').chmod(0o700)
+    for name, env in {"one": {"WORD": "caf\udce9"}, "two": {}}.items():
+        env |= {"PATH": str(context.workspace / "bin")}
+        await context.process(name).run(["greet"], cwd=context.workspace, env=env)
+        await context.process(name).wait(ignore)
+    assert [(context.process(name).folder / "output").read_bytes() for name in ("one", "two")] == [b"caf\xe9\n", b"\n"]
