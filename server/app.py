@@ -9,70 +9,12 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from server import errors, live, signin, socket
+from server import errors
 from server.dependencies import Parts
 from server.guard import Guard
-from server.routes import (
-    artifacts,
-    browser,
-    changes,
-    composer,
-    conversation,
-    devices,
-    events,
-    extensions,
-    files,
-    health,
-    jobs,
-    metrics,
-    models,
-    pages,
-    panel,
-    permissions,
-    picker,
-    providers,
-    schema,
-    sessions,
-    settings,
-    sidebar,
-    skills,
-    skills_page,
-    spending,
-    transfer,
-)
+from server.routing import AT_THE_START, LateRoutes, routers
 from web.site import STATIC_FOLDER, STATIC_STAMP
 
-ROUTERS = (
-    health.router,
-    metrics.router,
-    signin.router,
-    socket.router,
-    live.router,
-    transfer.router,
-    sessions.router,
-    events.router,
-    artifacts.router,
-    files.router,
-    jobs.router,
-    models.router,
-    skills.router,
-    extensions.router,
-    providers.router,
-    picker.router,
-    settings.router,
-    spending.router,
-    permissions.router,
-    browser.router,
-    devices.router,
-    schema.router,
-    sidebar.router,
-    composer.router,
-    conversation.router,
-    panel.router,
-    changes.router,
-    skills_page.router,
-    pages.router,
-)
 INCOMPRESSIBLE = (*DEFAULT_EXCLUDED_CONTENT_TYPES, "application/octet-stream", "application/pdf")
 
 
@@ -98,11 +40,12 @@ def create_app(parts: Parts) -> FastAPI:
         middleware=[
             Middleware(Guard),
             Middleware(GZipMiddleware, compresslevel=5, exclude_content_types=INCOMPRESSIBLE),
+            Middleware(LateRoutes),
         ],
         exception_handlers=dict.fromkeys(errors.EXPECTED, errors.handle),
     )
     app.state.parts = parts
-    for router in ROUTERS:
+    for router in routers(AT_THE_START):
         app.include_router(router)
     app.mount("/static", CachedFiles(directory=STATIC_FOLDER))
     return app

@@ -11,7 +11,9 @@ from pydantic import (
     AfterValidator,
     AliasChoices,
     AliasGenerator,
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
     Field,
     PositiveInt,
     PrivateAttr,
@@ -19,7 +21,6 @@ from pydantic import (
     field_validator,
 )
 from pydantic_core import PydanticUseDefault
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from broker.errors import StartupError
 from broker.events import Mode, Sandbox
@@ -106,13 +107,11 @@ Origin = Annotated[WebAddress, AfterValidator(origin_of)]
 PageSize = Annotated[PositiveInt, Field(le=10_000)]
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
+class Settings(BaseModel):
+    model_config = ConfigDict(
         alias_generator=AliasGenerator(validation_alias=lambda setting: AliasChoices(*variables(setting))),
-        case_sensitive=True,
-        enable_decoding=False,
-        env_ignore_empty=True,
         frozen=True,
+        validate_default=True,
     )
 
     home: Folder = Field(default_factory=lambda: user_data_path("moorage"))
@@ -196,10 +195,11 @@ class Settings(BaseSettings):
     @classmethod
     def read(cls, **flags: str | None) -> "Settings":
         """Flags of the command line, by their setting's name, win over the environment. Raises StartupError."""
-        given: dict[str, Any] = {variables(name)[0]: value for name, value in flags.items() if value}
+        given = {name: value for name, value in os.environ.items() if value}
+        given |= {variables(name)[0]: value for name, value in flags.items() if value}
         flagged = frozenset(name for name, value in flags.items() if value)
         try:
-            settings = cls(**given)
+            settings = cls.model_validate(given)
         except ValidationError as invalid:
             # The value is left out, since it may be a secret.
             error = invalid.errors()[0]
