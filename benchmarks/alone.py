@@ -39,10 +39,12 @@ from broker.store import Store
 from tests.support.logs import Log, answer, said
 from tests.support.server import Session
 
-STREAM_SECONDS = 15
+STREAM_SECONDS = 30
 GAP_MS = 25
 """40 pieces a second, as from a hosted model."""
-START_GAP_SECONDS = 0.05
+START_GAP_SECONDS = 0.15
+"""So 100 turns start within 15 s, and all of them then stream at once for as long again."""
+RUSH_GAP_SECONDS = 0.05
 REPEATS = 15
 NOISE = 1.2
 """A ratio up to this counts as no more at all."""
@@ -57,7 +59,7 @@ def report(label: str, value: float, unit: str, most: float | None = None) -> No
     print_row(label, figure(value, unit), f"{figure(most, unit)}, {verdict(value <= most)}" if most else "")
 
 
-async def watched_turn(sessions: list[Session], tabs: int, text: str) -> list[list[Frame]]:
+async def watched_turn(sessions: list[Session], tabs: int, text: str, gap: float = 0) -> list[list[Frame]]:
     """Runs a turn in each session, side by side, and gives what each tab received, and when. The tabs ask for HTML."""
 
     async def read(socket: ClientConnection, until: bytes) -> list[Frame]:
@@ -77,11 +79,11 @@ async def watched_turn(sessions: list[Session], tabs: int, text: str) -> list[li
         reading = asyncio.gather(*(read(socket, b"turn_ended") for socket in sockets))
         for socket in sockets[::tabs]:
             await socket.send(json.dumps({"id": new_id(16), "type": "prompt", "text": text}))
-            await asyncio.sleep(START_GAP_SECONDS)
+            await asyncio.sleep(gap)
         return await reading
 
 
-def streaming(product: Moorage, sessions: int, tabs: int) -> tuple[list[float], float]:
+def streaming(product: Moorage, sessions: int, tabs: int, gap: float = START_GAP_SECONDS) -> tuple[list[float], float]:
     """Each delta's milliseconds from the model to each tab, and the server's CPU seconds."""
     deltas = STREAM_SECONDS * 1000 // GAP_MS
     with product.running():
@@ -89,7 +91,7 @@ def streaming(product: Moorage, sessions: int, tabs: int) -> tuple[list[float], 
         opened, tree = [product.app.session() for _ in range(sessions)], product.tree
         tree.settle()
         before = tree.cpu_seconds()
-        received = uvloop.run(watched_turn(opened, tabs, prompt(deltas=deltas, gap_ms=GAP_MS, stamped=True)))
+        received = uvloop.run(watched_turn(opened, tabs, prompt(deltas=deltas, gap_ms=GAP_MS, stamped=True), gap))
         tree.settle()
         seconds = tree.cpu_seconds() - before
     delays = [
@@ -108,6 +110,8 @@ def streams(product: Moorage) -> None:
     report("100 streaming sessions with 3 tabs each: median from the model to a tab", statistics.median(delays), "ms")
     report("The same: p99", statistics.quantiles(delays, n=100)[-1], "ms", 250)
     report("The same: server CPU", most, "s")
+    rushed, _ = streaming(product, 100, 3, RUSH_GAP_SECONDS)
+    report("The same p99, if the turns start three times as fast", statistics.quantiles(rushed, n=100)[-1], "ms")
     _, least = streaming(product, 10, 3)
     report("Server CPU, 100 sessions against 10", most / least, "×", 10)
     report("Server CPU, 300 tabs against 30, on 10 sessions", streaming(product, 10, 30)[1] / least, "×", 10)

@@ -1,6 +1,5 @@
 """What one tab is sent: the HTML that each item of its socket calls for."""
 
-import asyncio
 import logging
 from functools import partial
 
@@ -25,6 +24,8 @@ from web.site import Site
 from web.templating import macro
 
 log = logging.getLogger(__name__)
+
+FEW_ROWS = 20
 
 
 class View:
@@ -60,9 +61,8 @@ class View:
             case e.ToolOutput():
                 return await self._output(item)
             case e.SessionsChanged():
-                return await shared.once(
-                    (self._site, item.frame), partial(frame.changed_rows, self._site, item.sessions)
-                )
+                rows = partial(frame.changed_rows, self._site, item.sessions)
+                return await shared.once((self._site, item.frame), rows, is_small=len(item.sessions) <= FEW_ROWS)
         html = await self._conversation(item, state) if state else ""
         return f"{html}{frame.content(item, before, state)}"
 
@@ -115,7 +115,9 @@ class View:
                     row = await shared.once((rows.links, entry.seq), partial(rows.job, start, None, entry))
                     return swap(f"#job-{names.key(event.job)}", "outerMorph", row)
             case e.PrefixSet():
-                row = await asyncio.to_thread(await rows.resources())
+                row = await shared.once(
+                    (rows.links, entry.seq, rows.history.state.prefix_at), await rows.resources(entry)
+                )
                 return swap("#resources", "outerMorph", row)
             case e.TurnStarted():
                 return swap("#thread .retry", "delete")

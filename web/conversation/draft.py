@@ -25,6 +25,7 @@ FENCE_MARK = re.compile(r"``|~~")
 ENDS_IN_TEXT = re.compile(r"[^>\s](?:</p>|</li>|</[uo]l>|</blockquote>|\s)+$")
 SETTLED_LINE = 20
 """Once a line is this long, more words cannot make it another kind of block."""
+SMALL_BLOCK = 1200
 LONG_BLOCK = 2500
 LONG_BLOCK_GROWTH = 1.04
 """A long block waits until it has grown by this much, which keeps the work for all of it linear."""
@@ -91,7 +92,9 @@ class Part:
 
     async def _render(self) -> Markup:
         key = (self._links, self._source)
-        rendering = await shared.once(key, partial(_render, *key))
+        # The first one may have to load the parser, and a fence its highlighter.
+        is_small = bool(self._last) and len(self._source) < SMALL_BLOCK and not FENCE_MARK.search(self._source)
+        rendering = await shared.once(key, partial(_render, *key), is_small=is_small)
         if self._last is None:
             change = self._begin(Markup().join(rendering.blocks))
         else:

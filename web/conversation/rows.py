@@ -50,7 +50,7 @@ class Rows:
         is_match = entry.seq == self.match
         match event := entry.event:
             case e.SessionCreated():
-                return await self.resources()
+                return await self.resources(entry)
             case e.UserMessage():
                 return partial(messages.prompt, self.links, entry.seq, event, is_match=is_match)
             case e.AssistantMessage():
@@ -95,11 +95,15 @@ class Rows:
                 return partial(self.job, start, None, entry)
         return None
 
-    async def resources(self) -> Drawing:
+    async def resources(self, at_hand: e.Entry) -> Drawing:
         """The session's first row, which follows its latest `prefix_set`."""
         history = self.history
-        created = await history.event(1)
-        prefix = await history.event(history.state.prefix_at) if history.state.prefix_at else None
+
+        async def event(seq: int) -> e.Stored:
+            return at_hand.event if seq == at_hand.seq else await history.event(seq)
+
+        created = await event(1)
+        prefix = await event(history.state.prefix_at) if history.state.prefix_at else None
         model = await history.model_name(created.model if isinstance(created, e.SessionCreated) else None)
         files, tools = (prefix.instruction_files, prefix.tools) if isinstance(prefix, e.PrefixSet) else ((), ())
         skills = prefix.skills if isinstance(prefix, e.PrefixSet) else ()

@@ -1,6 +1,7 @@
 """Asks a model in its provider's format, and reads the answer back into Moorage's."""
 
 import asyncio
+import gc
 import importlib
 import threading
 from typing import Protocol
@@ -88,4 +89,6 @@ def _check_sendable(address: str | None, credentials: Credentials) -> None:
 def _connect(module: str) -> Wire:
     with _importing:
         wire: Wire = importlib.import_module(f"{__name__}.{module}").connect()
+        if gc.get_freeze_count():  # An SDK stays for good too, and walking it would hold up every full collection.
+            gc.freeze()
         return wire

@@ -16,7 +16,7 @@ NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validato
 
 
 def chat_tools(request: Request) -> list[Json]:
-    return [{"type": "function", "function": tool.model_dump()} for tool in request.tools]
+    return [{"type": "function", "function": dict(tool)} for tool in request.tools]
 
 
 def chat_messages(request: Request) -> list[Json]:

@@ -33,7 +33,7 @@ def _body(request: Request) -> Json:
         body["instructions"] = request.system
     if request.tools:
         # Left to itself it makes schemas strict, which turns every optional argument into a required one.
-        body["tools"] = [{"type": "function", **tool.model_dump(), "strict": False} for tool in request.tools]
+        body["tools"] = [{"type": "function", **dict(tool), "strict": False} for tool in request.tools]
     if model.compat.get("supportsMaxOutputTokens", True):
         body["max_output_tokens"] = max(request.max_tokens, MIN_OUTPUT_TOKENS)
     if model.reasoning:
