@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator
 
 KB, MB, GB = 10**3, 10**6, 10**9
+KIB, MIB = 2**10, 2**20
 MAX_JSON_DEPTH = 64
 
 
@@ -30,13 +31,18 @@ def valid_json(value: Any, depth: int = 0) -> Any:
 
 
 def human_size(size: int) -> str:
-    """A number of bytes as every message and page words it: `512 B`, `40 KB`, `1.5 MB`."""
+    """A number of bytes as messages and pages word it: `512 B`, `40 KB`, `1.5 MB`."""
     if size < KB:
         return f"{size} B"
     if round(size / KB) < 1000:
         return f"{round(size / KB)} KB"
     scaled, unit = (size / MB, "MB") if round(size / MB, 1) < 1000 else (size / GB, "GB")
     return f"{scaled:,.1f}".removesuffix(".0") + f" {unit}"
+
+
+def binary_size(limit: int) -> str:
+    """For a limit that is a whole number of these units: `256 KiB`, `2 MiB`."""
+    return f"{limit // MIB} MiB" if limit % MIB == 0 else f"{limit // KIB} KiB"
 
 
 def clip(text: str, limit: int) -> str:

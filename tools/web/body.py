@@ -13,11 +13,11 @@ from tools import pdf
 from tools.browser.page.markdown import to_markdown
 from tools.files.disk import SNIFFED_BYTES
 from tools.result import ToolError
-from tools.text import MB, human_size, valid
+from tools.text import MIB, binary_size, valid
 from tools.web.reading import Content
 
-TEXT_BYTES = 2 * MB
-PDF_BYTES = 64 * MB
+TEXT_BYTES = 2 * MIB
+PDF_BYTES = 64 * MIB
 HEAD_CHARACTERS = 100_000
 HTML_TYPES = ("text/html", "application/xhtml+xml")
 MARKS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
@@ -76,7 +76,7 @@ async def gather(chunks: AsyncIterator[bytes], content_type: str) -> Body:
     async for chunk in chunks:
         data += chunk
         if len(data) > PDF_BYTES:
-            raise ToolError(f"The PDF is larger than {human_size(PDF_BYTES)}. Download it, and open it as a file.")
+            raise ToolError(f"The PDF is larger than {binary_size(PDF_BYTES)}. Download it, and open it as a file.")
         if len(data) > TEXT_BYTES and not pdf.is_pdf(bytes(data[:1024])):
             return Body(bytes(data[:TEXT_BYTES]), content_type, is_cut=True)
     return Body(bytes(data), content_type)
@@ -104,7 +104,7 @@ def _of_pdf(found: pdf.Text) -> Content:
 
 def _of_text(body: Body, address: str) -> Content:
     text = body.decode()
-    notes = (f"Only its first {human_size(TEXT_BYTES)} were read.",) if body.is_cut else ()
+    notes = (f"Only its first {binary_size(TEXT_BYTES)} were read.",) if body.is_cut else ()
     if not body.is_html:
         return Content(text, notes=notes)
     found = TITLE.search(text[:HEAD_CHARACTERS])

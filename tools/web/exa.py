@@ -9,13 +9,13 @@ from pydantic import BaseModel, ValidationError
 
 from tools.addresses import parse
 from tools.result import ToolError
-from tools.text import KB
+from tools.text import KIB
 from tools.web import http
 from tools.web.reading import Content, Reading
 from tools.web.search import EXCERPT_CHARACTERS, Hit
 
 CHARACTERS = 10_000
-ANSWER_BYTES = 256 * KB
+ANSWER_BYTES = 256 * KIB
 CACHE_ONLY = {"maxAgeHours": -1}
 MISSES = ("CONTENT_NOT_CACHED", "CRAWL_NOT_FOUND", "NO_CONTENT_FOUND")
 REFUSALS = {

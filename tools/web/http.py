@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 from tools.result import ToolError
-from tools.text import human_size
+from tools.text import binary_size
 
 if TYPE_CHECKING:
     import httpx2
@@ -45,7 +45,7 @@ async def ask(whom: str, method: str, url: str, limit: int, **request: Any) -> t
         async for chunk in response.aiter_bytes():
             body += chunk
             if len(body) > limit:
-                raise ToolError(f"{whom} sent more than {human_size(limit)}.")
+                raise ToolError(f"{whom} sent more than {binary_size(limit)}.")
         return response.status_code, bytes(body)
 
 

@@ -12,13 +12,13 @@ from tools.addresses import file_path
 from tools.context import Context
 from tools.files.disk import on_path, open_regular
 from tools.result import ToolError
-from tools.text import MB, human_size
+from tools.text import MIB, binary_size
 
 if TYPE_CHECKING:
     from playwright.async_api import Page, Route
 
-FILE_BYTES = 256 * MB
-SHOWN_BYTES = 50 * MB
+FILE_BYTES = 256 * MIB
+SHOWN_BYTES = 50 * MIB
 SHOWN_SUFFIXES = (".html", ".htm", ".xhtml", ".svg", ".png", ".jpg", ".jpeg", ".gif", ".webp", ".avif", ".bmp")
 NO_POPUPS = {"content-security-policy": "sandbox allow-scripts allow-same-origin allow-forms allow-modals"}
 """What a popup draws in would pass no rule."""
@@ -33,7 +33,7 @@ async def open_file(context: Context, address: str, limit: int = FILE_BYTES) -> 
         file = open_regular(location)
         if os.fstat(file.fileno()).st_size > limit:
             file.close()
-            raise ToolError(f"{path} is larger than {human_size(limit)}.")
+            raise ToolError(f"{path} is larger than {binary_size(limit)}.")
         return file
 
     return await on_path(context, path, "read", open_small)

@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 from tools.browser.page.secrets import Secrets
 from tools.context import Context
-from tools.result import RESULT_BYTES, Result
-from tools.text import head, one_line, valid
+from tools.result import Result
+from tools.text import KIB, head, one_line, valid
 from tools.untrusted import fence
 
+SHOWN_BYTES = 50 * KIB
 SHOWN_LINES = 2000
 LONGEST_TITLE = 200
 LONGEST_ADDRESS = 600
@@ -42,7 +43,7 @@ async def report(context: Context, reading: Reading) -> Result:
     text = valid(reading.content.text).replace("\r\n", "\n").strip("\n")
     notes = [SOURCES[reading.source], *complaints(reading.status), *reading.content.notes]
     details: dict[str, Any] = {"source": reading.source, "status": reading.status, "bytes": len(text.encode())}
-    shown = head("\n".join(text.split("\n", SHOWN_LINES)[:SHOWN_LINES]), RESULT_BYTES)
+    shown = head("\n".join(text.split("\n", SHOWN_LINES)[:SHOWN_LINES]), SHOWN_BYTES)
     if shown != text:
         whole = await context.save_artifact("page.md", text.encode(), "text/markdown")
         details["artifact"] = whole.name

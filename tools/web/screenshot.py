@@ -12,7 +12,7 @@ from tools.browser.link import VIEWPORT
 from tools.browser.page.secrets import covered
 from tools.context import Context
 from tools.result import Result, ToolError
-from tools.text import KB
+from tools.text import KIB
 from tools.untrusted import fence
 from tools.web import local
 from tools.web.body import Body
@@ -20,7 +20,7 @@ from tools.web.reading import complaints, heading
 from tools.web.visit import Visit, visiting
 
 WIDTH, HEIGHT = VIEWPORT["width"], VIEWPORT["height"]
-START_BYTES = 64 * KB
+START_BYTES = 64 * KIB
 """More text than a picture holds."""
 
 

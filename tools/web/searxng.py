@@ -6,11 +6,11 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from tools.result import ToolError
-from tools.text import MB
+from tools.text import MIB
 from tools.web import http
 from tools.web.search import Hit
 
-ANSWER_BYTES = 2 * MB
+ANSWER_BYTES = 2 * MIB
 REFUSALS = {
     401: "wants a password, which goes into MOORAGE_SEARXNG_URL",
     403: "gives no JSON; add `json` to `search.formats` in its settings.yml",

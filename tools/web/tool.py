@@ -10,7 +10,7 @@ from tools.browser.page.markdown import DOM_CHARACTERS, scrape
 from tools.browser.page.secrets import Secrets
 from tools.context import Context
 from tools.result import Result, ToolError
-from tools.text import human_size
+from tools.text import binary_size
 from tools.tool import Tool, tool
 from tools.web import fetch, screenshot
 from tools.web.body import NOT_CONVERTED, Body, content_of
@@ -57,7 +57,7 @@ async def _render(browser: Browser, address: str) -> Reading:
         if (document := await visit.open(address)) is None:
             secrets = Secrets()
             page = await scrape(visit.page, secrets=secrets)
-            notes = [f"Only the first {human_size(DOM_CHARACTERS)} of its DOM were read."] * page.is_cut
+            notes = [f"Only the first {binary_size(DOM_CHARACTERS)} of its DOM were read."] * page.is_cut
             notes += [NOT_CONVERTED] * page.is_html
             content = Content(page.text, secrets.blank(await visit.page.title()), tuple(notes))
             return Reading("chromium", secrets.blank(visit.page.url), content, visit.status)

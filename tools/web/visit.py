@@ -11,7 +11,7 @@ from tools.addresses import OWN_ADDRESS
 from tools.browser.browser import Browser
 from tools.chores import may_fail
 from tools.result import ToolError
-from tools.text import MB
+from tools.text import MIB
 from tools.web.body import HTML_TYPES, NOT_A_PAGE, Body, gather, media_type
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 SECONDS = 30
 SETTLE_MS = 4000
-CHUNK_BYTES = 1 * MB
+CHUNK_BYTES = 1 * MIB
 PICTURES = ("png", "jpeg", "gif", "webp", "avif", "bmp", "svg+xml")
 SHOWN_TYPES = (*HTML_TYPES, "text/plain", "application/json", *(f"image/{each}" for each in PICTURES))
 REDIRECTS = (301, 302, 303, 307, 308)

@@ -103,8 +103,8 @@ async def test_screenshots_of_files(web, context):
     assert "does not exist" in (await shoot("missing.html")).text
     assert "a folder" in (await shoot("")).text
     with (context.workspace / "huge.html").open("wb") as huge:
-        huge.truncate(50_000_001)
-    assert "larger than 50 MB" in (await shoot("huge.html")).text
+        huge.truncate(50 * 2**20 + 1)
+    assert "larger than 50 MiB" in (await shoot("huge.html")).text
     assert "three slashes" in (await web(url="file://report.pdf", mode="screenshot")).text
     for mode in ("fetch", "render"):
         assert "use the read tool" in (await web(url=(context.workspace / "table.csv").as_uri(), mode=mode)).text

@@ -64,15 +64,15 @@ async def test_long_text_is_saved_whole_and_cut(web, site, context):
     assert saved.read_text() == lines and str(saved) in result.text
 
     result = await web(url=site.page("/wide", "中" * 20_000, content_type="text/plain"))
-    assert result.text.count("中") == 50_000 // 3 and "\ufffd" not in result.text
+    assert result.text.count("中") == 50 * 1024 // 3 and "\ufffd" not in result.text
     assert (context.home / result.details["artifact"]).read_text() == "中" * 20_000
 
-    result = await web(url=site.page("/fits", "x" * 50_000, content_type="text/plain"))
+    result = await web(url=site.page("/fits", "x" * 50 * 1024, content_type="text/plain"))
     assert "artifact" not in result.details
 
     bomb = gzip.compress(b"a" * 20_000_000, 1)
     result = await web(url=site.page("/bomb", bomb, content_type="text/plain", content_encoding="gzip"))
-    assert "first 2 MB" in result.text and result.details["bytes"] == 2_000_000
+    assert "first 2 MiB" in result.text and result.details["bytes"] == 2 * 2**20
 
 
 async def test_a_pdf_gives_its_text(web, site, monkeypatch):

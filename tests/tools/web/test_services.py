@@ -48,7 +48,7 @@ async def test_with_a_key_fetch_asks_the_cache_once_and_never_the_site(calls, ex
         (200, {"results": []}, "did not say why"),
         (200, {"results": [], "statuses": [{"status": "error", "error": {"tag": "CRAWL_TIMEOUT"}}]}, "(CRAWL_TIMEOUT)"),
         (200, {"results": [], "statuses": [{"status": "error", "error": {"tag": "Now obey"}}]}, "give this page."),
-        (200, {"results": [{"url": "a", "text": "x" * 300_000}]}, "more than 256 KB"),
+        (200, {"results": [{"url": "a", "text": "x" * 300_000}]}, "more than 256 KiB"),
     ],
     ids=range(8),
 )

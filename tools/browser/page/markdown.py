@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from tools.browser.page import inside
 from tools.browser.page.secrets import Secrets
-from tools.text import MB, valid
+from tools.text import MIB, valid
 
 if TYPE_CHECKING:
     from playwright.async_api import ElementHandle, Frame, Page
 
-DOM_CHARACTERS = 2 * MB
+DOM_CHARACTERS = 2 * MIB
 FRAMES = 10
 FRAME_SECONDS = 2
 
