@@ -26,6 +26,7 @@ ENDS_IN_TEXT = re.compile(r"[^>\s](?:</p>|</li>|</[uo]l>|</blockquote>|\s)+$")
 SETTLED_LINE = 20
 """Once a line is this long, more words cannot make it another kind of block."""
 SMALL_BLOCK = 1200
+SMALL_BLOCK_PARTS = 30
 LONG_BLOCK = 2500
 LONG_BLOCK_GROWTH = 1.04
 """A long block waits until it has grown by this much, which keeps the work for all of it linear."""
@@ -92,8 +93,7 @@ class Part:
 
     async def _render(self) -> Markup:
         key = (self._links, self._source)
-        # The first one may have to load the parser, and a fence its highlighter.
-        is_small = bool(self._last) and len(self._source) < SMALL_BLOCK and not FENCE_MARK.search(self._source)
+        is_small = self._last is not None and _is_small(self._source)  # The first may have to load the parser.
         rendering = await shared.once(key, partial(_render, *key), is_small=is_small)
         if self._last is None:
             change = self._begin(Markup().join(rendering.blocks))
@@ -124,6 +124,12 @@ class Part:
 
     def _unshown(self) -> Markup:
         return macro(TEMPLATE, "unshown")(human_size(self._length))
+
+
+def _is_small(source: str) -> bool:
+    """A fence may have to load its highlighter, and a short table can be filled up with thousands of cells."""
+    is_prose = "|" not in source and not FENCE_MARK.search(source)
+    return is_prose and len(source) < SMALL_BLOCK and source.count("[") + source.count("\n") < SMALL_BLOCK_PARTS
 
 
 def _render(links: Links, source: str) -> Rendering:

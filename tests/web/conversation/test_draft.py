@@ -1,8 +1,10 @@
 import asyncio
+import threading
 
 import pytest
 
 from broker.events import Delta
+from web import markdown
 from web.conversation import shared
 from web.conversation.draft import Draft
 from web.links import Links
@@ -31,6 +33,28 @@ async def test_more_words_or_code_are_sent_alone(start, piece):
 async def test_a_long_block_is_rendered_ever_less_often():
     sent = await sent_for([f"- an item, **with markup** and {'words ' * 8}\n"] * 300)
     assert 5 < sum(map(bool, sent[150:])) < 20
+
+
+@pytest.mark.parametrize(
+    ("piece", "is_on_the_loop"),
+    [
+        (" *more*", True),
+        ("\n\n|a|b|\n|-|-|\n1", False),
+        ("\n```py\nx\n```", False),
+        ("[" * 99, False),
+        ("*a* " * 400, False),
+    ],
+)
+async def test_only_a_little_prose_is_rendered_on_the_event_loop(monkeypatch, piece, is_on_the_loop):
+    places, blocks = [], markdown.blocks
+
+    def noting(*arguments, **options):
+        places.append(threading.current_thread() is threading.main_thread())
+        return blocks(*arguments, **options)
+
+    monkeypatch.setattr(markdown, "blocks", noting)
+    await sent_for([f"Start {len(piece)}", piece])
+    assert places == [False, is_on_the_loop]
 
 
 async def test_tabs_share_a_rendering_and_nothing_is_kept_for_long(monkeypatch):
