@@ -177,7 +177,8 @@ async def test_a_qt_program(desktop, context):
     await desktop.click(app="featherpad", role="menuitem", name="Open")
     kinds = ref_in(await desktop.wait(app="Open file", role="combobox", text="Files ("), "combobox")
     assert "Set headed" in await desktop.refusal("select", ref=kinds, text=".txt")
-    assert "*.txt" in await desktop.select(ref=kinds, text=".txt", headed=True)
+    # It takes four keys, so the time runs out if the worker misses Qt's word that it has had each.
+    assert "*.txt" in await desktop.select(ref=kinds, text=".txt", headed=True, timeout=12)
 
 
 async def test_a_gtk_4_program(desktop, put):

@@ -46,7 +46,8 @@ class X11Console:
         self._display: Any = Display()
         self._display.set_error_handler(lambda *_: None)  # Any window may close while it is being addressed.
         self._root = self._display.screen().root
-        self._root.change_attributes(event_mask=X.SubstructureNotifyMask)
+        # GTK answers a ping to those who listen for the first, and Qt for the second.
+        self._root.change_attributes(event_mask=X.SubstructureNotifyMask | X.StructureNotifyMask)
         self._display.damage_query_version()
         self._damage = self._root.damage_create(damage.DamageReportNonEmpty)
         self._is_damaged = True
