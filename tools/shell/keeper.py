@@ -238,32 +238,24 @@ def complain(output: int, text: str) -> None:
         return  # The disk is full as well.
 
 
-def move_to(folder: bytes) -> None:
-    """That leaves the workspace free to be unmounted, and tells `leftovers` whose keeper this is."""
-    try:
-        os.chdir(folder)
-    except OSError:
-        return  # It has just been deleted, which ends the command.
-
-
-def claim(folder: bytes, boot: str) -> bool:
+def claim(folder: int, boot: str) -> bool:
     """Only one keeper ever gets a folder, even if the power fails next."""
     try:
-        with open(folder + b"/claim", "xb") as file:
+        with open("claim", "xb") as file:
             file.write(boot.encode())
     except FileExistsError:
         return False
-    os.fsync(os.open(folder, os.O_RDONLY))
+    os.fsync(folder)
     return True
 
 
-def record(folder: bytes, reason: str, code: int | None, seconds: float) -> None:
+def record(reason: str, code: int | None, seconds: float) -> None:
     """Writes the status whole or not at all. On a full disk it waits for room."""
-    while os.access(folder, os.F_OK):
+    while os.access("claim", os.F_OK):
         try:
-            with open(folder + b"/status.new", "wb") as file:
+            with open("status.new", "wb") as file:
                 file.write(f"{reason} {'-' if code is None else code} {seconds:.3f}\n".encode())
-            os.replace(folder + b"/status.new", folder + b"/status")
+            os.replace("status.new", "status")
             return
         except OSError:
             time.sleep(0.5)
@@ -272,10 +264,12 @@ def record(folder: bytes, reason: str, code: int | None, seconds: float) -> None
 def main(
     script: int, folder: bytes, boot: str, timeout: float, program: list[bytes], cwd: bytes, env: dict[bytes, bytes]
 ) -> None:
-    if not claim(folder, boot):
+    """Works from within the folder, which so may be moved, and tells `leftovers` whose keeper this is."""
+    os.fchdir(own := os.open(folder, os.O_RDONLY))
+    if not claim(own, boot):
         return
-    if os.access(folder + b"/stopped", os.F_OK):
-        record(folder, "stopped", None, 0)
+    if os.access("stopped", os.F_OK):
+        record("stopped", None, 0)
         return
     adopt_orphans()
     began = time.monotonic()
@@ -284,11 +278,12 @@ def main(
         keeper = Keeper(script, program, env)
     except (OSError, ValueError) as error:
         complain(OUTPUT, f"Cannot run {program[0].decode(errors='replace')}: {getattr(error, 'strerror', error)}")
-        record(folder, "exited", 127, 0)
+        os.fchdir(own)
+        record("exited", 127, 0)
         return
-    move_to(folder)
+    os.fchdir(own)
     reason = keeper.run(timeout)
-    record(folder, reason, keeper.code if reason == "exited" else None, time.monotonic() - began)
+    record(reason, keeper.code if reason == "exited" else None, time.monotonic() - began)
     lingers = reason == "exited" and keeper.has_leftovers()
     if not lingers:
         os.close(CONTROL)

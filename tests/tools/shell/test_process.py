@@ -167,6 +167,14 @@ async def test_deleting_the_folder_ends_the_command(context, process, start):
     assert not process.folder.exists()
 
 
+async def test_a_command_is_recorded_though_its_home_is_moved_meanwhile(context, process, start, tmp_path):
+    await start(f"echo $PPID > keeper; {AWAIT_GO}; exit 3")
+    await keeper_of(context)
+    moved = Process(process.folder.rename(tmp_path / "moved"))
+    (context.workspace / "go").touch()
+    assert (await moved.wait(ignore)).outcome == "exit 3"
+
+
 async def test_a_stop_before_the_start_prevents_it(context, process, start):
     await process.stop()
     assert (await process.wait(ignore)).reason == "stopped"
