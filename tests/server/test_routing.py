@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,13 @@ def test_every_module_that_has_routes_is_listed_once():
     having = [path.relative_to(root) for path in root.rglob("*.py") if "\nrouter = " in path.read_text()]
     names = [".".join(path.with_suffix("").parts) for path in having]
     assert sorted(names) == sorted([*routing.AT_THE_START, *routing.ON_FIRST_USE])
+
+
+def test_no_route_hides_a_later_one():
+    routes = [(it, getattr(it, "methods", {"socket"})) for router in routing.routers() for it in router.routes]
+    for place, (route, methods) in enumerate(routes):
+        path = re.sub(r"{.*?}", "x", route.path)
+        assert not [it.path for it, its in routes[:place] if its & methods and it.path_regex.match(path)], route.path
 
 
 def test_the_start_loads_no_late_route():
