@@ -150,7 +150,7 @@ def test_huge_messages_and_an_open_fence_are_cut_short_until_asked_for(page, sha
 
 
 def test_a_screen_reader_hears_an_answer_once_it_is_whole(page, shared_session, shared_provider):
-    shared_provider.script(Say(["One, ", "two, ", "three."], gap=0.06))
+    shared_provider.script(Say(["One, ", "two,\n\n", "three."], gap=0.06))
     visit(page, shared_session).evaluate("""() => {
       window.heard = [];
       const note = (changes) => changes.forEach((it) => it.addedNodes.forEach((node) => heard.push(node.ariaLabel)));
@@ -158,5 +158,5 @@ def test_a_screen_reader_hears_an_answer_once_it_is_whole(page, shared_session, 
     }""")
     say(page, "Count")
     expect(page.locator("footer.charge")).to_be_visible()
-    assert page.evaluate("heard") == ["One, two, three."]
+    assert page.evaluate("heard") == ["One, two,\n\nthree."]
     assert not page.evaluate("thread.closest('[aria-live], [role=log], [role=status]')")

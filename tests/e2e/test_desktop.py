@@ -14,6 +14,7 @@ def test_the_person_sees_the_agents_program_and_clicks_in_it(app, provider, sess
     question = "zenity --question --title='Ship it?' --text='The notes are ready.' && touch shipped"
     provider.script(
         [
+            Call("browser", action="tabs"),  # This opens the panel, which then turns to the desktop.
             Call("desktop", action="launch", command=["sh", "-c", question]),
             Call("desktop", action="get", app="zenity", role="button", name="Yes", timeout=60),
         ],
@@ -25,7 +26,6 @@ def test_the_person_sees_the_agents_program_and_clicks_in_it(app, provider, sess
     place = data_of("tool_result", session.events())[-1]["text"].split("\nat ")[1].split("\n")[0]
     x, y, width, height = map(int, place.replace(" size ", ",").replace("×", ",").split(","))
 
-    page.get_by_role("tab", name="Desktop").click()
     view = page.locator("#live-desktop")
     canvas = view.locator("canvas")
     expect(view.locator(".pane")).to_have_text("Ship it?")

@@ -14,7 +14,7 @@ export function announce(text) {
 }
 
 const NEWS = {
-  assistant_message: (data, seq) => $(`[data-seq="${seq}"] > .prose`)?.textContent,
+  assistant_message: (data, seq) => $(`[data-seq="${seq}"] > .prose`)?.innerText,
   question: ({ text }) => `Question: ${text}`,
   turn_ended: ({ message }) => message,
   activity: ({ kind, reason }) => kind && `${kind}. ${reason}`,

@@ -7,11 +7,13 @@ const [panel, edge, opener] = [$("#panel"), $("#panel-edge"), $("#show-panel")];
 const tabs = $$("[role=tab]", panel);
 const covering = matchMedia("(max-width: 1000px)");
 let backButton;
+let isOnlyOffered = false;
 
 /** Shows a tab by its name, or closes the panel. */
 export function showTab(name = null) {
   const hadFocus = document.activeElement.matches("#show-panel, #show-changes, #panel *");
   panel.hidden = !name;
+  isOnlyOffered = false;
   remember(`panel:${session}`, name, sessionStorage);
   for (const tab of tabs) {
     const [body, isShown] = [$(`#tab-${tab.name}`), tab.name === name];
@@ -24,8 +26,12 @@ export function showTab(name = null) {
   if (hadFocus || covering.matches) (name ? $("[aria-selected=true]", panel) : opener).focus();
 }
 
-/** Opens the panel for news, unless it is in use or would cover the conversation. */
-export const offerTab = (name) => panel.hidden && !covering.matches && showTab(name);
+/** Shows a tab for its news, unless the person has opened or touched the panel, or it would cover the conversation. */
+export function offerTab(name) {
+  if (covering.matches || !(panel.hidden || isOnlyOffered)) return;
+  showTab(name);
+  isOnlyOffered = true;
+}
 
 /** On a narrow screen the panel is all there is, and Escape or a phone's Back closes it. */
 function cover() {
@@ -45,6 +51,7 @@ edge.onpointerdown = (event) => edge.setPointerCapture(event.pointerId);
 edge.onpointermove = ({ pointerId, x }) => edge.hasPointerCapture(pointerId) && resize(100 - (100 * x) / innerWidth);
 edge.onkeydown = ({ key }) => resize(+edge.ariaValueNow + ({ ArrowLeft: 2, ArrowRight: -2 }[key] ?? 0));
 covering.onchange = cover;
+for (const type of ["pointerdown", "focusin"]) panel.addEventListener(type, () => (isOnlyOffered = false), true);
 tabs.forEach((tab) => (tab.onclick = () => showTab(tab.name)));
 document.addEventListener("click", ({ target }) => target.closest("[data-tab]") && showTab(target.closest("[data-tab]").dataset.tab));
 actions.files = () => showTab(panel.hidden ? "files" : null);
