@@ -52,8 +52,10 @@ async def first_run(site: SiteDep, settings: ModelSettingsDep) -> Response:
 
 
 @router.get("/dialogs/presets")
-async def presets(site: SiteDep, settings: ModelSettingsDep) -> Response:
-    return HTMLResponse(await page.part("dialogs/presets", site, presets=settings.presets()))
+async def presets(site: SiteDep, settings: ModelSettingsDep, own: bool = False) -> Response:
+    """With `own`, only those for a server of the person's own."""
+    offered = [preset for preset in settings.presets() if not own or preset.kind in ("local", "custom")]
+    return HTMLResponse(await page.part("dialogs/presets", site, presets=offered))
 
 
 @router.get("/dialogs/provider")

@@ -32,6 +32,9 @@ def test_a_pasted_key_is_tested_and_then_a_waiting_session_goes_on(unstarted, pr
     (pi / "auth.json").write_text(json.dumps({"github-copilot": {"type": "oauth", "access": "a", "refresh": "r"}}))
     page = visit(new_page(without_models(unstarted).start()))
     expect(page.locator("#first-run")).to_contain_text(re.compile("No local model server answers.*OAuth", re.DOTALL))
+    button(page, "Enter its address…").click()
+    expect(page.get_by_role("dialog").locator("h3")).to_have_text(["On your own machine", "Elsewhere"])
+    page.keyboard.press("Escape")
     say(page, "Anybody there?")
     expect(page.locator("#model-notice")).to_contain_text("no model yet. Add a provider in Settings")
     waiting = page.url
