@@ -18,7 +18,8 @@ def test_waiting_messages_are_edited_withdrawn_held_and_sent_on_in_any_tab(page,
     expect(page.locator(".draft")).to_have_text("Half an ans")
     shared_session.send("steer", text="Not needed")
     shared_session.send("follow_up", text="\nThe <first> draft", id='an "odd" id')
-    expect(other.locator(".waiting .label")).to_have_text(["Steering", "Queued"])
+    for tab in (other, page):
+        expect(tab.locator(".waiting .label")).to_have_text(["Steering", "Queued"])
 
     page.locator(".waiting summary").last.click()
     editor = page.get_by_role("textbox", name="The waiting message")
@@ -30,7 +31,8 @@ def test_waiting_messages_are_edited_withdrawn_held_and_sent_on_in_any_tab(page,
     expect(editor).to_have_value("The second draft")
     editor.press("Enter")
     expect(editor).to_be_hidden()
-    expect(other.locator(".waiting .subject")).to_have_text("The second draft")
+    for tab in (other, page):
+        expect(tab.locator(".waiting .subject")).to_have_text("The second draft")
 
     page.locator(".waiting summary").click()
     expect(editor).to_have_value("The second draft")
