@@ -15,7 +15,7 @@ from tests.support.nginx import NAME
 from tests.support.profiles import DEADLINE_MS, DESKTOP, PHONE, Profile
 
 QUIET = ["--disable-component-update", "--disable-quic", "--no-proxy-server"]
-# Fewer processes, and no compiler for hot code: a page lives for a second or two.
+# For the headless shell: fewer processes, and no compiler for hot code, since a page lives for a second or two.
 THRIFTY = [
     "--in-process-gpu",
     "--enable-features=NetworkServiceInProcess2",
@@ -45,7 +45,7 @@ def browser():
     program = os.environ.get("MOORAGE_CHROMIUM") or shutil.which("chromium-headless-shell") or shutil.which("chromium")
     expect.set_options(timeout=DEADLINE_MS)
     with sync_playwright() as playwright:
-        switches = [*QUIET, *THRIFTY, f"--host-resolver-rules=MAP {NAME} 127.0.0.1"]
+        switches = [*QUIET, f"--host-resolver-rules=MAP {NAME} 127.0.0.1"] + THRIFTY * ("headless" in str(program))
         browser = playwright.chromium.launch(executable_path=program, args=switches)
         yield browser
         browser.close()
