@@ -58,7 +58,9 @@ async def test_tabs_and_sign_ins_outlast_idling_and_a_crash(tmp_path, site):
         assert "loaded anew" in browser.take_notes(context.session)[0]
 
         [main] = [
-            each for each in chromium_processes(tmp_path / "chromium") if "--type=" not in " ".join(each.cmdline())
+            each
+            for each in chromium_processes(tmp_path / "chromium")
+            if "--type=" not in " ".join(each.info["cmdline"])
         ]
         main.kill()
         await eventually(second.page.is_closed)
@@ -67,7 +69,7 @@ async def test_tabs_and_sign_ins_outlast_idling_and_a_crash(tmp_path, site):
         assert site.visits.count("/account") == 3 and site.cookies["/account"] == "user=ada" and not context.questions
 
         assert "omnibox" not in str(await third.link.cdp.send("Target.getTargets", {"filter": [{}]}))
-        lines = [" ".join(each.cmdline()) for each in chromium_processes(tmp_path / "chromium")]
+        lines = [" ".join(each.info["cmdline"]) for each in chromium_processes(tmp_path / "chromium")]
         assert all("HttpsUpgrades" in line for line in lines if "--type=renderer" in line)  # Playwright turns it off.
     finally:
         await browser.close()

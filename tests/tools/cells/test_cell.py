@@ -1,4 +1,5 @@
 import asyncio
+import os
 from typing import Literal
 
 import psutil
@@ -51,7 +52,9 @@ def cell(context, desktop):
 
 
 def sandboxes():
-    return [child for child in psutil.Process().children() if child.name() == "monty" and child.status() != "zombie"]
+    ours = {"ppid": os.getpid(), "name": "monty"}
+    processes = psutil.process_iter([*ours, "status"])  # Unlike `children`, it bears with one that ends meanwhile.
+    return [each for each in processes if ours.items() <= each.info.items() and each.info["status"] != "zombie"]
 
 
 async def test_actions_are_functions_and_values_last_on_disk_alone(cell, context, done):
