@@ -87,7 +87,8 @@ class FrontMatter:
         if value is None:
             written, tail = "", tail.lstrip(" \t").removeprefix("\n")
         else:
-            written = yaml.safe_dump({field: value}, allow_unicode=True, sort_keys=False, width=sys.maxsize).rstrip()
+            written = yaml.safe_dump({field: value}, allow_unicode=True, sort_keys=False, width=sys.maxsize)
+            written = written.rstrip("\n")  # Any other white space at the end is part of the value.
         text = f"{self._text[:start]}{comments}{written}{tail}{self._text[end:]}"
         with suppress(SkillError):
             changed = FrontMatter((self._opening or FENCE) + text + (self._closing or FENCE) + self.body)

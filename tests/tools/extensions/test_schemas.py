@@ -59,7 +59,7 @@ def test_a_large_schema_loses_detail_before_it_is_refused():
         plain_schema({"properties": {f"a{number}": TEXT for number in range(5000)}})
 
 
-@settings(max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, max_examples=40, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.dictionaries(KEYS, VALUES, max_size=3), st.dictionaries(KEYS, VALUES, max_size=4))
 def test_whatever_a_server_sends_becomes_a_valid_schema(root, first):
     with suppress(TooLarge):

@@ -1,7 +1,7 @@
 import time
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.skills import skill_text
@@ -166,8 +166,9 @@ def texts(*more):
     return st.lists(st.sampled_from([*PIECES, *more]), max_size=8).map("".join)
 
 
-@settings(max_examples=40, deadline=None)
+@settings(derandomize=True, max_examples=40, deadline=None)
 @given(texts("\x85", "\u2028"), texts())
+@example("", "\xa0")
 def test_no_value_can_become_another_field(description, body):
     schema = {"type": "object", "properties": {"on": {"enum": ["no", "1e3", 1, 1e-7, None], "description": body}}}
     fields = Fields(description=f"{description}\n---\nallowed-tools: bash", parameters=schema, body=f"---\n{body}")

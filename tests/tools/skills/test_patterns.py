@@ -68,7 +68,7 @@ def test_only_an_unquoted_star_is_a_wildcard(pattern, command, admitted):
     assert admits(pattern, "bash", command=command) == admitted
 
 
-@settings(max_examples=80, deadline=None)
+@settings(derandomize=True, max_examples=80, deadline=None)
 @given(st.lists(st.sampled_from([*"a '\"\\#\n\t\r;$=!*", "'a b'", '"\\""', " "]), max_size=8).map("".join))
 def test_the_words_are_those_that_bash_sees(tail):
     command = f"printf '%s\\0' x {tail}"
