@@ -122,9 +122,15 @@ class Broker:
         thinking: ThinkingChoice | None = None,
         mode: e.Mode | None = None,
         sandbox: e.Sandbox | None = None,
+        id: str | None = None,
     ) -> e.Session:
-        """Creates a session. What is left out comes from the defaults. Raises RequestError."""
-        state = State(id=new_id(16))
+        """Creates a session. What is left out comes from the defaults. Raises RequestError.
+
+        A caller that may repeat itself after a crash chooses the `id`, and gets the same session each time.
+        """
+        if id and (existing := await self.queries.find(id)):
+            return existing
+        state = State(id=id or new_id(16))
         created = await creation.first_event(
             self.catalogue,
             self._services.confinement,
@@ -138,7 +144,7 @@ class Broker:
             sandbox=sandbox,
         )
         async with self._sessions.hold(state.id, new=LoadedSession(state, None)) as runner:
-            await runner.journal.commit(lambda _: [created])
+            await runner.journal.commit(lambda state: [] if state.seq else [created])
             return runner.journal.state.session
 
     async def state(self, id: str) -> State:

@@ -91,6 +91,10 @@ class State:
     created_at: datetime = EPOCH
     active_at: datetime = EPOCH
     workspace: str = ""
+    parent: str | None = None
+    project: str | None = None
+    branch: str | None = None
+    base: str | None = None
     model: str | None = None
     thinking: ThinkingLevel | None = None
     mode: e.Mode = "full"
@@ -137,6 +141,11 @@ class State:
             return "working" if self.restoring or self.compaction_requested or self.has_news else "idle"
         held = self.turn.needs_the_person or (self.turn.paused and not self.turn.started)
         return "waiting" if held and not self.turn.aborting else "working"
+
+    @property
+    def project_folder(self) -> str:
+        """Returns the folder that the session belongs to: its workspace, or the one that this is a worktree of."""
+        return self.project or self.workspace
 
     @property
     def running_turn(self) -> Turn:
@@ -206,4 +215,7 @@ class State:
             created_at=self.created_at,
             active_at=self.active_at,
             spending=self.spending,
+            parent=self.parent,
+            project=self.project,
+            branch=self.branch,
         )

@@ -23,6 +23,10 @@ class SessionCreated(StoredEvent, frozen=True):
     thinking: ThinkingLevel | None = None
     mode: Mode = "full"
     sandbox: Sandbox = "off"
+    parent: Text | None = Field(default=None, description="The session that started it, if it is a sub-agent.")
+    project: Text | None = Field(default=None, description="The folder that `workspace` is a worktree of.")
+    branch: Text | None = Field(default=None, description="That worktree's branch.")
+    base: Text | None = Field(default=None, description="The branch that it started from, and is merged into.")
 
 
 class Configured(StoredEvent, frozen=True):

@@ -29,6 +29,13 @@ class Session(BaseModel, frozen=True):
     created_at: datetime
     active_at: datetime
     spending: Spending
+    parent: str | None = Field(default=None, description="The session that started it, if it is a sub-agent.")
+    project: str | None = Field(default=None, description="The folder that `workspace` is a worktree of.")
+    branch: str | None = Field(default=None, description="That worktree's branch.")
+
+    @property
+    def project_folder(self) -> str:
+        return self.project or self.workspace
 
 
 class Synced(TransientEvent, frozen=True):

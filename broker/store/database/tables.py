@@ -74,7 +74,10 @@ sessions = Table(
     Column("archived_at", UtcDateTime),
     Column("unfinished", Boolean, nullable=False),
     Column("summary", Text, nullable=False),
+    Column("parent", KeyColumn),
+    Column("project", KeyColumn),
     Index("sessions_by_activity", "active_at", "id"),
+    Index("sessions_by_parent", "parent"),
 )
 
 snapshots = Table(

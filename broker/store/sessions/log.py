@@ -91,6 +91,8 @@ def session_row(state: State) -> dict[str, Any]:
     return {
         "seq": state.seq,
         "workspace": state.workspace,
+        "parent": state.parent,
+        "project": state.project_folder,
         "active_at": state.active_at,
         "pinned": state.pinned,
         "archived": state.archived,

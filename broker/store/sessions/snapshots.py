@@ -12,7 +12,7 @@ from broker.store.database.tables import sessions, snapshots, upsert
 
 INTERVAL = 64
 
-VERSION = "7"
+VERSION = "8"
 """Snapshots of any other version are ignored. A test fails if the state's shape changes and this does not."""
 
 _PUT = upsert(snapshots)

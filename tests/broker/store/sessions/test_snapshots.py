@@ -9,7 +9,7 @@ from broker.state.session import EPOCH, State
 from broker.store.sessions import snapshots
 from tests.release.releases import HERE
 
-DIGESTS = {"7": "11ff12c54abe69e0"}
+DIGESTS = {"8": "9cc4ba3e2990d823"}
 
 
 def shape(schema):
