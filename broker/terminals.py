@@ -33,7 +33,7 @@ MORE_RIGHTS = (
 
 def rights_of(state: State) -> Rights:
     """Returns what a program that the agent starts now may do."""
-    return "read_only" if state.mode == "read_only" else "unconfined" if state.sandbox == "off" else state.sandbox
+    return "read_only" if state.is_read_only else "unconfined" if state.sandbox == "off" else state.sandbox
 
 
 def admits_agent(state: State, terminal: Terminal) -> bool:

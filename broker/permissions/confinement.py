@@ -46,7 +46,7 @@ class Confinement:
         """Works out from the disk what the sandbox shows. Raises ToolError for a workspace that it cannot protect."""
         home, skills, folder = self.home, self.skills, SessionFolder(self.home, state.id)
         private, skill_roots = [self.pi_dir, *self.permissions.options.private], [skills.user_dir, *skills.shared_dirs]
-        view = Layout(Path(state.workspace), _real(folder.temporary), is_writable=state.mode != "read_only")
+        view = Layout(Path(state.workspace), _real(folder.temporary), is_writable=not state.is_read_only)
         with path_errors("A folder that the sandbox protects"):
             view.freeze(places.run_outside(view.workspace))
             view.hide(
@@ -77,7 +77,7 @@ class Confinement:
                 each.mkdir(mode=0o700, parents=True, exist_ok=True)
             view = self.layout(state)
             view.connect(mounts.paths, mounts.folders)
-            if state.mode == "read_only":
+            if state.is_read_only:
                 return bubblewrap.wrapper(view, has_network=False)
             guard = protection.protect(view, self.home, folder.path / "repositories")
             return bubblewrap.wrapper(view, has_network=state.sandbox == "workspace", guard=guard)
@@ -94,7 +94,7 @@ class Confinement:
 
     async def mounts(self, state: State) -> SandboxMounts:
         """Returns what leads to the session's desktop. Whoever has it can click and type, so `read_only` gets none."""
-        if state.mode == "read_only":
+        if state.is_read_only:
             return SandboxMounts()
         mounts = [await each.mounts(state.id) for each in self.tool_services]
         variables = {name: value for each in mounts for name, value in each.environment.items()}
@@ -103,7 +103,7 @@ class Confinement:
 
 
 def _confines_programs(state: State) -> bool:
-    return state.sandbox != "off" or state.mode == "read_only"
+    return state.sandbox != "off" or state.is_read_only
 
 
 def _protect_search_paths(view: Layout) -> None:

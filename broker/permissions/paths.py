@@ -26,7 +26,7 @@ class PathPolicy:
 
     def check_path(self, path: str, access: Access) -> Path:
         """Returns where the path really leads. Raises ToolError if that is off limits."""
-        if access == "write" and self.state.mode == "read_only":
+        if access == "write" and self.state.is_read_only:
             raise ToolError(READ_ONLY)
         if access == "write" and _leads_into(self._protected_places(), self.workspace / os.path.expanduser(path)):
             raise ToolError(

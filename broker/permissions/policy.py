@@ -23,14 +23,14 @@ async def needs_approval(state: State, permissions: Permissions, tool: Tool, arg
         raise ToolError(f"Refused. {NEEDS_A_TOKEN}")  # The session was made when the server had a token.
     if state.sandbox == "offline" and traits.uses_network:
         raise ToolError(OFFLINE)
-    if writes and state.mode == "read_only":
+    if writes and state.is_read_only:
         if not traits.is_sandboxed:
             raise ToolError(READ_ONLY)
         if problem := await permissions.sandbox_problem():
             raise ToolError(f"Refused: in a read-only session, {tool.name} runs only in the sandbox. {problem}")
     if not traits.ignores_scope and any(skill.scope is not None for skill in state.active_skills):
         await asyncio.to_thread(check_scope, state.active_skills, tool.name, arguments, Path(state.workspace))
-    if not ((writes and state.mode == "ask") or leaves_the_sandbox(state, traits)):
+    if not ((writes and state.mode in ("ask", "edits")) or leaves_the_sandbox(state, traits)):
         return False
     rules = permissions.rules_for(state)
     with path_errors(str(arguments.get("path", ""))):

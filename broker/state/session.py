@@ -98,6 +98,8 @@ class State:
     model: str | None = None
     thinking: ThinkingLevel | None = None
     mode: e.Mode = "full"
+    max_mode: e.Mode = "full"
+    """The most that approving a plan may lead to: what the session's parent or maker has."""
     sandbox: e.Sandbox = "off"
     title: str = ""
     titled_by: Literal["prompt", "model", "person"] | None = None
@@ -162,6 +164,11 @@ class State:
     def restrictions(self) -> tuple[e.Mode, e.Sandbox]:
         """Returns the mode and the sandbox. A permission check holds for as long as they stay the same."""
         return self.mode, self.sandbox
+
+    @property
+    def is_read_only(self) -> bool:
+        """Returns whether the mode lets the agent change nothing."""
+        return self.mode in ("plan", "read_only")
 
     def is_live(self, seq: int) -> bool:
         return not any(first <= seq <= last for first, last in self.abandoned)

@@ -11,8 +11,9 @@ from broker.protocol.blocks import Usage
 from tools.common.text import Text
 
 Status = Literal["idle", "working", "waiting"]
-Mode = Literal["full", "ask", "read_only"]
+Mode = Literal["full", "edits", "ask", "plan", "read_only"]
 Sandbox = Literal["off", "workspace", "offline"]
+"""In both, each value allows less than the one before it."""
 RuleScope = Literal["session", "workspace"]
 Delivery = Literal["steer", "follow_up"]
 EndReason = Literal["done", "aborted", "error"]

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO, get_args
+from typing import BinaryIO
 
 from broker.errors import RequestError
 from broker.models.catalogue.catalogue import Catalogue
 from broker.models.catalogue.inventory import Inventory
+from broker.permissions.modes import narrower, narrower_sandbox
 from broker.permissions.rules import Permissions
 from broker.protocol import events as e
 from broker.sessions.transfer import archive
@@ -108,16 +109,16 @@ class Importer:
         If its sandbox cannot run, the mode is at least `ask`.
         """
         permissions = self.permissions
-        modes = [wanted.mode, permissions.defaults.mode]
-        sandbox = max(wanted.sandbox, permissions.defaults.sandbox, key=get_args(e.Sandbox).index)
+        mode = narrower(wanted.mode, permissions.defaults.mode)
+        sandbox = narrower_sandbox(wanted.sandbox, permissions.defaults.sandbox)
         try:
             if sandbox != permissions.defaults.sandbox:
                 await permissions.require(sandbox)
         except RequestError:
             notes.append(f"The {sandbox} sandbox is not available here, so the agent asks before it changes anything.")
             sandbox = permissions.defaults.sandbox
-            modes.append("ask")
-        return max(modes, key=get_args(e.Mode).index), sandbox
+            mode = narrower(mode, "ask")
+        return mode, sandbox
 
     async def _choose_model(self, copy: LogCopy, notes: list[str]) -> None:
         catalogue = self.catalogue

@@ -147,7 +147,7 @@ class Checkpoints:
 
     async def _begin_turn(self, state: State) -> None:
         record = await self._store.workspace_record(state.workspace)
-        if state.mode != "read_only" and not (record and record.checkpoint):
+        if not state.is_read_only and not (record and record.checkpoint):
             self.tracker.warm_up(state.workspace)
         ids = {writer.id for writer in self.tracker.writers_of(state.id) if writer.kind == "turn"}
         if _has_jobs(state):
