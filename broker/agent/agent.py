@@ -17,6 +17,7 @@ from broker.agent.model_client import ModelClient
 from broker.agent.prompt import PromptBuilder
 from broker.agent.replies import Replies
 from broker.agent.retry import Retries
+from broker.agent.session_tools import SessionTools
 from broker.agent.tool_calls import ToolCalls
 from broker.agent.undo import Undo
 from broker.log.journal import Journal
@@ -31,7 +32,8 @@ class Agent:
 
     def __init__(self, journal: Journal, services: Services) -> None:
         self._journal = journal
-        store, tools, confinement = services.store, services.tools, services.confinement
+        store, confinement = services.store, services.confinement
+        self.tools = tools = SessionTools(services.tools, lambda: journal.state)
         folder = SessionFolder(services.home, journal.state.id)
         checkpointing = Checkpointing(journal, services.checkpoints)
         approvals = Approvals(journal, services.permissions, confinement, services.tool_services)

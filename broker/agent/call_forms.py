@@ -7,10 +7,10 @@ from broker.protocol import events as e
 from broker.protocol.blocks import SentCall, ToolCall
 from tools.base.tool import Tool
 from tools.extensions import lookup
-from tools.extensions.registry import ToolRegistry
+from tools.extensions.tool_set import ToolSet
 
 
-def for_log(call: ToolCall, tools: ToolRegistry) -> ToolCall:
+def for_log(call: ToolCall, tools: ToolSet) -> ToolCall:
     """Unwraps a call of `use_tool`, and converts the arguments. If that changes the call, `sent` keeps the original."""
     if call.malformed is not None:
         return call

@@ -21,7 +21,7 @@ from broker.protocol.blocks import TextBlock, ToolCall
 from broker.state.folder import new_call_id
 from broker.state.session import State
 from broker.store import Store
-from tools.extensions.registry import ToolRegistry
+from tools.extensions.tool_set import ToolSet
 
 DRAFT_SECONDS = 0.8
 DRAFT_BEAT_SECONDS = 0.2
@@ -40,7 +40,7 @@ class ModelClient:
     adapters: Adapters
     budget: Budget
     store: Store
-    tools: ToolRegistry
+    tools: ToolSet
 
     async def model(self) -> Model:
         """Returns the model that the session asks now. Raises RequestError if it is no longer there."""
@@ -201,7 +201,7 @@ def unfinished(journal: Journal, state: State, stop: Literal["interrupted", "abo
     return [e.Consulted(purpose=e.UNANSWERED, **{name: getattr(draft, name) for name in e.Charge.model_fields})]
 
 
-def _message(reply: ModelReply, meter: Meter, tools: ToolRegistry) -> e.AssistantMessage:
+def _message(reply: ModelReply, meter: Meter, tools: ToolSet) -> e.AssistantMessage:
     blocks = tuple(
         call_forms.for_log(block, tools).model_copy(update={"id": new_call_id()})
         if isinstance(block, ToolCall)

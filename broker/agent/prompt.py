@@ -16,7 +16,7 @@ from tools.base.tool import Tool
 from tools.common.text import head
 from tools.errors import ToolError
 from tools.extensions import lookup
-from tools.extensions.registry import ToolRegistry
+from tools.extensions.tool_set import ToolSet
 from tools.files.disk import open_regular
 from tools.skills import listing
 from tools.skills.library import SkillLibrary
@@ -47,7 +47,7 @@ RESTRICTIONS = {
 
 @dataclass
 class PromptBuilder:
-    tools: ToolRegistry
+    tools: ToolSet
     skills: SkillLibrary
     confinement: Confinement
 

@@ -25,7 +25,7 @@ from tools.common import json_text
 from tools.common.text import shorten
 from tools.errors import ToolError
 from tools.extensions import lookup
-from tools.extensions.registry import ToolRegistry
+from tools.extensions.tool_set import ToolSet
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class ApprovalRequiredError(Exception):
 class ToolCalls:
     journal: Journal
     history: History
-    tools: ToolRegistry
+    tools: ToolSet
     folder: SessionFolder
     approvals: Approvals
     checkpointing: Checkpointing

@@ -38,7 +38,7 @@ class SessionRunner:
             catalogue=services.catalogue,
             confinement=services.confinement,
             permissions=services.permissions,
-            tools=services.tools,
+            tools=self.agent.tools,
             skills=skills,
             undo=self.agent.undo,
         )
@@ -55,7 +55,7 @@ class SessionRunner:
 
     def recover(self) -> None:
         """Takes up what an earlier server left unfinished."""
-        self._start(WORK, recovery.recover(self.journal, self._services.tools))
+        self._start(WORK, recovery.recover(self.journal, self.agent.tools))
         self.start_due_tasks()
 
     async def end_all_work(self) -> None:

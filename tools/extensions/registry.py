@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +13,13 @@ from tools.common.json_file import JsonFile, Stamp, stamp_of
 from tools.common.secret_values import SecretResolver
 from tools.common.text import valid
 from tools.extensions.extension import EnvironmentFactory, Extension, Kind, Status
-from tools.extensions.lookup import lookup_tools
 from tools.extensions.mcp import config
 from tools.extensions.mcp.config import InactiveEntry, McpEntry
 from tools.extensions.mcp.server import McpServer
 from tools.extensions.mcp.target import McpTarget
 from tools.extensions.python.file import PythonFile
 from tools.extensions.tool_names import NamedTools, assign_names
+from tools.extensions.tool_set import ToolSet
 
 MAX_FILES = 50
 FIRST_SCAN_DELAY_SECONDS = 0.5
@@ -44,16 +44,15 @@ class ExtensionReport:
     tools: tuple[Tool, ...] = ()
 
 
-class ToolRegistry(Mapping[str, Tool]):
+class ToolRegistry(ToolSet):
     def __init__(self, builtin: Iterable[Tool], home: Path, environment: EnvironmentFactory) -> None:
+        super().__init__()
         self.folder = home / "extensions"
         self.mcp_json = JsonFile[dict[str, McpEntry | InactiveEntry]](home / "mcp.json", config.parse, {})
         self._environment = environment
         self._resolver = SecretResolver(home)
         self._builtin = {tool.name: tool for tool in builtin}
         self._tools = self._builtin
-        self.lookup = lookup_tools(self)
-        """The tools that reach those which a request leaves out. They are not among the registry's items."""
         self._named: dict[Extension, NamedTools] = {}
         self._versions: dict[Key, Version] = {}
         self._extensions: dict[Key, Extension] = {}
@@ -70,10 +69,6 @@ class ToolRegistry(Mapping[str, Tool]):
 
     def __len__(self) -> int:
         return len(self._tools)
-
-    def find(self, name: str) -> Tool | None:
-        """Returns the tool that a call names, which may be one of the lookup's."""
-        return self._tools.get(name) or self.lookup.get(name)
 
     def start(self) -> None:
         """Schedules the first scan. It is delayed, so that loading the MCP SDK does not slow the server's start."""
@@ -92,13 +87,10 @@ class ToolRegistry(Mapping[str, Tool]):
         await self._resolver.close()
 
     async def refresh(self) -> None:
-        """Applies the changes on disk, and waits briefly for new extensions to list their tools."""
         await self.scan()
         await self._wait_for_starts(TURN_WAIT_SECONDS, lambda: False)
 
     async def wait_for(self, names: Collection[str]) -> None:
-        """Waits for missing tools while extensions start, since a call may predate a restart or a change."""
-
         def all_exist() -> bool:
             return all(map(self.find, names))
 
