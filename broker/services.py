@@ -11,6 +11,7 @@ from broker.options import BrokerOptions
 from broker.permissions.confinement import Confinement
 from broker.permissions.rules import Permissions
 from broker.permissions.spending import Budget
+from broker.setup.sources import SetupSources
 from broker.state.folder import sessions_in
 from broker.store import Store
 from broker.terminals import TerminalControl
@@ -39,6 +40,7 @@ class Services:
     tools: ToolRegistry
     confinement: Confinement
     skills: SkillLibrary
+    setup: SetupSources
     checkpoints: Checkpoints
     programs: SessionPrograms
     terminals: TerminalService
@@ -75,6 +77,7 @@ class Services:
             secrets=options.secrets,
             tool_services=tool_services.values(),
         )
+        setup = SetupSources()
         checkpoints = Checkpoints(options.home, store, is_on=options.checkpoints)
         return cls(
             home=options.home,
@@ -86,6 +89,7 @@ class Services:
             tools=registry,
             confinement=confinement,
             skills=skills,
+            setup=setup,
             checkpoints=checkpoints,
             programs=SessionPrograms(options.home, store, terminals),
             terminals=terminals,

@@ -56,7 +56,7 @@ class Agent:
         )
         calls = ToolCalls(journal, history, tools, folder, approvals, checkpointing, services.programs, make_context)
         compaction = Compaction(journal, history, self.models)
-        prompts = PromptBuilder(tools, services.skills, confinement)
+        prompts = PromptBuilder(tools, services.skills, confinement, services.setup)
         failover = Failover(journal, services.catalogue)
         retries = Retries(journal, history, failover)
         self._replies = Replies(journal, history, folder, self.models, compaction, prompts, retries)

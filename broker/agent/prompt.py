@@ -11,6 +11,8 @@ from broker.models.model import Model
 from broker.permissions.confinement import Confinement
 from broker.permissions.paths import PathPolicy
 from broker.protocol.events import PrefixSet, PromptSection
+from broker.protocol.setup import PromptText
+from broker.setup.sources import SetupSources
 from broker.state.session import State
 from tools.base.tool import Tool
 from tools.common.text import head
@@ -50,12 +52,15 @@ class PromptBuilder:
     tools: ToolSet
     skills: SkillLibrary
     confinement: Confinement
+    setup: SetupSources
 
     async def prefix(self, state: State, model: Model) -> PrefixSet:
         """Builds the prefix from the tools, skills and instruction files as they are now."""
         paths = PathPolicy(state, self.confinement)
+        await self.tools.refresh()
+        texts = await self.setup.texts(state)
         return await self._build(
-            model, paths.workspace, self.skills, state.restrictions, paths.readable, is_watched=state.is_watched
+            model, paths.workspace, self.skills, state.restrictions, paths.readable, texts, is_watched=state.is_watched
         )
 
     async def sample(self, model: Model) -> PrefixSet:
@@ -64,6 +69,7 @@ class PromptBuilder:
         def hide(path: Path) -> Path:
             raise ToolError(f"{path} is not part of a test.")
 
+        await self.tools.refresh()
         return await self._build(model, Path("/"), None, (), hide)
 
     async def _build(
@@ -73,10 +79,10 @@ class PromptBuilder:
         skills: SkillLibrary | None,
         restrictions: Iterable[str],
         locate: Callable[[Path], Path],
+        texts: Sequence[PromptText] = (),
         *,
         is_watched: bool = True,
     ) -> PrefixSet:
-        await self.tools.refresh()
         tools, lookup_tools = tuple(self.tools.values()), tuple(self.tools.lookup.values())
         return await asyncio.to_thread(
             build,
@@ -85,6 +91,7 @@ class PromptBuilder:
             skills,
             restrictions,
             locate,
+            texts=texts,
             window=model.context_window,
             lookup_tools=lookup_tools,
             is_watched=is_watched,
@@ -98,6 +105,7 @@ def build(
     restrictions: Iterable[str] = (),
     locate: Callable[[Path], Path] = Path.resolve,
     *,
+    texts: Sequence[PromptText] = (),
     window: int = Model.context_window,
     lookup_tools: Sequence[Tool] = (),
     is_watched: bool = True,
@@ -110,7 +118,12 @@ def build(
     index = skills.index(workspace) if skills else None
     all_skills = listing.for_prompt(index) if index else ""
     plan = prefix_budget.plan(
-        window, tools, lookup_tools, fixed=_size(system), instructions=sum(file_sizes), skills=_size(all_skills)
+        window,
+        tools,
+        lookup_tools,
+        fixed=_size(system) + sum(_size(each.text) for each in texts),
+        instructions=sum(file_sizes),
+        skills=_size(all_skills),
     )
     left_out = {tool.name for tool in plan.left_out}
     offered = [*(tool for tool in tools if tool.name not in left_out), *(lookup_tools if plan.has_lookup else ())]
@@ -125,6 +138,9 @@ def build(
         sections.append((text, PromptSection(kind="tools", name="List of further tools", size=_size(text))))
     for path, share in zip(files, prefix_budget.shares(file_sizes, plan.instruction_bytes), strict=True):
         sections.append(_file_section(path, files[path], share))
+    sections += [
+        (each.text, PromptSection(kind="instructions", name=each.name, size=_size(each.text))) for each in texts
+    ]
     return PrefixSet(
         system="\n\n".join(filter(None, [system, *(text for text, _ in sections)])),
         tools=tuple(map(prefix_budget.schema_of, offered)),
