@@ -28,3 +28,5 @@ class BrokerOptions:
     web: WebOptions = field(default_factory=WebOptions)
     file_roots: tuple[Path, ...] = ()
     """The folders, besides a session's workspace, whose files the person may open."""
+    user_home: Path | None = None
+    """The person's home folder, where other tools keep their set-up. With None, none of that is read."""
