@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 
+from broker.agent import trust_gate
 from broker.agent.prompt import PromptBuilder
 from broker.errors import NotFoundError, RequestError, StoreUnavailableError, UnreadableLogError
 from broker.log.feed import Feed, Subscription
@@ -25,6 +26,7 @@ from broker.sessions.registry import SessionRegistry
 from broker.sessions.running_commands import RunningCommand, running_terminals, still_running
 from broker.sessions.transfer.importer import Importer
 from broker.sessions.transfer.service import TransferService
+from broker.sessions.trust_answers import TrustAnswers
 from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder, new_id
 from broker.state.session import State
@@ -70,6 +72,7 @@ class Broker:
         self.authorizations = Authorizations(services.catalogue, self.model_settings)
         self.budget = services.budget
         self.permissions = services.permissions
+        self.trust = services.trust
         self.tools = services.tools
         self.tool_services = services.tool_services
         self.terminals = services.terminals
@@ -78,6 +81,7 @@ class Broker:
         self.counters = self._feed.counters
 
         self._sessions = SessionRegistry(services, self.skills, self._feed)
+        self._trust_answers = TrustAnswers(services.trust, self._store, self._sessions)
         self._deletions: set[asyncio.Task[None]] = set()
         self._removals: set[asyncio.Task[None]] = set()
         self._retention_task: asyncio.Task[None] | None = None
@@ -154,7 +158,10 @@ class Broker:
     async def send(self, id: str, command: c.Command) -> None:
         """Handles a command, and returns once it is committed. Raises RequestError."""
         async with self._sessions.hold(id) as runner:
-            await runner.commands.handle(command)
+            if isinstance(command, c.AnswerCommand) and trust_gate.asked(runner.journal.state):
+                await self._trust_answers.handle(runner, command)
+            else:
+                await runner.commands.handle(command)
 
     async def update(
         self, id: str, *, title: str | None = None, pinned: bool | None = None, archived: bool | None = None

@@ -11,6 +11,7 @@ from broker.options import BrokerOptions
 from broker.permissions.confinement import Confinement
 from broker.permissions.rules import Permissions
 from broker.permissions.spending import Budget
+from broker.permissions.trust import Trust
 from broker.setup.sources import SetupSources
 from broker.state.folder import sessions_in
 from broker.store import Store
@@ -37,6 +38,7 @@ class Services:
     adapters: Adapters
     budget: Budget
     permissions: Permissions
+    trust: Trust
     tools: ToolRegistry
     confinement: Confinement
     skills: SkillLibrary
@@ -51,6 +53,7 @@ class Services:
     @classmethod
     async def open(cls, options: BrokerOptions, store: Store, further_tools: Iterable[Tool]) -> "Services":
         permissions = await Permissions.open(store, options.permissions)
+        trust = await Trust.open(store)
         adapters = Adapters()
         catalogue = await Catalogue.open(options.models, store, adapters)
 
@@ -86,6 +89,7 @@ class Services:
             adapters=adapters,
             budget=await Budget.open(store),
             permissions=permissions,
+            trust=trust,
             tools=registry,
             confinement=confinement,
             skills=skills,

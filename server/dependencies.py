@@ -13,6 +13,7 @@ from broker.models.settings import ModelSettings
 from broker.models.settings.authorizations import Authorizations
 from broker.permissions.rules import Permissions
 from broker.permissions.spending import Budget
+from broker.permissions.trust import Trust
 from broker.protocol.events import Session
 from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
@@ -79,6 +80,7 @@ ModelSettingsDep = Annotated[ModelSettings, _provide(lambda app: app.broker.mode
 AuthorizationsDep = Annotated[Authorizations, _provide(lambda app: app.broker.authorizations)]
 BudgetDep = Annotated[Budget, _provide(lambda app: app.broker.budget)]
 PermissionsDep = Annotated[Permissions, _provide(lambda app: app.broker.permissions)]
+TrustDep = Annotated[Trust, _provide(lambda app: app.broker.trust)]
 ToolsDep = Annotated[ToolRegistry, _provide(lambda app: app.broker.tools)]
 TerminalControlDep = Annotated[TerminalControl, _provide(lambda app: app.broker.terminal_control)]
 BrowserDep = Annotated[BrowserService, _provide(lambda app: app.broker.tool_services["browser"])]

@@ -29,6 +29,7 @@ from server.api import (
     spending,
     terminals,
     transfer,
+    trust,
 )
 from server.pages import authorizations as authorizations_pages
 from server.pages import browser as browser_pages
@@ -49,6 +50,7 @@ from server.pages import sidebar as sidebar_pages
 from server.pages import signin as signin_pages
 from server.pages import skills as skills_pages
 from server.pages import transfer as transfer_pages
+from server.pages import trust as trust_pages
 from server.sockets import screens as screens_socket
 from server.sockets import session as session_socket
 from server.sockets import terminals as terminals_socket
@@ -85,6 +87,7 @@ ROUTERS = (
     spending.router,
     terminals.router,
     transfer.router,
+    trust.router,
     # WebSockets
     screens_socket.router,
     terminals_socket.router,
@@ -108,4 +111,5 @@ ROUTERS = (
     signin_pages.router,
     skills_pages.router,
     transfer_pages.router,
+    trust_pages.router,
 )

@@ -19,6 +19,7 @@ from broker.agent.replies import Replies
 from broker.agent.retry import Retries
 from broker.agent.session_tools import SessionTools
 from broker.agent.tool_calls import ToolCalls
+from broker.agent.trust_gate import TrustGate
 from broker.agent.undo import Undo
 from broker.log.journal import Journal
 from broker.protocol import events as e
@@ -37,6 +38,7 @@ class Agent:
         folder = SessionFolder(services.home, journal.state.id)
         checkpointing = Checkpointing(journal, services.checkpoints)
         approvals = Approvals(journal, services.permissions, confinement, services.tool_services)
+        self.trust = TrustGate(journal, services.trust, confinement)
         self._history = history = History(store)
         self.models = ModelClient(journal, services.catalogue, services.adapters, services.budget, store, tools)
         self.jobs = Jobs(journal, store, folder, confinement, checkpointing, services.programs)
@@ -63,7 +65,7 @@ class Agent:
         self._ending = ending = TurnEnding(journal, calls, checkpointing)
         self._steps: dict[Step, Callable[[], Awaitable[None]]] = {
             Step.ADMIT_MESSAGES: partial(inbox.admit, journal),
-            Step.ASK_MODEL: self._replies.request,
+            Step.ASK_MODEL: partial(self.trust.before, self._replies.request),
             Step.RUN_TOOL_CALLS: calls.run,
             Step.WAIT_FOR_QUOTA: failover.wait_for_quota,
             Step.COMPACT: compaction.on_request,

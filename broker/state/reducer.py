@@ -141,6 +141,8 @@ def _fold_turn(turn: Turn | None, entry: e.LogEntry) -> Turn | None:
             answers = {**turn.answers, event.question: event.value}
             reasons = {**turn.reasons, event.question: event.reason} if event.reason else turn.reasons
             return replace(turn, questions=still_open, answers=answers, reasons=reasons)
+        case e.TrustSkipped():
+            return replace(turn, answers={**turn.answers, event.question: "skipped"})
         case e.ScreenAwaited():
             return replace(turn, awaited_screens={**turn.awaited_screens, event.call: event.screen})
         case e.ScreenReturned():

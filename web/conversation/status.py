@@ -29,6 +29,8 @@ def _question(links: SessionLinks, state: State, question: e.Question) -> Markup
     key = element_ids.key(question.question)
     if question.approval:
         return approvals.card(question, question.approval)
+    if question.kind == "trust":
+        return macro("trust/card.html", "card")(key, question)
     if question.screen:
         return macro(SCREENS, "request")(key, question, question.screen in state.taken_screens)
     html = markdown.render(question.text, links) if question.kind == "ask" else None

@@ -45,6 +45,7 @@ from broker.protocol.events.transient import (
     Synced,
     ToolOutput,
 )
+from broker.protocol.events.trust import TrustFile, TrustItem, TrustSkipped
 from broker.protocol.events.turn import (
     AbortRequested,
     Answered,
@@ -138,6 +139,9 @@ __all__ = [
     "ToolResult",
     "ToolStarted",
     "TransientEvent",
+    "TrustFile",
+    "TrustItem",
+    "TrustSkipped",
     "TurnEnded",
     "TurnStarted",
     "UserMessage",

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from broker.protocol.blocks import Block, Stop, TextBlock, ToolCall
 from broker.protocol.events.base import STATE_ONLY, Charge, EndReason, EventTraits, Spending, StoredEvent
 from broker.protocol.events.screens import ScreenName
+from broker.protocol.events.trust import TrustItem
 from tools.base.result import Artifact, FileView
 from tools.common.text import JsonObject, Text
 from tools.skills.active import ActiveSkill
@@ -172,12 +173,13 @@ class Question(StoredEvent, frozen=True):
     traits = STATE_ONLY
 
     question: Text
-    kind: Literal["ask", "approval", "spending", "takeover"]
+    kind: Literal["ask", "approval", "spending", "takeover", "trust"]
     text: Text
     choices: tuple[Text, ...] = ()
     call: Text | None = None
     screen: ScreenName | None = Field(default=None, description="The screen that a `takeover` is about.")
     approval: Approval | None = None
+    items: tuple[TrustItem, ...] = Field(default=(), exclude_if=operator.not_, description="What `trust` is about.")
 
 
 class Answered(StoredEvent, frozen=True):
