@@ -25,7 +25,7 @@ class AddressPolicy:
         urls = [Url(each) for each in own]
         self.names = frozenset((_name(url), url.port or 0) for url in urls)
         """The host names of Moorage and its proxies, each with its port."""
-        self.ports = frozenset(url.port or 0 for url in urls if url is urls[0] or _is_loopback(_name(url)))
+        self.ports = frozenset(url.port or 0 for url in urls if url is urls[0] or is_loopback(_name(url)))
         """The ports on which any name of this machine leads to Moorage."""
 
     async def check(self, address: str) -> str:
@@ -48,7 +48,7 @@ class AddressPolicy:
             return True
         if url.port not in self.ports:
             return False
-        if _is_loopback(name) or name in CONTAINER_NAMES:
+        if is_loopback(name) or name in CONTAINER_NAMES:
             return True
         try:
             return await asyncio.wait_for(asyncio.to_thread(resolves_to_this_machine, name), LOOKUP_SECONDS)
@@ -96,7 +96,7 @@ def _ip(text: str) -> IPv4Address | IPv6Address:
     return (ip.ipv4_mapped or ip) if isinstance(ip, IPv6Address) else ip
 
 
-def _is_loopback(name: str) -> bool:
+def is_loopback(name: str) -> bool:
     try:
         return _ip(name).is_loopback or _ip(name).is_unspecified
     except ValueError:
@@ -108,4 +108,4 @@ def resolves_to_this_machine(name: str) -> bool:
         found = {str(address[0]) for *_, address in socket.getaddrinfo(name, None, type=socket.SOCK_STREAM)}
     except (OSError, UnicodeError):
         return False
-    return any(map(_is_loopback, found)) or not machine_addresses().isdisjoint(map(_ip, found))
+    return any(map(is_loopback, found)) or not machine_addresses().isdisjoint(map(_ip, found))

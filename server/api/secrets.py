@@ -1,0 +1,48 @@
+"""Stores, lists and removes named secrets. No route returns a value."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, BeforeValidator, Field
+
+from broker.secrets.named import SecretInfo
+from server.dependencies import SecretsDep
+from tools.common.text import Text
+
+router = APIRouter()
+
+
+def _as_list(hosts: Any) -> Any:
+    """Takes hosts as a form has them, too: in one text."""
+    return (hosts or "").replace(",", " ").split() if isinstance(hosts, str | None) else hosts
+
+
+class SecretList(BaseModel):
+    secrets: list[SecretInfo]
+
+
+class NewSecret(BaseModel, extra="forbid"):
+    value: str | None = Field(default=None, repr=False, description="Left out, a stored value stays.")
+    hosts: Annotated[list[Text], BeforeValidator(_as_list)] = []
+
+
+@router.get("/api/secrets")
+async def list_secrets(secrets: SecretsDep) -> SecretList:
+    return SecretList(secrets=secrets.all())
+
+
+@router.put("/api/secrets/{name}")
+async def put_secret(secrets: SecretsDep, name: str, secret: NewSecret) -> SecretInfo:
+    """Adds or replaces a secret. The projects that may use it stay, unless it gets hosts."""
+    return await secrets.put(name, secret.value, secret.hosts)
+
+
+@router.delete("/api/secrets/{name}", status_code=204)
+async def remove_secret(secrets: SecretsDep, name: str) -> None:
+    await secrets.remove(name)
+
+
+@router.delete("/api/secrets/{name}/projects", status_code=204)
+async def revoke_secret(secrets: SecretsDep, name: str, folder: Text) -> None:
+    """Makes a project's commands ask again before they get the secret."""
+    await secrets.revoke(name, folder)
