@@ -72,6 +72,7 @@ class Broker:
         self.authorizations = Authorizations(services.catalogue, self.model_settings)
         self.budget = services.budget
         self.permissions = services.permissions
+        self.secrets = services.secrets
         self.trust = services.trust
         self.tools = services.tools
         self.tool_services = services.tool_services
@@ -171,7 +172,7 @@ class Broker:
         if title is not None:
             if not title.strip():
                 raise RequestError("invalid", "The title is empty.")
-            events.append(e.Titled(title=one_line(title, 200), by="person"))
+            events.append(e.Titled(title=one_line(self.secrets.masker.mask(title), 200), by="person"))
         if (pinned, archived) != (None, None):
             events.append(e.Filed(pinned=pinned, archived=archived))
         async with self._sessions.hold(id) as runner:

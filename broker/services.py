@@ -12,6 +12,8 @@ from broker.permissions.confinement import Confinement
 from broker.permissions.rules import Permissions
 from broker.permissions.spending import Budget
 from broker.permissions.trust import Trust
+from broker.secrets.named import NamedSecrets
+from broker.secrets.vault import Vault
 from broker.setup.sources import SetupSources
 from broker.state.folder import sessions_in
 from broker.store import Store
@@ -38,6 +40,7 @@ class Services:
     adapters: Adapters
     budget: Budget
     permissions: Permissions
+    secrets: NamedSecrets
     trust: Trust
     tools: ToolRegistry
     confinement: Confinement
@@ -54,6 +57,7 @@ class Services:
     async def open(cls, options: BrokerOptions, store: Store, further_tools: Iterable[Tool]) -> "Services":
         permissions = await Permissions.open(store, options.permissions)
         trust = await Trust.open(store)
+        secrets = await NamedSecrets.open(store, Vault(options.home))
         adapters = Adapters()
         catalogue = await Catalogue.open(options.models, store, adapters)
 
@@ -78,6 +82,7 @@ class Services:
             pi_dir=options.models.pi_dir,
             key_variables=lambda: catalogue.key_variables,
             secrets=options.secrets,
+            named_secrets=secrets,
             tool_services=tool_services.values(),
         )
         setup = SetupSources()
@@ -90,6 +95,7 @@ class Services:
             budget=await Budget.open(store),
             permissions=permissions,
             trust=trust,
+            secrets=secrets,
             tools=registry,
             confinement=confinement,
             skills=skills,

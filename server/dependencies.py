@@ -15,6 +15,7 @@ from broker.permissions.rules import Permissions
 from broker.permissions.spending import Budget
 from broker.permissions.trust import Trust
 from broker.protocol.events import Session
+from broker.secrets.named import NamedSecrets
 from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
 from broker.sessions.overview import RunningOverview
@@ -81,6 +82,7 @@ AuthorizationsDep = Annotated[Authorizations, _provide(lambda app: app.broker.au
 BudgetDep = Annotated[Budget, _provide(lambda app: app.broker.budget)]
 PermissionsDep = Annotated[Permissions, _provide(lambda app: app.broker.permissions)]
 TrustDep = Annotated[Trust, _provide(lambda app: app.broker.trust)]
+SecretsDep = Annotated[NamedSecrets, _provide(lambda app: app.broker.secrets)]
 ToolsDep = Annotated[ToolRegistry, _provide(lambda app: app.broker.tools)]
 TerminalControlDep = Annotated[TerminalControl, _provide(lambda app: app.broker.terminal_control)]
 BrowserDep = Annotated[BrowserService, _provide(lambda app: app.broker.tool_services["browser"])]

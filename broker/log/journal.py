@@ -9,9 +9,12 @@ from broker.errors import NotFoundError, StoreUnavailableError
 from broker.log.feed import Feed
 from broker.log.in_flight import InFlight
 from broker.protocol import events as e
+from broker.secrets.events import masked
+from broker.secrets.named import NamedSecrets
 from broker.state.reducer import fold
 from broker.state.session import State
 from broker.store import LogConflictError, Store
+from tools.common.masking import Masker
 
 STORE_RETRY_SECONDS = 0.5
 
@@ -29,9 +32,12 @@ class _Write:
 
 
 class Journal:
-    def __init__(self, state: State, store: Store, feed: Feed, on_change: Callable[[e.LogEntry], None]) -> None:
+    def __init__(
+        self, state: State, store: Store, feed: Feed, secrets: NamedSecrets, on_change: Callable[[e.LogEntry], None]
+    ) -> None:
         self.state = state
-        self.in_flight = InFlight(lambda event: feed.publish(state.id, event))
+        self.in_flight = InFlight(lambda event: feed.publish(state.id, masked(event, self.masker)))
+        self._secrets = secrets
         self._store = store
         self._feed = feed
         self._on_change = on_change
@@ -39,6 +45,11 @@ class Journal:
         self._changed = asyncio.Event()
         self._unconfirmed: _Write | None = None
         self._closed = False
+
+    @property
+    def masker(self) -> Masker:
+        """What masks every event before it is stored or published."""
+        return self._secrets.masker
 
     async def commit(self, decide: Decision, *, command: str | None = None) -> None:
         """Appends the events that `decide` returns for the state, atomically. A repeated command does nothing."""
@@ -98,9 +109,10 @@ class Journal:
                 return
             now = datetime.now(UTC)
             at = now.replace(microsecond=now.microsecond // 1000 * 1000)
-            entries = [
-                e.LogEntry(seq, at, event) for seq, event in enumerate(write.decide(self.state), self.state.seq + 1)
-            ]
+            events = tuple(write.decide(self.state))
+            if events and self.masker:
+                events = await asyncio.to_thread(masked, events, self.masker)
+            entries = [e.LogEntry(seq, at, event) for seq, event in enumerate(events, self.state.seq + 1)]
             if entries or command is not None:
                 write.entries, self._unconfirmed = entries, write
                 await self._store.append(fold(self.state, entries), entries, command=command)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from broker.errors import RequestError
 from broker.permissions.rules import Permissions
+from broker.secrets.named import NamedSecrets
 from broker.state.folder import SessionFolder
 from broker.state.session import State
 from tools.base.service import SandboxMounts, ToolService
@@ -31,6 +32,7 @@ class Confinement:
     key_variables: Callable[[], Collection[str]]
     """Returns the names of the variables that hold providers' keys."""
     secrets: tuple[str, ...]
+    named_secrets: NamedSecrets
     tool_services: Collection[ToolService]
 
     async def require(self, state: State) -> None:
@@ -87,9 +89,10 @@ class Confinement:
 
     def environment(self, state: State) -> dict[str, str]:
         """Returns the variables for the session's programs, without the server's secrets."""
+        secrets = [*self.secrets, *self.named_secrets.values]
         if not _confines_programs(state):
-            return command_environment(self.key_variables(), self.secrets)
-        secrets = [*self.secrets, *self.permissions.options.secrets]
+            return command_environment(self.key_variables(), secrets)
+        secrets += self.permissions.options.secrets
         return bubblewrap.environment(command_environment(self.key_variables(), secrets))
 
     async def mounts(self, state: State) -> SandboxMounts:

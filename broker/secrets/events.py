@@ -1,7 +1,7 @@
 """Masks secrets in events. Only content changes, never what names a type, a file, a tool or a model."""
 
 from functools import cache
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel
 
@@ -9,13 +9,15 @@ from broker.protocol import events as e
 from broker.protocol.blocks import ThinkingBlock
 from tools.common.masking import Masker
 
+T = TypeVar("T")
+
 IDENTIFIERS = frozenset(
     {"id", "call", "question", "job", "name", "tool", "tools", "model", "media_type", "digest", "hosts", "secrets"}
     | {"workspace", "project", "branch", "base", "parent", "path", "paths"}
 )
 
 
-def masked[T](value: T, masker: Masker) -> T:
+def masked(value: T, masker: Masker) -> T:
     """Returns an event, a block or a tuple of them with its secrets masked."""
     result: T = _masked(value, masker) if masker else value
     return result

@@ -76,13 +76,13 @@ class NamedSecrets:
     def values(self) -> list[str]:
         return [secret.value for secret in self._secrets.values() if secret.value]
 
-    async def put(self, name: str, value: str | None, hosts: Sequence[str] = ()) -> SecretInfo:
-        """Stores a secret. With no value, it changes the hosts of one that exists. Raises RequestError."""
+    async def put(self, name: str, value: str | None, hosts: Sequence[str] | None = None) -> SecretInfo:
+        """Stores a secret. What is None stays as it is. Raises RequestError."""
         if problem := name_problem(name):
             raise RequestError("invalid", f"name: {problem}")
-        checked_hosts = _checked_hosts(hosts)
         async with self._lock:
             earlier = self.find(name)
+            checked_hosts = earlier.hosts if earlier and hosts is None else _checked_hosts(hosts or ())
             if not earlier and len(self._secrets) >= MAX_SECRETS:
                 raise ConflictError("too_many_secrets", f"There are {MAX_SECRETS} secrets already. Remove one first.")
             value = _checked_value(self.value(name) if value is None and earlier else value or "")

@@ -29,7 +29,7 @@ class SessionRunner:
     def __init__(
         self, loaded: LoadedSession, services: Services, skills: SkillService, feed: Feed, on_idle: Callable[[], None]
     ) -> None:
-        self.journal = Journal(loaded.state, services.store, feed, self._on_commit)
+        self.journal = Journal(loaded.state, services.store, feed, services.secrets, self._on_commit)
         self.agent = Agent(self.journal, services)
         self.commands = CommandHandler(
             journal=self.journal,

@@ -23,7 +23,7 @@ class SecretList(BaseModel):
 
 class NewSecret(BaseModel, extra="forbid"):
     value: str | None = Field(default=None, repr=False, description="Left out, a stored value stays.")
-    hosts: Annotated[list[Text], BeforeValidator(_as_list)] = []
+    hosts: Annotated[list[Text], BeforeValidator(_as_list)] = Field([], description="Left out, they stay.")
 
 
 @router.get("/api/secrets")
@@ -34,7 +34,7 @@ async def list_secrets(secrets: SecretsDep) -> SecretList:
 @router.put("/api/secrets/{name}")
 async def put_secret(secrets: SecretsDep, name: str, secret: NewSecret) -> SecretInfo:
     """Adds or replaces a secret. The projects that may use it stay, unless it gets hosts."""
-    return await secrets.put(name, secret.value, secret.hosts)
+    return await secrets.put(name, secret.value, secret.hosts if "hosts" in secret.model_fields_set else None)
 
 
 @router.delete("/api/secrets/{name}", status_code=204)

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 
 from tools.common.addresses import is_loopback, parse
 
-HOST = re.compile(r"(?:(?P<scheme>https?)://)?(?P<any>\*\.)?(?P<name>\[[\da-f:.]+\]|[\w.-]+)(?P<port>:\d{1,5})?(?:/.*)?")
+HOST = re.compile(
+    r"(?:(?P<scheme>https?)://)?(?P<any>\*\.)?(?P<name>\[[\da-f:.]+\]|[\w.-]+)(?P<port>:\d{1,5})?(?:/.*)?"
+)
 
 
 def normalized(host: str) -> str | None:

@@ -81,7 +81,7 @@ def _mask_cut_parts(text: str, value: str, mark: str) -> str:
 def _mask_starts(text: str, value: str, mark: str, cuts: tuple[str, ...]) -> str:
     pieces, done, position = [], 0, 0
     while (start := text.find(value[:SHORTEST_SECRET], position)) >= 0:
-        position = start + len(os.path.commonprefix([value, text[start : start + len(value)]]))
+        position = start + len(os.path.commonprefix([value, text[start : start + len(value)]]))  # noqa: RUF071
         if text.startswith(cuts, position):
             pieces += [text[done:start], mark]
             done = position
