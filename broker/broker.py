@@ -70,6 +70,7 @@ class Broker:
         prompts = PromptBuilder(services.tools, services.skills, services.confinement, services.setup)
         self.model_settings = ModelSettings(services.catalogue, prompts.sample)
         self.authorizations = Authorizations(services.catalogue, self.model_settings)
+        self.memory = services.memory
         self.budget = services.budget
         self.permissions = services.permissions
         self.secrets = services.secrets

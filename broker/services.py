@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from broker.memory.files import MemoryFiles
+from broker.memory.recall import Recall
 from broker.models.adapters import Adapters
 from broker.models.catalogue.catalogue import Catalogue
 from broker.options import BrokerOptions
@@ -46,6 +48,7 @@ class Services:
     confinement: Confinement
     skills: SkillLibrary
     setup: SetupSources
+    memory: MemoryFiles
     checkpoints: Checkpoints
     programs: SessionPrograms
     terminals: TerminalService
@@ -86,6 +89,10 @@ class Services:
             tool_services=tool_services.values(),
         )
         setup = SetupSources()
+        memory = MemoryFiles(options.home, lambda text: secrets.masker.mask(text))
+        recall = Recall(options.home, memory, catalogue)
+        setup.for_prompt.append(recall.for_prompt)
+        setup.for_list.append(recall.for_list)
         checkpoints = Checkpoints(options.home, store, is_on=options.checkpoints)
         return cls(
             home=options.home,
@@ -100,6 +107,7 @@ class Services:
             confinement=confinement,
             skills=skills,
             setup=setup,
+            memory=memory,
             checkpoints=checkpoints,
             programs=SessionPrograms(options.home, store, terminals),
             terminals=terminals,

@@ -8,6 +8,7 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from broker.broker import Broker
+from broker.memory.files import MemoryFiles
 from broker.models.catalogue.catalogue import Catalogue
 from broker.models.settings import ModelSettings
 from broker.models.settings.authorizations import Authorizations
@@ -79,6 +80,7 @@ TransfersDep = Annotated[TransferService, _provide(lambda app: app.broker.transf
 CatalogueDep = Annotated[Catalogue, _provide(lambda app: app.broker.catalogue)]
 ModelSettingsDep = Annotated[ModelSettings, _provide(lambda app: app.broker.model_settings)]
 AuthorizationsDep = Annotated[Authorizations, _provide(lambda app: app.broker.authorizations)]
+MemoryDep = Annotated[MemoryFiles, _provide(lambda app: app.broker.memory)]
 BudgetDep = Annotated[Budget, _provide(lambda app: app.broker.budget)]
 PermissionsDep = Annotated[Permissions, _provide(lambda app: app.broker.permissions)]
 TrustDep = Annotated[Trust, _provide(lambda app: app.broker.trust)]

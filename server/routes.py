@@ -14,6 +14,7 @@ from server.api import (
     health,
     jobs,
     manifest,
+    memory,
     metrics,
     models,
     new_folders,
@@ -41,6 +42,7 @@ from server.pages import conversation as conversation_pages
 from server.pages import devices as devices_pages
 from server.pages import extensions as extensions_pages
 from server.pages import files as files_pages
+from server.pages import memory as memory_pages
 from server.pages import model_picker as model_picker_pages
 from server.pages import permissions as permissions_pages
 from server.pages import previews as previews_pages
@@ -74,6 +76,7 @@ ROUTERS = (
     files.router,
     jobs.router,
     manifest.router,
+    memory.router,
     metrics.router,
     models.router,
     new_folders.router,
@@ -103,6 +106,7 @@ ROUTERS = (
     devices_pages.router,
     extensions_pages.router,
     files_pages.router,
+    memory_pages.router,
     model_picker_pages.router,
     permissions_pages.router,
     previews_pages.router,

@@ -127,6 +127,8 @@ class TabView:
                     (rows.links, entry.seq, rows.history.state.prefix_at), await rows.resources(entry)
                 )
                 return swap("#resources", "outerMorph", row)
+            case e.MemoryUndone():
+                return swap(f"#memory-{event.change} .undo", "delete")
             case e.TurnStarted():
                 return swap("#thread .retry", "delete")
             case e.UserMessage() | e.JobStarted():

@@ -22,6 +22,7 @@ from broker.agent.tool_calls import ToolCalls
 from broker.agent.trust_gate import TrustGate
 from broker.agent.undo import Undo
 from broker.log.journal import Journal
+from broker.memory.session import SessionMemory
 from broker.protocol import events as e
 from broker.services import Services
 from broker.state.folder import SessionFolder
@@ -43,6 +44,7 @@ class Agent:
         self.models = ModelClient(journal, services.catalogue, services.adapters, services.budget, store, tools)
         self.jobs = Jobs(journal, store, folder, confinement, checkpointing, services.programs)
         self.undo = Undo(journal, store, services.checkpoints)
+        self.memory = SessionMemory(journal, services.memory, store)
         make_context = partial(
             CallContext,
             journal=journal,
@@ -53,6 +55,7 @@ class Agent:
             checkpointing=checkpointing,
             confinement=confinement,
             skills=services.skills,
+            memory=self.memory,
             terminals=SessionTerminals(services.terminal_control, lambda: journal.state),
             tools=tools,
         )

@@ -53,6 +53,8 @@ class Approvals:
             return None
         if screen := tool.traits_of(arguments).screen:
             approval = approval.model_copy(update={"notes": self._notes(screen, arguments)})
+        if reason := policy.distrust(state, tool.traits_of(arguments)):
+            approval = approval.model_copy(update={"notes": (reason,), "takes_rule": False})
         return e.Question(
             question=id, kind="approval", text=text, choices=("allow", "deny"), call=call, approval=approval
         )
@@ -105,6 +107,8 @@ async def remember(
     approval = next(asked.approval for asked in turn.questions if asked.question == answer.question)
     if approval is None or answer.value != "allow":
         raise RequestError("invalid", "A rule is stored only when an approval is allowed.")
+    if not approval.takes_rule:
+        raise RequestError("bad_rule", "No rule covers this call. Allow it once instead.")
     pattern = CallPattern.parse(answer.rule or approval.rule or "")
     if not pattern.names_tool(approval.tool):
         example = approval.rule or (f"{approval.tool}(git status:*)" if approval.form == "command" else approval.tool)

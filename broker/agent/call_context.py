@@ -22,6 +22,7 @@ from tools.base.result import Artifact, FileView, Result
 from tools.base.tool import Arguments
 from tools.errors import ToolError
 from tools.files.context import FileChanges
+from tools.memory.context import AgentMemory, MemoryContext
 from tools.shell.context import JobInfo, Processes
 from tools.shell.process import Process
 from tools.skills.active import ActiveSkill
@@ -33,7 +34,16 @@ RunStep = Callable[[str, Arguments], Awaitable[Result]]
 
 
 class CallContext(
-    Steps, Processes, FileChanges, SkillContext, Artifacts, Programs, TerminalContext, Person, ModelQuestions
+    Steps,
+    Processes,
+    FileChanges,
+    SkillContext,
+    MemoryContext,
+    Artifacts,
+    Programs,
+    TerminalContext,
+    Person,
+    ModelQuestions,
 ):
     def __init__(
         self,
@@ -49,6 +59,7 @@ class CallContext(
         checkpointing: Checkpointing,
         confinement: Confinement,
         skills: SkillLibrary,
+        memory: AgentMemory,
         terminals: AgentTerminals,
         tools: Collection[str],
     ) -> None:
@@ -57,6 +68,7 @@ class CallContext(
         self.folder = folder.path
         self.workspace = Path(journal.state.workspace)
         self.skills = skills
+        self.memory = memory
         self.terminals = terminals
         self._screen = screen
         self._run_step = run_step

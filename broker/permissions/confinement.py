@@ -10,7 +10,7 @@ from pathlib import Path
 from broker.errors import RequestError
 from broker.permissions.rules import Permissions
 from broker.secrets.named import NamedSecrets
-from broker.state.folder import SessionFolder
+from broker.state.folder import SessionFolder, memory_in
 from broker.state.session import State
 from tools.base.service import SandboxMounts, ToolService
 from tools.errors import ToolError
@@ -54,6 +54,8 @@ class Confinement:
             view.hide(
                 [home, folder.path.parent, self.extensions_dir, *home.parent.glob(f"{home.name}.before-restore-*")]
             )
+            view.reserve([memory_in(home)])
+            view.hide([memory_in(home), *filter(Path.is_symlink, _entries(memory_in(home)))])
             view.reserve([*private, *skill_roots])
             view.hide([*private, *places.secrets()])
             view.freeze(map(_real, _entries(self.extensions_dir)))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from broker.permissions.confinement import Confinement
 from broker.permissions.policy import READ_ONLY
-from broker.state.folder import SessionFolder
+from broker.state.folder import SessionFolder, memory_in
 from broker.state.session import State
 from tools.base.context import Access
 from tools.errors import ToolError
@@ -33,6 +33,8 @@ class PathPolicy:
                 "Refused: the person's skills, extensions and mcp.json cannot be changed this way. "
                 "For a skill, use the skill tool."
             )
+        if access == "write" and _leads_into(self._memory_places(), self.workspace / os.path.expanduser(path)):
+            raise ToolError("Refused: the memory cannot be changed this way. Use the memory tool.")
         if self.state.sandbox == "off":
             return locate(self.workspace, path)
         location = self._layout.locate(path)
@@ -53,6 +55,12 @@ class PathPolicy:
         """Tools may read a command's output. Programs may not, since the pipes that control it lie beside it."""
         records = SessionFolder(self._confinement.home, self.state.id).path / "processes"
         return location.name == "output" and location.parent.parent == records.resolve()
+
+    def _memory_places(self) -> list[str]:
+        """Returns where the memory is kept, along with this session's copy. Each file may be a link to elsewhere."""
+        home = self._confinement.home
+        places = [memory_in(home), *memory_in(home).glob("*.md"), SessionFolder(home, self.state.id).memory]
+        return list(map(os.path.realpath, places))
 
     def _protected_places(self) -> list[str]:
         """Returns where a write would get round the limits on skills, or make the server run the agent's code."""

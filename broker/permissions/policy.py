@@ -30,11 +30,24 @@ async def needs_approval(state: State, permissions: Permissions, tool: Tool, arg
             raise ToolError(f"Refused: in a read-only session, {tool.name} runs only in the sandbox. {problem}")
     if not traits.ignores_scope and any(skill.scope is not None for skill in state.active_skills):
         await asyncio.to_thread(check_scope, state.active_skills, tool.name, arguments, Path(state.workspace))
+    if distrust(state, traits):
+        return True
     if not ((writes and state.mode in ("ask", "edits")) or leaves_the_sandbox(state, traits)):
         return False
     rules = permissions.rules_for(state)
     with path_errors(str(arguments.get("path", ""))):
         return not await asyncio.to_thread(lambda: any(rule.admits(tool.name, arguments) for rule in rules))
+
+
+def distrust(state: State, traits: Traits) -> str | None:
+    """Returns why a call needs an approval that no rule can give, if it does."""
+    if not traits.instructs_others:
+        return None
+    if state.has_read_outside_text:
+        return "The agent has read text from outside in this turn, which may be behind this."
+    if state.parent:
+        return "A sub-agent asks this. Its task was written by a model, not by you."
+    return "This session is sandboxed, but sessions that are not would follow this." if state.sandbox != "off" else None
 
 
 def leaves_the_sandbox(state: State, traits: Traits) -> bool:

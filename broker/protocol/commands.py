@@ -204,6 +204,13 @@ class Revert(BaseCommand, frozen=True):
     path: FilePath
 
 
+class UndoMemory(BaseCommand, frozen=True):
+    """Takes back the `memory_changed` at `seq`."""
+
+    type: Literal["undo_memory"]
+    seq: Seq
+
+
 Command = Annotated[
     Send
     | EditMessage
@@ -220,6 +227,7 @@ Command = Annotated[
     | Compact
     | Rewind
     | Revert
+    | UndoMemory
     | Shell
     | StopJob
     | TakeOver

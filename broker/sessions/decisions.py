@@ -68,6 +68,8 @@ def decide(
         case c.Rewind() | c.Revert():  # Their events take reading to work out, which agent/undo.py does.
             require_idle(state)
             return []
+        case c.UndoMemory():  # It changes a file first, which memory/session.py does.
+            return []
         case c.Shell():
             if len(state.running_jobs) >= MAX_RUNNING_JOBS:
                 raise ConflictError("too_many_jobs", TOO_MANY_JOBS)

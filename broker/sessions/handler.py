@@ -7,6 +7,7 @@ from broker.agent import approvals
 from broker.agent.undo import Undo
 from broker.errors import RequestError
 from broker.log.journal import Journal
+from broker.memory.session import SessionMemory
 from broker.models.catalogue.catalogue import Catalogue
 from broker.permissions.confinement import Confinement
 from broker.permissions.paths import PathPolicy
@@ -32,6 +33,7 @@ class CommandHandler:
     tools: Mapping[str, Tool]
     skills: SkillService
     undo: Undo
+    memory: SessionMemory
 
     async def handle(self, command: c.Command) -> None:
         """Commits a command, such as a prompt, to the log. Raises RequestError."""
@@ -42,6 +44,9 @@ class CommandHandler:
         skill = await self._invoked_skill(command)
         if isinstance(command, c.Rewind | c.Revert):
             await self.undo.carry_out(command, skill)
+            return
+        if isinstance(command, c.UndoMemory):
+            await self.memory.undo(command)
             return
         if isinstance(command, c.Shell) and not await self._is_repeat(command):
             await self.folder.process(job_id_for(command.id)).prepare()

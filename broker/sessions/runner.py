@@ -41,6 +41,7 @@ class SessionRunner:
             tools=self.agent.tools,
             skills=skills,
             undo=self.agent.undo,
+            memory=self.agent.memory,
         )
         self._services = services
         self._on_idle = on_idle

@@ -41,6 +41,10 @@ def sessions_in(home: Path) -> Path:
     return home / SESSIONS
 
 
+def memory_in(home: Path) -> Path:
+    return home / "memory"
+
+
 class SessionFolder:
     def __init__(self, home: Path, session: str) -> None:
         self.session = session
@@ -51,6 +55,8 @@ class SessionFolder:
         self.temporary = self.path / "tmp"
         """What a sandbox shows as /tmp."""
         self.scratch = self.path / "tour"
+        self.memory = self.path / "memory"
+        """Holds the memory as it was at the session's start."""
 
     def process(self, id: str) -> Process:
         if not id.isalnum():

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from broker.protocol import events as e
+from broker.state import outside_text
 from broker.state.repetition import Repetition
 from broker.state.session import TITLE_LENGTH, JobState, QueuedMessage, State, Turn
 from tools.common.text import one_line
@@ -21,6 +22,7 @@ def fold(state: State, entries: Iterable[e.LogEntry]) -> State:
             state,
             seq=entry.seq,
             is_watched=not event.unattended if isinstance(event, e.UserMessage) else state.is_watched,
+            has_read_outside_text=outside_text.fold(state, event),
             turn=_fold_turn(state.turn, entry),
             queue=_fold_queue(state.queue, event),
             jobs=_fold_jobs(state, entry),

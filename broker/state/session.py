@@ -133,6 +133,8 @@ class State:
     overspending_allowed: frozenset[str] = frozenset()
     is_watched: bool = True
     """Whether somebody is there to answer, by the last message."""
+    has_read_outside_text: bool = False
+    """Whether the model has got untrusted text since the message that began its work."""
     taken_screens: tuple[e.ScreenName, ...] = ()
     interruptions: int = 0
     """Counts the pauses, resumes and takeovers, so that a running call can notice one."""

@@ -32,7 +32,7 @@ from broker.store.database.base import (
 from broker.store.database.sqlite import SQLite, is_blank
 from broker.store.database.writer import DatabaseWriter
 from broker.store.home import lock_home, require_no_sessions
-from broker.store.search import backlog, long_outputs, passages, queries
+from broker.store.search import backlog, excerpts, long_outputs, passages, queries
 from broker.store.sessions import bulk_import, listing, log, snapshots
 from broker.store.sessions.listing import SessionPage
 from broker.store.sessions.log import LoadedSession
@@ -210,6 +210,19 @@ class Store:
                 connection, self._database, self._home, query, limit=limit, cursor=cursor, workspace=workspace
             )
         )
+
+    async def excerpts(
+        self,
+        words: Sequence[str],
+        *,
+        asking: State,
+        project: str | None,
+        is_wanted: Callable[[StoredEvent], bool],
+        mask: Callable[[str], str],
+    ) -> list[excerpts.Excerpt]:
+        """Returns the passages that fit the words best, from all sessions or from those of one project."""
+        find = partial(excerpts.find, asking=asking, project=project, is_wanted=is_wanted, mask=mask)
+        return await self._read(lambda connection: find(connection, self._database, self._home, words))
 
     async def workspaces(self, limit: int) -> list[str]:
         """Returns the workspaces that have sessions, most recently used first."""

@@ -72,6 +72,10 @@ def _work(app):
     session.send("rewind", seq=_message(session.ask("Add milk")), files=True)
     session.until("restored", 2)
 
+    app.provider.script(Call("memory", action="add", text="Takes tea without milk"), Say("Noted."))
+    [remembered] = [frame for frame in session.ask("No milk, ever") if frame["type"] == "memory_changed"]
+    session.send("undo_memory", seq=remembered["seq"])
+
     session.send("compact")
     session.until("compacted")
     _call(app, "PATCH", session.path, json={"title": "Tea", "pinned": True})

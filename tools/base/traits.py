@@ -19,6 +19,8 @@ class Traits:
     """All that it does happens inside the sandbox, so a read-only session can let it run."""
     leaves_sandbox: bool = False
     """Its effect reaches outside the sandbox, so a sandboxed session asks the person first."""
+    instructs_others: bool = False
+    """Later sessions follow what it writes, so the person is asked whenever a stranger's text may be behind it."""
     only_takes_steps: bool = False
     """It does nothing but call `Steps.step`, so its steps are checked in its place."""
     runs_alone: bool = False

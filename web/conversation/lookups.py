@@ -36,6 +36,10 @@ class LogLookup:
             return False
         return not await self.queries.live_entries(self.state, after=end.seq, limit=1, types=[e.TurnStarted])
 
+    async def is_memory_change_undone(self, seq: int) -> bool:
+        undone = await self.queries.entries(self.state.id, after=seq, limit=100, types=[e.MemoryUndone])
+        return any(isinstance(entry.event, e.MemoryUndone) and entry.event.change == seq for entry in undone)
+
     async def job_start(self, job: str, before: int) -> e.JobStarted:
         if known := next((each for each in self.state.jobs if each.start.job == job), None):
             return known.start

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from broker.errors import StoreUnavailableError
 from broker.protocol import events as e
 from web import formatting
-from web.conversation import element_ids, messages, origins, terminal
+from web.conversation import element_ids, memory_calls, messages, origins, terminal
 from web.conversation.calls import INLINE_CHARACTERS
 from web.conversation.lookups import LogLookup
 from web.conversation.presenter import ShownCall, line
@@ -87,6 +87,9 @@ class Rows:
                 return partial(macro(UNDO, "reverted"), entry.seq, event, brings_back)
             case e.Restored() if event.path is None or event.skipped or event.error:
                 return partial(macro(UNDO, "restored"), event)
+            case e.MemoryChanged():
+                is_undone = await self.history.is_memory_change_undone(entry.seq)
+                return partial(macro(memory_calls.TEMPLATE, "changed"), self.links.base, entry.seq, event, is_undone)
             case e.JobStarted(by="person"):
                 return partial(self.job, event, entry.at, await self.history.job_end(event.job, entry.seq))
             case e.JobEnded() if (start := await self.history.job_start(event.job, entry.seq)).by == "agent":

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from tools.common.text import one_line
 from web import formatting
-from web.conversation import browser, code_lines, desktop, terminal_calls, web_calls
+from web.conversation import browser, code_lines, desktop, memory_calls, terminal_calls, web_calls
 from web.conversation.presenter import (
     SUBJECT_LENGTH,
     TEMPLATE,
@@ -136,6 +136,7 @@ PRESENTERS = {
     "find_tools": Presenter(_find_tools, plain_body),
     "grep": Presenter(_search, plain_body),
     "jobs": Presenter(_jobs, plain_body),
+    "memory": memory_calls.PRESENTER,
     "read": Presenter(_read, _read_body),
     "skill": Presenter(_skill, plain_body),
     "terminal": terminal_calls.PRESENTER,

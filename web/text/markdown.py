@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 TEMPLATE = "conversation/markdown.html"
 REMOTE = re.compile(r"https?://|mailto:|//", re.IGNORECASE)
 ACTIVE = re.compile(r"(?P<kept>\\.|(?P<ticks>`++)[^\n]{1,1000}?(?<!`)(?P=ticks)(?!`)|`+)|<(?!https?://)|!(?=\[)")
+SESSION = re.compile(r"/s/[a-z0-9]{16}(\?at=[0-9]{1,9})?")
 NOT_A_FILE = re.compile(r"#|(?![\w.-]+:\d+$)[a-z][a-z0-9+.-]*:", re.IGNORECASE)
 
 
@@ -164,6 +165,8 @@ def _link(address: str, links: SessionLinks) -> str:
     """Returns the opening tag, or nothing for an address that leads neither to the web nor to a file."""
     if REMOTE.match(address):
         return macro(TEMPLATE, "remote_link")(links.preview(address) or address)
+    if SESSION.fullmatch(address):
+        return macro(TEMPLATE, "remote_link")(links.base + address)
     file = _file(address, links)
     return macro(TEMPLATE, "file_link")(file) if file else ""
 

@@ -17,6 +17,7 @@ from broker.protocol.events.base import (
 )
 from broker.protocol.events.compaction import Compacted, CompactionFailed, CompactionRequested
 from broker.protocol.events.jobs import JobEnded, JobStarted
+from broker.protocol.events.memory import MemoryChanged, MemoryUndone
 from broker.protocol.events.models import Corrected, FellBack, PicturesRefused, QuotaWaitEnded, QuotaWaitStarted
 from broker.protocol.events.queue import MessageEdited, MessageHeld, MessageQueued, MessageReleased, MessageWithdrawn
 from broker.protocol.events.screens import ScreenAwaited, ScreenName, ScreenReturned, ScreenTaken
@@ -98,6 +99,8 @@ __all__ = [
     "JobStarted",
     "LeftOutTool",
     "LogEntry",
+    "MemoryChanged",
+    "MemoryUndone",
     "MessageEdited",
     "MessageHeld",
     "MessageQueued",

@@ -164,6 +164,7 @@ class Approval(BaseModel, frozen=True):
     path: Text | None = Field(default=None, description="The file that a diff would change.")
     rule: Text | None = Field(default=None, description="A rule that would allow this call from now on.")
     notes: tuple[Text, ...] = Field(default=(), description="What the refs among the arguments stand for, if known.")
+    takes_rule: bool = Field(default=True, exclude_if=bool, description="False if no rule could allow the call.")
 
 
 class Question(StoredEvent, frozen=True):

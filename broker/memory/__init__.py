@@ -1,0 +1,1 @@
+"""Keeps what the agent remembers between sessions, and searches past sessions for it."""

@@ -1,0 +1,110 @@
+"""Reads and writes the memory files: `memory/user.md` in the home, and one beside it for each project."""
+
+import asyncio
+import codecs
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path, PurePath
+
+from broker.errors import ConflictError, TooLargeError
+from broker.state.folder import memory_in
+from tools.common import durable
+from tools.common.text import human_size, valid
+from tools.errors import ToolError
+from tools.files.disk import open_regular
+from tools.files.encoding import is_wide
+from tools.memory import notes
+from tools.memory.notes import MAX_BYTES
+
+
+class MemoryFileError(ConflictError):
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__("unusable_memory", f"{path} {problem}.")
+
+
+class MemoryFiles:
+    """A memory is named by its project's folder, or by None for the person's. Its methods raise RequestError."""
+
+    def __init__(self, home: Path, mask: Callable[[str], str]) -> None:
+        self.folder = memory_in(home)
+        self.mask = mask
+        """Hides secrets' values. All that is read or written passes through it."""
+        self.lock = asyncio.Lock()
+        """Held from reading a file until it is written, so that no change replaces another."""
+
+    def path(self, project: str | None) -> Path:
+        if project is None:
+            return self.folder / "user.md"
+        name = re.sub(r"[^A-Za-z0-9_-]+", "_", PurePath(project).name)[:40]
+        return self.folder / f"{name}-{hashlib.sha256(os.fsencode(project)).hexdigest()[:12]}.md"
+
+    async def read(self, project: str | None) -> str:
+        return await asyncio.to_thread(lambda: self.mask(_read(self.path(project))))
+
+    async def write(self, project: str | None, text: str) -> None:
+        """Replaces a file. The caller holds the lock."""
+        await asyncio.to_thread(lambda: _write(self.path(project), project, self.mask(valid(text))))
+
+    async def save_edit(self, project: str | None, text: str, base: str | None) -> str:
+        """Saves the person's edit of `base`, keeping what others have changed since. Returns the text as saved."""
+        async with self.lock:
+            text = notes.tidy(text) if base is None else notes.merge(base, text, await self.read(project))
+            require_room(text)
+            await self.write(project, text)
+            return await self.read(project)
+
+    async def projects(self) -> list[str]:
+        """Lists the projects that have a memory."""
+
+        def find() -> list[str]:
+            named = (os.fsdecode(file.read_bytes()) for file in self.folder.glob("*.project") if file.is_file())
+            return sorted(project for project in named if self.path(project).exists())
+
+        return await asyncio.to_thread(find)
+
+
+def require_room(text: str) -> None:
+    if len(text.encode()) > MAX_BYTES:
+        raise TooLargeError(
+            f"A memory holds at most {human_size(MAX_BYTES)}. Only the person can make room, in Settings."
+        )
+
+
+def _read(path: Path) -> str:
+    try:
+        with open_regular(Path(os.path.realpath(path))) as file:
+            data = file.read(2 * MAX_BYTES + 1)
+        if len(data) > 2 * MAX_BYTES:
+            raise MemoryFileError(path, f"is larger than {human_size(2 * MAX_BYTES)}. Shorten it")
+        wide = "utf-32" if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)) else "utf-16"
+        text = data.decode(wide if is_wide(data) else "utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except UnicodeError:
+        text = "\0"
+    except ToolError:
+        raise MemoryFileError(path, "is not a regular file") from None
+    except OSError as error:
+        raise MemoryFileError(path, f"cannot be read: {error.strerror}") from None
+    if "\0" in text:
+        raise MemoryFileError(path, "is not UTF-8 text. Save it as UTF-8")
+    return notes.tidy(text)
+
+
+def _write(path: Path, project: str | None, text: str) -> None:
+    label = path.with_suffix(".project")
+    try:
+        if not (text or path.is_symlink()):
+            path.unlink(missing_ok=True)
+            label.unlink(missing_ok=True)
+            with suppress(FileNotFoundError):
+                durable.sync_folder(path.parent)
+            return
+        if project and not label.exists():
+            durable.write(label, os.fsencode(project))
+        durable.write(Path(os.path.realpath(path)), text.encode())  # A link into the person's dotfiles stays a link.
+    except OSError as error:
+        raise MemoryFileError(path, f"cannot be written: {error.strerror}") from None

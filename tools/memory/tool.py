@@ -1,0 +1,59 @@
+"""The `memory` tool."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from tools.base.context import Paths
+from tools.base.result import Result
+from tools.base.tool import Arguments, tool
+from tools.base.traits import Proposal, Traits
+from tools.errors import ToolError
+from tools.files.diff import describe_change
+from tools.memory.context import MemoryContext
+from tools.memory.notes import Scope
+
+Note = Annotated[str, Field(max_length=10_000)]
+
+TITLES = {"add": "Add to {}", "replace": "Change {}", "remove": "Remove the note that holds this from {}"}
+PLACES = {"user": "your memory, which every session gets", "project": "this project's memory", None: "memory"}
+
+
+def traits(arguments: Arguments) -> Traits:
+    if arguments.get("action") == "search":
+        return Traits("read")
+    return Traits("write", changes_files="none", instructs_others=True)
+
+
+def propose(_: Paths, arguments: Arguments) -> Proposal:
+    action, old, text = arguments["action"], arguments["old"].strip(), arguments["text"].strip()
+    _require_arguments(action, text, old)
+    place = PLACES[arguments["scope"] or ("project" if action == "add" else None)]
+    before, after = "" if action == "add" else f"{old}\n", "" if action == "remove" else f"{text}\n"
+    return Proposal(
+        TITLES[action].format(place), "diff", describe_change("memory", before, after, in_full=True)["diff"]
+    )
+
+
+@tool(traits, propose=propose)
+async def memory(
+    context: MemoryContext,
+    action: Literal["add", "replace", "remove", "search"],
+    text: Note = "",
+    old: Note = "",
+    scope: Scope | None = None,
+) -> Result:
+    """Keep lasting facts for later sessions, or search past ones."""
+    _require_arguments(action, text.strip(), old.strip())
+    if action == "search":
+        return await context.memory.search(text)
+    if action == "add":
+        return await context.memory.add(context.call, scope or "project", text)
+    return await context.memory.replace(context.call, scope, old, text if action == "replace" else None)
+
+
+def _require_arguments(action: str, text: str, old: str) -> None:
+    if not text and action != "remove":
+        raise ToolError(f"Give `text`: {'the words to look for' if action == 'search' else 'the new note'}.")
+    if not old and action in ("replace", "remove"):
+        raise ToolError("Give `old`: the words to replace, or a part of the note to remove.")
