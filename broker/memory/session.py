@@ -69,7 +69,8 @@ class SessionMemory:
             text = await self._read(changed.scope)
             restored = change.apply(text)
             # The first try may have been cut off between the file and the log.
-            if restored is None and change.after and f"\n{change.after}\n" not in f"\n{text}":
+            is_back = change.after and f"\n{change.after}\n" in f"\n{text}"
+            if restored is None and not is_back:
                 raise ConflictError("memory_changed", "That note has changed since. Edit it in Settings, under Memory.")
             if restored is not None:
                 await self.files.write(project_of(self.journal.state, changed.scope), restored)
