@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
+from typing import Any
 
 from broker.agent import trust_gate
 from broker.agent.prompt import PromptBuilder
@@ -15,11 +16,11 @@ from broker.models.settings.authorizations import Authorizations
 from broker.options import BrokerOptions
 from broker.protocol import commands as c
 from broker.protocol import events as e
-from broker.protocol.blocks import ThinkingChoice
 from broker.services import Services
-from broker.sessions import creation, retention
+from broker.sessions import retention
 from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
+from broker.sessions.creation import SessionCreator, SessionRequest
 from broker.sessions.overview import RunningOverview
 from broker.sessions.queries import SessionQueries
 from broker.sessions.registry import SessionRegistry
@@ -28,9 +29,9 @@ from broker.sessions.transfer.importer import Importer
 from broker.sessions.transfer.service import TransferService
 from broker.sessions.trust_answers import TrustAnswers
 from broker.skills.service import SkillService
-from broker.state.folder import SessionFolder, new_id
+from broker.state.folder import SessionFolder
 from broker.state.session import State
-from broker.store import LoadedSession, Store
+from broker.store import Store
 from broker.workspaces.files.service import FileService
 from broker.workspaces.new_folders import NewFolders
 from tools.base.screen import Screen
@@ -84,6 +85,8 @@ class Broker:
 
         self._sessions = SessionRegistry(services, self.skills, self._feed)
         self._trust_answers = TrustAnswers(services.trust, self._store, self._sessions)
+        self.creator = SessionCreator(services, options.workspace, self._sessions.hold)
+        self.worktrees = services.worktrees
         self._deletions: set[asyncio.Task[None]] = set()
         self._removals: set[asyncio.Task[None]] = set()
         self._retention_task: asyncio.Task[None] | None = None
@@ -120,38 +123,9 @@ class Broker:
         await self._services.close()
         return running
 
-    async def create(
-        self,
-        *,
-        workspace: str | None = None,
-        model: str | None = None,
-        thinking: ThinkingChoice | None = None,
-        mode: e.Mode | None = None,
-        sandbox: e.Sandbox | None = None,
-        id: str | None = None,
-    ) -> e.Session:
-        """Creates a session. What is left out comes from the defaults. Raises RequestError.
-
-        A caller that may repeat itself after a crash chooses the `id`, and gets the same session each time.
-        """
-        if id and (existing := await self.queries.find(id)):
-            return existing
-        state = State(id=id or new_id(16))
-        created = await creation.first_event(
-            self.catalogue,
-            self._services.confinement,
-            self.permissions.defaults,
-            self.folder(state.id),
-            self.options.workspace,
-            workspace=workspace,
-            model=model,
-            thinking=thinking,
-            mode=mode,
-            sandbox=sandbox,
-        )
-        async with self._sessions.hold(state.id, new=LoadedSession(state, None)) as runner:
-            await runner.journal.commit(lambda state: [] if state.seq else [created])
-            return runner.journal.state.session
+    async def create(self, **fields: Any) -> e.Session:
+        """Creates a session from the fields of a `SessionRequest`. Raises RequestError."""
+        return await self.creator.create(SessionRequest(**fields))
 
     async def state(self, id: str) -> State:
         async with self._sessions.hold(id) as runner:

@@ -22,6 +22,7 @@ from broker.store import Store
 from broker.terminals import TerminalControl
 from broker.workspaces.checkpoints.service import Checkpoints
 from broker.workspaces.programs import SessionPrograms
+from broker.workspaces.worktrees.service import Worktrees
 from tools.base.service import ToolService
 from tools.base.tool import Tool
 from tools.browser.service import BrowserService
@@ -50,6 +51,7 @@ class Services:
     setup: SetupSources
     memory: MemoryFiles
     checkpoints: Checkpoints
+    worktrees: Worktrees
     programs: SessionPrograms
     terminals: TerminalService
     terminal_control: TerminalControl
@@ -109,6 +111,7 @@ class Services:
             setup=setup,
             memory=memory,
             checkpoints=checkpoints,
+            worktrees=Worktrees(options.home, store),
             programs=SessionPrograms(options.home, store, terminals),
             terminals=terminals,
             terminal_control=TerminalControl(terminals, confinement, checkpoints),

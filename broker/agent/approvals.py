@@ -125,7 +125,8 @@ async def remember(
             asked.question
             for call in turn.calls
             for asked in turn.questions
-            if asked.question.startswith(_id_prefix(call.id, 0)) and rule.admits(call.name, call.arguments)
+            if asked.question.startswith(_id_prefix(call.id, 0))
+            and rule.admits(call.name, call.arguments, state.workspace)
         ]
 
     return await asyncio.to_thread(admitted)

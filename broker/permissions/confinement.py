@@ -12,6 +12,7 @@ from broker.permissions.rules import Permissions
 from broker.secrets.named import NamedSecrets
 from broker.state.folder import SessionFolder, memory_in
 from broker.state.session import State
+from broker.workspaces.worktrees.record import worktree_at
 from tools.base.service import SandboxMounts, ToolService
 from tools.errors import ToolError
 from tools.files.disk import path_errors
@@ -50,6 +51,9 @@ class Confinement:
         private, skill_roots = [self.pi_dir, *self.permissions.options.private], [skills.user_dir, *skills.shared_dirs]
         view = Layout(Path(state.workspace), _real(folder.temporary), is_writable=not state.is_read_only)
         with path_errors("A folder that the sandbox protects"):
+            if worktree := worktree_at(home, state.workspace):
+                is_writable = worktree.is_git_writable and not state.is_read_only
+                view.add_repository(worktree.path, worktree.common_dir, worktree.git_dir, is_writable=is_writable)
             view.freeze(places.run_outside(view.workspace))
             view.hide(
                 [home, folder.path.parent, self.extensions_dir, *home.parent.glob(f"{home.name}.before-restore-*")]

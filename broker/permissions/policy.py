@@ -36,7 +36,9 @@ async def needs_approval(state: State, permissions: Permissions, tool: Tool, arg
         return False
     rules = permissions.rules_for(state)
     with path_errors(str(arguments.get("path", ""))):
-        return not await asyncio.to_thread(lambda: any(rule.admits(tool.name, arguments) for rule in rules))
+        return not await asyncio.to_thread(
+            lambda: any(rule.admits(tool.name, arguments, state.workspace) for rule in rules)
+        )
 
 
 def distrust(state: State, traits: Traits) -> str | None:

@@ -49,9 +49,9 @@ class Rule(BaseModel, frozen=True):
     session: str | None = Field(description="Null if it holds for every session in the workspace.")
     created_at: datetime
 
-    def admits(self, tool: str, arguments: Mapping[str, Any]) -> bool:
-        """Returns whether the rule allows a call. It resolves paths on the disk, so it runs in a thread."""
-        return CallPattern.parse(self.pattern).matches(tool, arguments, Path(self.workspace))
+    def admits(self, tool: str, arguments: Mapping[str, Any], workspace: str) -> bool:
+        """Returns whether the rule allows a call in the project or a worktree of it. It reads the disk."""
+        return CallPattern.parse(self.pattern).matches(tool, arguments, Path(workspace))
 
 
 class Permissions:
@@ -108,18 +108,19 @@ class Permissions:
         return list(self._rules.values())
 
     def rules_for(self, state: State) -> list[Rule]:
-        return [rule for rule in self.rules if rule.workspace == state.workspace and rule.session in (None, state.id)]
+        project = state.project_folder
+        return [rule for rule in self.rules if rule.workspace == project and rule.session in (None, state.id)]
 
     async def add_rule(self, state: State, pattern: CallPattern, scope: e.RuleScope) -> Rule:
         session = state.id if scope == "session" else None
-        id = hashlib.sha256(repr((state.workspace, session, str(pattern))).encode()).hexdigest()[:16]
+        id = hashlib.sha256(repr((state.project_folder, session, str(pattern))).encode()).hexdigest()[:16]
         if id not in self._rules:
             if len(self._rules) >= MAX_RULES:
                 raise ConflictError(
                     "too_many_rules", f"There are {MAX_RULES:,} rules already. Revoke some in /settings."
                 )
             now = datetime.now(UTC)
-            rule = Rule(id=id, pattern=str(pattern), workspace=state.workspace, session=session, created_at=now)
+            rule = Rule(id=id, pattern=str(pattern), workspace=state.project_folder, session=session, created_at=now)
             await self._store.put_record(RULES, id, rule.model_dump(mode="json"))
             self._rules[id] = rule
         return self._rules[id]

@@ -27,6 +27,7 @@ FORMAT = b"1\n"
 ROOT = "home"
 CHUNK = 2**20
 CHECKPOINTS = "checkpoints"
+WORKTREES = "worktrees"
 BACKUP_LOCK = "backup.lock"
 RESTORED_MARK = "restored"
 """Tells the next server that what the database shows as unfinished may have happened since."""

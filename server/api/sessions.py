@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool
 
 from broker.protocol import events as e
 from broker.protocol.blocks import ThinkingChoice
@@ -24,6 +24,10 @@ class NewSession(BaseModel, frozen=True, extra="forbid"):
     thinking: ThinkingChoice | None = None
     mode: e.Mode | None = None
     sandbox: e.Sandbox | None = None
+    worktree: StrictBool | Name | None = Field(
+        default=None, description="True for a worktree on a new branch, or the name of an existing branch."
+    )
+    branch_hint: Line = Field(default="", description="Words from which the new branch gets its name.")
 
 
 class SessionPatch(BaseModel, extra="forbid"):

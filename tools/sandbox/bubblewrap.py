@@ -90,8 +90,8 @@ def _mounts(layout: Layout) -> Iterator[str]:
     """Yields bubblewrap's options for a layout's mounts."""
     emptied, points = [], _mount_points(layout)
     for place, right in sorted(points.items()):  # A folder comes before what is in it.
-        if place == layout.workspace:
-            yield from _pin_folders(layout, points)
+        if place == layout.workspace or place in layout.git_dirs:
+            yield from _pin_folders(layout, place, points)
         if right == "hidden" and os.path.isdir(place):
             emptied.append(str(place))
             yield from ("--tmpfs", str(place))
@@ -116,12 +116,12 @@ def _mount_points(layout: Layout) -> dict[Path, Right]:
     return points
 
 
-def _pin_folders(layout: Layout, points: Mapping[Path, Right]) -> Iterator[str]:
+def _pin_folders(layout: Layout, root: Path, points: Mapping[Path, Right]) -> Iterator[str]:
     """Yields mounts that keep the folders above a mount point from being renamed, which would move it too.
 
-    The workspace's own mount then covers them. They still hold, and a file can be renamed into such a folder.
+    The mount of `root` then covers them. They still hold, and a file can be renamed into such a folder.
     """
-    above = {folder for place in points for folder in place.parents if folder.is_relative_to(layout.workspace)}
+    above = {folder for place in points for folder in place.parents if folder.is_relative_to(root)}
     for folder in sorted(folder for folder in above if layout.right(folder) == "write"):
         yield from ("--bind-fd", str(folder), str(folder))
 

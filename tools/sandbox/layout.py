@@ -15,6 +15,7 @@ Right = Literal["hidden", "read", "write", "temporary"]
 ROOT, TMP = Path("/"), Path("/tmp")
 KERNEL = (Path("/proc"), Path("/dev"))
 """Programs get new ones. Those of the server are hidden from the file tools."""
+OF_OTHER_CHECKOUTS = ("HEAD", "index", "worktrees", "modules")
 
 
 class Layout:
@@ -24,6 +25,8 @@ class Layout:
         self.workspace = workspace
         self.temporary = temporary
         """The folder that stands in for /tmp."""
+        self.git_dirs: list[Path] = []
+        """Those outside the workspace that programs may write, since the workspace is their worktree."""
         self.service_paths: list[Path] = []
         """Where the sockets are that stay in reach."""
         self.rights: dict[Path, Right] = {ROOT: "read", TMP: "temporary", **dict.fromkeys(KERNEL, "hidden")}
@@ -42,6 +45,16 @@ class Layout:
         for folder in map(self._stable_path, folders):
             self.service_paths.append(folder)
             self._grant(folder, "write")
+
+    def add_repository(self, top: Path, common_dir: Path, git_dir: Path, *, is_writable: bool) -> None:
+        """Shows the repository of the linked worktree at `top`. What other checkouts keep in it stays read-only."""
+        if top != self.workspace:
+            self._grant(top, "read")
+        self._grant(common_dir, "write" if is_writable else "read")
+        if is_writable:
+            self.git_dirs += [common_dir, git_dir]
+            self.freeze(filter(os.path.lexists, (common_dir / name for name in OF_OTHER_CHECKOUTS)))
+            self.thaw([git_dir])
 
     def hide(self, places: Iterable[Path]) -> None:
         """Hides paths. Raises ToolError if the workspace lies in one."""

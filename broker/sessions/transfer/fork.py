@@ -50,7 +50,8 @@ async def _first_event(state: State, original: SessionFolder, folder: SessionFol
     if await original.is_scratch(workspace):
         workspace = await folder.make_scratch()
         await asyncio.to_thread(files.copy_scratch, original, folder)
-    return e.SessionCreated(workspace=workspace, mode=state.mode, sandbox=state.sandbox)
+    worktree = {"project": state.project, "branch": state.branch, "base": state.base}  # The two share it.
+    return e.SessionCreated(workspace=workspace, mode=state.mode, sandbox=state.sandbox, **worktree)
 
 
 async def _up_to(store: Store, state: State, seq: int) -> AsyncIterator[Sequence[e.LogEntry]]:

@@ -43,7 +43,7 @@ def page(
     """Returns a page of sessions, most recently active first. A cursor stays valid while sessions come and go."""
     query = select(sessions.c.active_at, sessions.c.id, sessions.c.summary)
     if workspace is not None:
-        query = query.where(sessions.c.workspace == workspace)
+        query = query.where((sessions.c.project == workspace) | (sessions.c.workspace == workspace))
     if cursor:
         query = query.where(tuple_(sessions.c.active_at, sessions.c.id) < _parse_cursor(cursor))
     query = query.where(*conditions).order_by(sessions.c.active_at.desc(), sessions.c.id.desc())
@@ -73,7 +73,7 @@ def one(connection: Connection, session: str) -> Session | None:
 
 
 def workspaces(connection: Connection, limit: int) -> list[str]:
-    query = select(sessions.c.workspace).group_by(sessions.c.workspace).order_by(func.max(sessions.c.active_at).desc())
+    query = select(sessions.c.project).group_by(sessions.c.project).order_by(func.max(sessions.c.active_at).desc())
     return list(connection.scalars(query.limit(limit)))
 
 

@@ -15,6 +15,7 @@ from broker.store.backup import CHECKPOINTS
 from broker.store.checkpoints import WorkspaceRecord
 from broker.workspaces.checkpoints.capture import Checkpoint
 from broker.workspaces.checkpoints.repository import CheckpointRepo, NoCheckpointError, short_hash
+from broker.workspaces.worktrees.record import worktree_at
 from tools.common.git import GitError, GitMissingError, find_git
 from tools.files.work_tree import Head, repository_of
 
@@ -51,7 +52,7 @@ class Projects:
         """Returns a workspace's record, adding it at first use. Its project then stays, even if `.git` changes."""
         if record := await self._store.workspace_record(workspace):
             return record
-        top = await self.in_thread(lambda: repository_of(Path(workspace)))
+        top = await self.in_thread(lambda: self._top_of(workspace))
         return await self._store.add_workspace_record(workspace, short_hash(str(top or workspace)))
 
     @asynccontextmanager
@@ -77,6 +78,10 @@ class Projects:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False)
+
+    def _top_of(self, workspace: str) -> Path | None:
+        worktree = worktree_at(self.home, workspace)
+        return worktree.top if worktree else repository_of(Path(workspace))
 
 
 def dump_checkpoint(checkpoint: Checkpoint) -> str:

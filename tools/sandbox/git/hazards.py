@@ -145,7 +145,7 @@ class Inspector:
     def _is_in_reach(self, path: Path) -> bool:
         """Says whether an agent could write a path. One through /proc leads elsewhere for each process."""
         area = self._plan.area
-        return any(map(path.is_relative_to, (area.workspace, area.home, Path("/proc"))))
+        return any(map(path.is_relative_to, (*area.roots, area.home, Path("/proc"))))
 
 
 def risky_keys(settings: Iterable[config.Setting], git_dir: Path) -> str:

@@ -77,9 +77,10 @@ def require_writable(layout: Layout, home: Path, location: Path) -> None:
 
 
 def _area(layout: Layout, home: Path) -> Area:
-    inside = (place for place in layout.rights if layout.workspace in place.parents)
+    roots = {layout.workspace, *layout.git_dirs}
+    inside = (place for place in layout.rights if not roots.isdisjoint(place.parents))
     excluded = frozenset(str(place) for place in inside if layout.right(place) != "write")
-    return Area(layout.workspace, excluded, Path(os.path.realpath(home)))
+    return Area(layout.workspace, excluded, Path(os.path.realpath(home)), tuple(layout.git_dirs))
 
 
 def _plan(area: Area, found: FoundRepositories, created: Path | None = None) -> ProtectionPlan:

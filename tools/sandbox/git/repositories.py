@@ -23,11 +23,20 @@ class Area:
     excluded: frozenset[str]
     home: Path
     """Moorage's. Each session's /tmp lies in it, so a repository there may be an agent's."""
+    git_dirs: tuple[Path, ...] = ()
+    """Those of the repository that the workspace is a worktree of. They belong to the area too."""
+
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        return self.workspace, *self.git_dirs
 
     def holds(self, path: Path) -> bool:
-        if not path.is_relative_to(self.workspace):
-            return False
-        return self.excluded.isdisjoint(map(str, (path, *path.parents)))
+        for step in (path, *path.parents):
+            if str(step) in self.excluded:
+                return False
+            if step in self.roots:
+                return True
+        return False
 
 
 @dataclass
@@ -51,7 +60,7 @@ class FoundRepositories:
 
 def find(area: Area, before_listing: Callable[[str], None] = lambda folder: None) -> FoundRepositories:
     """Searches every folder, ignored ones too: git enters any that the index names. Outer ones come first."""
-    found, folders = FoundRepositories(), [str(area.workspace)]
+    found, folders = FoundRepositories(), list(map(str, area.roots))
     for folder in folders:
         before_listing(folder)
         try:

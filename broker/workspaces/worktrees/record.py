@@ -1,0 +1,96 @@
+"""What Moorage knows of each of its worktrees. The record lies beside the folder, where no sandbox can write."""
+
+import json
+import logging
+import os
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from broker.store.backup import WORKTREES
+from tools.common import durable
+
+log = logging.getLogger(__name__)
+
+
+class Worktree(BaseModel, frozen=True):
+    path: Path
+    top: Path
+    """The top folder of the project's own checkout."""
+    common_dir: Path
+    """The git directory that all worktrees of the project share."""
+    branch: str
+    base: str | None
+    """The branch that it started from. There is none after a detached HEAD."""
+    start: str
+    """The commit that it started from."""
+    owns_branch: bool
+    """Whether the branch was made for it. Only such a branch is ever deleted."""
+    port: int
+    """The first of the ports that are set aside for its servers."""
+    is_git_writable: bool = True
+    """Whether a sandbox may write to the repository. A sub-agent's may not if its parent's may not."""
+    is_checked_out: bool = False
+    """Set once the folder is complete, and cleared before it is removed. Without it, the folder holds no work."""
+    saved_on: str | None = None
+    """The branch that a clean-up left its work on, if that is not `branch`."""
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def git_dir(self) -> Path:
+        """Returns the git directory of this worktree alone, with its HEAD and its index."""
+        return self.common_dir / "worktrees" / self.name
+
+    @property
+    def kept(self) -> Path:
+        """Returns the folder in which a clean-up leaves the files that it can neither commit nor throw away."""
+        return self.path.with_name(f"{self.name}.kept")
+
+    def project_of(self, workspace: str) -> str:
+        """Returns the project's folder that a folder of the worktree stands for."""
+        return str(self.top / Path(workspace).relative_to(self.path))
+
+    def save(self, **changes: object) -> "Worktree":
+        changed = self.model_copy(update=changes)
+        durable.write(_file(self.path), changed.model_dump_json(exclude={"path"}).encode())
+        return changed
+
+    def forget(self) -> None:
+        _file(self.path).unlink(missing_ok=True)
+
+
+def worktrees_in(home: Path) -> Path:
+    return Path(os.path.realpath(home / WORKTREES))
+
+
+def folder_holding(root: Path, workspace: str) -> Path | None:
+    """Returns the top of the worktree in which a real path would lie, without looking at the disk."""
+    path = Path(workspace)
+    return root / path.relative_to(root).parts[0] if root in path.parents else None
+
+
+def worktree_at(home: Path, workspace: str) -> Worktree | None:
+    """Returns the worktree that holds a workspace, even if it has been cleaned up. It reads the disk."""
+    folder = folder_holding(worktrees_in(home), workspace)
+    return read(folder) if folder else None
+
+
+def read(folder: Path) -> Worktree | None:
+    try:
+        return Worktree.model_validate({**json.loads(_file(folder).read_bytes()), "path": folder})
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError, TypeError):
+        log.warning("%s cannot be read, so that worktree is left alone.", _file(folder))
+        return None
+
+
+def read_all(root: Path) -> list[Worktree]:
+    return [each for file in sorted(root.glob("*.json")) if (each := read(file.with_suffix("")))]
+
+
+def _file(folder: Path) -> Path:
+    return folder.with_name(f"{folder.name}.json")
