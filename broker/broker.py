@@ -90,6 +90,7 @@ class Broker:
         self._deletions: set[asyncio.Task[None]] = set()
         self._removals: set[asyncio.Task[None]] = set()
         self._retention_task: asyncio.Task[None] | None = None
+        self._worktrees_task: asyncio.Task[None] | None = None
 
     @classmethod
     async def open(cls, options: BrokerOptions, further_tools: Iterable[Tool] = ()) -> "Broker":
@@ -104,6 +105,7 @@ class Broker:
             await store.close()
             raise
         broker.tools.start()
+        broker._worktrees_task = asyncio.create_task(broker.worktrees.sweep_forever())
         if options.retention_days is not None:
             age = timedelta(days=options.retention_days)
             broker._retention_task = asyncio.create_task(retention.sweep(store, age, broker.delete))
@@ -111,7 +113,7 @@ class Broker:
 
     async def close(self) -> list[RunningCommand]:
         """Suspends all work so that the next server can resume it. Returns the commands that keep running."""
-        for task in filter(None, [self._retention_task, *self._removals]):
+        for task in filter(None, [self._retention_task, self._worktrees_task, *self._removals]):
             task.cancel()
         await asyncio.gather(*self._deletions, return_exceptions=True)
         runners = list(self._sessions.runners.values())
@@ -241,6 +243,8 @@ class Broker:
             await self._store.delete(id)
         self._feed.announce_deletion(id)
         await self._checkpoints.forget(id, session.workspace if session else None)
+        if session:
+            await self.worktrees.release(session.workspace)
         await self._remove_folder(id)
 
     async def _remove_folder(self, id: str) -> None:

@@ -111,7 +111,7 @@ class Services:
             setup=setup,
             memory=memory,
             checkpoints=checkpoints,
-            worktrees=Worktrees(options.home, store),
+            worktrees=Worktrees(options.home, store, [options.models.pi_dir, *options.permissions.private]),
             programs=SessionPrograms(options.home, store, terminals),
             terminals=terminals,
             terminal_control=TerminalControl(terminals, confinement, checkpoints),

@@ -76,6 +76,7 @@ class SessionCreator:
             workspace = await folder.make_scratch()
         elif request.parent and not workspace:
             workspace = (await self._parent(request.parent)).workspace
+        await self._services.worktrees.ensure(os.path.normpath(workspace or "."))
         return e.SessionCreated(
             workspace=await asyncio.to_thread(existing_folder, self._default_workspace, workspace or "."),
             model=chosen.ref if chosen else None,
@@ -93,12 +94,11 @@ class SessionCreator:
     @asynccontextmanager
     async def _workspace(self, request: SessionRequest, state: State) -> AsyncIterator[str]:
         """Yields the folder that the session works in. `state` is what it would be without a worktree."""
-        confinement = self._services.confinement
-        await confinement.require(state)
+        await self._services.confinement.require(state)
         if not request.worktree:
-            yield state.workspace
+            async with self._services.worktrees.using(state.workspace):
+                yield state.workspace
             return
-        sandbox = None if state.sandbox == "off" else await asyncio.to_thread(confinement.layout, state)
         is_limited = request.parent and (await self._parent(request.parent)).sandbox != "off"
         wanted = WorktreeRequest(
             session=state.id,
@@ -107,9 +107,7 @@ class SessionCreator:
             hint=request.branch_hint,
             is_git_writable=not is_limited or await self._has_own_repository(state.workspace),
         )
-        async with self._services.worktrees.creating(
-            wanted, may_read=lambda path: sandbox is None or sandbox.right(path) in ("read", "write")
-        ) as workspace:
+        async with self._services.worktrees.creating(wanted) as workspace:
             yield workspace
 
     async def _has_own_repository(self, workspace: str) -> bool:

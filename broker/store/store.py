@@ -228,6 +228,10 @@ class Store:
         """Returns the workspaces that have sessions, most recently used first."""
         return await self._read(lambda connection: listing.workspaces(connection, limit))
 
+    async def sessions_under(self, folder: str) -> list[Session]:
+        """Returns the sessions that work in a folder or below it, most recently active first."""
+        return await self._read(lambda connection: listing.under(connection, folder))
+
     async def unfinished(self) -> list[str]:
         return await self._read(listing.unfinished)
 

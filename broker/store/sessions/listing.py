@@ -77,6 +77,12 @@ def workspaces(connection: Connection, limit: int) -> list[str]:
     return list(connection.scalars(query.limit(limit)))
 
 
+def under(connection: Connection, folder: str) -> list[Session]:
+    is_inside = (sessions.c.workspace == folder) | sessions.c.workspace.startswith(f"{folder}/", autoescape=True)
+    query = select(sessions.c.summary).where(is_inside).order_by(sessions.c.active_at.desc())
+    return [Session.model_validate_json(summary) for summary in connection.scalars(query)]
+
+
 def unfinished(connection: Connection) -> list[str]:
     return list(connection.scalars(select(sessions.c.id).where(sessions.c.unfinished).order_by(sessions.c.active_at)))
 

@@ -1,64 +1,67 @@
-"""Makes a worktree's folder. Each step can be repeated, so a crash at any point is mended by doing it again."""
+"""Fills a worktree's folder. A crash at any point is mended by doing it again."""
 
 import os
-import shutil
-import stat
-from contextlib import suppress
+import time
+from collections.abc import Collection
 from pathlib import Path
 
-from broker.errors import RequestError
-from broker.workspaces.worktrees import included
-from broker.workspaces.worktrees.git import Git
+from broker.workspaces.git.isolated import isolated_git, records_git
+from broker.workspaces.worktrees import branches, folders, included, submodules
 from broker.workspaces.worktrees.record import Worktree
 
+SECONDS = 600
+POLL_SECONDS = 0.2
 LOCK_REASON = "Moorage manages this worktree. Clean it up in /settings."
 
 
-def project_git(worktree: Worktree) -> Git:
-    """Returns git for the project's branches. They outlive the project's folder if that was itself a worktree."""
-    return Git(worktree.top if worktree.top.is_dir() else worktree.common_dir, worktree.common_dir)
+def is_complete(worktree: Worktree) -> bool:
+    return worktree.status == "ready" and worktree.path.is_dir() and not worktree.kept.exists()
 
 
-def check_out(worktree: Worktree, source: Git, may_read: included.MayRead) -> Worktree:
-    """Fills the folder from the branch, and with the included files of the checkout `source`. Raises GitError."""
-    project, branch = project_git(worktree), worktree.saved_on or worktree.branch
-    worktree = worktree.save(is_checked_out=False)
-    remove(worktree)
-    if not project.tip_of(branch):
-        start = worktree.base and project.tip_of(worktree.base) if worktree.saved_on else None
-        project.run("branch", "--no-track", "--", branch, start or worktree.start)
-    require_free(project, branch)
+def check_out(worktree: Worktree, source: Path, private: Collection[Path]) -> None:
+    """Makes what is missing of a worktree. Ignored files and submodules come from the checkout `source`.
+
+    Raises GitError, OSError or RequestError.
+    """
+    if worktree.status != "ready" or not worktree.path.is_dir():
+        _fill(worktree, source, private)
+    if worktree.kept.exists():
+        folders.move_into(worktree.kept, worktree.path)
+
+
+def clear(worktree: Worktree) -> None:
+    """Removes the folder, and git's note of it. Whatever work it held must have been saved."""
+    if worktree.status == "making":
+        _wait_for_git(worktree.path)
+    elif worktree.status == "removed" and os.path.lexists(worktree.path):  # Somebody has written there since.
+        worktree.kept.mkdir(exist_ok=True)
+        folders.move_into(worktree.path, worktree.kept)
+        if os.path.lexists(worktree.path):
+            folders.move_aside(worktree.path, worktree.kept / worktree.name)
+    folders.remove(worktree.path)
+    folders.remove(worktree.git_dir)
+
+
+def _fill(worktree: Worktree, source: Path, private: Collection[Path]) -> None:
+    project, branch = records_git(source), worktree.saved_on or worktree.branch
+    clear(worktree)
+    if not branches.tip_of(project, branch):  # It is new, or the person has merged and deleted it.
+        base = None if worktree.status == "making" else branches.tip_of(project, worktree.base)
+        project.run("branch", "--no-track", "--", branch, base or worktree.start)
+    branches.require_free(project, branch)
+    worktree = worktree.save(status="making")
     # Locked, or git would prune it wherever it cannot see the folder, as in another session's sandbox.
     add = ("worktree", "add", "--quiet", "--no-checkout", "--lock", "--reason", LOCK_REASON)
     project.run(*add, "--", str(worktree.path), branch)
-    Git(worktree.path, worktree.git_dir).run("read-tree", "--reset", "-u", "HEAD")
-    if not os.path.lexists(worktree.kept):
-        included.copy(source, worktree.top, worktree.path, may_read)
-    return worktree.save(is_checked_out=True, saved_on=None)
+    with isolated_git(worktree.path) as git:
+        git.run("read-tree", "--reset", "-u", "HEAD", seconds=SECONDS)
+    submodules.clone_all(source, worktree.path, worktree.kept, may_link=worktree.is_git_writable)
+    included.copy(source, worktree, private)
+    worktree.save(status="ready", saved_on=None)
 
 
-def require_free(project: Git, branch: str) -> None:
-    if folder := project.checked_out().get(branch):
-        raise RequestError(
-            "bad_worktree", f"The branch {branch} is checked out in {folder}. Work there, or switch it to another."
-        )
-
-
-def remove(worktree: Worktree) -> None:
-    """Removes the folder, and git's note of it. Whatever work it held must have been saved."""
-    remove_tree(worktree.path)
-    remove_tree(worktree.git_dir)
-
-
-def remove_tree(folder: Path) -> None:
-    """Removes a folder, even with read-only folders in it, as Go's and Bazel's caches have."""
-    if folder.is_symlink():
-        folder.unlink()
-    shutil.rmtree(folder, ignore_errors=True)
-    if os.path.lexists(folder):
-        for parent, folders, _ in os.walk(folder):
-            for path in (Path(parent, name) for name in folders):
-                with suppress(OSError):
-                    if not path.is_symlink():
-                        path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder)
+def _wait_for_git(folder: Path) -> None:
+    """Waits for a git that a killed server has left writing to the folder."""
+    deadline = time.monotonic() + SECONDS
+    while folder.exists() and "git" in folders.programs_in(folder) and time.monotonic() < deadline:
+        time.sleep(POLL_SECONDS)

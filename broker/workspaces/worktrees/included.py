@@ -3,47 +3,45 @@
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
-from broker.workspaces.worktrees.git import Git
-from tools.common.git import GitError, join_names, split_names
+from broker.workspaces.git.isolated import isolated_git
+from broker.workspaces.git.process import Git
+from broker.workspaces.worktrees.record import Worktree
+from tools.common.git import join_names, split_names
 from tools.errors import ToolError
 from tools.files.disk import open_regular
 
 FILE = ".worktreeinclude"
 DEFAULT_PATTERNS = b".env\n.env.*\n"
 MAX_PATTERN_BYTES = 2**16
+LIST_UNTRACKED = ("ls-files", "-z", "--others")
 
-MayRead = Callable[[Path], bool]
 
-
-def copy(source: Git, project: Path, target: Path, may_read: MayRead) -> None:
-    """Copies the files that are both ignored and named. What is there already stays."""
-    with patterns_of(source.top, project) as (patterns, is_default):
-        if is_default:  # The `.env` of a package in `node_modules` is none of the project's.
-            found = source.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-            names = [name for name in found if _is_env_file(name)]
-        else:
-            names = _ignored(source, source.names("ls-files", "-z", "--others", "--ignored", "-X", patterns))
+def copy(source: Path, worktree: Worktree, private: Collection[Path]) -> None:
+    """Copies the files of a checkout that are both ignored and named, apart from those in a `private` place."""
+    with isolated_git(source) as git:
+        names = _names(git, _read(source / FILE) or _read(worktree.top / FILE))
+    hidden = tuple(os.path.join(place, "") for place in private if not source.is_relative_to(place))
     for name in names:
-        original, copied = source.top / name, target / name
-        # A link that the branch has checked out could lead the copy anywhere.
-        if may_read(original) and not os.path.lexists(copied) and copied.parent.resolve() == copied.parent:
+        original, copied = source / name, worktree.path / name
+        if f"{original}/".startswith(hidden) or os.path.lexists(copied) or os.path.lexists(worktree.kept / name):
+            continue
+        if os.path.realpath(copied.parent) == str(copied.parent):  # A link on the branch could lead anywhere.
             with suppress(FileNotFoundError, NotADirectoryError, FileExistsError, PermissionError, ToolError):
                 _copy_file(original, copied)
 
 
-@contextmanager
-def patterns_of(*tops: Path) -> Iterator[tuple[str, bool]]:
-    """Yields a file with the patterns of the first checkout that has some, and whether they are the default."""
-    found = next((content for top in tops if (content := _read(top / FILE)) is not None), None)
-    with NamedTemporaryFile(prefix="moorage-include-") as file:
-        file.write(DEFAULT_PATTERNS if found is None else found)
-        file.flush()
-        yield file.name, found is None
+def _names(git: Git, patterns: bytes | None) -> list[str]:
+    if patterns is None:  # Ignored folders are not entered: a package's `.env` is none of the project's.
+        found = split_names(git.run(*LIST_UNTRACKED, "--ignored", "--exclude-standard", "--directory"))
+        return [name for name in found if f"{name.rpartition('/')[2]}.".startswith(".env.")]
+    named = split_names(git.run(*LIST_UNTRACKED, "--ignored", "--exclude-from=/dev/stdin", input=patterns))
+    not_ignored = set(split_names(git.run(*LIST_UNTRACKED, "--exclude-standard")))
+    return [name for name in named if name not in not_ignored]
 
 
 def _read(path: Path) -> bytes | None:
@@ -52,22 +50,8 @@ def _read(path: Path) -> bytes | None:
             content = file.read(MAX_PATTERN_BYTES)
     except (OSError, ToolError):
         return None
-    return content.decode("utf-16", "replace").encode() if content[:2] in (b"\xff\xfe", b"\xfe\xff") else content
-
-
-def _is_env_file(name: str) -> bool:
-    return f"{name.rpartition('/')[2]}.".startswith(".env.")
-
-
-def _ignored(git: Git, names: list[str]) -> list[str]:
-    try:
-        # With `./`, a name that starts with a colon is not taken for a pattern.
-        listed = git.run("check-ignore", "-z", "--stdin", "--no-index", input=join_names(f"./{it}" for it in names))
-    except GitError as error:
-        if str(error):
-            raise
-        return []  # It fails without a word if none is ignored.
-    return [name.removeprefix("./") for name in split_names(listed)]
+    is_wide = content[:2] in (b"\xff\xfe", b"\xfe\xff")
+    return (content.decode("utf-16", "replace").encode() if is_wide else content) + b"\n"
 
 
 def _copy_file(original: Path, copied: Path) -> None:

@@ -3,14 +3,19 @@
 import json
 import logging
 import os
+import re
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from broker.store.backup import WORKTREES
 from tools.common import durable
 
 log = logging.getLogger(__name__)
+
+NAME = re.compile("[a-z0-9-]{1,60}")
 
 
 class Worktree(BaseModel, frozen=True):
@@ -30,10 +35,11 @@ class Worktree(BaseModel, frozen=True):
     """The first of the ports that are set aside for its servers."""
     is_git_writable: bool = True
     """Whether a sandbox may write to the repository. A sub-agent's may not if its parent's may not."""
-    is_checked_out: bool = False
-    """Set once the folder is complete, and cleared before it is removed. Without it, the folder holds no work."""
+    status: Literal["making", "ready", "removing", "removed"] = "making"
+    """While it is being made or removed, its folder holds nothing that is not also elsewhere."""
+    changed_at: datetime = Field(default_factory=lambda: datetime.now(UTC))
     saved_on: str | None = None
-    """The branch that a clean-up left its work on, if that is not `branch`."""
+    """The branch that the last clean-up left its work on. The agent may have switched from `branch`."""
 
     @property
     def name(self) -> str:
@@ -54,7 +60,7 @@ class Worktree(BaseModel, frozen=True):
         return str(self.top / Path(workspace).relative_to(self.path))
 
     def save(self, **changes: object) -> "Worktree":
-        changed = self.model_copy(update=changes)
+        changed = self.model_copy(update={**changes, "changed_at": datetime.now(UTC)})
         durable.write(_file(self.path), changed.model_dump_json(exclude={"path"}).encode())
         return changed
 

@@ -1,28 +1,42 @@
 """Makes worktrees for sessions, brings back one that was cleaned up, and decides when one may go."""
 
 import asyncio
+import logging
+import os
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from broker.errors import RequestError
+from broker.errors import ConflictError, NotFoundError, RequestError
+from broker.protocol.events import Session
 from broker.store import Store
-from broker.workspaces.worktrees import checkout, included, planning, record
+from broker.workspaces.worktrees import checkout, folders, planning, record, removal
 from broker.workspaces.worktrees.planning import Source, WorktreeRequest
 from broker.workspaces.worktrees.record import Worktree
 from tools.common.git import GitError
+from tools.sandbox import places
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+SWEEP_SECONDS = 3600
+IDLE = timedelta(days=3)
+BRIEFLY_IDLE = timedelta(hours=1)
+"""Enough for a worktree whose sessions are archived, or which is not among the `MAX_IDLE` that were used last."""
+MAX_IDLE = 10
+
 
 class Worktrees:
-    def __init__(self, home: Path, store: Store) -> None:
+    def __init__(self, home: Path, store: Store, private: Iterable[Path]) -> None:
+        """No file is ever copied to a worktree from the `private` places, which a sandbox hides."""
         self.root = record.worktrees_in(home)
-        self._home = home.resolve()
         self._store = store
+        self._private = (home, *private)
         self._planning = asyncio.Lock()
         self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         self._users: Counter[Path] = Counter()
@@ -32,24 +46,131 @@ class Worktrees:
         folder = record.folder_holding(self.root, workspace)
         return await asyncio.to_thread(record.read, folder) if folder else None
 
+    async def all(self) -> list[Worktree]:
+        return await asyncio.to_thread(record.read_all, self.root)
+
+    async def sessions_of(self, worktree: Worktree) -> list[Session]:
+        return await self._store.sessions_under(str(worktree.path))
+
+    # Using one
+
     @asynccontextmanager
-    async def creating(self, request: WorktreeRequest, may_read: included.MayRead) -> AsyncIterator[str]:
+    async def creating(self, request: WorktreeRequest) -> AsyncIterator[str]:
         """Makes a worktree and yields the workspace in it. The block stores its session. Raises RequestError."""
         source = await _in_thread(lambda: Source.of(self.root, request.folder))
         async with self._planning:
             worktree = await _in_thread(lambda: planning.plan(self.root, source, request))
+        try:
+            with self._marked_in_use(worktree.path):
+                async with self._lock(worktree.path):
+                    await _in_thread(lambda: self._check_out(worktree, source))
+                yield str(worktree.path / source.subfolder)
+        except RequestError:
+            await self.release(str(worktree.path))
+            raise
 
-        def may_copy(path: Path) -> bool:
-            is_own = path.is_relative_to(self._home) and not source.git.top.is_relative_to(self._home)
-            return not is_own and may_read(path)
+    @asynccontextmanager
+    async def using(self, workspace: str) -> AsyncIterator[None]:
+        """Brings a workspace back if it is a worktree that was cleaned up, and keeps it there during the block."""
+        folder = record.folder_holding(self.root, workspace)
+        if folder is None:
+            yield
+            return
+        with self._marked_in_use(folder):
+            async with self._lock(folder):
+                await _in_thread(lambda: self._bring_back(folder))
+            yield
 
-        async with self._lock(worktree.path):
-            if not worktree.is_checked_out:
-                await _in_thread(lambda: checkout.check_out(worktree, source.git, may_copy))
-            yield str(worktree.path / source.subfolder)
+    async def ensure(self, workspace: str) -> None:
+        """Brings a workspace back if it is a worktree that was cleaned up. Raises RequestError."""
+        async with self.using(workspace):
+            pass
+
+    # Cleaning up
+
+    async def release(self, workspace: str) -> None:
+        """Cleans up after a deleted session, unless another shares its worktree. If that fails, the folder stays."""
+        if (worktree := await self.at(workspace)) and not await self.sessions_of(worktree):
+            await self._try_clean_up(worktree, minds_programs=False)
+
+    async def clean_up(self, name: str, *, minds_programs: bool = True) -> None:
+        """Saves a worktree's work and removes its folder. Raises RequestError."""
+        async with self._locked(name) as worktree:
+            sessions = await self.sessions_of(worktree)
+            if self._users[worktree.path] or any(each.status != "idle" or each.running_jobs for each in sessions):
+                raise ConflictError("worktree_in_use", "A session is at work in this worktree. Stop it first.")
+            if minds_programs and (program := await _in_thread(lambda: next(folders.programs_in(worktree.path), ""))):
+                raise ConflictError("worktree_in_use", f"{program} is running in this worktree. End it first.")
+            await _in_thread(lambda: removal.clean_up(worktree, is_needed=bool(sessions)))
+
+    async def delete_kept_files(self, name: str) -> None:
+        """Deletes the files that a clean-up has kept. Raises RequestError."""
+        async with self._locked(name) as worktree:
+            await _in_thread(lambda: folders.remove(worktree.kept))
+        await self.release(str(worktree.path))
+
+    async def sweep_forever(self) -> None:
+        while True:
+            try:
+                await self.sweep(datetime.now(UTC))
+            except RequestError as error:
+                log.warning("Idle worktrees could not be cleaned up: %s", error.message)
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    async def sweep(self, now: datetime) -> None:
+        """Cleans up the worktrees that have been idle for long, and those that a crash left without a session."""
+        present: list[tuple[datetime, Worktree, Sequence[Session]]] = []
+        for worktree in await self.all():
+            sessions = await self.sessions_of(worktree)
+            if not sessions or worktree.status == "removing":
+                await self._try_clean_up(worktree)
+            elif worktree.status != "removed" and not any(each.pinned for each in sessions):
+                present.append((max(worktree.changed_at, *(each.active_at for each in sessions)), worktree, sessions))
+        for rank, (used_at, worktree, users) in enumerate(sorted(present, key=lambda each: each[0], reverse=True)):
+            is_spare = rank >= MAX_IDLE or all(each.archived for each in users)
+            if now - used_at > (BRIEFLY_IDLE if is_spare else IDLE):
+                await self._try_clean_up(worktree)
+
+    async def _try_clean_up(self, worktree: Worktree, *, minds_programs: bool = True) -> None:
+        try:
+            await self.clean_up(worktree.name, minds_programs=minds_programs)
+        except RequestError as error:
+            level = logging.DEBUG if isinstance(error, ConflictError | NotFoundError) else logging.WARNING
+            log.log(level, "The worktree %s stays: %s", worktree.path, error.message)
+
+    def _check_out(self, planned: Worktree, source: Source) -> None:
+        worktree = record.read(planned.path) or planned.save(status="making")  # A sweep may have come between.
+        checkout.check_out(worktree, source.checkout.top, self._private_places())
+        (worktree.path / source.subfolder).mkdir(parents=True, exist_ok=True)  # An existing branch may lack it.
+
+    def _bring_back(self, folder: Path) -> None:
+        if (worktree := record.read(folder)) and not checkout.is_complete(worktree):
+            if not (removal.project_git(worktree) or (worktree.status == "ready" and folder.is_dir())):
+                raise RequestError("bad_worktree", f"The worktree's repository is no longer in {worktree.top}.")
+            checkout.check_out(worktree, worktree.top, self._private_places())
+
+    def _private_places(self) -> list[Path]:
+        return [Path(os.path.realpath(place)) for place in (*self._private, *places.secrets())]
+
+    @asynccontextmanager
+    async def _locked(self, name: str) -> AsyncIterator[Worktree]:
+        folder = self.root / name
+        async with self._lock(folder):
+            worktree = await asyncio.to_thread(record.read, folder) if record.NAME.fullmatch(name) else None
+            if worktree is None:
+                raise NotFoundError("There is no such worktree.")
+            yield worktree
 
     def _lock(self, folder: Path) -> asyncio.Lock:
         return self._locks.setdefault(folder, asyncio.Lock())
+
+    @contextmanager
+    def _marked_in_use(self, folder: Path) -> Iterator[None]:
+        self._users[folder] += 1
+        try:
+            yield
+        finally:
+            self._users -= Counter([folder])
 
 
 async def _in_thread(work: Callable[[], T]) -> T:
@@ -60,7 +181,5 @@ async def _in_thread(work: Callable[[], T]) -> T:
     except asyncio.CancelledError:
         await asyncio.gather(task, return_exceptions=True)
         raise
-    except GitError as error:
-        raise RequestError("bad_worktree", f"Git could not set up or save the worktree: {error}") from None
-    except OSError as error:
-        raise RequestError("bad_worktree", f"The worktree could not be set up or saved: {error}.") from None
+    except (GitError, OSError) as error:
+        raise RequestError("bad_worktree", f"The worktree could not be set up or saved: {error}") from None
