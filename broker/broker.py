@@ -55,7 +55,7 @@ class Broker:
         self._feed = Feed()
 
         self.queries = SessionQueries(self._store, options.home, self.state)
-        self.changes = ChangeQueries(self._store, self._checkpoints)
+        self.changes = ChangeQueries(self._store, self._checkpoints, services.worktrees)
         self.context = ContextQueries(self._store, services.catalogue, self.state)
         self.overview = RunningOverview(services.programs, self.state, self.queries.folder)
         self.files = FileService(
@@ -138,6 +138,9 @@ class Broker:
         async with self._sessions.hold(id) as runner:
             if isinstance(command, c.AnswerCommand) and trust_gate.asked(runner.journal.state):
                 await self._trust_answers.handle(runner, command)
+            elif isinstance(command, c.Send | c.Shell | c.Rewind | c.Revert):
+                async with self.worktrees.using(runner.journal.state.workspace):
+                    await runner.commands.handle(command)
             else:
                 await runner.commands.handle(command)
 

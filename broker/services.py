@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from broker.memory.files import MemoryFiles
@@ -22,6 +23,7 @@ from broker.store import Store
 from broker.terminals import TerminalControl
 from broker.workspaces.checkpoints.service import Checkpoints
 from broker.workspaces.programs import SessionPrograms
+from broker.workspaces.worktrees.briefing import briefing
 from broker.workspaces.worktrees.service import Worktrees
 from tools.base.service import ToolService
 from tools.base.tool import Tool
@@ -95,6 +97,8 @@ class Services:
         recall = Recall(options.home, memory, catalogue)
         setup.for_prompt.append(recall.for_prompt)
         setup.for_list.append(recall.for_list)
+        worktrees = Worktrees(options.home, store, [options.models.pi_dir, *options.permissions.private])
+        setup.for_prompt.append(partial(briefing, worktrees))
         checkpoints = Checkpoints(options.home, store, is_on=options.checkpoints)
         return cls(
             home=options.home,
@@ -111,10 +115,10 @@ class Services:
             setup=setup,
             memory=memory,
             checkpoints=checkpoints,
-            worktrees=Worktrees(options.home, store, [options.models.pi_dir, *options.permissions.private]),
+            worktrees=worktrees,
             programs=SessionPrograms(options.home, store, terminals),
             terminals=terminals,
-            terminal_control=TerminalControl(terminals, confinement, checkpoints),
+            terminal_control=TerminalControl(terminals, confinement, checkpoints, worktrees),
             tool_services=tool_services,
         )
 

@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
+from broker.errors import RequestError
 from broker.permissions.confinement import Confinement
 from broker.protocol.events import Session
 from broker.state.session import State
 from broker.workspaces.checkpoints.authors import WorkspaceWriter, WriterKind
 from broker.workspaces.checkpoints.service import Checkpoints
+from broker.workspaces.worktrees.service import Worktrees
 from tools.common.background import BackgroundTasks
 from tools.errors import ToolError
 from tools.terminal.launch import Author, Launch, Rights
@@ -43,10 +45,13 @@ def admits_agent(state: State, terminal: Terminal) -> bool:
 
 
 class TerminalControl:
-    def __init__(self, service: TerminalService, confinement: Confinement, checkpoints: Checkpoints) -> None:
+    def __init__(
+        self, service: TerminalService, confinement: Confinement, checkpoints: Checkpoints, worktrees: Worktrees
+    ) -> None:
         self.service = service
         self._confinement = confinement
         self._checkpoints = checkpoints
+        self._worktrees = worktrees
         self._watchers: dict[tuple[str, str], asyncio.Task[None]] = {}
         self._background = BackgroundTasks()
 
@@ -69,6 +74,10 @@ class TerminalControl:
 
     async def open(self, state: State, name: str, command: str | None, by: Author) -> Terminal:
         """Opens a terminal under the session's sandbox. Raises ToolError."""
+        try:
+            await self._worktrees.ensure(state.workspace)
+        except RequestError as error:
+            raise ToolError(error.message) from None
         confined = replace(state, mode="full") if by == "person" else state  # The mode binds the agent alone.
         env = self._confinement.environment(confined) | dict((await self._confinement.mounts(confined)).environment)
         wrapper = await self._confinement.wrapper(confined)

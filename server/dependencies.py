@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Depends
+from fastapi import Depends, Request
 from starlette.requests import HTTPConnection
 
 from broker.broker import Broker
@@ -27,6 +27,7 @@ from broker.terminals import TerminalControl
 from broker.workspaces.files.reader import FileReader
 from broker.workspaces.files.service import FileService
 from broker.workspaces.new_folders import NewFolders
+from broker.workspaces.worktrees.service import Worktrees
 from server.auth.authenticator import Authenticator
 from server.auth.origins import Origins
 from server.auth.signin import SignIn
@@ -74,6 +75,7 @@ ChangesDep = Annotated[ChangeQueries, _provide(lambda app: app.broker.changes)]
 ContextDep = Annotated[ContextQueries, _provide(lambda app: app.broker.context)]
 OverviewDep = Annotated[RunningOverview, _provide(lambda app: app.broker.overview)]
 FilesDep = Annotated[FileService, _provide(lambda app: app.broker.files)]
+WorktreesDep = Annotated[Worktrees, _provide(lambda app: app.broker.worktrees)]
 NewFoldersDep = Annotated[NewFolders, _provide(lambda app: app.broker.new_folders)]
 SkillsDep = Annotated[SkillService, _provide(lambda app: app.broker.skills)]
 TransfersDep = Annotated[TransferService, _provide(lambda app: app.broker.transfers)]
@@ -98,7 +100,9 @@ SessionDep = Annotated[Session, Depends(_session)]
 """The summary of the session that the path's `{id}` names. Reading it does not load the session."""
 
 
-async def _file_reader(files: FilesDep, session: SessionDep) -> FileReader:
+async def _file_reader(request: Request, files: FilesDep, worktrees: WorktreesDep, session: SessionDep) -> FileReader:
+    if "path" in request.path_params:  # A conversation's pictures and its export need no worktree.
+        await worktrees.ensure(session.workspace)
     return await files.reader(session)
 
 

@@ -27,6 +27,7 @@ from broker.protocol import events as e
 from broker.services import Services
 from broker.state.folder import SessionFolder
 from broker.terminals import SessionTerminals
+from broker.workspaces.worktrees.service import Worktrees
 
 
 class Agent:
@@ -79,9 +80,15 @@ class Agent:
             Step.STOP_CRASHING: ending.stop_crashing,
             Step.STOP_REPEATING: ending.stop_repeating,
         }
+        for step in (Step.ASK_MODEL, Step.RUN_TOOL_CALLS, Step.RESTORE_FILES):
+            self._steps[step] = partial(self._in_workspace, services.worktrees, self._steps[step])
 
     async def run(self) -> None:
         await loop.run(self._journal, self._steps, self._ending.fail)
+
+    async def _in_workspace(self, worktrees: Worktrees, step: Callable[[], Awaitable[None]]) -> None:
+        async with worktrees.using(self._journal.state.workspace):
+            await step()
 
     def on_commit(self, entry: e.LogEntry) -> None:
         self._history.on_commit(entry)

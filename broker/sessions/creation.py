@@ -76,7 +76,7 @@ class SessionCreator:
             workspace = await folder.make_scratch()
         elif request.parent and not workspace:
             workspace = (await self._parent(request.parent)).workspace
-        await self._services.worktrees.ensure(os.path.normpath(workspace or "."))
+        await self._services.worktrees.ensure(workspace or ".")
         return e.SessionCreated(
             workspace=await asyncio.to_thread(existing_folder, self._default_workspace, workspace or "."),
             model=chosen.ref if chosen else None,

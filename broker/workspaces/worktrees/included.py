@@ -3,15 +3,14 @@
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 from broker.workspaces.git.isolated import isolated_git
 from broker.workspaces.git.process import Git
 from broker.workspaces.worktrees.record import Worktree
-from tools.common.git import join_names, split_names
+from tools.common.git import split_names
 from tools.errors import ToolError
 from tools.files.disk import open_regular
 

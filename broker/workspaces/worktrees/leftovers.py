@@ -2,6 +2,7 @@
 
 import filecmp
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,9 +22,10 @@ SECONDS = 600
 MAX_COMMITTED_BYTES = 50 * MB
 """A larger new file is kept as a file: in the history it would burden every clone, and forges refuse it."""
 AUTOSTASHES = ("rebase-merge/autostash", "rebase-apply/autostash", "MERGE_AUTOSTASH")
-REBUILT = frozenset(
-    """node_modules __pycache__ .tox .nox .gradle .next .nuxt .svelte-kit .astro .angular .turbo .parcel-cache .vite
-    .dart_tool .hypothesis .eslintcache .coverage .DS_Store""".split()
+REBUILT = re.compile(
+    r"""node_modules | __pycache__ | .*\.(pyc|egg-info) | \.(tox|nox|hypothesis|coverage|gradle|dart_tool|DS_Store)
+    | \.(next|nuxt|svelte-kit|astro|angular|turbo|parcel-cache|vite|eslintcache)""",
+    re.VERBOSE,
 )
 MARKS_OF_REBUILT = ("CACHEDIR.TAG", "pyvenv.cfg")
 """Cargo, pytest, mypy and ruff put the first in their folders, and Python puts the second in an environment."""
@@ -129,7 +131,7 @@ def _submodule_holds_work(folder: Path, original: Path, known: str | None) -> bo
 
 def _unique_files(path: Path, original: Path) -> Iterator[Path]:
     """Yields what at or below a path is neither rebuilt by a tool nor the same as in the project."""
-    if path.name in REBUILT or path.suffix in (".pyc", ".egg-info"):
+    if REBUILT.fullmatch(path.name):
         return
     if path.is_symlink():
         if not (original.is_symlink() and original.readlink() == path.readlink()):

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from broker.errors import RequestError
-from broker.workspaces.worktrees import branches, record
 from broker.workspaces.git.isolated import Checkout, records_git
+from broker.workspaces.worktrees import branches, record
 from broker.workspaces.worktrees.record import Worktree
 
 FIRST_PORT, END_PORT, PORTS_EACH = 21000, 32000, 10

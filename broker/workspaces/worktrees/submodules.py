@@ -4,7 +4,14 @@ import os
 import shutil
 from pathlib import Path
 
-from broker.workspaces.git.isolated import SETTINGS, Checkout, as_options, isolated_git, outside_environment, records_git
+from broker.workspaces.git.isolated import (
+    SETTINGS,
+    Checkout,
+    as_options,
+    isolated_git,
+    outside_environment,
+    records_git,
+)
 from broker.workspaces.git.process import Git
 from tools.common.git import find_git, split_names
 
