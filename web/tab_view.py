@@ -158,7 +158,8 @@ class TabView:
             html += swap("#questions", "innerMorph", cards)
         if self._has_changed("activity", activity := status.activity(state, self._activity)):
             html += swap("#activity", "innerMorph", activity)
-        if self._has_changed("dock", (state.queue, state.running_jobs, state.active_skills, state.taken_screens)):
+        docked = (state.queue, state.running_jobs, state.active_skills, state.taken_screens, state.agenda.todos)
+        if self._has_changed("dock", docked):
             html += swap("#dock", "outerMorph", status.dock(self._site, state))
         if self._has_changed("mode", (state.mode, state.sandbox)):
             html += macro("modes/controls.html", "changed")(state)

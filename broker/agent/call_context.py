@@ -23,6 +23,7 @@ from tools.base.tool import Arguments
 from tools.errors import ToolError
 from tools.files.context import FileChanges
 from tools.memory.context import AgentMemory, MemoryContext
+from tools.planning import Planning, Todo
 from tools.shell.context import JobInfo, Processes
 from tools.shell.process import Process
 from tools.skills.active import ActiveSkill
@@ -44,6 +45,7 @@ class CallContext(
     TerminalContext,
     Person,
     ModelQuestions,
+    Planning,
 ):
     def __init__(
         self,
@@ -170,6 +172,13 @@ class CallContext(
         # The person may have taken over the call's screen, to look before they answered.
         await self.wait_for_screen()
         return answer
+
+    async def propose_plan(self, text: str) -> bool:
+        return await self._answer_to(kind="plan", text=text, choices=("allow", "deny")) == "allow"
+
+    async def set_todos(self, items: Sequence[Todo]) -> None:
+        changed = e.TodosSet(items=tuple(items))
+        await self._journal.record(lambda state: [] if state.agenda.todos == changed.items else [changed])
 
     async def wait_for_screen(self) -> None:
         await screens.wait_for(self._journal, self.call, self._screen)

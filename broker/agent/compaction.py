@@ -83,6 +83,8 @@ class Compaction:
         if isinstance(notes, ModelError):
             return notes
         tasks = [entry.event.text for entry in older if isinstance(entry.event, e.UserMessage)]
+        spare = min(free // 3, left - 2 * tokens) * BYTES_PER_TOKEN
+        agenda = state.agenda.for_summary(spare // 2 if state.skills else spare)
         compacted = e.Compacted(
             summary=notes,
             kept_from=kept[0].seq if kept else older[-1].seq + 1,
@@ -90,7 +92,8 @@ class Compaction:
             tokens_after=0,
             task=shorten(tasks[-1] if tasks else earlier.task if earlier else "", tokens * 2),
             files=_files(earlier.files if earlier else (), older),
-            skills=_skills(self.journal.state.skills, kept, min(free // 3, left - 2 * tokens) * BYTES_PER_TOKEN),
+            skills=_skills(self.journal.state.skills, kept, spare - len(agenda.encode())),
+            agenda=agenda,
         )
         after = replace(conversation, summary=compacted, entries=kept)
         return compacted.model_copy(update={"tokens_after": context_window.estimate(after, model)})
@@ -121,7 +124,7 @@ def _cut(entries: Sequence[e.LogEntry], model: Model, keep: int, *, needs_reply:
         unanswered = needs_reply and index == len(entries) - 1 and isinstance(entries[index].event, e.UserMessage)
         if size > keep and not unanswered:
             break
-        if not isinstance(entries[index].event, e.ToolResult):
+        if not isinstance(entries[index].event, e.ToolResult | e.PlanReviewed):
             cut = index
     return cut
 

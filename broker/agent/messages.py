@@ -48,6 +48,8 @@ def summary_text(summary: e.Compacted) -> str:
     parts = ["The earlier conversation was replaced by this summary.", summary.summary]
     if summary.files:
         parts.append("Files touched: " + ", ".join(summary.files))
+    if summary.agenda:
+        parts.append(summary.agenda)
     if summary.task:
         parts.append(f"The person's last message in it was:\n{summary.task}")
     return "\n\n".join([*parts, *(skill.instructions for skill in summary.skills)])

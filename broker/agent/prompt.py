@@ -41,6 +41,9 @@ You are an agent in Moorage. You work on a person's computer through tools, whil
 SANDBOXED = "only the workspace and a private /tmp can be written, and each command sees only its own processes"
 RESTRICTIONS = {
     "ask": "Mode: the person is asked before each call that changes something, so you need not ask as well",
+    "edits": "Mode: edits in the workspace run, and the person is asked before other changes, so you need not ask",
+    "plan": "Mode: plan. Explore, then propose your plan with the plan tool. Until the person approves it, nothing "
+    "can be changed, and bash has a read-only disk and no network",
     "read_only": "Mode: read-only. Look and advise; bash has a read-only disk and no network",
     "workspace": f"Sandbox: {SANDBOXED}",
     "offline": f"Sandbox: there is no network, {SANDBOXED}",

@@ -5,6 +5,7 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
+from broker.agent import plans
 from broker.errors import ConflictError, RequestError, StoreUnavailableError
 from broker.log import transcript
 from broker.log.journal import Decision, Journal
@@ -96,6 +97,8 @@ class Undo:
         following: list[e.StoredEvent] = []
         if command.model and command.model != self.journal.state.model:
             following.append(e.Configured(model=command.model))
+        if await plans.is_planning_again(store, self.journal.state, seq):
+            following.append(e.Configured(mode="plan"))
         if command.resend or command.text is not None:
             if not isinstance(event, e.UserMessage):
                 raise RequestError("invalid", "Undoing a rewind sends no message.")

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from broker.permissions.confinement import Confinement
-from broker.permissions.policy import READ_ONLY
+from broker.permissions.policy import why_read_only
 from broker.state.folder import SessionFolder, memory_in
 from broker.state.session import State
 from tools.base.context import Access
@@ -27,7 +27,7 @@ class PathPolicy:
     def check_path(self, path: str, access: Access) -> Path:
         """Returns where the path really leads. Raises ToolError if that is off limits."""
         if access == "write" and self.state.is_read_only:
-            raise ToolError(READ_ONLY)
+            raise ToolError(why_read_only(self.state))
         if access == "write" and _leads_into(self._protected_places(), self.workspace / os.path.expanduser(path)):
             raise ToolError(
                 "Refused: the person's skills, extensions and mcp.json cannot be changed this way. "

@@ -12,6 +12,7 @@ from tools.files.disk import path_errors
 from tools.skills.active import check_scope
 
 READ_ONLY = "Refused: this session is read-only. Only the person can change that."
+PLANNING = "Refused: in the mode plan nothing changes until the person approves a plan. Propose one with `plan`."
 OFFLINE = "Refused: this session's sandbox is offline. Only the person can change that."
 
 
@@ -25,7 +26,7 @@ async def needs_approval(state: State, permissions: Permissions, tool: Tool, arg
         raise ToolError(OFFLINE)
     if writes and state.is_read_only:
         if not traits.is_sandboxed:
-            raise ToolError(READ_ONLY)
+            raise ToolError(why_read_only(state))
         if problem := await permissions.sandbox_problem():
             raise ToolError(f"Refused: in a read-only session, {tool.name} runs only in the sandbox. {problem}")
     if not traits.ignores_scope and any(skill.scope is not None for skill in state.active_skills):
@@ -50,6 +51,10 @@ def distrust(state: State, traits: Traits) -> str | None:
     if state.parent:
         return "A sub-agent asks this. Its task was written by a model, not by you."
     return "This session is sandboxed, but sessions that are not would follow this." if state.sandbox != "off" else None
+
+
+def why_read_only(state: State) -> str:
+    return PLANNING if state.mode == "plan" else READ_ONLY
 
 
 def leaves_the_sandbox(state: State, traits: Traits) -> bool:

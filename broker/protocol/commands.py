@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, Field, TypeAdapter
 from broker.protocol.blocks import ThinkingChoice
 from broker.protocol.events import END_OF_LOG, Mode, RuleScope, Sandbox, ScreenName
 from tools.common.text import MB, Text, human_size
+from tools.planning import MAX_PLAN_CHARACTERS
 
 MAX_TEXT_BYTES = 1 * MB
 MAX_ATTACHMENTS = 20
@@ -117,12 +118,21 @@ class AnswerCommand(BaseCommand, frozen=True):
     question: Name
     value: FilledBody
     reason: Annotated[Text, Field(max_length=4000)] | None = Field(
-        default=None, description="Why the person denies the call."
+        default=None, description="Why the person denies the call, or their comment on a plan."
+    )
+    text: Annotated[Text, Field(max_length=MAX_PLAN_CHARACTERS)] | None = Field(
+        default=None, description="A plan, as the person has edited it."
     )
     remember: RuleScope | None = Field(default=None, description="Also stores a rule that allows such calls.")
     rule: Annotated[Text, Field(max_length=2000)] | None = Field(
         default=None, description="The rule to store, instead of the proposed one."
     )
+
+
+class ClearTodos(BaseCommand, frozen=True):
+    """Empties the checklist."""
+
+    type: Literal["clear_todos"]
 
 
 class Configure(BaseCommand, frozen=True, extra="forbid"):
@@ -223,6 +233,7 @@ Command = Annotated[
     | Retry
     | GiveUp
     | AnswerCommand
+    | ClearTodos
     | Configure
     | Compact
     | Rewind

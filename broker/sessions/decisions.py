@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import assert_never
 
+from broker.agent import plans
 from broker.agent.approvals import withdrawn
 from broker.agent.inbox import open_turn
 from broker.agent.jobs import MAX_RUNNING_JOBS, TOO_MANY_JOBS
@@ -26,6 +27,7 @@ def decide(
     attachments: tuple[Artifact, ...] = (),
     skill: ActiveSkill | None = None,
     covered_questions: Sequence[str] = (),
+    default_mode: e.Mode = "ask",
 ) -> Sequence[e.StoredEvent]:
     """Returns the command's events, or none if it would change nothing. Raises RequestError.
 
@@ -60,7 +62,9 @@ def decide(
         case c.GiveUp():
             return [e.QuotaWaitEnded(gave_up=True)] if turn and turn.attempts.quota_wait else []
         case c.AnswerCommand():
-            return _answer(state, command, covered_questions)
+            return _answer(state, command, covered_questions, default_mode)
+        case c.ClearTodos():
+            return [e.TodosSet(items=())] if state.agenda.todos else []
         case c.Configure():
             return _configure(state, command)
         case c.Compact():
@@ -112,6 +116,7 @@ def _send(
             unattended=command.unattended,
         ),
         *(e.Answered(question=id, value="withdrawn") for id in outdated),
+        *(plans.withdrawn(state) if delivery == "steer" else ()),
     ]
 
 
@@ -130,7 +135,9 @@ def _require_waiting(state: State, message: str) -> None:
         raise ConflictError("not_waiting", "That message is no longer waiting: it was sent or withdrawn.")
 
 
-def _answer(state: State, command: c.AnswerCommand, covered_questions: Sequence[str]) -> Sequence[e.StoredEvent]:
+def _answer(
+    state: State, command: c.AnswerCommand, covered_questions: Sequence[str], default_mode: e.Mode
+) -> Sequence[e.StoredEvent]:
     questions = state.turn.questions if state.turn else ()
     question = next((each for each in questions if each.question == command.question), None)
     if question is None:
@@ -138,6 +145,8 @@ def _answer(state: State, command: c.AnswerCommand, covered_questions: Sequence[
     if question.kind != "ask" and command.value not in ("allow", "deny"):
         raise RequestError("invalid", "The answer to this question is `allow` or `deny`.")
     answered = e.Answered(question=command.question, value=command.value, reason=(command.reason or "").strip() or None)
+    if question.kind == "plan":
+        return [answered, *plans.reviewed(state, question, command, default_mode), *withdrawn(state)]
     if (question.kind, command.value) == ("spending", "deny"):
         return [answered, e.AbortRequested()]
     others = [each.question for each in questions if each is not question and each.question in covered_questions]

@@ -51,8 +51,10 @@ class CommandHandler:
         if isinstance(command, c.Shell) and not await self._is_repeat(command):
             await self.folder.process(job_id_for(command.id)).prepare()
         covered_questions = await self._store_rule(command)
+        default_mode = self.permissions.defaults.mode
         await self.journal.commit(
-            lambda state: decide(state, command, attachments, skill, covered_questions), command=command.id
+            lambda state: decide(state, command, attachments, skill, covered_questions, default_mode),
+            command=command.id,
         )
         if isinstance(command, c.StopJob):
             await self.folder.process(command.job).stop()

@@ -38,6 +38,10 @@ def _fold_session(state: State, entry: e.LogEntry) -> State:
     match event := entry.event:
         case e.SessionCreated():
             return replace(state, created_at=entry.at, active_at=entry.at, **dict(event))
+        case e.Configured(mode="plan") if state.mode != "plan":
+            return replace(state, mode_before_plan=state.mode, **event.settings)
+        case e.TodosSet() | e.PlanReviewed():
+            return replace(state, agenda=state.agenda.after(event))
         case e.Configured():
             return replace(state, **event.settings)
         case e.Filed():
@@ -105,6 +109,7 @@ def _rewind(state: State, event: e.Rewound) -> State:
         last_end=None,
         unread=False,
         skills=(),
+        agenda=event.agenda,
     )
 
 

@@ -98,6 +98,7 @@ class State:
     model: str | None = None
     thinking: ThinkingLevel | None = None
     mode: e.Mode = "full"
+    mode_before_plan: e.Mode | None = None
     max_mode: e.Mode = "full"
     """The most that approving a plan may lead to: what the session's parent or maker has."""
     sandbox: e.Sandbox = "off"
@@ -114,6 +115,7 @@ class State:
     jobs: tuple[JobState, ...] = ()
     skills: tuple[ActiveSkill, ...] = ()
     """The skills of the running turn, or else of the last one, which a retry or a job may continue."""
+    agenda: e.Agenda = field(default_factory=e.Agenda)
     compaction_requested: bool = False
     compaction_keep: str = ""
     """The person's words about what the summary that they asked for should keep."""
@@ -224,6 +226,7 @@ class State:
             created_at=self.created_at,
             active_at=self.active_at,
             spending=self.spending,
+            todos=self.agenda.todos,
             parent=self.parent,
             project=self.project,
             branch=self.branch,

@@ -16,6 +16,7 @@ def play(app):
     """Returns each session by its part in the story."""
     _set_up(app)
     sessions = {"worked": _work(app), "steered": _steer(app), "troubled": _meet_trouble(app)}
+    sessions["planned"] = _plan(app)
     sessions["forked"] = Session(app, _call(app, "POST", f"{sessions['worked'].path}/fork", json={})["id"])
     imported = bytes(pi.worked(app.workspace, provider="lab"))
     sessions["imported"] = Session(app, _call(app, "POST", "/api/sessions/import", content=imported)["id"])
@@ -117,6 +118,18 @@ def _steer(app):
     session.finished(4)
     session.send("shell", command="echo poured")
     session.until("job_ended", 2)
+    return session
+
+
+def _plan(app):
+    """A plan that is edited and approved, and a checklist."""
+    session = app.session(mode="plan")
+    items = [{"text": "Boil water", "status": "done"}, {"text": "Pour it", "status": "active"}]
+    app.provider.script(Call("plan", text="1. Boil water"), Call("todo", items=items), Say("It is boiling."))
+    session.send("prompt", text="Plan the tea")
+    [question] = data_of("question", session.until("question"))
+    session.send("answer", question=question["question"], value="allow", text="1. Boil water\n2. Pour it")
+    session.finished()
     return session
 
 

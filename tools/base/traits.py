@@ -17,6 +17,8 @@ class Traits:
     For `declared`, the tool reports each change through `FileChanges.undoable`."""
     is_sandboxed: bool = False
     """All that it does happens inside the sandbox, so a read-only session can let it run."""
+    runs_command: bool = False
+    """It runs its argument `command` in a shell, and nothing else. Rules are matched against each part of that."""
     leaves_sandbox: bool = False
     """Its effect reaches outside the sandbox, so a sandboxed session asks the person first."""
     instructs_others: bool = False
@@ -26,7 +28,7 @@ class Traits:
     runs_alone: bool = False
     """It changes what later calls may do, so they are checked only after it has run."""
     ignores_scope: bool = False
-    """It only describes other tools, so an active skill's list of tools does not apply to it."""
+    """It only describes other tools or the work, so an active skill's list of tools does not apply to it."""
     reattaches: bool = False
     """Running it again after a restart picks up the first run instead of repeating its effect."""
     shows_output: bool = False

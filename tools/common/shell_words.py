@@ -8,7 +8,7 @@ STAR = "\1"
 PIECE = re.compile(
     r"""(?P<gap>[ \t]+)
     | '(?P<single>[^']*)'
-    | "(?P<double>(?:[^"\\$`]|\\[^\n])*+)"
+    | "(?P<double>(?:[^"\\$`]|\\[^\n]|\$(?=["|)]))*+)"
     | \\(?P<escaped>[^\n])
     | (?P<bare>[^ \t\n'"\\$`;&|<>()]+)""",
     re.VERBOSE,

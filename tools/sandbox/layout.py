@@ -33,6 +33,14 @@ class Layout:
         self._grant(workspace, "write" if is_writable else "read")
         self._grant(temporary, "write")
 
+    @classmethod
+    def of_whole_disk(cls, workspace: Path, temporary: Path) -> "Layout":
+        """Returns a layout that hides no file and keeps the real /tmp. Only `temporary` can be written."""
+        layout = cls(workspace, temporary, is_writable=False)
+        layout.rights = {**dict.fromkeys((ROOT, TMP, workspace), "read"), **dict.fromkeys(KERNEL, "hidden")}
+        layout.rights[temporary] = "write"
+        return layout
+
     def show(self, places: Iterable[Path]) -> None:
         """Makes paths readable even inside what is hidden, and read-only even inside the workspace."""
         for place in map(self._stable_path, places):

@@ -32,6 +32,8 @@ TOOL_ALIASES = {
     "websearch": "web_search",
 }
 CASELESS_NAMES = {name: name for name in (*PATH_TOOLS, "bash", *TOOL_ALIASES.values())} | TOOL_ALIASES
+EXACTLY = "exactly:"
+"""Begins a command pattern that matches one text, whatever is in it."""
 SYNTAX = re.compile(r"([\w.-]*\*|[\w.-]+)\s*(?:\((.*)\))?", re.DOTALL)
 
 
@@ -74,6 +76,12 @@ class CallPattern:
         name = CASELESS_NAMES.get(name.lower(), name)
         return cls(name, None if limit == "*" and name not in PATH_TOOLS else limit)
 
+    @classmethod
+    def parse_all(cls, text: str) -> list["CallPattern"]:
+        """Parses one pattern, or else a list of them."""
+        whole = cls.parse(text)
+        return [whole] if whole.is_valid else [cls.parse(each) for each in split(text)] or [whole]
+
     def __str__(self) -> str:
         return self.tool if self.limit is None else f"{self.tool}({self.limit})"
 
@@ -98,9 +106,11 @@ class CallPattern:
         return matcher is None or self == other or (other.limit is not None and matcher.covers(other.limit))
 
     @property
-    def _matcher(self) -> "_Commands | _Paths | _Hosts | _Action | None":
+    def _matcher(self) -> "_Commands | _Text | _Paths | _Hosts | _Action | None":
         if not self.limit:
             return None
+        if self.tool == "bash" and self.limit.startswith(EXACTLY):
+            return _Text(self.limit)
         if self.tool == "bash":
             return _Commands(self.limit) if _Commands.forms(self.limit) else None
         if self.tool in PATH_TOOLS:
@@ -127,10 +137,21 @@ class _Commands:
         return words is not None and self._matches_words("\0".join(words))
 
     def covers(self, limit: str) -> bool:
-        return all(map(self._matches_words, self.forms(limit)))
+        return not limit.startswith(EXACTLY) and all(map(self._matches_words, self.forms(limit)))
 
     def _matches_words(self, words: str) -> bool:
         return any(fnmatchcase(words, "*".join(map(glob.escape, form.split(STAR)))) for form in self.forms(self.limit))
+
+
+@dataclass(frozen=True)
+class _Text:
+    limit: str
+
+    def matches(self, arguments: Mapping[str, Any], workspace: Path) -> bool:
+        return bool(arguments["command"].strip(" ") == self.limit.removeprefix(EXACTLY).strip(" "))
+
+    def covers(self, limit: str) -> bool:
+        return limit == self.limit
 
 
 @dataclass(frozen=True)

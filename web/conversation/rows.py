@@ -12,7 +12,7 @@ from markupsafe import Markup
 from broker.errors import StoreUnavailableError
 from broker.protocol import events as e
 from web import formatting
-from web.conversation import element_ids, memory_calls, messages, origins, terminal
+from web.conversation import element_ids, memory_calls, messages, origins, planning, terminal
 from web.conversation.calls import INLINE_CHARACTERS
 from web.conversation.lookups import LogLookup
 from web.conversation.presenter import ShownCall, line
@@ -60,6 +60,8 @@ class Rows:
             case e.Configured():
                 model = event.model and await self.history.model_name(event.model)
                 return _macro("configured", model, event)
+            case e.PlanReviewed():
+                return partial(planning.review, self.links, event, is_match=is_match)
             case e.Forked():
                 return partial(origins.forked, self.links, event, await self.history.queries.find(event.session))
             case e.Imported():

@@ -8,7 +8,7 @@ from markupsafe import Markup
 from broker.protocol import events as e
 from broker.state.session import State
 from tools.common.text import one_line
-from web.conversation import approvals, element_ids
+from web.conversation import approvals, element_ids, planning
 from web.conversation.presenter import line
 from web.links import SessionLinks
 from web.site import Site
@@ -31,6 +31,8 @@ def _question(links: SessionLinks, state: State, question: e.Question) -> Markup
         return approvals.card(question, question.approval)
     if question.kind == "trust":
         return macro("trust/card.html", "card")(key, question)
+    if question.kind == "plan":
+        return planning.card(links, question)
     if question.screen:
         return macro(SCREENS, "request")(key, question, question.screen in state.taken_screens)
     html = markdown.render(question.text, links) if question.kind == "ask" else None
@@ -51,7 +53,7 @@ def activity(state: State, reported: e.Activity | None = None) -> Markup:
 
 
 def dock(site: Site, state: State) -> Markup:
-    """Renders what sits above the composer: active skills, running jobs, taken screens and waiting messages."""
+    """Renders what sits above the composer: skills, jobs, taken screens, the checklist and waiting messages."""
     links = SessionLinks(site.base, state.id, state.workspace)
     jobs = [
         macro(TEMPLATE, "job")(links, element_ids.key(it.start.job), line(it.start.command), it)
@@ -69,7 +71,10 @@ def dock(site: Site, state: State) -> Markup:
     ]
     screens = [macro(SCREENS, "taken")(screen) for screen in state.taken_screens]
     return macro(TEMPLATE, "dock")(
-        state.active_skills, jobs + screens, waiting, sum(message.held for message in state.queue)
+        state.active_skills,
+        [*jobs, *screens, planning.pinned(state.agenda.todos)],
+        waiting,
+        sum(message.held for message in state.queue),
     )
 
 

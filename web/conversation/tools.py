@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from tools.common.text import one_line
 from web import formatting
-from web.conversation import browser, code_lines, desktop, memory_calls, terminal_calls, web_calls
+from web.conversation import browser, code_lines, desktop, memory_calls, planning, terminal_calls, web_calls
 from web.conversation.presenter import (
     SUBJECT_LENGTH,
     TEMPLATE,
@@ -137,9 +137,11 @@ PRESENTERS = {
     "grep": Presenter(_search, plain_body),
     "jobs": Presenter(_jobs, plain_body),
     "memory": memory_calls.PRESENTER,
+    "plan": planning.PLAN,
     "read": Presenter(_read, _read_body),
     "skill": Presenter(_skill, plain_body),
     "terminal": terminal_calls.PRESENTER,
+    "todo": planning.TODO,
     "web": web_calls.PAGE,
     "web_search": web_calls.SEARCH,
     "write": Presenter(_change, _change_body),

@@ -19,6 +19,7 @@ from broker.protocol.events.compaction import Compacted, CompactionFailed, Compa
 from broker.protocol.events.jobs import JobEnded, JobStarted
 from broker.protocol.events.memory import MemoryChanged, MemoryUndone
 from broker.protocol.events.models import Corrected, FellBack, PicturesRefused, QuotaWaitEnded, QuotaWaitStarted
+from broker.protocol.events.planning import Agenda, PlanReviewed, TodosSet
 from broker.protocol.events.queue import MessageEdited, MessageHeld, MessageQueued, MessageReleased, MessageWithdrawn
 from broker.protocol.events.screens import ScreenAwaited, ScreenName, ScreenReturned, ScreenTaken
 from broker.protocol.events.session import (
@@ -75,6 +76,7 @@ __all__ = [
     "AbortRequested",
     "Ack",
     "Activity",
+    "Agenda",
     "Answered",
     "Approval",
     "AssistantMessage",
@@ -110,6 +112,7 @@ __all__ = [
     "Notice",
     "Paused",
     "PicturesRefused",
+    "PlanReviewed",
     "PrefixSet",
     "PromptSection",
     "Question",
@@ -138,6 +141,7 @@ __all__ = [
     "Suspended",
     "Synced",
     "Titled",
+    "TodosSet",
     "ToolOutput",
     "ToolResult",
     "ToolStarted",

@@ -21,7 +21,7 @@ class Compacted(StoredEvent, frozen=True):
 
     type = "compacted"
     traits = EventTraits(
-        copied=("summary", "kept_from", "tokens_before", "tokens_after", "task", "files", "skills"),
+        copied=("summary", "kept_from", "tokens_before", "tokens_after", "task", "files", "skills", "agenda"),
         to_model=True,
         shown=True,
         searched=("summary",),
@@ -34,6 +34,7 @@ class Compacted(StoredEvent, frozen=True):
     task: Text = Field(default="", description="The person's last summarised message, which the model gets verbatim.")
     files: tuple[Text, ...] = Field(default=(), description="The paths that summarised calls touched.")
     skills: tuple[ActiveSkill, ...] = Field(default=(), description="The active skills, which the model gets verbatim.")
+    agenda: Text = Field(default="", description="The plan and the checklist, which the model gets verbatim.")
 
     @property
     def model_text(self) -> str:

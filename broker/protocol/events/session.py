@@ -22,6 +22,7 @@ class SessionCreated(StoredEvent, frozen=True):
     model: Text | None = None
     thinking: ThinkingLevel | None = None
     mode: Mode = "full"
+    mode_before_plan: Mode | None = Field(default=None, description="The mode that approving a plan leads to.")
     sandbox: Sandbox = "off"
     parent: Text | None = Field(default=None, description="The session that started it, if it is a sub-agent.")
     project: Text | None = Field(default=None, description="The folder that `workspace` is a worktree of.")

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from broker.protocol.blocks import ThinkingLevel
 from broker.protocol.events.base import EndReason, Mode, Sandbox, Spending, Status, TransientEvent
 from tools.common.text import Text
+from tools.planning import Todo, progress
 
 
 class Session(BaseModel, frozen=True):
@@ -32,6 +33,12 @@ class Session(BaseModel, frozen=True):
     parent: str | None = Field(default=None, description="The session that started it, if it is a sub-agent.")
     project: str | None = Field(default=None, description="The folder that `workspace` is a worktree of.")
     branch: str | None = Field(default=None, description="That worktree's branch.")
+    todos: tuple[Todo, ...] = Field(default=(), description="The agent's checklist.")
+
+    @property
+    def progress(self) -> str | None:
+        """Returns how far the checklist is, as in "3 of 7", for as long as something is left to do."""
+        return progress(self.todos) if any(todo.status != "done" for todo in self.todos) else None
 
     @property
     def project_folder(self) -> str:

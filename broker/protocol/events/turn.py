@@ -174,7 +174,7 @@ class Question(StoredEvent, frozen=True):
     traits = STATE_ONLY
 
     question: Text
-    kind: Literal["ask", "approval", "spending", "takeover", "trust"]
+    kind: Literal["ask", "approval", "spending", "takeover", "plan", "trust"]
     text: Text
     choices: tuple[Text, ...] = ()
     call: Text | None = None

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from broker.protocol.events.base import EventTraits, StoredEvent
+from broker.protocol.events.planning import Agenda
 from tools.common.text import Text
 
 
@@ -11,7 +12,7 @@ class Rewound(StoredEvent, frozen=True):
 
     type = "rewound"
     traits = EventTraits(
-        copied=("to", "undoes", "abandoned", "context_from", "context_tokens", "title"),
+        copied=("to", "undoes", "abandoned", "context_from", "context_tokens", "title", "agenda"),
         to_model=False,
         shown=True,
         searched=(),
@@ -26,6 +27,7 @@ class Rewound(StoredEvent, frozen=True):
     context_from: int = Field(default=0, description="The `kept_from` of the branch's latest compacted, or 0.")
     context_tokens: int = 0
     title: Text | None = Field(default=None, description="The new title, which may be empty; null leaves it as it is.")
+    agenda: Agenda = Field(default=Agenda(), description="The branch's plans and checklist.")
     saved: Text | None = Field(default=None, description="Names the state of the files as this event found them.")
     restores: Text | None = Field(default=None, description="Names the state that they go back to, if they do.")
     paths: tuple[Text, ...] | None = Field(default=None, description="The `paths` of the `rewind` command.")

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from datetime import UTC, datetime
 
-from broker.agent import ending
+from broker.agent import ending, plans
 from broker.errors import NotFoundError
 from broker.log import transcript
 from broker.protocol import events as e
@@ -16,12 +16,17 @@ from broker.store import Store
 from tools.common.text import one_line
 
 SUFFIX = " (fork)"
-CALL_EVENTS = (e.ToolStarted, e.SkillLoaded, e.ToolResult)
+CALL_EVENTS = (e.ToolStarted, e.SkillLoaded, e.TodosSet, e.PlanReviewed, e.ToolResult)
 
 
 async def stage_fork(store: Store, state: State, seq: int, original: SessionFolder, folder: SessionFolder) -> LogCopy:
     """Stages a fork's log. Returns the finished copy, whose last entries have yet to be taken."""
-    copy = LogCopy(folder.session, await _first_event(state, original, folder), datetime.now(UTC))
+    created = await _first_event(state, original, folder)
+    if await plans.is_planning_again(store, state, await _next_message(store, state, seq)):
+        created = created.model_copy(update={"mode": "plan", "mode_before_plan": state.mode})
+    elif state.mode == "plan":
+        created = created.model_copy(update={"mode_before_plan": state.mode_before_plan})
+    copy = LogCopy(folder.session, created, datetime.now(UTC))
     referenced = files.ReferencedFiles(original)
 
     def add(entries: Sequence[e.LogEntry]) -> list[e.LogEntry]:
@@ -60,11 +65,15 @@ async def _up_to(store: Store, state: State, seq: int) -> AsyncIterator[Sequence
     while batch := await transcript.entries(store, branch, after=after, before=seq + 1, limit=BATCH_ENTRIES):
         yield [entry for entry in batch if not isinstance(entry.event, e.Titled)]
         after = batch[-1].seq
-    following = await store.entries(state.id, after=seq, limit=1, types=transcript.MESSAGES)
-    end = following[0].seq if following else state.seq + 1
+    end = await _next_message(store, state, seq)
     while batch := await store.entries(state.id, after=seq, before=end, limit=BATCH_ENTRIES, types=CALL_EVENTS):
         yield batch
         seq = batch[-1].seq
+
+
+async def _next_message(store: Store, state: State, seq: int) -> int:
+    following = await store.entries(state.id, after=seq, limit=1, types=transcript.MESSAGES)
+    return following[0].seq if following else state.seq + 1
 
 
 def _relocated(entry: e.LogEntry, original: SessionFolder, folder: SessionFolder) -> e.StoredEvent:

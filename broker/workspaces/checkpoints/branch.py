@@ -38,7 +38,16 @@ async def rewound(store: Store, state: State, seq: int) -> e.Rewound:
         context_from=compacted.kept_from if compacted else 0,
         context_tokens=tokens,
         title=await _title(store, state, past),
+        agenda=await _agenda(store, past),
     )
+
+
+async def _agenda(store: Store, past: State) -> e.Agenda:
+    _, todos = await _last(store, past, e.TodosSet)
+    agenda = e.Agenda(todos=todos.items if todos else ())
+    async for entry in transcript.read(store, past, types=[e.PlanReviewed]):
+        agenda = agenda.after(entry.event)
+    return agenda
 
 
 async def _title(store: Store, state: State, past: State) -> str | None:

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -24,6 +25,11 @@ SETUP_SECONDS = 30.0
 """A command that runs for longer is likely a job, beside which the person goes on working."""
 MAX_WRITABLE_REPOSITORIES = 50
 """Each takes six mounts. Further ones are read-only as a whole, which takes two."""
+PROGRAM_FOR_LOOKING = re.compile(
+    r"core\.(fsmonitor|alternaterefscommand)|diff\.(external|.+\.(command|textconv))|(filter|hook)\..+|merge\..+\.driver"
+    r"|gpg\.(.*program|.+command)|extensions\.partialclone|remote\..+\.promisor"
+)
+"""The settings with which `git status`, `log` or `diff` starts a program, or fetches."""
 
 
 def protect(layout: Layout, home: Path, created: Path) -> list[str]:
@@ -69,11 +75,43 @@ def require_writable(layout: Layout, home: Path, location: Path) -> None:
             "outside the sandbox. Use git commands."
         )
     plan = _plan(area, repositories.find(area))
-    if any(map(location.is_relative_to, (*plan.read_only, *plan.missing_folders, *plan.missing_files, *plan.fixed))):
+    if _is_protected(plan, location):
         raise ToolError(
             f"Refused: git takes hooks or settings from {printable(str(location))}, and would run them outside the "
             "sandbox. Only the person can change it."
         )
+
+
+def configures_git(workspace: Path, location: Path) -> bool:
+    """Says whether a path is one of git's own files, or holds hooks or settings of a repository around it."""
+    area = Area(workspace, frozenset(), workspace)
+    plan = ProtectionPlan(area)
+    plan.add_shared()
+    plan.add(repositories.find_around(location))
+    return _is_in_git_dir(area, location) or _is_protected(plan, location)
+
+
+def runs_programs_to_look(workspace: Path) -> bool:
+    """Says whether a repository in or around the workspace would have git start a program even to look.
+
+    The person's global settings are their own, and don't count.
+    """
+    found = (repositories.find(Area(workspace, frozenset(), workspace)), repositories.find_around(workspace))
+    git_dirs = [each for one in found for each in (*one.git_dirs, *map(repositories.target_of, one.pointers))]
+    for git_dir in git_dirs:
+        files = [file for file in config.with_includes(repositories.own_config_files(git_dir)) if os.path.lexists(file)]
+        for settings in map(config.read, files):
+            if settings is None or any(PROGRAM_FOR_LOOKING.fullmatch(key) for key, _ in settings):
+                return True
+        hooks = repositories.folders_named("core.hookspath", files, git_dir.parent)
+        hooks.add(repositories.common_dir(git_dir) / "hooks")
+        if any(os.path.lexists(folder / "post-index-change") for folder in hooks):
+            return True
+    return False
+
+
+def _is_protected(plan: ProtectionPlan, location: Path) -> bool:
+    return any(map(location.is_relative_to, (*plan.read_only, *plan.missing_folders, *plan.missing_files, *plan.fixed)))
 
 
 def _area(layout: Layout, home: Path) -> Area:

@@ -13,7 +13,7 @@ let targetQuestion = currentDraft().answers;
 let defaultQuestion = targetQuestion;
 
 function onlyQuestion() {
-  const forms = $$("#questions form:has([name=value])");
+  const forms = $$("#questions form:has(textarea[name=value])");
   return forms.length === 1 ? JSON.parse(forms[0].dataset.command).question : undefined;
 }
 

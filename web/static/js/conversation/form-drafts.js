@@ -1,7 +1,7 @@
 // Saves what is typed into a question's card or a waiting message's editor. If that is removed, the text moves to the composer.
 
 import { DraftStore, draftNames } from "../frame/draft-store.js";
-import { $, session } from "../frame/page.js";
+import { $, $$, session } from "../frame/page.js";
 import { returnToComposer } from "../frame/unsent.js";
 import { toast } from "../frame/toasts.js";
 
@@ -9,10 +9,11 @@ const PREFIX = `typed:${session}:`;
 
 /** The draft of each card or row, by its id. */
 const drafts = new Map();
-/** The forms whose command is being sent, each with that id. */
+/** The forms whose command is being sent, each with the ids of its drafts. */
 const sending = new Map();
 
-const idOf = (element) => element.closest(".question, .waiting")?.id;
+const idOf = (element) => element.closest("[data-draft], .question, .waiting")?.id;
+const idsIn = (form) => $$("textarea", form).map(idOf).filter(Boolean);
 
 function draftOf(id) {
   if (!drafts.has(id)) drafts.set(id, new DraftStore(PREFIX + id).subscribe(() => fill(id)));
@@ -23,6 +24,7 @@ function fill(id) {
   const field = $(`#${id} textarea`);
   const text = draftOf(id).value ?? field?.defaultValue;
   if (field && field.value !== text) field.value = text;
+  if (field && text !== field.defaultValue) $(`details#${id}`)?.toggleAttribute("open", true);
 }
 
 function moveToComposer(id) {
@@ -33,18 +35,20 @@ function moveToComposer(id) {
 }
 
 function moveOrphans() {
-  for (const [id, text] of drafts) if (text.isOwn && !$(`#${id}`) && ![...sending.values()].includes(id)) moveToComposer(id);
+  for (const [id, text] of drafts) if (text.isOwn && !$(`#${id}`) && ![...sending.values()].flat().includes(id)) moveToComposer(id);
 }
 
 document.addEventListener("input", ({ target: field }) => {
   if (field.matches("textarea") && idOf(field)) draftOf(idOf(field)).save((field.value !== field.defaultValue && field.value) || null);
 });
 
-document.addEventListener("reset", ({ target: form }) => idOf(form) && $("textarea", form) && draftOf(idOf(form)).save(null));
-document.addEventListener("submit", ({ target: form }) => idOf(form) && $("textarea", form) && sending.set(form, idOf(form)), true);
+document.addEventListener("reset", ({ target: form }) => idsIn(form).forEach((id) => draftOf(id).save(null)));
+document.addEventListener("submit", ({ target: form }) => idsIn(form).length && sending.set(form, idsIn(form)), true);
+// An edited plan stays open, since closing it would show the original.
+document.addEventListener("toggle", ({ target }) => target.matches("[data-draft]") && fill(target.id), true);
 
 document.addEventListener("moorage:settled", ({ detail: { control, isAccepted } }) => {
-  if (isAccepted && sending.has(control)) draftOf(sending.get(control)).save(null);
+  if (isAccepted) sending.get(control)?.forEach((id) => draftOf(id).save(null));
   sending.delete(control);
   moveOrphans();
 });

@@ -1,0 +1,70 @@
+"""Renders plans and the checklist."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from markupsafe import Markup
+from pydantic import TypeAdapter, ValidationError
+
+from broker.protocol import events as e
+from tools.planning import MAX_PLAN_CHARACTERS, Todo, progress
+from web.conversation import element_ids
+from web.conversation.presenter import CallSummary, Presenter, ShownCall, input_text, line, output, plain_body
+from web.links import SessionLinks
+from web.templating import macro
+from web.text import markdown
+
+TEMPLATE = "modes/planning.html"
+
+
+def card(links: SessionLinks, question: e.Question) -> Markup:
+    html = markdown.render(question.text, links)
+    return macro(TEMPLATE, "card")(element_ids.key(question.question), question, html, MAX_PLAN_CHARACTERS)
+
+
+def review(links: SessionLinks, event: e.PlanReviewed, *, is_match: bool) -> Markup:
+    return macro(TEMPLATE, "review")(event, _title(event.text), markdown.render(event.text, links), is_match)
+
+
+def pinned(todos: Sequence[Todo]) -> Markup:
+    """Renders the checklist above the composer, for as long as something is left to do."""
+    current = _current(todos)
+    return macro(TEMPLATE, "pinned")(todos, progress(todos), line(current.text)) if current else Markup()
+
+
+def _current(todos: Sequence[Todo]) -> Todo | None:
+    return next((todo for status in ("active", "pending") for todo in todos if todo.status == status), None)
+
+
+def _title(plan: str) -> str:
+    return line(plan.strip().partition("\n")[0].lstrip("# ").replace("**", "").replace("`", ""))
+
+
+def _todos(call: ShownCall) -> list[Todo]:
+    with suppress(ValidationError):
+        return TypeAdapter(list[Todo]).validate_python(call.block.arguments.get("items"))
+    return []
+
+
+def _todo_summary(call: ShownCall) -> CallSummary:
+    todos = _todos(call)
+    subject = line(current.text) if (current := _current(todos)) else ""
+    return CallSummary("Todo", "checklist", subject, facts=(progress(todos) if todos else None,), is_code=False)
+
+
+def _todo_body(call: ShownCall) -> Iterator[Markup]:
+    todos = _todos(call)
+    yield from [macro(TEMPLATE, "items")(todos)] if todos and call.has_succeeded else plain_body(call)
+
+
+def _plan_summary(call: ShownCall) -> CallSummary:
+    return CallSummary("Propose", "book", _title(call.argument("text")), is_code=False, stands_out=True)
+
+
+def _plan_body(call: ShownCall) -> Iterator[Markup]:
+    yield input_text(call.argument("text"), "markdown")
+    yield from output(call)
+
+
+PLAN = Presenter(_plan_summary, _plan_body)
+TODO = Presenter(_todo_summary, _todo_body)
