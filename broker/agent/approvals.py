@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +43,7 @@ class Approvals:
                 raise DeniedError(
                     "The person denied this. " + (f"They said: {reason}" if reason else "Do not work around it.")
                 )
-        if not await policy.needs_approval(state, self.permissions, tool, arguments):
+        if not await policy.needs_approval(state, self.confinement, tool, arguments):
             return None
         text, approval = await asyncio.to_thread(
             proposal.describe, PathPolicy(state, self.confinement), tool, arguments
@@ -109,27 +110,37 @@ async def remember(
         raise RequestError("invalid", "A rule is stored only when an approval is allowed.")
     if not approval.takes_rule:
         raise RequestError("bad_rule", "No rule covers this call. Allow it once instead.")
-    pattern = CallPattern.parse(answer.rule or approval.rule or "")
-    if not pattern.names_tool(approval.tool):
+    patterns = CallPattern.parse_all(answer.rule or approval.rule or "")
+    if not all(pattern.names_tool(approval.tool) for pattern in patterns):
         example = approval.rule or (f"{approval.tool}(git status:*)" if approval.form == "command" else approval.tool)
         raise RequestError("bad_rule", f"That is not a rule for {approval.tool}. One looks like this: {example}")
-    for call in (call for call in turn.calls if answer.question.startswith(_id_prefix(call.id, 0))):
-        arguments = tools[call.name].validate(call.arguments) if call.name in tools else call.arguments
-        if not await asyncio.to_thread(pattern.matches, call.name, arguments, Path(state.workspace)):
-            advice = f" This one does: {approval.rule}" if approval.rule else " Allow it once instead."
-            raise RequestError("bad_rule", f"That rule does not cover this call.{advice}")
-    rule = await permissions.add_rule(state, pattern, answer.remember)
+    # The parts of one command may be covered by a rule each, some of which are stored already.
+    together = [*patterns, *(CallPattern.parse(rule.pattern) for rule in permissions.rules_for(state))]
 
-    def admitted() -> list[str]:
-        return [
-            asked.question
+    def covered() -> dict[str, bool]:
+        """Returns, for the open approval of each call, whether the rules would now let the call run."""
+        return {
+            asked.question: policy.is_admitted(together, tool, tool.validate(call.arguments), Path(state.workspace))
             for call in turn.calls
             for asked in turn.questions
-            if asked.question.startswith(_id_prefix(call.id, 0))
-            and rule.admits(call.name, call.arguments, state.workspace)
-        ]
+            if asked.question.startswith(_id_prefix(call.id, 0)) and (tool := tools.get(call.name))
+        }
 
-    return await asyncio.to_thread(admitted)
+    verdicts = await asyncio.to_thread(covered)
+    if not verdicts.get(answer.question, True):
+        advice = f" This one does: {approval.rule}" if approval.rule else " Allow it once instead."
+        raise RequestError("bad_rule", f"That rule does not cover this call.{advice}")
+    for pattern in patterns:
+        await permissions.add_rule(state, pattern, answer.remember)
+    return [question for question, is_covered in verdicts.items() if is_covered]
+
+
+def unapproved_step(turn: Turn, call: str) -> tuple[int, e.Question] | None:
+    """Returns the number of the step inside a call that has not been allowed to run, with its approval."""
+    for asked in turn.questions:
+        if step := re.match(rf"{re.escape(call)}-approval(\d+)-", asked.question):
+            return int(step[1]), asked
+    return None
 
 
 def builds_on_another(question: e.Question, turn: Turn) -> bool:

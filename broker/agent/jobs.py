@@ -36,7 +36,7 @@ class Jobs:
         """Starts a command under the sandbox of `state`, unless it was started before. All commands start here."""
         process = self.folder.process(id)
         if await process.is_due():
-            wrapper = await self.confinement.wrapper(state)
+            wrapper = await self.confinement.command_wrapper(state, command)
             env = self.confinement.environment(state) | dict((await self.confinement.mounts(state)).environment)
             await process.start(command, cwd=Path(state.workspace), env=env, timeout=timeout, wrapper=wrapper)
         return process

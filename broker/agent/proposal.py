@@ -2,9 +2,11 @@
 
 import json
 import unicodedata
+from pathlib import Path
 
+from broker.permissions import commands
 from broker.permissions.paths import PathPolicy
-from broker.permissions.policy import leaves_the_sandbox
+from broker.permissions.policy import is_admitted, leaves_the_sandbox
 from broker.protocol.events import Approval
 from tools.base.tool import Arguments, Tool
 from tools.base.traits import Proposal
@@ -23,14 +25,19 @@ def describe(paths: PathPolicy, tool: Tool, arguments: Arguments) -> tuple[str, 
     proposal = tool.propose(paths, arguments) if tool.propose else _show_arguments(paths, tool, arguments)
     if len(proposal.body) > SHOWN_CHARACTERS:
         raise ToolError(TOO_LONG)
-    rule = str(CallPattern(tool.name, proposal.limit))
-    # A rule without a limit would admit every command, or every file.
-    is_narrow = proposal.limit or proposal.form == "arguments"
-    is_offered = (
-        is_narrow and rule.isprintable() and CallPattern.parse(rule).matches(tool.name, arguments, paths.workspace)
-    )
-    approval = Approval(tool=tool.name, form=proposal.form, path=proposal.path, rule=rule if is_offered else None)
+    rule = _rule_to_offer(paths.workspace, tool, arguments, proposal)
+    approval = Approval(tool=tool.name, form=proposal.form, path=proposal.path, rule=rule)
     return visible(f"{proposal.title}\n{proposal.body}"), approval
+
+
+def _rule_to_offer(workspace: Path, tool: Tool, arguments: Arguments, proposal: Proposal) -> str | None:
+    """Returns rules that cover the call when they are read back from the card's one line, if there are any."""
+    if tool.traits_of(arguments).runs_command:
+        offers = commands.rules_to_offer(tool.name, arguments["command"], workspace)
+    else:  # A rule without a limit would admit every file.
+        offers = [str(CallPattern(tool.name, proposal.limit))] if proposal.limit or proposal.form == "arguments" else []
+    printable = filter(str.isprintable, offers)
+    return next((it for it in printable if is_admitted(CallPattern.parse_all(it), tool, arguments, workspace)), None)
 
 
 def _show_arguments(paths: PathPolicy, tool: Tool, arguments: Arguments) -> Proposal:

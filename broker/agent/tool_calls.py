@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from itertools import count, takewhile
 
 from broker.agent import call_forms, screens
-from broker.agent.approvals import Approvals, DeniedError, builds_on_another
+from broker.agent.approvals import Approvals, DeniedError, builds_on_another, unapproved_step
 from broker.agent.call_context import CallContext, RunStep
 from broker.agent.checkpointing import Checkpointing
 from broker.agent.history import History
 from broker.errors import StoreUnavailableError
 from broker.log.journal import Journal
+from broker.permissions import commands
 from broker.protocol import events as e
 from broker.protocol.blocks import ToolCall
 from broker.state.folder import SessionFolder
@@ -118,10 +119,12 @@ class ToolCalls:
         elif traits.reattaches or traits.access == "read":
             await self.checkpointing.before_call(call.id, tool, arguments)
         else:
-            return INTERRUPTED
+            return _interrupted(self._turn, call)
         result = await tool.function(self._context(call, traits.screen), **arguments)
         if traits.shows_output:
             note = await self.programs.explain(self.journal.state.session, result.text, arguments.get("command") or "")
+            if traits.runs_command and result.is_error:
+                note += await asyncio.to_thread(commands.explain, self.journal.state, arguments["command"], result.text)
             return replace(result, text=result.text + note)
         return result
 
@@ -186,6 +189,20 @@ def result_event(call: ToolCall, asked_in: int, result: Result) -> e.ToolResult:
         details=result.details,
         pictures=result.pictures,
         view=result.view,
+    )
+
+
+def _interrupted(turn: Turn, call: ToolCall) -> Result:
+    """Returns the result of a call that a restart cut off. If a step was waiting for approval, more is known."""
+    if not (waiting := unapproved_step(turn, call.id)):
+        return INTERRUPTED
+    number, approval = waiting
+    earlier = "No step has run." if number == 1 else f"The steps before step {number} have run, so do not repeat them."
+    return Result(
+        f"The server restarted while step {number} waited for approval. That step was not done, nor was anything "
+        f"after it. {earlier} To go on, send the rest again. Not done:\n{shorten(approval.text, 2000)}",
+        is_error=True,
+        details={"outcome": f"restart: not done from step {number} on"},
     )
 
 

@@ -9,6 +9,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from broker.state.session import State
 from tools.common.shell_parts import Part, parts_of
 from tools.sandbox.git import protection
 from tools.shell import looking
@@ -16,6 +17,10 @@ from tools.skills.call_patterns import EXACTLY, CallPattern, locate
 
 LONGEST_RULE = 500
 MAX_MOVES = 8
+WROTE_AFTER_ALL = (
+    "\n\n[This seemed only to look, so it ran on a read-only disk. If it must write, put `command` before it, and "
+    "the person is asked.]"
+)
 
 
 def is_harmless(command: str, workspace: Path) -> bool:
@@ -35,18 +40,26 @@ def is_covered(patterns: Sequence[CallPattern], tool: str, command: str, workspa
     return parts is not None and all(is_matched(part.text) for part in _needing_a_rule(parts, workspace))
 
 
-def rules_to_offer(tool: str, command: str, workspace: Path) -> list[CallPattern]:
-    """Returns a rule for each part that needs one, or one for the exact text where those would admit far more.
+def rules_to_offer(tool: str, command: str, workspace: Path) -> list[str]:
+    """Returns what a card may offer, best first: a rule for each part that needs one, and one for the exact text.
 
-    In a rule, a `*` stands for more than in the shell. A program that reads a pipe, such as `sh`, may run any input,
-    and after a `cd` to elsewhere each part means something else.
+    Rules for the parts are left out where they would admit far more. In a rule, a `*` stands for more than in the
+    shell. A program that reads a pipe, such as `sh`, may run any input. After a `cd`, a part means something else.
     """
     if len(command) > LONGEST_RULE:
         return []
-    needing = _needing_a_rule(parts_of(command) or [], workspace)
-    if needing and not any(part.patterns or part.reads_a_pipe or part.words[0] == "cd" for part in needing):
-        return list(dict.fromkeys(CallPattern(tool, shlex.join(part.words)) for part in needing))
-    return [CallPattern(tool, f"{EXACTLY} {command.strip(' ')}")]
+    exact = str(CallPattern(tool, f"{EXACTLY} {command.strip(' ')}"))
+    parts = parts_of(command) or []
+    needing = _needing_a_rule(parts, workspace) or parts
+    if not needing or any(part.patterns or part.reads_a_pipe or part.words[0] == "cd" for part in needing):
+        return [exact]
+    return [", ".join(dict.fromkeys(str(CallPattern(tool, shlex.join(part.words))) for part in needing)), exact]
+
+
+def explain(state: State, command: str, output: str) -> str:
+    """Returns a note for the model if a command that seemed only to look has tried to write."""
+    is_hindered = state.mode in ("edits", "ask") and "Read-only file system" in output
+    return WROTE_AFTER_ALL if is_hindered and looking.only_looks(command) else ""
 
 
 def _needing_a_rule(parts: Sequence[Part], workspace: Path) -> list[Part]:

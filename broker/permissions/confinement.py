@@ -19,6 +19,7 @@ from tools.files.disk import path_errors
 from tools.sandbox import bubblewrap, places
 from tools.sandbox.git import protection
 from tools.sandbox.layout import Layout
+from tools.shell import looking
 from tools.shell.environment import command_environment
 from tools.skills.library import BUILT_IN, SkillLibrary
 
@@ -89,6 +90,25 @@ class Confinement:
                 return bubblewrap.wrapper(view, has_network=False)
             guard = protection.protect(view, self.home, folder.path / "repositories")
             return bubblewrap.wrapper(view, has_network=state.sandbox == "workspace", guard=guard)
+
+        with path_errors("The sandbox's folder"):
+            return await asyncio.to_thread(build)
+
+    async def command_wrapper(self, state: State, command: str) -> list[str]:
+        """Returns the words that go before a shell command. Outside `full`, one that only looks is held to that."""
+        if state.mode == "full" or not await asyncio.to_thread(looking.only_looks, command):
+            return await self.wrapper(state)
+        if state.sandbox == "off" and await self.permissions.sandbox_problem():
+            return ["env", "GIT_OPTIONAL_LOCKS=0"]  # Otherwise `git status` writes the index.
+        if _confines_programs(state):
+            return await self.wrapper(replace(state, mode="read_only"))
+
+        def build() -> list[str]:
+            # The session has no sandbox, so the command must find all that the others do, in /tmp too.
+            temporary = SessionFolder(self.home, state.id).temporary
+            temporary.mkdir(mode=0o700, parents=True, exist_ok=True)
+            view = Layout.of_whole_disk(Path(state.workspace), _real(temporary))
+            return [*bubblewrap.wrapper(view, has_network=False), "env", f"TMPDIR={view.temporary}"]
 
         with path_errors("The sandbox's folder"):
             return await asyncio.to_thread(build)

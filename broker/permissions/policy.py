@@ -1,24 +1,29 @@
 """Decides whether a tool call may run, needs the person's approval, or is refused."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 
-from broker.permissions.rules import NEEDS_A_TOKEN, Permissions
+from broker.permissions import commands, edits
+from broker.permissions.confinement import Confinement
+from broker.permissions.rules import NEEDS_A_TOKEN
 from broker.state.session import State
 from tools.base.tool import Arguments, Tool
 from tools.base.traits import Traits
 from tools.errors import ToolError
 from tools.files.disk import path_errors
+from tools.shell import looking
 from tools.skills.active import check_scope
+from tools.skills.call_patterns import CallPattern
 
 READ_ONLY = "Refused: this session is read-only. Only the person can change that."
 PLANNING = "Refused: in the mode plan nothing changes until the person approves a plan. Propose one with `plan`."
 OFFLINE = "Refused: this session's sandbox is offline. Only the person can change that."
 
 
-async def needs_approval(state: State, permissions: Permissions, tool: Tool, arguments: Arguments) -> bool:
+async def needs_approval(state: State, confinement: Confinement, tool: Tool, arguments: Arguments) -> bool:
     """Returns whether the person has to approve a call first. Raises ToolError if it may not run at all."""
-    traits = tool.traits_of(arguments)
+    traits, permissions = tool.traits_of(arguments), confinement.permissions
     writes = traits.access == "write" and not traits.only_takes_steps
     if state.sandbox == "workspace" and permissions.options.is_anonymous:
         raise ToolError(f"Refused. {NEEDS_A_TOKEN}")  # The session was made when the server had a token.
@@ -27,19 +32,46 @@ async def needs_approval(state: State, permissions: Permissions, tool: Tool, arg
     if writes and state.is_read_only:
         if not traits.is_sandboxed:
             raise ToolError(why_read_only(state))
-        if problem := await permissions.sandbox_problem():
-            raise ToolError(f"Refused: in a read-only session, {tool.name} runs only in the sandbox. {problem}")
+        if (problem := await permissions.sandbox_problem()) and not await _is_harmless(state, traits, arguments):
+            exception = ", but for plain commands that only look" if traits.runs_command else ""
+            raise ToolError(
+                f"Refused: in a read-only session, {tool.name} runs only in the sandbox{exception}. {problem}"
+            )
     if not traits.ignores_scope and any(skill.scope is not None for skill in state.active_skills):
         await asyncio.to_thread(check_scope, state.active_skills, tool.name, arguments, Path(state.workspace))
     if distrust(state, traits):
         return True
     if not ((writes and state.mode in ("ask", "edits")) or leaves_the_sandbox(state, traits)):
         return False
-    rules = permissions.rules_for(state)
+    if not leaves_the_sandbox(state, traits) and await _runs_unasked(state, confinement, traits, arguments):
+        return False
+    patterns = [CallPattern.parse(rule.pattern) for rule in permissions.rules_for(state)]
     with path_errors(str(arguments.get("path", ""))):
-        return not await asyncio.to_thread(
-            lambda: any(rule.admits(tool.name, arguments, state.workspace) for rule in rules)
-        )
+        return not await asyncio.to_thread(is_admitted, patterns, tool, arguments, Path(state.workspace))
+
+
+def is_admitted(patterns: Sequence[CallPattern], tool: Tool, arguments: Arguments, workspace: Path) -> bool:
+    """Says whether rules with these patterns allow a call. It reads the disk, so call it in a thread."""
+    if tool.traits_of(arguments).runs_command:
+        return commands.is_covered(patterns, tool.name, arguments["command"], workspace)
+    return any(pattern.matches(tool.name, arguments, workspace) for pattern in patterns)
+
+
+async def _runs_unasked(state: State, confinement: Confinement, traits: Traits, arguments: Arguments) -> bool:
+    """Says whether a write needs no rule in a mode that asks: a command that only looks, or in `edits` a plain edit."""
+    if traits.runs_command:
+        has_sandbox = not await confinement.permissions.sandbox_problem()
+        return has_sandbox and await asyncio.to_thread(looking.only_looks, arguments["command"])
+    if state.mode == "edits" and traits.changes_files == "declared":
+        path = arguments["path"]
+        with path_errors(path):
+            return await asyncio.to_thread(edits.is_plain_edit, path, Path(state.workspace), confinement.home)
+    return False
+
+
+async def _is_harmless(state: State, traits: Traits, arguments: Arguments) -> bool:
+    workspace = Path(state.workspace)
+    return traits.runs_command and await asyncio.to_thread(commands.is_harmless, arguments["command"], workspace)
 
 
 def distrust(state: State, traits: Traits) -> str | None:

@@ -2,11 +2,9 @@
 
 import asyncio
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -48,10 +46,6 @@ class Rule(BaseModel, frozen=True):
     workspace: str
     session: str | None = Field(description="Null if it holds for every session in the workspace.")
     created_at: datetime
-
-    def admits(self, tool: str, arguments: Mapping[str, Any], workspace: str) -> bool:
-        """Returns whether the rule allows a call in the project or a worktree of it. It reads the disk."""
-        return CallPattern.parse(self.pattern).matches(tool, arguments, Path(workspace))
 
 
 class Permissions:

@@ -1,6 +1,5 @@
 """The `bash` tool."""
 
-import shlex
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -9,14 +8,12 @@ from tools.base.context import Paths
 from tools.base.result import RESULT_BYTES, Result
 from tools.base.tool import Arguments, tool
 from tools.base.traits import Proposal, Traits
-from tools.common.shell_words import STAR, simple_words
 from tools.shell.context import Processes
 from tools.shell.hints import HINT, LAST_CHARACTERS, wanted_a_terminal
 from tools.shell.output import coloured, plain
 from tools.shell.process import Exit, Process
 
 DEFAULT_TIMEOUT = 300
-LONGEST_RULE = 500
 OUTPUT_BYTES = RESULT_BYTES - 500  # The rest is for the summary.
 
 
@@ -52,16 +49,15 @@ async def abort(context: Processes) -> Result:
 
 
 def propose(context: Paths, arguments: Arguments) -> Proposal:
-    """Shows the command, and offers a rule for it alone: in a rule, a `*` stands for far more than in the shell."""
-    command = arguments["command"]
-    words = simple_words(command) if len(command) <= LONGEST_RULE else None
-    limit = shlex.join(words) if words and not any(STAR in word for word in words) else None
-    return Proposal(
-        "Run a command in the background" if arguments["background"] else "Run a command", "command", command, limit
-    )
+    title = "Run a command in the background" if arguments["background"] else "Run a command"
+    return Proposal(title, "command", arguments["command"])
 
 
-@tool(Traits("write", is_sandboxed=True, reattaches=True, shows_output=True), on_abort=abort, propose=propose)
+@tool(
+    Traits("write", is_sandboxed=True, runs_command=True, reattaches=True, shows_output=True),
+    on_abort=abort,
+    propose=propose,
+)
 async def bash(
     context: Processes,
     command: Annotated[str, Field(min_length=1)],

@@ -30,7 +30,7 @@ GIT_FORMS = {
     "worktree": r"\0list(\0(-v|--porcelain))*",
 }
 """The arguments with which these only look. Each is preceded by NUL."""
-SED_ADDRESS = r"(\d+|\$|/[^/\\\[\n]*/)"
+SED_ADDRESS = r"(\d+|\$|/[^/\\\[\n\0]*/)"
 SED_PRINT = rf"{SED_ADDRESS}(,({SED_ADDRESS}|\+\d+))?[pq]"
 SEEN_OTHERWISE = re.compile(r"/(proc(?!/(cpu|mem)info$)|dev(?!/null$))(/|$)")
 """A sandbox has its own processes and devices, so it would give a wrong answer."""
@@ -48,12 +48,7 @@ def looks(part: Part) -> bool:
         return False
     if ANY_ARGUMENTS.fullmatch(program):
         return True
-    # A file can be named like an option, and a pattern would then pass it as one.
-    if any(word.startswith(("-", STAR, "?", "[", "{")) for word in part.patterns):
-        return False
-    if part.patterns and (program == "uniq" or set(part.patterns) & set(_leading_words(part))):
-        return False
-    return program in CHECKS and CHECKS[program](arguments)
+    return program in CHECKS and CHECKS[program](arguments) and _expands_safely(part)
 
 
 def folders_entered(part: Part) -> Sequence[str]:
@@ -66,10 +61,16 @@ def folders_entered(part: Part) -> Sequence[str]:
     return []
 
 
-def _leading_words(part: Part) -> Sequence[str]:
-    """Returns the words that must stay one each, since their places decide what the others mean."""
-    count = 3 if part.words[:2] in (("git", "-C"), ("sed", "-n"), ("awk", "-F")) else 2
-    return part.words[: count + (part.words[:2] == ("awk", "-F"))] if part.words[0] in ("git", "sed", "awk") else ()
+def _expands_safely(part: Part) -> bool:
+    """Says whether the checks hold for whatever files the part's patterns find, even one named like an option."""
+    if any(word.startswith(("-", STAR, "?", "[", "{")) for word in part.patterns):
+        return False
+    match part.words:
+        case ["git", action, *_] if ANY_GIT_ARGUMENTS.fullmatch(action):
+            return True
+        case ["file" | "find" | "rg" | "sort" | "tree", *_]:
+            return True
+    return not part.patterns  # For the others, the number of words matters.
 
 
 def _without(letters: str, *names: str) -> Check:
@@ -98,7 +99,7 @@ def _git(arguments: Sequence[str]) -> bool:
     action, *rest = words
     # `git log --help` starts a viewer.
     refused = ("output", "ext-diff", "textconv", "filters", "open-files-in-pager", "show-signature", "help")
-    if not _without("O", *refused)(rest):
+    if not _without("O" if action == "grep" else "", *refused)(rest):
         return False
     return bool(ANY_GIT_ARGUMENTS.fullmatch(action)) or (action in GIT_FORMS and _form(GIT_FORMS[action])(rest))
 
@@ -109,12 +110,11 @@ def _find(arguments: Sequence[str]) -> bool:
 
 FILES = r"(\0[^-\0][^\0]*)*"
 CHECKS: dict[str, Check] = {
-    "awk": _form(rf"(\0-F(\0?[^\0]+))?\0\{{ ?print [$\w, ]*\}}{FILES}"),
     "date": _form(r"(\0-u)?(\0\+[^\0]*)?"),
     "file": _without("CpzZ", "compile", "preserve-date", "uncompress"),
     "find": _find,
     "git": _git,
-    "printf": _form(r"\0(?!-[^-])([^%\0]|%[sd%])*(\0.*)?"),  # `-v` and `%n` set variables, such as PATH.
+    "printf": _form(r"\0(?!-)([^%\0]|%[sd%])*(\0.*)?"),  # `-v` and `%n` set variables, such as PATH.
     "rg": _without("z", "pre", "hostname-bin", "search-zip"),
     "sed": _form(rf"(\0-n)?\0{SED_PRINT}(; ?{SED_PRINT})*{FILES}"),
     "sort": _without("oT", "output", "compress-program", "temporary-directory"),
