@@ -1,9 +1,11 @@
 """Holds a session's final log against what its client was told and what its tools did."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from tests.support.server import data_of
+
+MESSAGES = ("prompt", "steer", "follow_up")
 
 
 def audit(person, log, workspace, counts):
@@ -11,6 +13,7 @@ def audit(person, log, workspace, counts):
     yield from _delivery(person, log)
     yield from _commands(person.acknowledged, log)
     yield from _turns(log)
+    yield from _agenda(person.acknowledged, person.app.get(person.session.path), log)
     yield from _effects(log, Counter(((workspace / "effects").read_text() + (workspace / "edits").read_text()).split()))
     yield from _cut_answers(person.cut_answers, log, counts)
     counts.update(_exercised(log), events=len(log), acknowledged_commands=len(person.acknowledged))
@@ -24,12 +27,12 @@ def _delivery(person, log):
 
 
 def _commands(acknowledged, log):
-    sent = Counter(command["id"] for command in acknowledged if "text" in command)
+    sent = Counter(command["id"] for command in acknowledged if command["type"] in MESSAGES)
     entered = Counter(message["message"] for message in data_of("user_message", log))
     if sent != entered:
         yield f"messages lost: {list(sent - entered)}; repeated or never acknowledged: {list(entered - sent)}"
     answers = Counter(command["question"] for command in acknowledged if command["type"] == "answer")
-    if answers != Counter(answer["question"] for answer in data_of("answered", log)):
+    if answers != Counter(answer["question"] for answer in data_of("answered", log) if answer["value"] != "withdrawn"):
         yield "the acknowledged answers are not the stored ones"
 
 
@@ -45,9 +48,48 @@ def _turns(log):
         yield "a call has no result, or more than one"
 
 
+def _agenda(acknowledged, session, log):
+    answers = [command for command in acknowledged if command["type"] == "answer" and "text" in command]
+    reviews = [review for review in data_of("plan_reviewed", log) if review["is_edited"]]
+    if [(it["text"], it["value"] == "allow") for it in answers] != [(it["text"], it["is_approved"]) for it in reviews]:
+        yield "the answered plans are not the stored ones, each once and as edited"
+    for index, (event, mode) in enumerate(_with_modes(log)):
+        ends_planning = mode == "plan" and event["type"] == "plan_reviewed" and event["data"]["is_approved"]
+        if ends_planning != (event["type"] == "plan_reviewed" and log[index + 1]["data"].get("mode") == "full"):
+            yield f"the review at {event['seq']} and the mode after it disagree"
+    calls, lists = _calls(log), [each["items"] for each in data_of("todos_set", log)]
+    for result in data_of("tool_result", log):
+        call = calls[result["call"]]
+        if call["name"] == "todo" and not result["is_error"] and lists.count(call["arguments"]["items"]) != 1:
+            yield f"the checklist of {call['id']} is not stored exactly once"
+    if session["todos"] != [[], *lists][-1]:
+        yield "the session does not have its last checklist"
+
+
+def _with_modes(log):
+    mode = None
+    for event in log:
+        if event["type"] in ("session_created", "configured"):
+            mode = event["data"]["mode"] or mode
+        yield event, mode
+
+
+def _modes_during(log):
+    """The modes that each call and its job have seen, from the start to the end."""
+    seen, running = defaultdict(set), Counter()
+    for event, mode in _with_modes(log):
+        if step := {"tool_started": 1, "job_started": 1, "tool_result": -1, "job_ended": -1}.get(event["type"]):
+            running[event["data"].get("call") or event["data"]["job"]] += step
+        running = +running
+        for call in running:
+            seen[call].add(mode)
+    return seen
+
+
 def _effects(log, done):
     yield from (f"the effect {mark} happened {times} times" for mark, times in done.items() if times > 1)
     calls, started = _calls(log), {start["call"] for start in data_of("tool_started", log)}
+    modes = _modes_during(log)
     jobs = {end["job"]: end for end in data_of("job_ended", log)}
     for result in data_of("tool_result", log):
         call, outcome = calls[result["call"]], result["details"].get("outcome")
@@ -57,6 +99,9 @@ def _effects(log, done):
         if call["id"] not in started:
             if done[mark]:
                 yield f"the effect {mark} happened before its tool_started"
+        elif "plan" in modes[call["id"]]:
+            if done[mark] and modes[call["id"]] == {"plan"}:
+                yield f"the effect {mark} happened before a plan was approved"
         elif call["name"] == "edit":
             if not (result["is_error"] or done[mark]):
                 yield f"the edit {mark} was reported and not made"
@@ -96,7 +141,7 @@ def _exercised(log):
             counts.update(["turns_recovered", *(f"{calls[call]['name']}_calls_recovered" for call in running)])
         elif type == "turn_ended":
             counts[f"turns_{data['reason']}"] += 1
-        elif type in ("job_ended", "compacted", "answered", "message_queued"):
+        elif type in ("job_ended", "compacted", "answered", "message_queued", "plan_reviewed", "todos_set"):
             counts[type] += 1
     return counts
 

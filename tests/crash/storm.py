@@ -19,7 +19,7 @@ import httpx2
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
-from tests.crash.audit import audit
+from tests.crash.audit import MESSAGES, audit
 from tests.support.postgres import shared_postgres
 from tests.support.provider import Call, Drop, Fail, Provider, Say, Think
 from tests.support.server import Moorage, data_of
@@ -57,6 +57,8 @@ class Model:
                 Call("edit", path="edits", edits=[{"oldText": "END", "newText": f"{mark}\nEND"}]),
                 Call("read", path="edits", limit=3),
                 Call("ask", question=f"{mark}?"),
+                Call("plan", text=f"Plan {mark}"),
+                Call("todo", items=[{"text": mark, "status": "active"}]),
             ]
         )
 
@@ -99,14 +101,16 @@ class Person:
             self.answer()
             events = list(self.delivered)
             entered = len(data_of("user_message", events))
-            is_behind = sum("text" in command for command in self.acknowledged) - entered > 3
+            is_behind = sum(command["type"] in MESSAGES for command in self.acknowledged) - entered > 3
             choices = ["resume", "release_message"] + ["prompt", "steer", "follow_up"] * (not is_behind)
             type = (
                 self.dice.choice(choices)
                 if self.dice.random() < 0.9
                 else self.dice.choice(["abort", "pause", "compact"])
             )
-            self.send(type, **{"text": "Carry on."} if type in ("prompt", "steer", "follow_up") else {})
+            self.send(type, **{"text": "Carry on."} if type in MESSAGES else {})
+            if self.dice.random() < 0.02:
+                self.send("configure", mode="plan")
 
     def answer(self):
         events = list(self.delivered)
@@ -114,7 +118,12 @@ class Person:
         closed = {result["call"] for result in data_of("tool_result", events)}
         for question in data_of("question", events):
             if question["question"] not in answered and question["call"] not in closed:
-                self.send("answer", question=question["question"], value="yes")
+                self.send("answer", question=question["question"], **self.reply_to(question))
+
+    def reply_to(self, question):
+        if question["kind"] != "plan":
+            return {"value": "yes"}
+        return {"value": self.dice.choice(["allow", "allow", "deny"]), "text": f"{question['text']}, edited"}
 
     def send(self, type, **fields):
         command = {"id": next(self.ids), "type": type, **fields}

@@ -77,7 +77,7 @@ def test_the_menu_says_that_the_sandbox_leaves_the_projects_keys_readable(app, p
 
 def test_the_focus_goes_on_after_an_answer_and_a_denied_call_has_not_failed(page, shared_app, shared_provider):
     session = shared_app.session(mode="ask")
-    shared_provider.script([Call("find", pattern="*"), Call("read", path="missing"), bash("echo a"), bash("echo b")])
+    shared_provider.script([Call("find", pattern="*"), Call("read", path="missing"), bash("seq 1"), bash("seq 2")])
     say(visit(page, f"/s/{session.id}"), "go")
     expect(page.locator(".approval")).to_have_count(2)
     button(page, "Allow").first.press("Enter")

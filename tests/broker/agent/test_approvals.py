@@ -61,13 +61,14 @@ async def test_a_rule_holds_in_its_session_or_workspace_until_it_is_revoked(harn
     (harness.workspace / "other").mkdir()
     session, sibling = await harness.session(mode="ask"), await harness.session(mode="ask")
     elsewhere = await harness.session(mode="ask", workspace="other")
-    turn = await Turn.start(session, bash("echo 1"), bash("echo 2"), bash("echo 3; touch x"), write("docs/a.md"))
+    turn = await Turn.start(session, bash("seq 1"), bash("seq 2"), bash("seq 3; touch x"), write("docs/a.md"))
     one, _two, chained, written = [await turn.question() for _ in range(4)]
-    assert [each.approval.rule for each in (one, chained, written)] == ["bash(echo 1)", None, "write(docs/**)"]
+    offered = [each.approval.rule for each in (one, chained, written)]
+    assert offered == ["bash(seq 1)", "bash(seq 3), bash(touch x)", "write(docs/**)"]
     for value, rule in [("allow", "write"), ("allow", "bash(a | b)"), ("deny", "bash")]:
         with pytest.raises(RequestError):
             await turn.answer(one, value, remember="session", rule=rule)
-    await turn.answer(one, "allow", remember="session", rule="Bash(echo:*)")
+    await turn.answer(one, "allow", remember="session", rule="Bash(seq:*)")
     assert (await session.state()).turn.questions == (chained, written)
     await turn.answer(written, "allow", remember="workspace")
     await turn.answer(chained, "deny")
@@ -79,9 +80,9 @@ async def test_a_rule_holds_in_its_session_or_workspace_until_it_is_revoked(harn
         return (await turn.results())[0].is_error
 
     await harness.restart()
-    assert not any(each.is_error for each in await use(session, bash("echo 4")) + await use(sibling, write("docs/b")))
+    assert not any(each.is_error for each in await use(session, bash("seq 4")) + await use(sibling, write("docs/b")))
     (harness.workspace / "docs" / "out").symlink_to(harness.workspace / "other")
-    assert await asks(sibling, bash("echo 5")) and await asks(sibling, write("docs/out/c"))
+    assert await asks(sibling, bash("seq 5")) and await asks(sibling, write("docs/out/c"))
     assert await asks(elsewhere, write("docs/b"))
     await harness.broker.delete(session.id)
     [rule] = harness.broker.permissions.rules
@@ -125,8 +126,17 @@ async def test_read_only_lets_bash_look_and_binds_the_agent_alone(harness):
 
 
 async def test_a_rule_that_does_not_cover_its_own_call_is_refused(harness):
-    turn = await Turn.start(await harness.session(mode="ask"), bash("echo 1"))
+    turn = await Turn.start(await harness.session(mode="ask"), bash("seq 1"))
     question = await turn.question()
-    with pytest.raises(RequestError, match=r"does not cover this call. This one does: bash\(echo 1\)"):
+    with pytest.raises(RequestError, match=r"does not cover this call. This one does: bash\(seq 1\)"):
         await turn.answer(question, "allow", remember="workspace", rule="bash(ls:*)")
     assert not harness.broker.permissions.rules
+
+
+async def test_after_a_restart_a_cell_says_which_step_was_not_done(harness, provider):
+    turn = await Turn.start(await harness.session(mode="ask"), Call("browser", action="exec", code="tabs()\npin()"))
+    await turn.question()
+    await harness.restart()
+    [result] = await turn.results()
+    assert result.is_error and result.details == {"outcome": "restart: not done from step 2 on"}
+    assert "Not done:\\nUse browser: pin" in provider.requests[-1].text

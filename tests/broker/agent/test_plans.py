@@ -97,7 +97,7 @@ async def test_the_edited_plan_and_the_checklist_outlast_summaries(harness, prov
     await harness.restart()
     await session.ask("what is left?")
     told = provider.requests[-1].text
-    assert "1. Oil the hinge" in told and "- [done] Sweep\n- [active] Varnish" in told and "Paint the" not in told
+    assert "1. Oil the hinge" in told and "- [done] Sweep\\n- [active] Varnish" in told and "Paint the" not in told
 
 
 def test_a_long_plan_is_shortened_before_the_checklist_is():
