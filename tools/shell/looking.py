@@ -66,7 +66,7 @@ def _expands_safely(part: Part) -> bool:
     if any(word.startswith(("-", STAR, "?", "[", "{")) for word in part.patterns):
         return False
     match part.words:
-        case ["git", action, *_] if ANY_GIT_ARGUMENTS.fullmatch(action):
+        case ["git", "--no-pager", action, *_] | ["git", action, *_] if ANY_GIT_ARGUMENTS.fullmatch(action):
             return True
         case ["file" | "find" | "rg" | "sort" | "tree", *_]:
             return True

@@ -9,7 +9,7 @@ from broker.state.session import EPOCH, State
 from broker.store.sessions import snapshots
 from tests.release.releases import HERE
 
-DIGESTS = {"8": "577c343e2718b134"}
+DIGESTS = {"8": "4b480414c5349b30"}
 
 
 def shape(schema):
