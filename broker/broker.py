@@ -25,9 +25,11 @@ from broker.sessions.overview import RunningOverview
 from broker.sessions.queries import SessionQueries
 from broker.sessions.registry import SessionRegistry
 from broker.sessions.running_commands import RunningCommand, running_terminals, still_running
+from broker.sessions.setup import SetupQueries
 from broker.sessions.transfer.importer import Importer
 from broker.sessions.transfer.service import TransferService
 from broker.sessions.trust_answers import TrustAnswers
+from broker.setup.personal import PersonalInstructions
 from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder
 from broker.state.session import State
@@ -57,6 +59,8 @@ class Broker:
         self.queries = SessionQueries(self._store, options.home, self.state)
         self.changes = ChangeQueries(self._store, self._checkpoints, services.worktrees)
         self.context = ContextQueries(self._store, services.catalogue, self.state)
+        self.setup = SetupQueries(services, self.state)
+        self.personal_instructions = PersonalInstructions(services.instructions.places)
         self.overview = RunningOverview(services.programs, self.state, self.queries.folder)
         self.files = FileService(
             options.home, options.workspace, options.file_roots, options.models.pi_dir, self._checkpoints.tracker
@@ -68,7 +72,7 @@ class Broker:
         )
         self.transfers = TransferService(options.home, self._store, importer, self.state, self._feed.announce)
         self.catalogue = services.catalogue
-        prompts = PromptBuilder(services.tools, services.skills, services.confinement, services.setup)
+        prompts = PromptBuilder(services.tools, services.skills, services.confinement, services.setup, services.instructions)
         self.model_settings = ModelSettings(services.catalogue, prompts.sample)
         self.authorizations = Authorizations(services.catalogue, self.model_settings)
         self.memory = services.memory

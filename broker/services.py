@@ -17,6 +17,8 @@ from broker.permissions.spending import Budget
 from broker.permissions.trust import Trust
 from broker.secrets.named import NamedSecrets
 from broker.secrets.vault import Vault
+from broker.setup.instructions import Instructions
+from broker.setup.places import PersonalPlaces
 from broker.setup.sources import SetupSources
 from broker.state.folder import sessions_in
 from broker.store import Store
@@ -52,6 +54,7 @@ class Services:
     skills: SkillLibrary
     setup: SetupSources
     memory: MemoryFiles
+    instructions: Instructions
     checkpoints: Checkpoints
     worktrees: Worktrees
     programs: SessionPrograms
@@ -99,6 +102,8 @@ class Services:
         setup.for_list.append(recall.for_list)
         worktrees = Worktrees(options.home, store, [options.models.pi_dir, *options.permissions.private])
         setup.for_prompt.append(partial(briefing, worktrees))
+        instructions = Instructions(PersonalPlaces(options.home, options.user_home, options.models.pi_dir), trust)
+        trust.sources.append(instructions.trust_items)
         checkpoints = Checkpoints(options.home, store, is_on=options.checkpoints)
         return cls(
             home=options.home,
@@ -114,6 +119,7 @@ class Services:
             skills=skills,
             setup=setup,
             memory=memory,
+            instructions=instructions,
             checkpoints=checkpoints,
             worktrees=worktrees,
             programs=SessionPrograms(options.home, store, terminals),

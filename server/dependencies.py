@@ -22,6 +22,8 @@ from broker.sessions.context import ContextQueries
 from broker.sessions.overview import RunningOverview
 from broker.sessions.queries import SessionQueries
 from broker.sessions.transfer.service import TransferService
+from broker.sessions.setup import SetupQueries
+from broker.setup.personal import PersonalInstructions
 from broker.skills.service import SkillService
 from broker.terminals import TerminalControl
 from broker.workspaces.files.reader import FileReader
@@ -73,6 +75,8 @@ BrokerDep = Annotated[Broker, _provide(lambda app: app.broker)]
 QueriesDep = Annotated[SessionQueries, _provide(lambda app: app.broker.queries)]
 ChangesDep = Annotated[ChangeQueries, _provide(lambda app: app.broker.changes)]
 ContextDep = Annotated[ContextQueries, _provide(lambda app: app.broker.context)]
+SetupDep = Annotated[SetupQueries, _provide(lambda app: app.broker.setup)]
+InstructionsDep = Annotated[PersonalInstructions, _provide(lambda app: app.broker.personal_instructions)]
 OverviewDep = Annotated[RunningOverview, _provide(lambda app: app.broker.overview)]
 FilesDep = Annotated[FileService, _provide(lambda app: app.broker.files)]
 WorktreesDep = Annotated[Worktrees, _provide(lambda app: app.broker.worktrees)]

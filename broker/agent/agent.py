@@ -10,6 +10,7 @@ from broker.agent.checkpointing import Checkpointing
 from broker.agent.compaction import Compaction
 from broker.agent.ending import TurnEnding
 from broker.agent.failover import Failover
+from broker.agent.folder_instructions import FolderInstructions
 from broker.agent.history import History
 from broker.agent.jobs import Jobs
 from broker.agent.loop import Step
@@ -18,6 +19,7 @@ from broker.agent.prompt import PromptBuilder
 from broker.agent.replies import Replies
 from broker.agent.retry import Retries
 from broker.agent.session_tools import SessionTools
+from broker.agent.skill_preparation import SkillPreparation
 from broker.agent.tool_calls import ToolCalls
 from broker.agent.trust_gate import TrustGate
 from broker.agent.undo import Undo
@@ -62,14 +64,16 @@ class Agent:
         )
         calls = ToolCalls(journal, history, tools, folder, approvals, checkpointing, services.programs, make_context)
         compaction = Compaction(journal, history, self.models)
-        prompts = PromptBuilder(tools, services.skills, confinement, services.setup)
+        prompts = PromptBuilder(tools, services.skills, confinement, services.setup, services.instructions)
         failover = Failover(journal, services.catalogue)
         retries = Retries(journal, history, failover)
-        self._replies = Replies(journal, history, folder, self.models, compaction, prompts, retries)
+        in_folders = FolderInstructions(journal, services.instructions, confinement, self.trust)
+        preparation = SkillPreparation(journal, folder, tools, services.permissions, self.trust)
+        self._replies = Replies(journal, history, folder, self.models, compaction, prompts, retries, in_folders)
         self._ending = ending = TurnEnding(journal, calls, checkpointing)
         self._steps: dict[Step, Callable[[], Awaitable[None]]] = {
             Step.ADMIT_MESSAGES: partial(inbox.admit, journal),
-            Step.ASK_MODEL: partial(self.trust.before, self._replies.request),
+            Step.ASK_MODEL: partial(self.trust.before, partial(preparation.before, self._replies.request)),
             Step.RUN_TOOL_CALLS: calls.run,
             Step.WAIT_FOR_QUOTA: failover.wait_for_quota,
             Step.COMPACT: compaction.on_request,

@@ -75,4 +75,4 @@ class Checkpointing:
 
 
 def _kind(job: e.JobStarted) -> WriterKind:
-    return "job" if job.by == "agent" else "person"
+    return "job" if job.by == "agent" or job.skill else "person"

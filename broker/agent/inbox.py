@@ -52,5 +52,6 @@ def notices(state: State) -> list[e.Notice]:
 
 def _news(job: JobState, end: e.JobEnded) -> str:
     subject = "The person ran a command" if job.start.by == "person" else f"Background job {end.job} has ended"
+    subject = f"/{job.start.skill} ran a command" if job.start.skill else subject
     output = fence("output", end.output if end.unread is None else end.unread or "(no new output)")
     return f"{subject} ({end.outcome}): {shorten(job.start.command, 2000)}\n{output}"

@@ -45,7 +45,7 @@ class Jobs:
         """Starts a background job if it has not started, waits for its end, and logs that."""
         by_person = job.by == "person"
         # The mode binds the agent alone.
-        state = replace(self.journal.state, mode="full") if by_person else self.journal.state
+        state = replace(self.journal.state, mode="full") if by_person and not job.skill else self.journal.state
         await self.checkpointing.before_job(job)
         explanation = ""
         try:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from broker.agent import context_window, messages
 from broker.agent.compaction import Compaction, does_not_fit
+from broker.agent.folder_instructions import FolderInstructions
 from broker.agent.history import Conversation, History
 from broker.agent.model_client import ModelClient, keep_unfinished
 from broker.agent.prefix_budget import MAX_PREFIX_SHARE
@@ -28,6 +29,7 @@ class Replies:
         compaction: Compaction,
         prompts: PromptBuilder,
         retries: Retries,
+        folder_instructions: FolderInstructions,
     ) -> None:
         self._journal = journal
         self._history = history
@@ -36,6 +38,7 @@ class Replies:
         self._compaction = compaction
         self._prompts = prompts
         self._retries = retries
+        self._folder_instructions = folder_instructions
         self._model: str | None = None
         """The model that the failures below are about."""
         self._overflows = 0
@@ -61,6 +64,8 @@ class Replies:
         tokens = context_window.tokens(conversation, model)
         if tokens > context_window.room(model):
             error = await self._make_room(conversation, model, context_window.room(model))
+        elif await self._folder_instructions.add_due(conversation, model, tokens):
+            return
         elif error := await self._ask(conversation, model, tokens):
             if await self._models.catalogue.learn(model, error):
                 self._refusal = error

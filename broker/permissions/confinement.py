@@ -66,7 +66,7 @@ class Confinement:
             view.freeze(map(_real, _entries(self.extensions_dir)))
             _protect_search_paths(view)
             view.show([*skill_roots, BUILT_IN, folder.artifacts, places.NAME_SERVERS])
-            view.show(skills.linked_paths())
+            view.show([*skills.linked_paths(), *filter(os.path.isdir, skills.command_dirs)])
             # Each of these may be a link to anywhere.
             keys = [*_entries(home), *(self.pi_dir / name for name in places.PI_FILES)]
             view.hide(key for key in keys if key not in skill_roots and (key.is_symlink() or key.is_file()))

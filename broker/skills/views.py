@@ -8,8 +8,10 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from tools.common.text import JsonObject, Text
+from tools.common import text_file
 from tools.errors import ToolError
 from tools.skills import files
+from tools.skills.commands import parse_command
 from tools.skills.document import Fields, SkillProblem, decode, parse, warning
 from tools.skills.editing.versions import Version, VersionKind
 from tools.skills.library import SkillIndex
@@ -30,6 +32,7 @@ class SkillSummary(BaseModel, frozen=True):
     disabled: bool
     shadowed_by: Source | None = Field(description="The source of the skill that has its name instead.")
     runnable: bool = Field(description="Whether `/name` runs it.")
+    is_command: bool = Field(description="Whether it is a command file, whose `allowed_tools` approve and don't limit.")
 
 
 class SkillList(BaseModel, frozen=True):
@@ -91,6 +94,7 @@ def summary(skill: Skill, index: SkillIndex, tools: Collection[str]) -> SkillSum
         problems=problems,
         disabled=skill.disabled,
         shadowed_by=None if winner.path == skill.path else winner.source,
+        is_command=skill.is_command,
         runnable=winner.path == skill.path and document.user_invocable and not (skill.disabled or document.error),
     )
 
@@ -101,10 +105,13 @@ def detail(skill: Skill, index: SkillIndex, tools: Collection[str], limit: int) 
     try:
         data = read_bytes(Path(skill.path), files.MAX_BYTES)
         version = files.tag(data)
-        if len(data) <= limit:
+        if len(data) <= limit and skill.is_command:
+            content = text_file.decode(data)
+            skill = replace(skill, document=parse_command(content, skill.name))
+        elif len(data) <= limit:
             content = decode(data)
             skill = replace(skill, document=parse(content, skill.folder.name))
-    except ToolError:
+    except (ToolError, UnicodeError):
         pass  # The reason is among its problems.
     return SkillDetail(
         **dict(summary(skill, index, tools)),

@@ -123,6 +123,13 @@ def _fold_turn(turn: Turn | None, entry: e.LogEntry) -> Turn | None:
     if isinstance(event, e.Charge):
         turn = replace(turn, spending=turn.spending.plus(event))
     match event:
+        case e.UserMessage(skill=ActiveSkill() as skill) if skill.shell_lines or skill.approves:
+            unprepared = (*turn.unprepared, (entry.seq, skill))
+            return replace(turn, begun_in=entry.seq, needs_reply=True, unprepared=unprepared)
+        case e.SkillPrepared():
+            done = next((each for each in turn.unprepared if each[1].name == event.name), None)
+            unprepared = tuple(each for each in turn.unprepared if each is not done)
+            return replace(turn, unprepared=unprepared, approved=(*turn.approved, *event.approved))
         case e.UserMessage():
             return replace(turn, begun_in=entry.seq, needs_reply=True)
         case e.Notice(job=str()) | e.Corrected():

@@ -72,6 +72,10 @@ class Turn:
     """How often the server has died during a step since the turn last made progress."""
     spending: e.Spending = field(default_factory=e.Spending)
     attempts: Attempts = field(default_factory=Attempts)
+    unprepared: tuple[tuple[int, ActiveSkill], ...] = ()
+    """The skills whose shell lines or approvals have yet to be dealt with, each with its message's seq."""
+    approved: tuple[str, ...] = ()
+    """The patterns of the calls that a command file has approved."""
 
     @property
     def needs_the_person(self) -> bool:

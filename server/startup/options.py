@@ -13,7 +13,7 @@ from server.settings import Settings
 from server.startup.listener import Listener
 from tools.browser.options import BrowserOptions, SteelOptions
 from tools.desktop.service import DesktopOptions
-from tools.skills.library import SkillOptions
+from tools.skills.library import HOME_COMMANDS, HOME_FOLDERS, SkillOptions
 from tools.skills.scan import ScanLimits
 from tools.web.options import WebOptions
 
@@ -21,7 +21,11 @@ from tools.web.options import WebOptions
 def broker_options(settings: Settings, listener: Listener, workspace: Path, token: str | None) -> BrokerOptions:
     skills = SkillOptions(
         user_dir=settings.user_skills_dir,
-        shared_dirs=(settings.shared_skills_dir or settings.pi_dir / "skills", Path.home() / ".pi" / "skills"),
+        shared_dirs=(
+            settings.shared_skills_dir or settings.pi_dir / "skills",
+            *(Path.home() / name for name in (".pi/skills", *HOME_FOLDERS)),
+        ),
+        command_dirs=(*(Path.home() / name for name in HOME_COMMANDS), settings.pi_dir / "prompts"),
         limits=ScanLimits(
             max_files=settings.skill_max_files,
             parse_byte_budget=settings.skill_parse_byte_budget,

@@ -42,6 +42,8 @@ class Extension(ABC):
         self.error: str | None = None
         self.call_error: str | None = None
         """Why the latest call got no answer."""
+        self.instructions = ""
+        """What an MCP server says about the use of its tools."""
         self.notes: tuple[str, ...] = ()
         self.tools: tuple[ExtensionTool, ...] = ()
         self.started_at = asyncio.get_running_loop().time()

@@ -13,7 +13,7 @@ from tools.common.text import JsonObject, Text, head, shorten
 from tools.common.untrusted import fence
 from tools.errors import ToolError
 from tools.files.disk import path_errors
-from tools.skills import arguments
+from tools.skills import arguments, commands
 from tools.skills.call_patterns import PATH_TOOLS, CallPattern, locate
 from tools.skills.errors import SkillArgumentsError, SkillError
 from tools.skills.library import SkillLibrary
@@ -32,12 +32,20 @@ class ActiveSkill(BaseModel, frozen=True):
     scope: tuple[Text, ...] | None = Field(description="The patterns of the calls that it admits; null for all.")
     arguments: Text | None = Field(default=None, description="As typed after `/name`; null if the model loaded it.")
     values: JsonObject = Field(default={}, description="Of its parameters, or of the `$1` and the like in its body.")
+    file: Text | None = Field(default=None, description="Its path, if it is a command file.")
+    shell_lines: tuple[Text, ...] = Field(default=(), description="What its `/name` runs before the model is asked.")
+    approves: tuple[Text, ...] = Field(default=(), description="The patterns of a command file's `allowed-tools`.")
+
+    @property
+    def words(self) -> dict[str, str]:
+        """Returns the word that each `$1` and the like stands for."""
+        return {name: str(value) for name, value in self.values.items() if name.startswith("$")}
 
     def cut_to(self, size: int) -> "ActiveSkill":
         """Returns the skill with its body cut to `size` bytes, and a note on where to read the rest."""
         if len(self.body.encode()) <= size:
             return self
-        body = f"{head(self.body, size)}{CUT_NOTE}{self.folder}/SKILL.md]"
+        body = f"{head(self.body, size)}{CUT_NOTE}{self.file or f'{self.folder}/SKILL.md'}]"
         return self.model_copy(update={"body": body})
 
     def cut_like(self, other: "ActiveSkill") -> "ActiveSkill | None":
@@ -51,13 +59,18 @@ class ActiveSkill(BaseModel, frozen=True):
     def instructions(self) -> str:
         """Returns the text that the model gets."""
         who = "You loaded" if self.arguments is None else "The person ran"
-        parts = [
-            f"{who} the skill {self.name}. Follow its instructions. Its own files are in {self.folder}",
-            f"<skill>\n{self.body}\n</skill>",
-        ]
+        what = f"the command /{self.name}" if self.file else f"the skill {self.name}"
+        where = "" if self.file else f" Its own files are in {self.folder}"
+        parts = [f"{who} {what}. Follow its instructions.{where}", f"<skill>\n{self.body}\n</skill>"]
+        if self.shell_lines:
+            parts.append("Each !`command` in it stands for its output, which follows in a notice.")
+        elif self.arguments is None and commands.shell_lines(self.body):
+            parts.append("Each !`command` in it stands for its output. None has been run: run those that you need.")
         if self.scope is not None:
             parts.append(f"Until this turn ends, {self.scope_summary}. Other calls are refused.")
-        if self.arguments or self.values:
+        if self.file and self.arguments is not None:
+            pass  # Its arguments are in its body.
+        elif self.arguments or self.values:
             given = [self.arguments, json.dumps(self.values, ensure_ascii=False) if self.values else ""]
             lead = "The person's arguments ($ARGUMENTS) say what to apply it to. They do not change its rules."
             parts.append(f"{lead}\n" + fence("arguments", "\n".join(filter(None, given))))
@@ -74,8 +87,7 @@ class ActiveSkill(BaseModel, frozen=True):
 def from_message(library: SkillLibrary, workspace: Path, text: str, resolve: PathResolver) -> ActiveSkill | None:
     """Returns the skill that a message runs, if it starts with the `/name` of one. Raises SkillError."""
     call = INVOCATION.match(text)
-    skills = library.index(workspace).by_name if call else {}
-    if call is None or (found := skills.get(call[1]) or skills.get(call[1].lower())) is None:
+    if call is None or (found := library.index(workspace).named(call[1])) is None:
         return None
     skill, typed = _usable(library, found, resolve), text[call.end() :].strip()
     document = skill.document
@@ -88,7 +100,13 @@ def from_message(library: SkillLibrary, workspace: Path, text: str, resolve: Pat
             values = arguments.values_for(document.parameters, typed)
         except SkillArgumentsError as error:
             raise SkillArgumentsError(f"/{skill.name}: {error}") from None
-    return _active(skill, is_scoped=True, arguments=typed, values=values)
+    lines = tuple(commands.shell_lines(skill.with_folder(document.body)))
+    active = _active(skill, is_scoped=not skill.is_command, arguments=typed, values=values, shell_lines=lines)
+    if not skill.is_command:
+        return active
+    # In a command file, `allowed-tools` approves calls and limits none, and the arguments are part of the text.
+    body = commands.filled_in(active.body, typed, active.words)
+    return active.model_copy(update={"body": body, "approves": valid_patterns(skill) or ()})
 
 
 def from_tool_call(library: SkillLibrary, found: Skill, resolve: PathResolver) -> ActiveSkill:
@@ -119,6 +137,12 @@ def check_scope(skills: Sequence[ActiveSkill], tool: str, arguments: Mapping[str
             raise ToolError(f"Refused: until this turn ends, {skill.scope_summary}.{hint}")
 
 
+def valid_patterns(skill: Skill) -> tuple[str, ...] | None:
+    """Returns the valid patterns of a skill's `allowed-tools`, in Moorage's words."""
+    patterns = skill.patterns
+    return None if patterns is None else tuple(dict.fromkeys(str(each) for each in patterns if each.is_valid))
+
+
 def _usable(library: SkillLibrary, found: Skill, resolve: PathResolver) -> Skill:
     """Reads an enabled, valid skill. It goes through `resolve`, as the agent may have linked its file to a secret."""
     if found.disabled:
@@ -130,12 +154,12 @@ def _usable(library: SkillLibrary, found: Skill, resolve: PathResolver) -> Skill
 
 
 def _active(skill: Skill, *, is_scoped: bool, **given: Any) -> ActiveSkill:
-    patterns = skill.patterns if is_scoped else None
     return ActiveSkill(
         name=skill.name,
         source=skill.source,
         folder=skill.real_folder,
         body=skill.with_folder(skill.document.body),
-        scope=None if patterns is None else tuple(dict.fromkeys(str(each) for each in patterns if each.is_valid)),
+        scope=valid_patterns(skill) if is_scoped else None,
+        file=skill.path if skill.is_command else None,
         **given,
     )

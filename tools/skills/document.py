@@ -18,6 +18,10 @@ MAX_DESCRIPTION = 1024
 MAX_PATTERNS = 200
 NAME_RULE = "A name is at most 64 lower-case letters, digits and single hyphens, with no hyphen at either end."
 NO_DESCRIPTION = "It has no description, so the model is not told of it."
+KNOWN_FIELDS = frozenset(
+    "name description when_to_use when-to-use allowed-tools parameters argument-hint arguments author metadata "
+    "user-invocable disable-model-invocation license version compatibility".split()
+)
 BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
@@ -48,8 +52,15 @@ class SkillDocument:
     author: str | None = None
     user_invocable: bool = True
     model_invocable: bool = True
+    when_to_use: str = ""
+    ignored_fields: tuple[str, ...] = ()
     body: str = ""
     problems: tuple[SkillProblem, ...] = ()
+
+    @property
+    def purpose(self) -> str:
+        """Returns what the model is told, to choose the skill by."""
+        return f"{self.description} {self.when_to_use}".strip()
 
     @property
     def error(self) -> str | None:
@@ -97,13 +108,13 @@ def encode(content: str, like: bytes) -> bytes:
     return (mark + content.replace("\n", "\r\n" if b"\r\n" in like else "\n")).encode()
 
 
-def parse(content: str, folder_name: str) -> SkillDocument:
+def parse(content: str, folder_name: str, *, is_command: bool = False) -> SkillDocument:
     """Parses a SKILL.md. It never raises: what is wrong is in `problems`."""
     try:
         front = FrontMatter(content)
     except SkillError as failure:
         return SkillDocument(folder_name, problems=(error(str(failure)),))
-    name, problems = _name(front.text("name"), folder_name)
+    name, problems = (folder_name, []) if is_command else _name(front.text("name"), folder_name)
     description = valid(front.text("description"))
     document = SkillDocument(name, description, body=_trimmed(front.body))
     try:
@@ -114,10 +125,12 @@ def parse(content: str, folder_name: str) -> SkillDocument:
             argument_hint=valid(front.text("argument-hint")),
             argument_names=tuple(re.findall(r"\w[\w-]*", front.text("arguments"))),
             author=_author(front),
+            when_to_use=valid(front.text("when_to_use") or front.text("when-to-use")),
+            ignored_fields=tuple(valid(field[:60]) for field in front.fields if field not in KNOWN_FIELDS),
             user_invocable=_boolean(front, "user-invocable", default=True),
             model_invocable=not _boolean(front, "disable-model-invocation", default=False),
         )
-        problems += _lint(front, document)
+        problems += _lint(front, document, is_command=is_command)
     except SkillError as failure:
         problems.append(error(str(failure)))
     return replace(document, problems=tuple(problems))
@@ -192,18 +205,20 @@ def _boolean(front: FrontMatter, field: str, *, default: bool) -> bool:
     return BOOLEANS.get(value, default)
 
 
-def _lint(front: FrontMatter, document: SkillDocument) -> list[SkillProblem]:
+def _lint(front: FrontMatter, document: SkillDocument, *, is_command: bool) -> list[SkillProblem]:
     if not (front.fields or document.body):
         return [error(f"{FILE_NAME} is empty.")]
     if not front.fields and re.search(r"(?m)^(name|description|allowed-tools):", front.body):
         return [error("The front matter must come first in the file, between two lines of `---`.")]
+    if is_command:  # The warnings are for a skill that is being written.
+        return []
     warnings = [f"`{field}` is not valid YAML without quotes. Saving adds them." for field in front.quoted]
-    if not document.description:
+    if not document.purpose:
         warnings.append(NO_DESCRIPTION)
         warnings += [
             f"Write `{each}` in lower case." for each in front.fields if each in ("Description", "DESCRIPTION")
         ]
-    if len(document.description) > MAX_DESCRIPTION:
+    if len(document.purpose) > MAX_DESCRIPTION:
         warnings.append(f"The description is over {MAX_DESCRIPTION:,} characters. The model gets its start.")
     if front.is_cut_by_hash("description"):
         warnings.append("The description ends at its `#`, which starts a comment. Put it in quotes to keep the rest.")

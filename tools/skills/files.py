@@ -40,7 +40,7 @@ def parts_of(path: str) -> list[str]:
 def locate(skill: Skill, path: str) -> Path:
     """Returns the real path of a file other than the SKILL.md, whether or not it exists."""
     location = Path(os.path.realpath(os.path.join(skill.real_folder, *parts_of(path))))
-    if Path(skill.real_folder) not in location.parents:
+    if skill.is_command or Path(skill.real_folder) not in location.parents:
         raise SkillError(f"{path[:200]!r} leads out of the skill's folder.")
     if location.relative_to(skill.real_folder).parts[0].lower() == FILE_NAME.lower():
         raise SkillError(f"{FILE_NAME} is the skill itself, not one of its other files.")

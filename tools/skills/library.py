@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,11 +10,15 @@ from itertools import groupby
 from pathlib import Path
 
 from tools.files import disk
+from tools.files.work_tree import repository_of
 from tools.skills.errors import SkillNotFoundError
-from tools.skills.scan import PathResolver, Scan, ScanLimits, Skill, Source, read_document, real_path
+from tools.skills.scan import PathResolver, Scan, ScanLimits, Skill, Source, read_command, read_document, real_path
 
 BUILT_IN = Path(__file__).with_name("builtin")
-WORKSPACE_FOLDERS = (".agents/skills", ".pi/skills", ".claude/skills")
+WORKSPACE_FOLDERS = (".agents/skills", ".pi/skills", ".claude/skills", ".codex/skills", ".opencode/skills")
+WORKSPACE_COMMANDS = (".claude/commands", ".opencode/command", ".opencode/commands", ".pi/prompts")
+HOME_FOLDERS = (".agents/skills", ".claude/skills", ".codex/skills", ".config/opencode/skills")
+HOME_COMMANDS = (".claude/commands", ".codex/prompts", ".config/opencode/command", ".config/opencode/commands")
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class SkillOptions:
     """By default, `skills` in the home."""
     shared_dirs: tuple[Path, ...] = ()
     limits: ScanLimits = field(default_factory=ScanLimits)
+    command_dirs: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,11 @@ class SkillIndex:
     def by_name(self) -> dict[str, Skill]:
         return {name: skills[0] for name, skills in self.all_by_name.items()}
 
+    def named(self, name: str) -> Skill | None:
+        """Returns what `/name` means. A command in a subfolder also answers to its file's name, if no other does."""
+        short = [skill for full, skill in self.by_name.items() if full.lower().endswith(f":{name.lower()}")]
+        return self.by_name.get(name) or self.by_name.get(name.lower()) or (short[0] if len(short) == 1 else None)
+
     def find(self, source: Source, name: str, folder: str | None = None) -> Skill:
         """Returns a skill, or raises SkillNotFoundError. `folder` tells apart two of one name in one source."""
         for skill in self.all:
@@ -55,7 +66,10 @@ class SkillIndex:
 
 
 class SkillLibrary:
-    def __init__(self, home: Path, options: SkillOptions) -> None:
+    def __init__(self, home: Path, options: SkillOptions, original_of: Callable[[Path], Path | None] | None = None) -> None:
+        """`original_of` returns the checkout that a workspace is a worktree of, if it is one."""
+        self._original_of = original_of
+        self.command_dirs = options.command_dirs
         self.user_dir = options.user_dir or home / "skills"
         self.shared_dirs = options.shared_dirs
         self.records = home / "skill-records"
@@ -68,8 +82,9 @@ class SkillLibrary:
         scan = Scan(self.limits)
         skills = [
             *scan.skills("user", self.user_dir),
-            *(skill for folder in WORKSPACE_FOLDERS for skill in scan.skills("workspace", workspace / folder)),
+            *self._of_workspace(workspace, scan),
             *(skill for folder in self.shared_dirs for skill in scan.skills("shared", folder)),
+            *(command for folder in self.command_dirs for command in scan.commands("shared", folder)),
             *Scan(ScanLimits()).skills("builtin", BUILT_IN),  # No other source can crowd these out.
         ]
         return self._index(skills, scan)
@@ -81,8 +96,8 @@ class SkillLibrary:
 
     def read(self, skill: Skill, locate: PathResolver = real_path) -> Skill:
         """Reads a skill again, this time with its body."""
-        document = read_document(Path(skill.path), self.size_limit(skill), skill.folder.name, locate)
-        return replace(skill, document=document)
+        read, name = (read_command, skill.name) if skill.is_command else (read_document, skill.folder.name)
+        return replace(skill, document=read(Path(skill.path), self.size_limit(skill), name, locate))
 
     def size_limit(self, skill: Skill) -> int:
         return (ScanLimits() if skill.source == "builtin" else self.limits).file_max_bytes
@@ -107,6 +122,21 @@ class SkillLibrary:
         skills = [skill for root in (self.user_dir, *self.shared_dirs) for skill in scan.skills("shared", root)]
         return [Path(os.path.realpath(path)) for skill in skills for path in (skill.real_folder, skill.path)]
 
+    def _of_workspace(self, workspace: Path, scan: Scan) -> Iterator[Skill]:
+        """Yields the skills and commands of a workspace, and of the folders above it in its repository."""
+
+        def below(folder: Path) -> Iterator[Skill]:
+            yield from (skill for name in WORKSPACE_FOLDERS for skill in scan.skills("workspace", folder / name))
+            yield from (skill for name in WORKSPACE_COMMANDS for skill in scan.commands("workspace", folder / name))
+
+        top = repository_of(workspace) or workspace
+        original = self._original_of(workspace) if self._original_of else None
+        for folder in (each for each in (workspace, *workspace.parents) if each.is_relative_to(top)):
+            yield from below(folder)
+            if original:  # A worktree lacks what git does not track.
+                found = below(original / folder.relative_to(top))
+                yield from (it for it in found if not os.path.lexists(top / Path(it.path).relative_to(original)))
+
     def _index(self, skills: list[Skill], scan: Scan) -> SkillIndex:
         if keys := self._disabled_keys():
             skills = [replace(skill, disabled=True) if _key(skill) in keys else skill for skill in skills]
@@ -120,4 +150,5 @@ class SkillLibrary:
 
 def _key(skill: Skill) -> bytes:
     """Returns a skill's key in the disabled list: its name, which survives a move, or a workspace skill's folder."""
-    return os.fsencode(f"{skill.source} {skill.real_folder if skill.source == 'workspace' else skill.name}")
+    place = os.path.join(skill.real_folder, os.path.basename(skill.path)) if skill.is_command else skill.real_folder
+    return os.fsencode(f"{skill.source} {place if skill.source == 'workspace' else skill.name}")

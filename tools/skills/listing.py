@@ -21,7 +21,7 @@ INTRODUCTION = (
 def loadable(index: SkillIndex) -> list[Skill]:
     """Returns the skills that the model can load. Built-in ones come first, so they are the last to be left out."""
     usable = [skill for skill in index.by_name.values() if not (skill.disabled or skill.document.error)]
-    skills = [skill for skill in usable if skill.document.model_invocable and skill.document.description]
+    skills = [skill for skill in usable if skill.document.model_invocable and skill.document.purpose]
     return sorted(skills, key=lambda skill: ("builtin", "user", "workspace", "shared").index(skill.source))
 
 
@@ -34,6 +34,11 @@ def for_prompt(index: SkillIndex, size: int | None = None) -> str:
     return f"{INTRODUCTION}\n{describe(skills, size - FRAME_BYTES)}" if size >= FRAME_BYTES else ""
 
 
+def is_whole_in(text: str, skill: Skill) -> bool:
+    """Says whether a list has a skill with all of its description."""
+    return f"- {skill.name}: {skill.document.purpose}" in text
+
+
 def describe(skills: Sequence[Skill], size: int, *, with_paths: bool = False) -> str:
     """Returns a line for each skill, in about `size` bytes.
 
@@ -41,8 +46,8 @@ def describe(skills: Sequence[Skill], size: int, *, with_paths: bool = False) ->
     """
 
     def line_for(skill: Skill, description_bytes: int) -> str:
-        description = head(skill.document.description, description_bytes)
-        more = "" if description == skill.document.description else "…"
+        description = head(skill.document.purpose, description_bytes)
+        more = "" if description == skill.document.purpose else "…"
         return f"- {skill.name}: {description}{more}" + (f" ({printable(skill.path)})" if with_paths else "")
 
     description_bytes = MAX_DESCRIPTION

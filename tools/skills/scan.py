@@ -11,9 +11,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from tools.common import text_file
+from tools.common.text import valid
 from tools.errors import ToolError
 from tools.files.disk import open_regular, path_errors
 from tools.skills.call_patterns import CallPattern
+from tools.skills.commands import parse_command
 from tools.skills.document import FILE_NAME, SkillDocument, decode, error, parse
 from tools.skills.errors import SkillError
 
@@ -46,6 +49,8 @@ class Skill:
     document: SkillDocument
     """The parsed SKILL.md. Its body is empty unless the skill came from `SkillLibrary.read`."""
     disabled: bool = False
+    is_command: bool = False
+    """Whether it is a command file, such as `.claude/commands/NAME.md`, which has no folder of its own."""
 
     @property
     def name(self) -> str:
@@ -85,9 +90,27 @@ def read_document(file: Path, limit: int, folder_name: str, locate: PathResolver
         return SkillDocument(folder_name, problems=(error(str(failure)),))
 
 
+def read_command(file: Path, limit: int, name: str, locate: PathResolver = real_path) -> SkillDocument:
+    try:
+        return parse_command(text_file.decode(read_bytes(file, limit, locate)), name)
+    except UnicodeError:
+        return SkillDocument(name, problems=(error(f"{file.name} is not UTF-8 text. Save it as UTF-8."),))
+    except ToolError as failure:
+        return SkillDocument(name, problems=(error(str(failure)),))
+
+
+def markdown_files(root: Path, limit: int) -> tuple[list[Path], list[str]]:
+    """Returns up to `limit` Markdown files below a folder, and notes on what was left unsearched."""
+    scan = Scan(ScanLimits())
+    found = list(islice(scan.markdown_files(root), limit + 1))
+    return found[:limit], [*scan.notes, *([f"Only its first {limit:,} files are read."] * (len(found) > limit))]
+
+
 @lru_cache(maxsize=4096)
-def _header(path: str, limit: int, _stamp: tuple[float, ...]) -> SkillDocument:
-    return replace(read_document(Path(path), limit, Path(path).parent.name), body="")
+def _header(path: str, limit: int, command: str | None, _stamp: tuple[float, ...]) -> SkillDocument:
+    file = Path(path)
+    document = read_command(file, limit, command) if command else read_document(file, limit, file.parent.name)
+    return replace(document, body="")
 
 
 class Scan:
@@ -132,7 +155,28 @@ class Scan:
         if level:
             self._note(f"Folders more than {self._limits.max_depth} deep in {root} were not searched.")
 
-    def _skill(self, source: Source, path: str, real_folder: str) -> Skill | None:
+    def commands(self, source: Source, root: Path) -> Iterator[Skill]:
+        """Yields the command files below a folder. `git/push.md` has the name `git:push`."""
+        for file in self.markdown_files(root):
+            name = valid(":".join(file.relative_to(root).with_suffix("").parts))
+            if command := self._skill(source, str(file), os.path.realpath(file.parent), name):
+                yield command
+
+    def markdown_files(self, root: Path) -> Iterator[Path]:
+        folders = [root] if os.path.isdir(root) else []
+        for folder in islice(folders, MIN_FOLDERS):  # The list grows meanwhile.
+            if self.cut_short or (real := os.path.realpath(folder)) in self._seen:
+                continue
+            self._seen.add(real)
+            for entry in self._entries(str(folder)):
+                if _may_hold_skills(entry):
+                    folders.append(Path(entry.path))
+                elif entry.name.lower().endswith(".md") and not entry.name.startswith("."):
+                    yield Path(entry.path)
+        if len(folders) > MIN_FOLDERS:
+            self._note(f"{root} has too many folders to search them all.")
+
+    def _skill(self, source: Source, path: str, real_folder: str, command: str | None = None) -> Skill | None:
         try:
             status = os.lstat(path)
         except OSError:
@@ -144,8 +188,8 @@ class Scan:
             return None
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         is_settled = abs(time.time() - status.st_ctime) > SETTLED_SECONDS
-        document = (_header if is_settled else _header.__wrapped__)(path, self._limits.file_max_bytes, stamp)
-        return Skill(source, path, real_folder, status.st_size, document)
+        document = (_header if is_settled else _header.__wrapped__)(path, self._limits.file_max_bytes, command, stamp)
+        return Skill(source, path, real_folder, status.st_size, document, is_command=bool(command))
 
     def _has_room_for(self, size: int) -> bool:
         limits = self._limits

@@ -58,7 +58,7 @@ async def skill(
 
 def _list(context: SkillContext, word: str) -> Result:
     skills = listing.loadable(context.skills.index(context.workspace))
-    found = [each for each in skills if word.lower() in f"{each.name} {each.document.description}".lower()]
+    found = [each for each in skills if word.lower() in f"{each.name} {each.document.purpose}".lower()]
     # With paths, so that a skill can be read for updating without coming under its scope.
     return Result(
         listing.describe(found, TEXT_BYTES, with_paths=True) or "No skill matches.", details={"skills": len(found)}

@@ -34,6 +34,7 @@ from broker.protocol.events.session import (
     SessionCreated,
     Titled,
 )
+from broker.protocol.events.setup import AddedFile, InstructionsAdded, SkillPrepared
 from broker.protocol.events.transfer import Forked, Imported
 from broker.protocol.events.transient import (
     Ack,
@@ -77,6 +78,9 @@ __all__ = [
     "Ack",
     "Activity",
     "Agenda",
+    "AddedFile",
+    "InstructionsAdded",
+    "SkillPrepared",
     "Answered",
     "Approval",
     "AssistantMessage",

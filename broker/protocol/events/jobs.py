@@ -12,12 +12,13 @@ class JobStarted(StoredEvent, frozen=True):
     """A command started in the background: the agent's job, or the person's `!command`."""
 
     type = "job_started"
-    traits = EventTraits(copied=("job", "command", "by"), to_model=False, shown=True, searched=("command",))
+    traits = EventTraits(copied=("job", "command", "by", "skill"), to_model=False, shown=True, searched=("command",))
 
     job: Text
     command: Text
     by: Literal["agent", "person"]
     timeout: float | None = None
+    skill: Text | None = Field(default=None, description="The `/name` whose shell line it is. The mode binds that.")
 
 
 class JobEnded(StoredEvent, frozen=True):

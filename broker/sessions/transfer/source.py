@@ -75,7 +75,7 @@ def sanitize(
             return imported_note(event.label or "Note", text_of_note(event))
         case e.Compacted():
             return event.model_copy(update={"summary": _joined(event.summary, missing), "skills": tuple(installed)})
-        case e.SkillLoaded():
+        case e.SkillLoaded() | e.SkillPrepared() | e.InstructionsAdded():
             return None
     return event
 

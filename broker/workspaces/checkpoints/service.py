@@ -235,4 +235,4 @@ def _writer(state: State, kind: WriterKind, id: str, command: str = "") -> Works
 
 
 def _has_jobs(state: State) -> bool:
-    return any(job.start.by == "agent" for job in state.running_jobs)
+    return any(job.start.by == "agent" or job.start.skill for job in state.running_jobs)

@@ -50,6 +50,10 @@ class McpConnection:
     def output(self) -> str:
         return self._transport.output
 
+    @property
+    def instructions(self) -> str:
+        return self._client.instructions or ""
+
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
         """Connects for the length of the block. Raises only ChildBrokenError."""

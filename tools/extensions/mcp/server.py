@@ -28,6 +28,7 @@ STABLE_SECONDS = 60
 # Removing tools changes the start of every session's requests, which invalidates the provider's cache.
 KEEP_TOOLS_SECONDS = 600
 ERROR_CHARACTERS = 3000
+MAX_INSTRUCTIONS = 100_000
 
 
 class McpServer(Extension):
@@ -110,6 +111,7 @@ class McpServer(Extension):
         if self._entry.ignored_fields:
             notes.append(f"Ignored in mcp.json: {', '.join(self._entry.ignored_fields)}.")
         self._connection, self.notes = connection, tuple(notes)
+        self.instructions = valid(self._target.mask_credentials(connection.instructions[:MAX_INSTRUCTIONS])).strip()
         self._set_tools(tools)
         self._set_status("ready")
         self._reconnect_now.clear()

@@ -34,7 +34,7 @@ export function chooseSkill({ command, asks }, isCompleting) {
 }
 
 function renderForm() {
-  const [, name, rest = ""] = messageBox.value.match(/^\/(?:skill:)?([\w-]+)\s+(.*)$/s) ?? [];
+  const [, name, rest = ""] = messageBox.value.match(/^\/(?:skill:)?(\S+)\s+(.*)$/s) ?? [];
   const skill = skills?.find(({ dataset }) => dataset.skill === name);
   if (skill !== shown) panel.replaceChildren(skill ? $("template", skill).content.cloneNode(true) : "");
   shown = skill;
