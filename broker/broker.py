@@ -72,7 +72,9 @@ class Broker:
         )
         self.transfers = TransferService(options.home, self._store, importer, self.state, self._feed.announce)
         self.catalogue = services.catalogue
-        prompts = PromptBuilder(services.tools, services.skills, services.confinement, services.setup, services.instructions)
+        prompts = PromptBuilder(
+            services.tools, services.skills, services.confinement, services.setup, services.instructions
+        )
         self.model_settings = ModelSettings(services.catalogue, prompts.sample)
         self.authorizations = Authorizations(services.catalogue, self.model_settings)
         self.memory = services.memory

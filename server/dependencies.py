@@ -21,8 +21,8 @@ from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
 from broker.sessions.overview import RunningOverview
 from broker.sessions.queries import SessionQueries
-from broker.sessions.transfer.service import TransferService
 from broker.sessions.setup import SetupQueries
+from broker.sessions.transfer.service import TransferService
 from broker.setup.personal import PersonalInstructions
 from broker.skills.service import SkillService
 from broker.terminals import TerminalControl

@@ -27,6 +27,7 @@ from server.api import (
     screens,
     secrets,
     sessions,
+    setup,
     skills,
     spending,
     terminals,
@@ -49,6 +50,7 @@ from server.pages import previews as previews_pages
 from server.pages import running as running_pages
 from server.pages import sessions as sessions_pages
 from server.pages import settings as settings_pages
+from server.pages import setup as setup_pages
 from server.pages import sidebar as sidebar_pages
 from server.pages import signin as signin_pages
 from server.pages import skills as skills_pages
@@ -88,6 +90,7 @@ ROUTERS = (
     schema.router,
     screens.router,
     secrets.router,
+    setup.router,
     skills.router,
     spending.router,
     terminals.router,
@@ -113,6 +116,7 @@ ROUTERS = (
     running_pages.router,
     sessions_pages.router,
     settings_pages.router,
+    setup_pages.router,
     sidebar_pages.router,
     signin_pages.router,
     skills_pages.router,

@@ -1,29 +1,26 @@
 """Builds the prefix of every request: the system prompt and the tool schemas."""
 
 import asyncio
-import io
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-from broker.models.meter import BYTES_PER_TOKEN
-from broker.setup.instructions import InstructionFile, Instructions
-from tools.common.untrusted import fence
 
 from broker.agent import prefix_budget, situation
+from broker.models.meter import BYTES_PER_TOKEN
 from broker.models.model import Model
 from broker.permissions.confinement import Confinement
 from broker.permissions.paths import PathPolicy
 from broker.protocol.events import PrefixSet, PromptSection
 from broker.protocol.setup import PromptText
+from broker.setup.instructions import InstructionFile, Instructions
 from broker.setup.sources import SetupSources
 from broker.state.session import State
 from tools.base.tool import Tool
 from tools.common.text import head
-from tools.errors import ToolError
+from tools.common.untrusted import fence
 from tools.extensions import lookup
 from tools.extensions.tool_set import ToolSet
-from tools.files.disk import open_regular
 from tools.skills import listing
 from tools.skills.library import SkillLibrary
 
@@ -78,7 +75,6 @@ class PromptBuilder:
             state.restrictions,
             files,
             texts=await self.setup.texts(state),
-            servers={each.name: each.instructions for each in self.tools.reports() if each.tools and each.instructions},
             window=model.context_window,
             lookup_tools=tuple(self.tools.lookup.values()),
             is_watched=state.is_watched,
@@ -99,16 +95,15 @@ def build(
     files: Sequence[InstructionFile] = (),
     *,
     texts: Sequence[PromptText] = (),
-    servers: Mapping[str, str] | None = None,
     window: int = Model.context_window,
     lookup_tools: Sequence[Tool] = (),
     is_watched: bool = True,
 ) -> PrefixSet:
-    """Builds a prefix that suits the window. `servers` has the instructions of MCP servers, by their names."""
+    """Builds a prefix that suits the window. It searches for skills, so it blocks."""
     terms = (RESTRICTIONS[each] for each in restrictions if each in RESTRICTIONS)
     system = "\n".join([SYSTEM, situation.describe(workspace, is_watched=is_watched), *terms])
     added = [_section("instructions", each.name, each.text) for each in texts]
-    added += _server_sections(servers or {}, int(window * BYTES_PER_TOKEN * SERVERS_SHARE))
+    added += _server_sections(tools, int(window * BYTES_PER_TOKEN * SERVERS_SHARE))
     index = skills.index(workspace) if skills else None
     plan = prefix_budget.plan(
         window,
@@ -155,7 +150,9 @@ def _file_sections(files: Sequence[InstructionFile], size: int) -> Iterator[Sect
         yield _section("instructions", str(file.path), text, is_shortened=is_cut)
 
 
-def _server_sections(servers: Mapping[str, str], size: int) -> Iterator[Section]:
+def _server_sections(tools: Sequence[Tool], size: int) -> Iterator[Section]:
+    """Shares the room among the instructions of the tools' MCP servers."""
+    servers = {it.mcp_server: it.server_instructions for it in tools if it.mcp_server and it.server_instructions}
     sizes = [min(_size(text), SERVER_BYTES) for text in servers.values()]
     for (name, whole), share in zip(servers.items(), prefix_budget.shares(sizes, size), strict=True):
         start = head(whole, share)

@@ -37,7 +37,8 @@ class SkillPreparation:
         state = self.journal.state
         for seq, skill in state.running_turn.unprepared:
             if skill.shell_lines or (state.mode in ("ask", "edits") and not state.parent):
-                return await self._prepare(seq, skill)
+                await self._prepare(seq, skill)
+                return
         await step()
 
     async def _prepare(self, seq: int, skill: ActiveSkill) -> None:

@@ -63,7 +63,8 @@ class SetupQueries:
         cut = {section.name for section in prefix.sections if section.is_shortened}
         for each in (each for each in reports if each.kind == "mcp"):
             given = "only a part of its instructions" if server_section_name(each.name) in cut else "its instructions"
-            notes = [one_line(each.error or "", 300), *each.notes, each.instructions and f"The model gets {given}."]
+            has_instructions = any(tool.server_instructions for tool in each.tools)
+            notes = [one_line(each.error or "", 300), *each.notes, f"The model gets {given}." * has_instructions]
             is_used = bool(each.tools) or each.status in ("starting", "ready")
             note = " ".join(filter(None, notes)) or ("" if is_used else "It is disabled.")
             source = str(self.services.tools.mcp_json.path)

@@ -165,7 +165,8 @@ class InstructionReader:
         if location in self._locations:
             return
         if len(self.files) >= MAX_FILES:
-            return self._skip(file, f"A session gets at most {MAX_FILES} instruction files.")
+            self._skip(file, f"A session gets at most {MAX_FILES} instruction files.")
+            return
         self._locations.add(location)
         same = (it for it in self.files if it.scope in ("", file.scope) and it.text.strip() == file.text.strip())
         if twin := next(same, None):

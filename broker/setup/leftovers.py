@@ -19,7 +19,7 @@ READ_KEYS = ("$schema", "hooks", "disableAllHooks")
 READ_ENTRIES = ("CLAUDE.md", "agents", "commands", "hooks", "rules", "skills", *SETTINGS)
 NO_SETTING = "Moorage has no such setting."
 KEY_REASONS = {
-    "permissions": "Its rules do not apply here, not even `deny`. Choose a mode and a sandbox, and store rules as you go.",
+    "permissions": "Its rules do not apply here, not even `deny`. Choose a mode and a sandbox instead.",
     "env": "Commands get the server's environment. Keep keys as secrets, in Settings.",
     "model": "Choose the model under the message box, or in Settings.",
     "sandbox": "Choose the sandbox under the message box, or in Settings.",

@@ -46,7 +46,7 @@ class PersonalInstructions:
             return current
         if version not in (None, current.version):
             raise ConflictError(
-                "file_changed", "The file has changed since you opened it. Copy your text, and reload the page."
+                "changed_elsewhere", "The file has changed since you opened it. Copy your text, and reload the page."
             )
         try:
             with disk.path_errors(str(self._places.own_file)):

@@ -53,7 +53,9 @@ def _notes(skill: Skill, prefix: PrefixSet | None, verdict: Callable[[TrustItem]
         yield f"No effect: {', '.join(f'`{field}`' for field in document.ignored_fields)}."
     if prefix and skill.name in prefix.skills and not listing.is_whole_in(prefix.system, skill):
         is_listed = f"- {skill.name}: " in prefix.system
-        yield "The model gets only the start of its description." if is_listed else "The model's list has no room for it."
+        yield (
+            "The model gets only the start of its description." if is_listed else "The model's list has no room for it."
+        )
     if document.allowed_tools is not None and not skill.is_command:
         yield f"Its `allowed-tools` limit the turn of /{skill.name}, and approve nothing."
     lines = commands.shell_lines(skill.with_folder(document.body))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field
 
-from tools.common.text import JsonObject, Text
 from tools.common import text_file
+from tools.common.text import JsonObject, Text
 from tools.errors import ToolError
 from tools.skills import files
 from tools.skills.commands import parse_command

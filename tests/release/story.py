@@ -77,6 +77,16 @@ def _work(app):
     [remembered] = [frame for frame in session.ask("No milk, ever") if frame["type"] == "memory_changed"]
     session.send("undo_memory", seq=remembered["seq"])
 
+    for path, text in ((".claude/commands/stock.md", "We have: !`ls pantry`"), ("pantry/AGENTS.md", "Oldest first.")):
+        (app.workspace / path).parent.mkdir(parents=True)
+        (app.workspace / path).write_text(text)
+    app.provider.script(Call("read", path="pantry"), Say("Nothing to drink."))
+    session.send("prompt", text="/stock")
+    *_, trust = data_of("question", session.until("question", 2))
+    session.send("answer", question=trust["question"], value="allow")
+    session.until("instructions_added")
+    session.finished()
+
     session.send("compact")
     session.until("compacted")
     _call(app, "PATCH", session.path, json={"title": "Tea", "pinned": True})

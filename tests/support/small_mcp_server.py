@@ -11,6 +11,7 @@ import sys
 import time
 
 SCHEMA = json.loads(os.environ.get("SCHEMA", '{"type": "object"}'))
+INSTRUCTIONS = {"instructions": os.environ["INSTRUCTIONS"]} if "INSTRUCTIONS" in os.environ else {}
 MODERN = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"} if "STATELESS" in os.environ else {}
 
 
@@ -37,7 +38,7 @@ def misbehave(name, params):
 def answer(method, params):
     if method == "initialize" and not MODERN:
         info = {"name": "small", "version": "1"}
-        return {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}}, "serverInfo": info}
+        return {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}}, "serverInfo": info} | INSTRUCTIONS
     if method == "server/discover" and MODERN:
         return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
     if method == "tools/list":

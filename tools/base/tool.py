@@ -46,6 +46,8 @@ class Tool:
     declared: Declaration | None = None
     is_extension: bool = False
     mcp_server: str | None = None
+    server_instructions: str = ""
+    """What its MCP server says about the use of all its tools."""
 
     @property
     def name(self) -> str:

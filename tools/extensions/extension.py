@@ -99,9 +99,9 @@ class Extension(ABC):
             await asyncio.wait([self._task])
         self.first_start_done.set()
 
-    def _set_tools(self, tools: tuple[ExtensionTool, ...]) -> None:
-        if tools != self.tools:
-            self.tools = tools
+    def _set_tools(self, tools: tuple[ExtensionTool, ...], instructions: str = "") -> None:
+        if (tools, instructions) != (self.tools, self.instructions):
+            self.tools, self.instructions = tools, instructions
             self._on_tools_changed()
 
     def _set_status(self, status: Status, error: str | None = None) -> None:

@@ -78,4 +78,11 @@ def _as_tool(name: str, extension: Extension, tool: ExtensionTool) -> Tool:
     declared = Declaration(name, tool.description.strip()[:DESCRIPTION_CHARACTERS], tool.schema.parameters)
     server = extension.name if extension.kind == "mcp" else None
     # An extension runs with the server's rights.
-    return Tool(call, Traits(tool.access, leaves_sandbox=True), declared=declared, is_extension=True, mcp_server=server)
+    return Tool(
+        call,
+        Traits(tool.access, leaves_sandbox=True),
+        declared=declared,
+        is_extension=True,
+        mcp_server=server,
+        server_instructions=extension.instructions,
+    )

@@ -19,8 +19,8 @@ MAX_PATTERNS = 200
 NAME_RULE = "A name is at most 64 lower-case letters, digits and single hyphens, with no hyphen at either end."
 NO_DESCRIPTION = "It has no description, so the model is not told of it."
 KNOWN_FIELDS = frozenset(
-    "name description when_to_use when-to-use allowed-tools parameters argument-hint arguments author metadata "
-    "user-invocable disable-model-invocation license version compatibility".split()
+    {"name", "description", "when_to_use", "when-to-use", "allowed-tools", "parameters", "argument-hint", "arguments"}
+    | {"user-invocable", "disable-model-invocation", "author", "metadata", "license", "version", "compatibility"}
 )
 BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 

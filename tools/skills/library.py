@@ -66,7 +66,9 @@ class SkillIndex:
 
 
 class SkillLibrary:
-    def __init__(self, home: Path, options: SkillOptions, original_of: Callable[[Path], Path | None] | None = None) -> None:
+    def __init__(
+        self, home: Path, options: SkillOptions, original_of: Callable[[Path], Path | None] | None = None
+    ) -> None:
         """`original_of` returns the checkout that a workspace is a worktree of, if it is one."""
         self._original_of = original_of
         self.command_dirs = options.command_dirs

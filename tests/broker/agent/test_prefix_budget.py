@@ -2,6 +2,7 @@ import pytest
 
 from broker.agent import context_window, prompt
 from broker.protocol import events as e
+from broker.setup.instructions import InstructionFile
 from tests.support.harness import of
 from tests.support.provider import Call, Fail, Say
 from tests.support.skills import put_skill
@@ -19,7 +20,9 @@ def served(count):
 
 
 def build(workspace, window, tools=TOOLS):
-    return prompt.build(workspace, tools, window=window, lookup_tools=[*lookup_tools({}).values()])
+    paths = (folder / "AGENTS.md" for folder in (workspace.parent, workspace))
+    files = [InstructionFile(path, path.read_text()) for path in paths if path.exists()]
+    return prompt.build(workspace, tools, files=files, window=window, lookup_tools=[*lookup_tools({}).values()])
 
 
 def names(tools):
@@ -49,6 +52,13 @@ def test_a_file_that_is_cut_says_where_it_goes_on_and_a_short_one_stays_whole(tm
     assert shown > 30 and f"Rule {shown}: keep the café tidy.\n[The file goes on at line {shown + 1};" in prefix.system
     assert prefix.system.endswith("Be brief.") and [it.is_shortened for it in prefix.sections[-2:]] == [True, False]
     assert RULES.strip() in build(inner, 8000).system
+
+
+def test_files_whose_headings_alone_would_fill_the_window_are_left_out_and_named(tmp_path):
+    files = [InstructionFile(tmp_path / f"{number}.md", RULES) for number in range(100)]
+    prefix = prompt.build(tmp_path, TOOLS, files=files, window=4096)
+    assert context_window.prefix_tokens(prefix) <= 2100
+    assert prefix.sections[0].size and (prefix.sections[-1].size, prefix.sections[-1].is_shortened) == (0, True)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,7 @@
 import json
-import os
 import platform
 import subprocess
 from datetime import datetime
-
-import pytest
 
 from broker.agent import prompt
 from broker.protocol import events as e
@@ -25,33 +22,6 @@ async def test_it_names_the_branch_the_time_zone_and_whether_anyone_is_there(har
     alone, watched = (request.text for request in provider.requests)
     assert "Git branch: topic" in alone and f"(UTC{datetime.now().astimezone():%z})" in alone
     assert "Nobody is there" in alone and "Nobody is there" not in watched
-
-
-def test_each_folder_gives_its_agents_md_or_else_its_claude_md_outermost_first(tmp_path):
-    inner = tmp_path / "middle" / "inner"
-    inner.mkdir(parents=True)
-    (tmp_path / "CLAUDE.md").write_text("Outer rule.")
-    (inner / "AGENTS.md").write_text("Inner rule.")
-    (inner / "CLAUDE.md").write_text("Shadowed rule.")
-    os.mkfifo(inner.parent / "AGENTS.md")
-    prefix = prompt.build(inner, [])
-    assert prefix.system.index("Outer rule.") < prefix.system.index("Inner rule.") and "Shadowed" not in prefix.system
-    assert prefix.instruction_files[-2:] == (str(tmp_path / "CLAUDE.md"), str(inner / "AGENTS.md"))
-
-
-@pytest.mark.parametrize(
-    ("saved", "read"),
-    [
-        ("\ufeffCafé\r\nrules\r\n".encode(), ":\n\nCafé\nrules"),
-        ("Café rules".encode("utf-16"), "save it as UTF-8.]"),
-        (b"x" * 10_000_000, "read the rest if you need it.]"),
-    ],
-    ids=["windows", "utf-16", "huge"],
-)
-def test_instructions_are_read_as_people_save_them(tmp_path, saved, read):
-    (tmp_path / "AGENTS.md").write_bytes(saved)
-    system = prompt.build(tmp_path, []).system
-    assert system.endswith(read) and len(system) < 50_000
 
 
 async def test_the_first_request_is_small(chat, provider):

@@ -111,8 +111,7 @@ class McpServer(Extension):
         if self._entry.ignored_fields:
             notes.append(f"Ignored in mcp.json: {', '.join(self._entry.ignored_fields)}.")
         self._connection, self.notes = connection, tuple(notes)
-        self.instructions = valid(self._target.mask_credentials(connection.instructions[:MAX_INSTRUCTIONS])).strip()
-        self._set_tools(tools)
+        self._set_tools(tools, valid(self._target.mask_credentials(connection.instructions[:MAX_INSTRUCTIONS])).strip())
         self._set_status("ready")
         self._reconnect_now.clear()
         self._attempt_done.set()

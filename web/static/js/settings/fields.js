@@ -32,7 +32,8 @@ export function fieldsOf(source) {
 export function showSaved(form, sent, saved) {
   for (const [name, value] of Object.entries(saved)) {
     const field = form.elements[name];
-    if (name in sent) field.defaultValue = sent[name] ?? "";
+    if (field?.type === "hidden") field.value = value;
+    else if (name in sent) field.defaultValue = sent[name] ?? "";
     else if (field && !isChanged(field)) field.value = field.defaultValue = value ?? "";
   }
 }
