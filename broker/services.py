@@ -26,6 +26,7 @@ from broker.terminals import TerminalControl
 from broker.workspaces.checkpoints.service import Checkpoints
 from broker.workspaces.programs import SessionPrograms
 from broker.workspaces.worktrees.briefing import briefing
+from broker.workspaces.worktrees.record import original_top
 from broker.workspaces.worktrees.service import Worktrees
 from tools.base.service import ToolService
 from tools.base.tool import Tool
@@ -83,7 +84,7 @@ class Services:
             await each.open()
             tools = (*tools, *each.tools)
         registry = ToolRegistry((*tools, *further_tools), options.home, environment)
-        skills = SkillLibrary(options.home, options.skills)
+        skills = SkillLibrary(options.home, options.skills, partial(original_top, options.home))
         confinement = Confinement(
             home=options.home,
             permissions=permissions,

@@ -62,7 +62,7 @@ class InstructionFile:
         return self._heading + text.strip(), is_cut
 
     def item(self, note: str = "", *, is_used: bool = True) -> SetupItem:
-        notes = (self.importer and f"Imported by {self.importer.name}.", note, self.note)
+        notes = (f"Imported by {self.importer.name}." if self.importer else "", note, self.note)
         words = " ".join(filter(None, notes))
         return SetupItem(kind="instructions", name=self.path.name, source=str(self.path), is_used=is_used, note=words)
 

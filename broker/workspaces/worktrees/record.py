@@ -84,6 +84,12 @@ def worktree_at(home: Path, workspace: str) -> Worktree | None:
     return read(folder) if folder else None
 
 
+def original_top(home: Path, workspace: Path) -> Path | None:
+    """Returns the top of the checkout that a workspace is a worktree of, if it is one. It reads the disk."""
+    worktree = worktree_at(home, str(workspace))
+    return worktree.top if worktree else None
+
+
 def read(folder: Path) -> Worktree | None:
     try:
         return Worktree.model_validate({**json.loads(_file(folder).read_bytes()), "path": folder})

@@ -1,5 +1,4 @@
 import re
-import subprocess
 from dataclasses import replace
 
 import pytest
@@ -10,6 +9,7 @@ from broker.protocol import events as e
 from broker.setup import imports
 from broker.setup.rules import RuleScope
 from tests.support.extensions import put_servers, small_server
+from tests.support.git import git
 from tests.support.harness import of
 from tests.support.modes import require_sandbox
 from tests.support.provider import Call, Say
@@ -95,14 +95,19 @@ async def test_a_sandbox_hides_imports_and_the_agents_links_but_not_the_persons_
     assert [item.name for item in reader.unused if "sandbox hides" in item.note] == ["token", "dotfile.md"]
 
 
-async def test_a_worktree_gets_its_own_files_and_the_projects_untracked_ones(harness, chat, tmp_path):
-    project, worktree = tmp_path / "code" / "project", harness.home / "worktrees" / "a"
-    put_all(project, {"CLAUDE.md": "old", "CLAUDE.local.md": "local", "../AGENTS.md": "above"})
-    put_all(worktree, {"CLAUDE.md": "new"})
-    for folder in (project, worktree):
-        subprocess.run(["git", "init", "-q", folder], check=True)
-    reader = await read(chat, workspace=str(worktree), project=str(project))
-    assert [file.text for file in reader.files] == ["above", "new", "local"] and not reader.outside
+async def test_a_worktree_gets_its_own_files_and_the_projects_untracked_ones(harness, provider):
+    project = harness.workspace
+    put_all(project, {"CLAUDE.md": "rule-committed", ".claude/commands/tracked.md": "A", "../AGENTS.md": "rule-above"})
+    git(project, "init", "-q")
+    git(project, "add", ".")
+    git(project, "-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "-qm", "First")
+    put_all(
+        project, {"CLAUDE.md": "rule-edited", "CLAUDE.local.md": "rule-local", ".claude/commands/mine.md": "rule-mine"}
+    )
+    chat = await harness.session(worktree=True)
+    await chat.ask("/mine")
+    assert rules_in(provider.requests[0]) == ["rule-above", "rule-committed", "rule-local", "rule-mine"]
+    assert not await listed(chat, is_used=False)
 
 
 async def test_a_folders_file_comes_once_and_again_after_a_rewind_or_a_summary(harness, chat, provider):
