@@ -68,7 +68,7 @@ class Agent:
         failover = Failover(journal, services.catalogue)
         retries = Retries(journal, history, failover)
         in_folders = FolderInstructions(journal, services.instructions, confinement, self.trust)
-        preparation = SkillPreparation(journal, folder, tools, services.permissions, self.trust)
+        preparation = SkillPreparation(journal, folder, tools, confinement, self.trust)
         self._replies = Replies(journal, history, folder, self.models, compaction, prompts, retries, in_folders)
         self._ending = ending = TurnEnding(journal, calls, checkpointing)
         self._steps: dict[Step, Callable[[], Awaitable[None]]] = {

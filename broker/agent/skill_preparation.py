@@ -9,7 +9,7 @@ from broker.agent.jobs import MAX_RUNNING_JOBS
 from broker.agent.trust_gate import TrustGate
 from broker.log.journal import Journal
 from broker.permissions import policy
-from broker.permissions.rules import Permissions
+from broker.permissions.confinement import Confinement
 from broker.protocol import events as e
 from broker.setup.skills import trust_item
 from broker.state.folder import SessionFolder, job_id_for
@@ -29,7 +29,7 @@ class SkillPreparation:
     journal: Journal
     folder: SessionFolder
     tools: ToolSet
-    permissions: Permissions
+    confinement: Confinement
     trust: TrustGate
 
     async def before(self, step: Callable[[], Awaitable[None]]) -> None:
@@ -87,6 +87,6 @@ class SkillPreparation:
             return False
         state = replace(state, turn=replace(state.running_turn, approved=approved))
         try:
-            return not await policy.needs_approval(state, self.permissions, bash, bash.validate({"command": command}))
+            return not await policy.needs_approval(state, self.confinement, bash, bash.validate({"command": command}))
         except ToolError:
             return False

@@ -46,6 +46,8 @@ async def needs_approval(state: State, confinement: Confinement, tool: Tool, arg
     if not leaves_the_sandbox(state, traits) and await _runs_unasked(state, confinement, traits, arguments):
         return False
     patterns = [CallPattern.parse(rule.pattern) for rule in permissions.rules_for(state)]
+    if state.turn and not leaves_the_sandbox(state, traits):
+        patterns += map(CallPattern.parse, state.turn.approved)
     with path_errors(str(arguments.get("path", ""))):
         return not await asyncio.to_thread(is_admitted, patterns, tool, arguments, Path(state.workspace))
 

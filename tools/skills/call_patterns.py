@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -53,10 +53,6 @@ def split(text: str) -> list[str]:
 def locate(workspace: Path, path: str) -> Path:
     """Returns where a path that a tool is given really leads."""
     return Path(os.path.realpath(os.path.join(workspace, os.path.expanduser(path))))
-
-
-def matches_any(patterns: Iterable[str], tool: str, arguments: Mapping[str, Any], workspace: Path) -> bool:
-    return any(CallPattern.parse(each).matches(tool, arguments, workspace) for each in patterns)
 
 
 @dataclass(frozen=True)
