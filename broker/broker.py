@@ -16,6 +16,7 @@ from broker.models.settings.authorizations import Authorizations
 from broker.options import BrokerOptions
 from broker.protocol import commands as c
 from broker.protocol import events as e
+from broker.purge.service import PurgeService
 from broker.services import Services
 from broker.sessions import retention
 from broker.sessions.changes import ChangeQueries
@@ -93,6 +94,9 @@ class Broker:
         self._trust_answers = TrustAnswers(services.trust, self._store, self._sessions)
         self.creator = SessionCreator(services, options.workspace, self._sessions.hold)
         self.worktrees = services.worktrees
+        self.purges = PurgeService(
+            services, self._sessions, self._feed, self.transfers.wait, is_postgres=bool(options.database_url)
+        )
         self._deletions: set[asyncio.Task[None]] = set()
         self._removals: set[asyncio.Task[None]] = set()
         self._retention_task: asyncio.Task[None] | None = None
@@ -106,6 +110,7 @@ class Broker:
             broker = cls(options, await Services.open(options, store, further_tools))
             await broker.transfers.clean_up()
             await broker.new_folders.clean_up()
+            await broker.purges.resume()
             await broker._resume()
         except BaseException:
             await store.close()
@@ -121,6 +126,7 @@ class Broker:
         """Suspends all work so that the next server can resume it. Returns the commands that keep running."""
         for task in filter(None, [self._retention_task, self._worktrees_task, *self._removals]):
             task.cancel()
+        await self.purges.close()
         await asyncio.gather(*self._deletions, return_exceptions=True)
         runners = list(self._sessions.runners.values())
         await asyncio.gather(*(runner.suspend() for runner in runners))
@@ -255,6 +261,7 @@ class Broker:
         if session:
             await self.worktrees.release(session.workspace)
         await self._remove_folder(id)
+        await self._store.erase_deleted_soon()
 
     async def _remove_folder(self, id: str) -> None:
         """Removes a session's folder. A backup in progress may still need the files, so it waits for that."""

@@ -9,6 +9,7 @@ RequestError                 a request cannot be carried out; `code` says why, f
 │   └── NoCheckpointError    in workspaces/checkpoints
 └── StoreUnavailableError    safe to try again
     ├── LogConflictError     in store: the log holds events that the writer has not seen
+    ├── StillReadError       in store
     └── DatabaseInUseError   in store
 TurnFailedError              a step of the agent gives up, which ends the turn
 StartupError                 Moorage cannot start

@@ -16,6 +16,7 @@ from broker.permissions.rules import Permissions
 from broker.permissions.spending import Budget
 from broker.permissions.trust import Trust
 from broker.protocol.events import Session
+from broker.purge.service import PurgeService
 from broker.secrets.named import NamedSecrets
 from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
@@ -87,6 +88,7 @@ CatalogueDep = Annotated[Catalogue, _provide(lambda app: app.broker.catalogue)]
 ModelSettingsDep = Annotated[ModelSettings, _provide(lambda app: app.broker.model_settings)]
 AuthorizationsDep = Annotated[Authorizations, _provide(lambda app: app.broker.authorizations)]
 MemoryDep = Annotated[MemoryFiles, _provide(lambda app: app.broker.memory)]
+PurgeDep = Annotated[PurgeService, _provide(lambda app: app.broker.purges)]
 BudgetDep = Annotated[Budget, _provide(lambda app: app.broker.budget)]
 PermissionsDep = Annotated[Permissions, _provide(lambda app: app.broker.permissions)]
 TrustDep = Annotated[Trust, _provide(lambda app: app.broker.trust)]

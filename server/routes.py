@@ -22,6 +22,7 @@ from server.api import (
     previews,
     prompts,
     providers,
+    purge,
     running,
     schema,
     screens,
@@ -47,6 +48,7 @@ from server.pages import memory as memory_pages
 from server.pages import model_picker as model_picker_pages
 from server.pages import permissions as permissions_pages
 from server.pages import previews as previews_pages
+from server.pages import purge as purge_pages
 from server.pages import running as running_pages
 from server.pages import sessions as sessions_pages
 from server.pages import settings as settings_pages
@@ -86,6 +88,7 @@ ROUTERS = (
     previews.router,
     prompts.router,
     providers.router,
+    purge.router,
     running.router,
     schema.router,
     screens.router,
@@ -113,6 +116,7 @@ ROUTERS = (
     model_picker_pages.router,
     permissions_pages.router,
     previews_pages.router,
+    purge_pages.router,
     running_pages.router,
     sessions_pages.router,
     settings_pages.router,

@@ -94,6 +94,9 @@ class Agent:
         async with worktrees.using(self._journal.state.workspace):
             await step()
 
+    def forget_history(self) -> None:
+        self._history.forget()
+
     def on_commit(self, entry: e.LogEntry) -> None:
         self._history.on_commit(entry)
         if isinstance(entry.event, e.TurnEnded):

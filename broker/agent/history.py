@@ -19,12 +19,16 @@ class Conversation:
     entries: list[e.LogEntry]
     """Messages, notices and results since the summary."""
     changed_at: int
-    """The seq at which the prefix or the summary last changed. Earlier thinking is bound to another past."""
+    """The seq of the latest new prefix, summary or purge. Earlier thinking is bound to another past."""
 
 
 class History:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.forget()
+
+    def forget(self) -> None:
+        """Empties the cache, after the log has been rewritten."""
         self._prefix: e.LogEntry | None = None
         self._entries: list[e.LogEntry] = []
         self._read_to = 0
@@ -59,7 +63,7 @@ class History:
             summary=summaries.get(summarised_at),
             entries=[entry for entry in self._entries if entry.seq not in summaries],
             prefix=await self.prefix(state) or e.PrefixSet(system="", tools=()),
-            changed_at=max(state.prefix_at, summarised_at),
+            changed_at=max(state.prefix_at, summarised_at, state.purged_at),
         )
 
     async def summarised_views(

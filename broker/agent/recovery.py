@@ -29,6 +29,13 @@ async def end_all_work(journal: Journal) -> None:
     await journal.commit(lambda state: list(_endings(journal, state)))
 
 
+def can_resume_calls(tools: Mapping[str, Tool], state: State) -> bool:
+    """Says whether every running call could be cancelled now, and still get its real result afterwards."""
+    running = [call for call in state.turn.calls if call.id in state.turn.started] if state.turn else []
+    traits = (tools[call.name].traits_of(call.arguments) for call in running if call.name in tools)
+    return all(each.reattaches or each.access == "read" for each in traits)
+
+
 def _endings(journal: Journal, state: State) -> Iterator[e.StoredEvent]:
     yield from model_client.unfinished(journal, state, "interrupted")
     for job in state.running_jobs:

@@ -73,6 +73,16 @@ class InFlight:
         if self._activity:
             yield self._activity
 
+    def texts(self) -> list[str]:
+        """Returns the partial answer and the commands' output, each in one piece."""
+        self.flush()
+        return [*("".join(pieces) for _, pieces in self._sent), *self._outputs.values()]
+
+    def forget_output(self) -> None:
+        """Forgets the commands' output. It is read again from their files when they are next followed."""
+        self._outputs.clear()
+        self._unsent_outputs.clear()
+
     def drop_replaced(self, event: e.StoredEvent) -> None:
         """Drops the progress that a stored event replaces. Call it just before the event is published."""
         self.flush()

@@ -82,6 +82,12 @@ class Journal:
             await self._changed.wait()
         return self.state
 
+    async def replace_state(self, rewrite: Callable[[], Awaitable[State | None]]) -> None:
+        """Runs a purge's rewrite of the log while nothing is appended, and takes the state that it returns."""
+        async with self._lock:
+            self.state = await rewrite() or self.state
+            self.in_flight.forget_output()
+
     async def close(self, condition: Callable[[], Awaitable[bool]] | None = None) -> bool:
         """Waits for the writes under way, then refuses later ones if the condition holds. Returns whether it did."""
         async with self._lock:

@@ -48,6 +48,10 @@ class MemoryFiles:
         """Replaces a file. The caller holds the lock."""
         await asyncio.to_thread(lambda: _write(self.path(project), project, self.mask(valid(text))))
 
+    async def rewrite(self, project: str | None, change: Callable[[str], str]) -> None:
+        """Changes a file's text as it is stored, before secrets are masked. The caller holds the lock."""
+        await self.write(project, await asyncio.to_thread(lambda: change(_read(self.path(project)))))
+
     async def save_edit(self, project: str | None, text: str, base: str | None) -> str:
         """Saves the person's edit of `base`, keeping what others have changed since. Returns the text as saved."""
         async with self.lock:

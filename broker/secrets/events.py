@@ -14,6 +14,7 @@ T = TypeVar("T")
 IDENTIFIERS = frozenset(
     {"id", "call", "question", "job", "name", "tool", "tools", "model", "media_type", "digest", "hosts", "secrets"}
     | {"workspace", "project", "branch", "base", "parent", "path", "paths"}
+    | {"session", "saved", "restores", "failed_model", "purpose", "folder"}
 )
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 
 from broker.errors import NotFoundError, UnreadableLogError
 from broker.log.feed import Feed
@@ -63,6 +63,19 @@ class SessionRegistry:
             await runner.journal.close()
             stack.callback(self.runners.pop, id, None)
             yield True
+
+    @asynccontextmanager
+    async def paused(self, id: str) -> AsyncIterator[SessionRunner | None]:
+        """Keeps a session from working or being loaded for the length of the block. Yields its runner, if any."""
+        self._holders[id] += 1
+        try:
+            async with self._loading.setdefault(id, asyncio.Lock()):
+                runner = self.runners.get(id)
+                async with runner.paused() if runner else nullcontext():
+                    yield runner
+        finally:
+            self._holders[id] -= 1
+            self._unload_if_idle(id)
 
     def _unload_if_idle(self, id: str) -> None:
         if not self._holders[id] and not (id in self.runners and self.runners[id].busy):

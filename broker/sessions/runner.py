@@ -2,11 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
-from broker.agent import loop, recovery, title
+from broker.agent import loop, model_client, recovery, title
 from broker.agent.agent import Agent
 from broker.errors import StoreUnavailableError
 from broker.log.feed import Feed
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 WORK = "work"
 TITLE = "title"
 FAILURE_PAUSE_SECONDS = 1
+CALL_GRACE_SECONDS = 10
 
 
 class SessionRunner:
@@ -83,6 +84,22 @@ class SessionRunner:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """Stops the tasks for the length of the block. They then go on from the log, as they do after a restart."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(CALL_GRACE_SECONDS):
+                await self.journal.until(lambda state: recovery.can_resume_calls(self.agent.tools, state))
+        was_stopping = self._stopping
+        try:
+            await self.stop()
+            await self.journal.commit(lambda state: model_client.unfinished(self.journal, state, "interrupted"))
+            yield
+        finally:
+            self.agent.forget_history()
+            self._stopping = was_stopping
+            self.start_due_tasks()
 
     async def suspend(self) -> None:
         await self.stop()

@@ -53,6 +53,8 @@ def _fold_session(state: State, entry: e.LogEntry) -> State:
             return replace(state, active_at=active_at, unread=False, spending=e.Spending())
         case e.Seen():
             return replace(state, unread=False)
+        case e.Purged():
+            return replace(state, purged_at=entry.seq)
         case e.PrefixSet():
             return replace(state, prefix_at=entry.seq)
         case e.TurnStarted():

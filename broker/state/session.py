@@ -125,6 +125,8 @@ class State:
     """The person's words about what the summary that they asked for should keep."""
     prefix_at: int = 0
     """The seq of the latest `prefix_set`, or 0."""
+    purged_at: int = 0
+    """The seq of the latest `purged`, on any branch. Signatures from before it are for another text."""
     context_from: int = 0
     """The seq from which the model gets events unsummarised."""
     context_tokens: int = 0

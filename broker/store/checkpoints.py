@@ -1,7 +1,8 @@
 """Stores each workspace's latest checkpoint, and which session changed which file."""
 
+import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -44,6 +45,12 @@ def save(connection: Connection, record: WorkspaceRecord, changes: Sequence[tupl
 
 def with_writers(connection: Connection) -> list[WorkspaceRecord]:
     return _where(connection, workspaces.c.writers != NO_WRITERS)
+
+
+def mask_commands(connection: Connection, mask: Callable[[str], str]) -> None:
+    for record in with_writers(connection):
+        writers = [each | {"command": mask(each.get("command", ""))} for each in json.loads(record.writers)]
+        connection.execute(_PUT, asdict(record) | {"writers": json.dumps(writers)})
 
 
 def of_project(connection: Connection, project: str) -> list[WorkspaceRecord]:

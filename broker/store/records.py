@@ -1,6 +1,7 @@
 """Stores small JSON documents that belong to no log, by kind and key."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -29,6 +30,11 @@ def first(connection: Connection, kind: str) -> tuple[str, Any] | None:
     """Returns the key and the value of any one record of a kind."""
     row = connection.execute(select(records.c.key, records.c.value).filter_by(kind=kind).limit(1)).first()
     return (row.key, json.loads(row.value)) if row else None
+
+
+def kinds_where(connection: Connection, test: Callable[[str], bool]) -> list[str]:
+    rows = connection.execute(select(records.c.kind, records.c.value))
+    return sorted({kind for kind, value in rows if test(json.dumps(json.loads(value), ensure_ascii=False))})
 
 
 def put(connection: Connection, kind: str, key: str, document: str) -> None:

@@ -18,7 +18,7 @@ from broker.errors import StartupError, StoreUnavailableError
 from broker.protocol.events import AssistantMessage, Charge, LogEntry, Session, Spending, StoredEvent
 from broker.protocol.file_change import FileChange
 from broker.state.session import State
-from broker.store import backup, checkpoints, daily_spending, records
+from broker.store import backup, checkpoints, daily_spending, erasing, records
 from broker.store.checkpoints import WorkspaceRecord
 from broker.store.database import schema
 from broker.store.database.base import (
@@ -33,7 +33,7 @@ from broker.store.database.sqlite import SQLite, is_blank
 from broker.store.database.writer import DatabaseWriter
 from broker.store.home import lock_home, require_no_sessions
 from broker.store.search import backlog, excerpts, long_outputs, passages, queries
-from broker.store.sessions import bulk_import, listing, log, snapshots
+from broker.store.sessions import bulk_import, listing, log, rewriting, snapshots
 from broker.store.sessions.listing import SessionPage
 from broker.store.sessions.log import LoadedSession
 
@@ -54,6 +54,7 @@ class Store:
         self._closed = False
         self._has_backlog = asyncio.Event()
         self._indexer = asyncio.create_task(self._index_backlog())
+        self._eraser = erasing.Eraser(database, self._writer)
 
     @classmethod
     async def open(cls, home: Path, url: str | None) -> Self:
@@ -62,6 +63,7 @@ class Store:
 
     async def close(self) -> None:
         self._indexer.cancel()
+        self._eraser.close()
         await self._writer.close()
         self._closed = True
         await asyncio.to_thread(self._resources.close)
@@ -136,11 +138,42 @@ class Store:
             # Unindexing is slow, so it goes a batch at a time. All else goes with the last batch.
             if passages.remove(connection, self._database, session) < passages.BATCH:
                 log.delete(connection, session)
+                erasing.mark(connection)
 
         while True:
             await self._writer.write(delete_some)
             if await self.session(session) is None:
+                self._eraser.schedule()
                 return
+
+    # Purges
+
+    async def heads(self) -> dict[str, int]:
+        """Returns the last seq of every session."""
+        return await self._read(rewriting.heads)
+
+    async def scan(self, session: str, after: int, visit: rewriting.Visit) -> str | None:
+        """Visits a session's events past a seq, in a thread, and returns the JSON of its draft."""
+        return await self._read(lambda connection: rewriting.scan(connection, session, after, visit))
+
+    async def rewrite(self, session: str, change: rewriting.Rewrite, mask: Callable[[str], str]) -> None:
+        """Rewrites a session's log and all that derives from it, and appends `purged`, in one commit."""
+        await self._writer.write(lambda it: rewriting.rewrite(it, self._database, session, change, mask))
+        self._has_backlog.set()
+
+    async def record_kinds(self, test: Callable[[str], bool]) -> list[str]:
+        """Returns the kinds of the records whose JSON passes a test."""
+        return await self._read(lambda connection: records.kinds_where(connection, test))
+
+    async def erase_deleted(self) -> None:
+        """Rebuilds the database's files, so that they hold nothing that was deleted or rewritten."""
+        await self._writer.write(erasing.mark)
+        await self._eraser.erase()
+
+    async def erase_deleted_soon(self) -> None:
+        """Does that for deleted sessions: now if the database is small, and otherwise once it is quiet."""
+        with suppress(StoreUnavailableError):
+            await self._eraser.erase(only_if_small=True)
 
     # Forks and imports
 
@@ -272,6 +305,9 @@ class Store:
 
     async def workspace_records_with_writers(self) -> list[WorkspaceRecord]:
         return await self._read(checkpoints.with_writers)
+
+    async def mask_writers_commands(self, mask: Callable[[str], str]) -> None:
+        await self._writer.write(lambda connection: checkpoints.mask_commands(connection, mask))
 
     async def delete_unused_workspace_records(self, project: str) -> None:
         """Deletes the records of the project's workspaces in which no session is left."""

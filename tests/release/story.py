@@ -76,6 +76,7 @@ def _work(app):
     app.provider.script(Call("memory", action="add", text="Takes tea without milk"), Say("Noted."))
     [remembered] = [frame for frame in session.ask("No milk, ever") if frame["type"] == "memory_changed"]
     session.send("undo_memory", seq=remembered["seq"])
+    _call(app, "POST", "/api/purge", json={"text": "without milk"})
 
     for path, text in ((".claude/commands/stock.md", "We have: !`ls pantry`"), ("pantry/AGENTS.md", "Oldest first.")):
         (app.workspace / path).parent.mkdir(parents=True)

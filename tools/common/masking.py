@@ -48,7 +48,7 @@ class Masker:
             text = text.replace(spelling, mark)
         if "…" in text:
             for name, value in self._values.items():
-                text = _mask_cut_parts(text, value, placeholder(name, "part"))
+                text = mask_cut_parts(text, value, placeholder(name, "part"))
         return text
 
     def mask_json(self, value: Any) -> Any:
@@ -70,7 +70,7 @@ class Masker:
 NO_SECRETS = Masker({})
 
 
-def _mask_cut_parts(text: str, value: str, mark: str) -> str:
+def mask_cut_parts(text: str, value: str, mark: str) -> str:
     """Masks what is left of a value at the place where a long text was shortened."""
     text = _mask_starts(text, value, mark, CUT_AFTER)
     if value[-SHORTEST_SECRET:] not in text:

@@ -20,6 +20,7 @@ from broker.protocol.events.jobs import JobEnded, JobStarted
 from broker.protocol.events.memory import MemoryChanged, MemoryUndone
 from broker.protocol.events.models import Corrected, FellBack, PicturesRefused, QuotaWaitEnded, QuotaWaitStarted
 from broker.protocol.events.planning import Agenda, PlanReviewed, TodosSet
+from broker.protocol.events.purge import Purged
 from broker.protocol.events.queue import MessageEdited, MessageHeld, MessageQueued, MessageReleased, MessageWithdrawn
 from broker.protocol.events.screens import ScreenAwaited, ScreenName, ScreenReturned, ScreenTaken
 from broker.protocol.events.session import (
@@ -118,6 +119,7 @@ __all__ = [
     "PlanReviewed",
     "PrefixSet",
     "PromptSection",
+    "Purged",
     "Question",
     "QuotaWaitEnded",
     "QuotaWaitStarted",

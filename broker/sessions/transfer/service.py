@@ -17,6 +17,8 @@ from broker.state.folder import SessionFolder, new_id
 from broker.state.session import State
 from broker.store import Store
 
+WAIT_SECONDS = 120
+
 
 @dataclass(frozen=True)
 class TransferResult:
@@ -40,11 +42,21 @@ class TransferService:
         self._state_of = state_of
         self._announce = announce
         self._importing = asyncio.Lock()
+        self._under_way: set[asyncio.Event] = set()
 
     async def clean_up(self) -> None:
         """Removes what a crash has left of unfinished forks and imports. Called when the server starts."""
         for id in await self._store.incomplete():
             await self._discard(id)
+
+    async def wait(self) -> None:
+        """Waits for the forks and imports that are under way. Raises StoreUnavailableError if they take long."""
+        try:
+            async with asyncio.timeout(WAIT_SECONDS):
+                for ended in list(self._under_way):
+                    await ended.wait()
+        except TimeoutError:
+            raise StoreUnavailableError("A fork or an import is still under way.") from None
 
     async def fork(self, id: str, seq: int | None = None) -> e.Session:
         state = await self._state_of(id)
@@ -67,6 +79,7 @@ class TransferService:
     @asynccontextmanager
     async def _new_session(self) -> AsyncIterator[SessionFolder]:
         id = new_id(16)
+        self._under_way.add(ended := asyncio.Event())
         try:
             await self._store.mark_incomplete(id)
             yield SessionFolder(self._home, id)
@@ -74,6 +87,9 @@ class TransferService:
             with suppress(StoreUnavailableError):  # Then the next start does it.
                 await asyncio.shield(self._discard(id))
             raise
+        finally:
+            ended.set()
+            self._under_way.remove(ended)
 
     async def _discard(self, id: str) -> None:
         await SessionFolder(self._home, id).remove()

@@ -27,6 +27,12 @@ class Database(Protocol):
     def back_up_before_migration(self, revision: str) -> None:
         """Keeps a copy of the database, which is about to be migrated from `revision`."""
 
+    def size(self, connection: Connection) -> int:
+        """Returns about how many bytes `rebuild` would have to write."""
+
+    def rebuild(self, connection: Connection) -> None:
+        """Writes the database's files anew, without what was deleted. Called outside a transaction."""
+
     def create_index(self, connection: Connection) -> None:
         """Creates `passage_index`, which has a different form on each database."""
 
@@ -45,6 +51,11 @@ class Database(Protocol):
 class DatabaseInUseError(StoreUnavailableError):
     def __init__(self) -> None:
         super().__init__("Another Moorage server is using this database. Stop it, or change MOORAGE_DATABASE_URL.")
+
+
+class StillReadError(StoreUnavailableError):
+    def __init__(self) -> None:
+        super().__init__("A backup or another program is still reading the database as it was.")
 
 
 def first_line_of(error: Exception) -> str:

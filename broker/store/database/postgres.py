@@ -1,5 +1,6 @@
 """Implements `Database` for PostgreSQL."""
 
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,13 +24,14 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from broker.errors import StartupError
-from broker.store.database.base import READERS, DatabaseInUseError, trigrams
+from broker.store.database.base import READERS, DatabaseInUseError, StillReadError, trigrams
 from broker.store.database.pooler import shares_sessions
-from broker.store.database.tables import passages
+from broker.store.database.tables import metadata, passages
 
 SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 LOCK = int.from_bytes(b"moorage")
 LOCK_NOT_AVAILABLE = "55P03"
+OLD_READER_SECONDS = 5
 
 # A peer that has vanished is given up on within half a minute. The URL can override each of these.
 _CLIENT_DEFAULTS = {
@@ -50,6 +52,11 @@ _SETTINGS = """
 _index = table("passage_index", column("id"), column("grams"))
 _ADD = text("INSERT INTO passage_index VALUES (:id, array_to_tsvector(string_to_array(:grams, ' ')))")
 _WHO_AM_I = text("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
+_SIZE = text("SELECT pg_total_relation_size('events') + 2 * pg_total_relation_size('passages')")
+_OLDER_READERS = text(
+    "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend' "
+    "AND backend_xmin IS NOT NULL AND xact_start < :moment"
+)
 _END_BACKEND = text(
     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = :pid AND backend_start = :backend_start"
 )
@@ -114,6 +121,25 @@ class Postgres:
 
     def back_up_before_migration(self, revision: str) -> None:
         """Does nothing: copies are the administrator's job, and a failed migration is rolled back."""
+
+    def size(self, connection: Connection) -> int:
+        return int(connection.scalar(_SIZE))
+
+    def rebuild(self, connection: Connection) -> None:
+        connection.execution_options(isolation_level="AUTOCOMMIT")
+        try:
+            with connection.begin():
+                # The new files would keep the old rows for any transaction that can still see them.
+                moment, deadline = connection.scalar(select(func.now())), time.monotonic() + OLD_READER_SECONDS
+                while connection.scalar(_OLDER_READERS, {"moment": moment}):
+                    if time.monotonic() > deadline:
+                        raise StillReadError
+                    time.sleep(0.02)
+                # The statistics hold samples of the rows, so they are made anew too.
+                connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) passage_index, {', '.join(metadata.tables)}")
+        finally:
+            if not connection.invalidated:
+                connection.execution_options(isolation_level="REPEATABLE READ")
 
     def create_index(self, connection: Connection) -> None:
         connection.exec_driver_sql("CREATE TABLE passage_index (id bigint PRIMARY KEY, grams tsvector NOT NULL)")

@@ -9,8 +9,8 @@ from typing import Any
 
 from sqlalchemy import URL, ColumnElement, Connection, column, create_engine, event, func, select, table, text
 
-from broker.errors import StartupError
-from broker.store.database.base import READERS, trigrams
+from broker.errors import StartupError, StoreUnavailableError
+from broker.store.database.base import READERS, StillReadError, trigrams
 from broker.store.database.tables import passages
 from tools.common import durable
 
@@ -49,6 +49,24 @@ class SQLite:
 
     def back_up_before_migration(self, revision: str) -> None:
         copy(self._path, self._path.with_name(f"{FILE}.{revision}.bak"))
+
+    def size(self, connection: Connection) -> int:
+        return int(connection.scalar(text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")))
+
+    def rebuild(self, connection: Connection) -> None:
+        driver = _driver(connection)
+        try:
+            driver.execute("INSERT INTO passage_index (passage_index) VALUES ('optimize')")
+            driver.execute("PRAGMA temp_store = FILE")  # The new copy may not fit into memory.
+            try:
+                driver.execute("VACUUM")
+            finally:
+                driver.execute("PRAGMA temp_store = MEMORY")
+            is_busy, *_ = driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+        except sqlite3.Error as error:
+            raise StoreUnavailableError(f"The database cannot be rebuilt: {error}.") from None
+        if is_busy:
+            raise StillReadError
 
     def create_index(self, connection: Connection) -> None:
         connection.exec_driver_sql(
@@ -101,6 +119,7 @@ def _configure(driver: sqlite3.Connection, _: object) -> None:
     driver.execute("PRAGMA synchronous = FULL")
     driver.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the disk's own cache
     driver.execute("PRAGMA temp_store = MEMORY")  # reading must go on when the disk is full
+    driver.execute("PRAGMA secure_delete = ON")
     driver.execute(f"PRAGMA journal_size_limit = {WAL_BYTES_KEPT}")
 
 

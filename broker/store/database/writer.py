@@ -2,9 +2,11 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from queue import Empty, SimpleQueue
 
 from sqlalchemy import Connection
@@ -23,6 +25,7 @@ Change = Callable[[Connection], object]
 class _Write:
     change: Change
     done: asyncio.Future[None]
+    in_transaction: bool = True
     error: Exception | None = None
 
 
@@ -34,15 +37,20 @@ class DatabaseWriter:
         self._queue_slots = asyncio.Semaphore(QUEUE_LIMIT)
         self._queue: SimpleQueue[_Write | None] = SimpleQueue()
         self._closed = False
+        self.wrote_at = time.monotonic()
         self._thread = threading.Thread(target=self._run, name="store-writer", daemon=True)
         self._thread.start()
 
-    async def write(self, change: Change) -> None:
-        """Returns once the change is committed. Once queued, it is made even if the caller is cancelled."""
+    async def write(self, change: Change, *, in_transaction: bool = True) -> None:
+        """Returns once the change is committed. Once queued, it is made even if the caller is cancelled.
+
+        A change that is not `in_transaction` runs between two commits, and begins its own transactions.
+        """
+        self.wrote_at = time.monotonic()
         async with self._queue_slots:
             if self._closed:
                 raise StoreUnavailableError("The server is stopping.")
-            write = _Write(change, self._loop.create_future())
+            write = _Write(change, self._loop.create_future(), in_transaction)
             self._queue.put(write)
             await write.done
 
@@ -61,8 +69,9 @@ class DatabaseWriter:
                 self._ping()
                 continue
             queued += [self._queue.get() for _ in range(self._queue.qsize())]
-            if writes := [write for write in queued if write]:
-                self._commit_group(writes)
+            for in_transaction, group in groupby(filter(None, queued), lambda write: write.in_transaction):
+                writes = list(group)
+                (self._commit_group if in_transaction else self._run_each)(writes)
                 self._loop.call_soon_threadsafe(_resolve_futures, writes)
             if None in queued:
                 self._connection.close()
@@ -72,6 +81,14 @@ class DatabaseWriter:
         """Regains a lost connection, and with it the database's lock, without waiting for a write."""
         with suppress(SQLAlchemyError, StoreUnavailableError):
             self._commit([lambda connection: connection.exec_driver_sql("SELECT 1")])
+
+    def _run_each(self, writes: list[_Write]) -> None:
+        for write in writes:
+            try:
+                self._reconnect_if_lost()
+                write.change(self._connection)
+            except Exception as error:
+                write.error = error
 
     def _commit_group(self, writes: list[_Write]) -> None:
         try:
@@ -92,10 +109,13 @@ class DatabaseWriter:
                 raise
             self._transact(changes)
 
-    def _transact(self, changes: list[Change]) -> None:
+    def _reconnect_if_lost(self) -> None:
         if not self._connected:
             self._connection.close()
             self._connection = self._database.connect_writer()
+
+    def _transact(self, changes: list[Change]) -> None:
+        self._reconnect_if_lost()
         with self._connection.begin():
             for change in changes:
                 change(self._connection)

@@ -63,6 +63,14 @@ class Tracker:
         active = {writer.key: writer for writers in self._active.values() for writer in writers}
         return [writer for writer in (active | self._wanted).values() if writer.session == session]
 
+    async def mask_commands(self, mask: Callable[[str], str]) -> None:
+        """Removes a purged text from the writers' commands, here and in the database."""
+        for key, writer in self._wanted.items():
+            self._wanted[key] = replace(writer, command=mask(writer.command))
+        for writers in self._active.values():
+            writers[:] = [replace(writer, command=mask(writer.command)) for writer in writers]
+        await self._store.mask_writers_commands(mask)
+
     def is_newest(self, key: Key) -> bool:
         """Says whether this writer runs, and began after all the others that do."""
         return key in self._wanted and all(each.since <= self._wanted[key].since for each in self._wanted.values())

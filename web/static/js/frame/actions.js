@@ -9,6 +9,9 @@ import { opener } from "./popovers.js";
 import { returnToComposer } from "./unsent.js";
 import { showError, toast, toastOnNextPage } from "./toasts.js";
 
+/** The text that was last selected in the page. Opening the palette ends the selection itself. */
+let selected = null;
+
 const patchSession = ({ id }, json) => request(`/api/sessions/${id}`, { method: "PATCH", json });
 
 /** Opens a dialog, and closes it once `perform` succeeds on submit. An error shows inside it. */
@@ -72,6 +75,11 @@ export const actions = {
     confirmIn($("#delete"), () => request(`/api/sessions/${id}`, { method: "DELETE" }).then(() => clearDrafts({ id })));
   },
 
+  purge(_, words) {
+    writeStorage("purge", words || selected, sessionStorage);
+    location.assign(`${base}/purge`);
+  },
+
   async notify() {
     const isAllowed = (await Notification.requestPermission()) === "granted";
     toast(isAllowed ? "This browser will notify you when a session needs you." : "Notifications stay off.");
@@ -112,3 +120,5 @@ document.addEventListener("beforetoggle", ({ target, newState }) => {
 }, true);
 
 onEvent("session_deleted", clearDrafts);
+onEvent("purged", () => location.reload());
+document.addEventListener("selectionchange", () => (selected = String(getSelection()) || selected));

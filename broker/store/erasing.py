@@ -1,0 +1,67 @@
+"""Rebuilds the database's files after a deletion or a purge, since what is deleted stays in them until then.
+
+SQLite's `secure_delete` is not enough: pages keep stale copies of rows that have moved, and the search index keeps
+deleted terms until its segments are merged.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from sqlalchemy import Connection
+
+from broker.errors import StoreUnavailableError
+from broker.store import records
+from broker.store.database.base import Database
+from broker.store.database.writer import DatabaseWriter
+from tools.common.text import MB
+
+SMALL_BYTES = 20 * MB
+QUIET_SECONDS = 30
+MARK = ("erasing", "due")
+
+
+def mark(connection: Connection) -> None:
+    """Records, along with a deletion, that the files are to be rebuilt."""
+    records.put(connection, *MARK, "true")
+
+
+class Eraser:
+    """Other writes wait during a rebuild, so that of a large database is put off until none has come for a while."""
+
+    def __init__(self, database: Database, writer: DatabaseWriter) -> None:
+        self._database = database
+        self._writer = writer
+        self._is_due = asyncio.Event()
+        self._is_due.set()  # The last server may have left a mark.
+        self._task = asyncio.create_task(self._erase_when_quiet())
+
+    def close(self) -> None:
+        self._task.cancel()
+
+    def schedule(self) -> None:
+        self._is_due.set()
+
+    async def erase(self, *, only_if_small: bool = False) -> None:
+        """Rebuilds the files if they are marked."""
+
+        def rebuild(connection: Connection) -> None:
+            with connection.begin():
+                is_put_off = only_if_small and self._database.size(connection) > SMALL_BYTES
+                if is_put_off or not records.get(connection, *MARK):
+                    return
+            self._database.rebuild(connection)
+            with connection.begin():
+                records.delete(connection, *MARK)
+
+        await self._writer.write(rebuild, in_transaction=False)
+
+    async def _erase_when_quiet(self) -> None:
+        while await self._is_due.wait():
+            while (remaining := self._writer.wrote_at + QUIET_SECONDS - time.monotonic()) > 0:  # noqa: ASYNC110
+                await asyncio.sleep(remaining)
+            self._is_due.clear()
+            with suppress(StoreUnavailableError):
+                await self.erase()
+                continue
+            self._is_due.set()
