@@ -18,7 +18,7 @@ from broker.errors import StartupError, StoreUnavailableError
 from broker.protocol.events import AssistantMessage, Charge, LogEntry, Session, Spending, StoredEvent
 from broker.protocol.file_change import FileChange
 from broker.state.session import State
-from broker.store import backup, checkpoints, daily_spending, erasing, records
+from broker.store import backup, checkpoints, daily_spending, erasing, records, rewriting
 from broker.store.checkpoints import WorkspaceRecord
 from broker.store.database import schema
 from broker.store.database.base import (
@@ -33,7 +33,7 @@ from broker.store.database.sqlite import SQLite, is_blank
 from broker.store.database.writer import DatabaseWriter
 from broker.store.home import lock_home, require_no_sessions
 from broker.store.search import backlog, excerpts, long_outputs, passages, queries
-from broker.store.sessions import bulk_import, listing, log, rewriting, snapshots
+from broker.store.sessions import bulk_import, listing, log, snapshots
 from broker.store.sessions.listing import SessionPage
 from broker.store.sessions.log import LoadedSession
 

@@ -35,7 +35,7 @@ def scan(connection: Connection, session: str, after: int, visit: Visit) -> str 
     """Visits a session's events past a seq, and returns the JSON of its draft."""
     for row in _rows(connection, session, after):
         visit(row.seq, row.type, row.data)
-    return connection.scalar(select(drafts.c.data).where(drafts.c.session == session))
+    return _draft(connection, session)
 
 
 def rewrite(
@@ -54,7 +54,7 @@ def rewrite(
                 with suppress(UnreadableLogError):
                     text = index.text_of(log.fetch(connection, session, [row.seq])[0].event)
                     index.insert(connection, database, session, {row.seq: text}, is_live)
-    if draft := connection.scalar(select(drafts.c.data).where(drafts.c.session == session)):
+    if draft := _draft(connection, session):
         data = change(e.AssistantMessage.type, draft)
         connection.execute(drafts.update().filter_by(session=session).values(data=data))
     _index_outputs_again(connection, database, session)
@@ -76,6 +76,11 @@ def _rows(connection: Connection, session: str, after: int) -> Iterator[Row[int,
         last = following[-1 if sum(row.size for row in following) <= log.PAGE_CHARACTERS else 0].seq
         yield from connection.execute(own.where(events.c.seq.between(after + 1, last))).all()
         after = last
+
+
+def _draft(connection: Connection, session: str) -> str | None:
+    draft: str | None = connection.scalar(select(drafts.c.data).where(drafts.c.session == session))
+    return draft
 
 
 def _live_test(connection: Connection, session: str) -> Callable[[int], bool]:
