@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from broker.hooks.library import HookLibrary, personal_files
 from broker.memory.files import MemoryFiles
 from broker.memory.recall import Recall
 from broker.models.adapters import Adapters
@@ -50,6 +51,7 @@ class Services:
     permissions: Permissions
     secrets: NamedSecrets
     trust: Trust
+    hooks: HookLibrary
     tools: ToolRegistry
     confinement: Confinement
     skills: SkillLibrary
@@ -95,6 +97,7 @@ class Services:
             secrets=options.secrets,
             named_secrets=secrets,
             tool_services=tool_services.values(),
+            hook_files=personal_files(options.home, options.user_home),
         )
         setup = SetupSources()
         memory = MemoryFiles(options.home, lambda text: secrets.masker.mask(text))
@@ -105,6 +108,9 @@ class Services:
         setup.for_prompt.append(partial(briefing, worktrees))
         instructions = Instructions(PersonalPlaces(options.home, options.user_home, options.models.pi_dir), trust)
         trust.sources.append(instructions.trust_items)
+        hooks = HookLibrary(confinement, trust, registry)
+        trust.sources.append(hooks.trust_items)
+        setup.for_list.append(hooks.setup_items)
         checkpoints = Checkpoints(options.home, store, is_on=options.checkpoints)
         return cls(
             home=options.home,
@@ -114,6 +120,7 @@ class Services:
             budget=await Budget.open(store),
             permissions=permissions,
             trust=trust,
+            hooks=hooks,
             secrets=secrets,
             tools=registry,
             confinement=confinement,

@@ -12,6 +12,8 @@ from broker.agent.ending import TurnEnding
 from broker.agent.failover import Failover
 from broker.agent.folder_instructions import FolderInstructions
 from broker.agent.history import History
+from broker.agent.hook_runner import HookRunner
+from broker.agent.hooks import Hooks
 from broker.agent.jobs import Jobs
 from broker.agent.loop import Step
 from broker.agent.model_client import ModelClient
@@ -23,6 +25,7 @@ from broker.agent.skill_preparation import SkillPreparation
 from broker.agent.tool_calls import ToolCalls
 from broker.agent.trust_gate import TrustGate
 from broker.agent.undo import Undo
+from broker.hooks.processes import HookProcesses
 from broker.log.journal import Journal
 from broker.memory.session import SessionMemory
 from broker.protocol import events as e
@@ -62,27 +65,34 @@ class Agent:
             terminals=SessionTerminals(services.terminal_control, lambda: journal.state),
             tools=tools,
         )
-        calls = ToolCalls(journal, history, tools, folder, approvals, checkpointing, services.programs, make_context)
-        compaction = Compaction(journal, history, self.models)
+        hook_processes = HookProcesses(folder, confinement)
+        hook_runner = HookRunner(journal, history, services.hooks, self.trust, hook_processes, checkpointing)
+        hooks = Hooks(journal, history, store, tools, hook_runner)
+        calls = ToolCalls(
+            journal, history, tools, folder, approvals, checkpointing, services.programs, make_context, hooks
+        )
+        compaction = Compaction(journal, history, self.models, hooks.before_summary)
         prompts = PromptBuilder(tools, services.skills, confinement, services.setup, services.instructions)
         failover = Failover(journal, services.catalogue)
         retries = Retries(journal, history, failover)
         in_folders = FolderInstructions(journal, services.instructions, confinement, self.trust)
         preparation = SkillPreparation(journal, folder, tools, confinement, self.trust)
         self._replies = Replies(journal, history, folder, self.models, compaction, prompts, retries, in_folders)
-        self._ending = ending = TurnEnding(journal, calls, checkpointing)
+        self._ending = ending = TurnEnding(journal, calls, checkpointing, hook_runner)
+        request = partial(hooks.before_request, partial(preparation.before, self._replies.request))
         self._steps: dict[Step, Callable[[], Awaitable[None]]] = {
             Step.ADMIT_MESSAGES: partial(inbox.admit, journal),
-            Step.ASK_MODEL: partial(self.trust.before, partial(preparation.before, self._replies.request)),
-            Step.RUN_TOOL_CALLS: calls.run,
+            Step.ASK_MODEL: partial(self.trust.before, request),
+            Step.RUN_TOOL_CALLS: partial(hooks.before_calls, calls.run),
             Step.WAIT_FOR_QUOTA: failover.wait_for_quota,
             Step.COMPACT: compaction.on_request,
             Step.WARN_OF_REPEATING: partial(inbox.warn_of_repeating, journal),
             Step.RESTORE_FILES: self.undo.restore_files,
-            Step.FINISH: ending.finish,
+            Step.FINISH: partial(hooks.before_finish, ending.finish),
             Step.ABORT: ending.abort,
             Step.STOP_CRASHING: ending.stop_crashing,
             Step.STOP_REPEATING: ending.stop_repeating,
+            Step.STOP_FOR_HOOK: ending.stop_for_hook,
         }
         for step in (Step.ASK_MODEL, Step.RUN_TOOL_CALLS, Step.RESTORE_FILES):
             self._steps[step] = partial(self._in_workspace, services.worktrees, self._steps[step])

@@ -34,8 +34,13 @@ class Approvals:
     confinement: Confinement
     tool_services: Mapping[str, ToolService]
 
-    async def question_for(self, call: str, tool: Tool, arguments: Arguments, step: int = 0) -> e.Question | None:
-        """Returns the approval that a call still needs, or None if it may run. Raises ToolError if it may not."""
+    async def question_for(
+        self, call: str, tool: Tool, arguments: Arguments, step: int = 0, doubt: str | None = None
+    ) -> e.Question | None:
+        """Returns the approval that a call still needs, or None if it may run. Raises ToolError if it may not.
+
+        `doubt` is a hook's reason to ask, which no mode and no rule makes needless.
+        """
         state, id_prefix = self.journal.state, _id_prefix(call, step)
         for id, value in state.running_turn.answers.items():
             if id.startswith(id_prefix) and value == "deny":
@@ -43,7 +48,7 @@ class Approvals:
                 raise DeniedError(
                     "The person denied this. " + (f"They said: {reason}" if reason else "Do not work around it.")
                 )
-        if not await policy.needs_approval(state, self.confinement, tool, arguments):
+        if not (await policy.needs_approval(state, self.confinement, tool, arguments) or doubt):
             return None
         text, approval = await asyncio.to_thread(
             proposal.describe, PathPolicy(state, self.confinement), tool, arguments
@@ -56,6 +61,9 @@ class Approvals:
             approval = approval.model_copy(update={"notes": self._notes(screen, arguments)})
         if reason := policy.distrust(state, tool.traits_of(arguments)):
             approval = approval.model_copy(update={"notes": (reason,), "takes_rule": False})
+        if doubt:
+            notes = (*approval.notes, proposal.visible(doubt))
+            approval = approval.model_copy(update={"notes": notes, "takes_rule": False})
         return e.Question(
             question=id, kind="approval", text=text, choices=("allow", "deny"), call=call, approval=approval
         )
@@ -74,12 +82,14 @@ class Approvals:
 
         await self.journal.record(decide)
 
-    async def wait_for_approval(self, call: str, tool: Tool, arguments: Arguments, step: int) -> None:
+    async def wait_for_approval(
+        self, call: str, tool: Tool, arguments: Arguments, step: int, doubt: str | None = None
+    ) -> None:
         """Waits until a step inside a running call may run. Raises ToolError if it is refused or denied."""
         while True:
             await screens.wait_for(self.journal, call, tool.traits_of(arguments).screen)
             state_at_check = self.journal.state
-            question = await self.question_for(call, tool, arguments, step)
+            question = await self.question_for(call, tool, arguments, step, doubt)
             if question is None and _is_unchanged(state_at_check, self.journal.state):
                 return
             if question:

@@ -29,6 +29,11 @@ class Checkpointing:
                     self.journal.state, "call", call, str(arguments.get("command", ""))
                 )
 
+    async def before_hooks(self, process: str, label: str) -> None:
+        """Does for hooks what `before_call` does for a command. `after_call` ends it."""
+        async with self._showing_the_wait():
+            await self.checkpoints.before_writer(self.journal.state, "call", process, label)
+
     async def after_call(self, call: str) -> None:
         async with self._showing_the_wait():
             await self.checkpoints.after_writer(self.journal.state, "call", call)

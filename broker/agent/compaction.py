@@ -1,6 +1,7 @@
 """Replaces the older conversation by a summary, for the model alone. The log keeps everything."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from broker.agent import context_window, summary
@@ -25,6 +26,8 @@ class Compaction:
     journal: Journal
     history: History
     models: ModelClient
+    objection: Callable[[], Awaitable[str | None]]
+    """Is asked before each summary, and returns why none may be made, if so."""
 
     async def on_request(self) -> None:
         """Compacts because the person asked. If that fails, a running turn goes on."""
@@ -72,6 +75,8 @@ class Compaction:
         left = free - context_window.entry_tokens(kept, model)
         if left < 0:
             return does_not_fit(model)
+        if objection := await self.objection():
+            return ModelError("request", objection)
         self.journal.in_flight.show(e.Activity(kind="compacting"))
         try:
             wish = state.compaction_keep if state.compaction_requested else ""
@@ -118,13 +123,16 @@ def _unseen(entries: Sequence[e.LogEntry]) -> Sequence[e.LogEntry]:
 
 def _cut(entries: Sequence[e.LogEntry], model: Model, keep: int, *, needs_reply: bool) -> int:
     """Returns the index of the first entry to keep. A call stays with its results, and an unanswered message stays."""
-    cut, size = len(entries), 0
+    cut, size, asked_in = len(entries), 0, math.inf
     for index in reversed(range(len(entries))):
         size += context_window.entry_tokens(entries[index : index + 1], model)
         unanswered = needs_reply and index == len(entries) - 1 and isinstance(entries[index].event, e.UserMessage)
         if size > keep and not unanswered:
             break
-        if not isinstance(entries[index].event, e.ToolResult | e.PlanReviewed):
+        if isinstance(event := entries[index].event, e.ToolResult):
+            asked_in = event.asked_in
+        # What a hook said may stand between a call and its result.
+        elif entries[index].seq <= asked_in and not isinstance(event, e.PlanReviewed):
             cut = index
     return cut
 

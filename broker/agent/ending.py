@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from broker.agent.checkpointing import Checkpointing
+from broker.agent.hook_runner import HookRunner
 from broker.agent.loop import Step, next_step
 from broker.agent.model_client import unfinished
 from broker.agent.tool_calls import ToolCalls, result_event
@@ -23,8 +24,10 @@ class TurnEnding:
     journal: Journal
     calls: ToolCalls
     checkpointing: Checkpointing
+    hooks: HookRunner
 
     async def finish(self) -> None:
+        await self.hooks.clean_up()
         await self.checkpointing.after_turn()
         # Asked again inside the commit, because a steering message may have come in just now.
         await self.journal.record(lambda state: [DONE] if next_step(state) is Step.FINISH else [])
@@ -41,7 +44,11 @@ class TurnEnding:
     async def stop_repeating(self) -> None:
         await self.fail("The model kept repeating itself without progress, even after it was told so, and was stopped.")
 
+    async def stop_for_hook(self) -> None:
+        await self.fail(self.journal.state.hooks.halt or "")
+
     async def _end_early(self, end: e.TurnEnded) -> None:
+        await self.hooks.clean_up()
         turn = self.journal.state.turn
         running = [call for call in turn.calls if call.id in turn.started] if turn else []
         outcomes = await asyncio.gather(*(self.calls.abort(call) for call in running))

@@ -20,6 +20,7 @@ class Conversation:
     """Messages, notices and results since the summary."""
     changed_at: int
     """The seq of the latest new prefix, summary or purge. Earlier thinking is bound to another past."""
+    summarised_at: int = 0
 
 
 class History:
@@ -61,7 +62,8 @@ class History:
         summarised_at = max(summaries, default=0)
         return Conversation(
             summary=summaries.get(summarised_at),
-            entries=[entry for entry in self._entries if entry.seq not in summaries],
+            entries=without_blocked([entry for entry in self._entries if entry.seq not in summaries]),
+            summarised_at=summarised_at,
             prefix=await self.prefix(state) or e.PrefixSet(system="", tools=()),
             changed_at=max(state.prefix_at, summarised_at, state.purged_at),
         )
@@ -86,6 +88,12 @@ class History:
                     results = []
             self._summarised_views = {key: views + _views_in(cut(results))}
         return self._summarised_views[key]
+
+
+def without_blocked(entries: list[e.LogEntry]) -> list[e.LogEntry]:
+    """Leaves out the messages that a hook has kept from the model."""
+    blocked = {entry.event.sent_in for entry in entries if isinstance(entry.event, e.MessageBlocked)}
+    return [entry for entry in entries if not (entry.seq in blocked and isinstance(entry.event, e.UserMessage))]
 
 
 def _views_in(entries: list[e.LogEntry]) -> list[FileView]:

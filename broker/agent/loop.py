@@ -26,6 +26,7 @@ class Step(Enum):
     ABORT = auto()
     STOP_CRASHING = auto()
     STOP_REPEATING = auto()
+    STOP_FOR_HOOK = auto()
 
 
 def next_step(state: State) -> Step | None:
@@ -43,6 +44,8 @@ def next_step(state: State) -> Step | None:
         return Step.STOP_CRASHING
     if turn.started:
         return Step.RUN_TOOL_CALLS
+    if state.hooks.halt:
+        return Step.STOP_FOR_HOOK
     if turn.paused or turn.needs_an_answer:
         return None
     if turn.calls:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from broker.agent.history import without_blocked
 from broker.agent.model_client import ModelClient
 from broker.errors import RequestError
 from broker.log import transcript
@@ -29,8 +30,9 @@ def is_due(state: State, event: e.StoredEvent) -> bool:
 async def write(journal: Journal, store: Store, models: ModelClient) -> None:
     with suppress(RequestError):
         branch = journal.state.abandoned
-        messages = transcript.read(store, journal.state, types=[e.UserMessage])
-        text = "\n".join([entry.event.text async for entry in messages if isinstance(entry.event, e.UserMessage)])
+        entries = transcript.read(store, journal.state, types=[e.UserMessage, e.MessageBlocked])
+        messages = without_blocked([entry async for entry in entries])
+        text = "\n".join([entry.event.text for entry in messages if isinstance(entry.event, e.UserMessage)])
         model = await models.model()
         limit = MAX_TOKENS_WITH_THINKING if model.reasoning else MAX_TOKENS
         answer = await models.consult("title", INSTRUCTIONS, f"Message:\n{shorten(text, 2000)}", max_tokens=limit)

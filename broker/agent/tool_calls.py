@@ -12,6 +12,7 @@ from broker.agent.approvals import Approvals, DeniedError, builds_on_another, un
 from broker.agent.call_context import CallContext, RunStep
 from broker.agent.checkpointing import Checkpointing
 from broker.agent.history import History
+from broker.agent.hooks import Hooks
 from broker.errors import StoreUnavailableError
 from broker.log.journal import Journal
 from broker.permissions import commands
@@ -55,6 +56,7 @@ class ToolCalls:
     checkpointing: Checkpointing
     programs: SessionPrograms
     make_context: Callable[[str, str | None, RunStep], CallContext]
+    hooks: Hooks
 
     async def run(self) -> None:
         """Runs the calls that a restart found running, or else the next reads side by side, or else the next call."""
@@ -112,10 +114,14 @@ class ToolCalls:
         tool, arguments = self._resolve(call.name, call.arguments)
         if is_guessed and not was_started and call_forms.is_misnamed(call, tool):
             raise ToolError("Not run: these are not the tool's arguments.")
+        if was_started:
+            arguments, doubt = self.hooks.rewritten(call.id, tool, arguments), None
+        else:
+            arguments, doubt = await self.hooks.before_call(call.id, tool, arguments)
         traits = tool.traits_of(arguments)
         await screens.wait_for(self.journal, call.id, traits.screen)
         if not was_started:
-            await self._start(call, tool, arguments)
+            await self._start(call, tool, arguments, doubt)
         elif traits.reattaches or traits.access == "read":
             await self.checkpointing.before_call(call.id, tool, arguments)
         else:
@@ -128,10 +134,10 @@ class ToolCalls:
             return replace(result, text=result.text + note)
         return result
 
-    async def _start(self, call: ToolCall, tool: Tool, arguments: Arguments) -> None:
+    async def _start(self, call: ToolCall, tool: Tool, arguments: Arguments, doubt: str | None) -> None:
         """Checks a call, takes a checkpoint, and logs that it starts. Raises ApprovalRequiredError if it must wait."""
         state_at_check, traits = self.journal.state, tool.traits_of(arguments)
-        question = await self.approvals.question_for(call.id, tool, arguments)
+        question = await self.approvals.question_for(call.id, tool, arguments, doubt=doubt)
         if question is None:
             await self.checkpointing.before_call(call.id, tool, arguments)
             if traits.reattaches and traits.access == "write":
@@ -150,6 +156,8 @@ class ToolCalls:
                 tool, arguments = self._resolve(call.name, call.arguments)
                 if tool.traits_of(arguments).runs_alone:
                     return
+                if await self.hooks.guards(call.id, tool, arguments):
+                    continue  # Its hook may yet refuse or change it.
                 question = await self.approvals.question_for(call.id, tool, arguments)
                 if question and not builds_on_another(question, self._turn):
                     await self.approvals.record(state_at_check, question)
@@ -159,9 +167,13 @@ class ToolCalls:
 
         async def step(name: str, given: Arguments) -> Result:
             tool, arguments = self._resolve(name, given)
-            await self.approvals.wait_for_approval(call.id, tool, arguments, next(numbers))
+            number = next(numbers)
+            arguments, doubt = await self.hooks.before_call(f"{call.id}-{number}", tool, arguments)
+            await self.approvals.wait_for_approval(call.id, tool, arguments, number, doubt)
             await self.checkpointing.before_call(call.id, tool, arguments)
-            return await tool.function(context, **arguments)
+            result = await _as_result(tool.function(context, **arguments))
+            await self.hooks.after_call(f"{call.id}-{number}", tool, arguments, result)
+            return result
 
         context = self.make_context(call.id, screen, lambda name, given: _as_result(step(name, given)))
         return context

@@ -36,6 +36,13 @@ class Confinement:
     secrets: tuple[str, ...]
     named_secrets: NamedSecrets
     tool_services: Collection[ToolService]
+    hook_files: tuple[Path, ...] = ()
+    """The files with the person's own hooks, which run without being asked about."""
+
+    @property
+    def hook_scripts(self) -> list[Path]:
+        """Returns the folders beside those files in which people keep the scripts."""
+        return [file.parent / "hooks" for file in self.hook_files]
 
     async def require(self, state: State) -> None:
         """Raises RequestError unless the session's sandbox can run, on this machine and in this workspace."""
@@ -65,12 +72,21 @@ class Confinement:
             view.hide([*private, *places.secrets()])
             view.freeze(map(_real, _entries(self.extensions_dir)))
             _protect_search_paths(view)
+            self._protect_hooks(view)
             view.show([*skill_roots, BUILT_IN, folder.artifacts, places.NAME_SERVERS])
             view.show([*skills.linked_paths(), *filter(os.path.isdir, skills.command_dirs)])
             # Each of these may be a link to anywhere.
             keys = [*_entries(home), *(self.pi_dir / name for name in places.PI_FILES)]
             view.hide(key for key in keys if key not in skill_roots and (key.is_symlink() or key.is_file()))
         return view
+
+    def _protect_hooks(self, view: Layout) -> None:
+        """Lets the person's hooks read their scripts, and keeps the agent from changing those or adding a hook."""
+        folders = [file.parent for file in self.hook_files if _real(file.parent) != view.workspace]
+        view.reserve(folder for folder in folders if not folder.is_symlink())
+        view.freeze(map(_real, [*folders, *self.hook_files]))
+        scripts = [_real(folder) for folder in self.hook_scripts if folder.is_dir()]
+        view.show(folder for folder in scripts if not view.workspace.is_relative_to(folder))
 
     async def wrapper(self, state: State, *, read_only: bool = False) -> list[str]:
         """Returns the words that go before a command to run it in the sandbox, if there is one. Raises ToolError."""

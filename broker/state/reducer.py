@@ -30,6 +30,7 @@ def fold(state: State, entries: Iterable[e.LogEntry]) -> State:
             spending=state.spending.plus(event) if isinstance(event, e.Charge) else state.spending,
             unattended=_fold_unattended(state.unattended, event),
             repetition=_fold_repetition(state, event),
+            hooks=state.hooks.after(event),
         )
     return state
 
@@ -134,7 +135,7 @@ def _fold_turn(turn: Turn | None, entry: e.LogEntry) -> Turn | None:
             return replace(turn, unprepared=unprepared, approved=(*turn.approved, *event.approved))
         case e.UserMessage():
             return replace(turn, begun_in=entry.seq, needs_reply=True)
-        case e.Notice(job=str()) | e.Corrected():
+        case e.Notice(job=str()) | e.Corrected() | e.HooksEnded(resumes=True):
             return replace(turn, needs_reply=True)
         case e.AssistantMessage() if event.whole:
             return replace(

@@ -8,6 +8,7 @@ from typing import Literal
 from broker.protocol import events as e
 from broker.protocol.blocks import ThinkingLevel, ToolCall
 from broker.state.attempts import Attempts
+from broker.state.hooks import HookProgress
 from broker.state.repetition import Repetition
 from tools.base.result import Artifact
 from tools.skills.active import ActiveSkill
@@ -138,6 +139,7 @@ class State:
     unattended: e.Spending = field(default_factory=e.Spending)
     """What has been spent since the person last wrote or answered."""
     repetition: Repetition = field(default_factory=Repetition)
+    hooks: HookProgress = field(default_factory=HookProgress)
     overspending_allowed: frozenset[str] = frozenset()
     is_watched: bool = True
     """Whether somebody is there to answer, by the last message."""

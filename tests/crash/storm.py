@@ -26,6 +26,9 @@ from tests.support.server import Moorage, data_of
 from tests.support.waiting import wait
 
 WIRES = ("openai-completions", "anthropic-messages", "openai-responses")
+# Each run notes its event and its call, so that one that happens twice shows.
+NOTE = r"""sed 's/.*"hook_event_name":"\([^"]*\)".*"tool_use_id":"\([^"]*\)".*/\1 \2/' >> hooked; sleep 0.3"""
+HOOKS = {event: [{"matcher": "Edit", "hooks": [{"command": NOTE}]}] for event in ("PreToolUse", "PostToolUse")}
 
 
 class Model:
@@ -122,7 +125,7 @@ class Person:
 
     def reply_to(self, question):
         if question["kind"] != "plan":
-            return {"value": "yes"}
+            return {"value": "yes" if question["kind"] == "ask" else "allow"}
         return {"value": self.dice.choice(["allow", "allow", "deny"]), "text": f"{question['text']}, edited"}
 
     def send(self, type, **fields):
@@ -154,7 +157,9 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
         app.env |= {"MOORAGE_DATABASE_URL": database_url} if database_url else {}
         app.cold, start_seconds = cold, 2 if cold else 0.5
         (app.workspace / "effects").touch()
+        (app.workspace / "hooked").touch()
         (app.workspace / "edits").write_text("END\n")
+        (app.home / "hooks.json").write_text(json.dumps({"hooks": HOOKS}))
         app.start()
         people = [
             Person(app, app.session(model=f"{wires[index % len(wires)]}/m"), random.Random(dice.random()))
@@ -189,6 +194,9 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
             log = person.session.events()
             wait(lambda person=person, log=log: len(person.delivered) >= len(log), 60)
             violations += [f"{person.session.id}: {each}" for each in audit(person, log, app.workspace, counts)]
+        hooked = Counter((app.workspace / "hooked").read_text().splitlines())
+        counts["hook runs"] = hooked.total()
+        violations += [f"a hook ran {times} times: {run}" for run, times in hooked.items() if times > 1]
         violations += [f"an invalid request: {reason}" for reason in provider.refused]
         if "Traceback" in (server_log := app.log.read_text()):
             violations.append(f"the server logged an error: {server_log}")

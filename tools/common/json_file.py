@@ -83,7 +83,11 @@ def _load(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise ValueError("is not a file")
     with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
+        return parse(file.read(MAX_BYTES + 1))
+
+
+def parse(data: bytes) -> dict[str, Any]:
+    """Reads an object as people save it, with comments and trailing commas. Raises ValueError."""
     if len(data) > MAX_BYTES:
         raise ValueError(f"is larger than {human_size(MAX_BYTES)}")
     text = data.decode(json.detect_encoding(data))

@@ -16,6 +16,7 @@ from broker.protocol.events.base import (
     TransientEvent,
 )
 from broker.protocol.events.compaction import Compacted, CompactionFailed, CompactionRequested
+from broker.protocol.events.hooks import HookFeedback, HookReported, HookRun, HooksEnded, HooksStarted, MessageBlocked
 from broker.protocol.events.jobs import JobEnded, JobStarted
 from broker.protocol.events.memory import MemoryChanged, MemoryUndone
 from broker.protocol.events.models import Corrected, FellBack, PicturesRefused, QuotaWaitEnded, QuotaWaitStarted
@@ -99,6 +100,11 @@ __all__ = [
     "Filed",
     "Forked",
     "Heartbeat",
+    "HookFeedback",
+    "HookReported",
+    "HookRun",
+    "HooksEnded",
+    "HooksStarted",
     "Imported",
     "InstructionsAdded",
     "JobEnded",
@@ -107,6 +113,7 @@ __all__ = [
     "LogEntry",
     "MemoryChanged",
     "MemoryUndone",
+    "MessageBlocked",
     "MessageEdited",
     "MessageHeld",
     "MessageQueued",

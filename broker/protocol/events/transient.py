@@ -77,7 +77,7 @@ class Activity(TransientEvent, frozen=True):
 
     type = "activity"
 
-    kind: Literal["retrying", "compacting", "storage", "checkpoint", "awaiting_model"] | None
+    kind: Literal["retrying", "compacting", "storage", "checkpoint", "awaiting_model", "hook"] | None
     reason: Text = ""
     until: datetime | None = None
 

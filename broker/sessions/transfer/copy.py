@@ -124,6 +124,8 @@ class LogCopy:
                 for notice in inbox.notices(self.state):
                     if notice.job == own:
                         self._emit(notice)
+            case e.MessageBlocked():
+                self._emit(event, sent_in=self._seq_of(event.sent_in))
             case e.Rewound():
                 self._rewind(event)
             case e.Reverted():  # Without its checkpoints, all that is left is what the model was told.
