@@ -13,7 +13,7 @@ from broker.agent.trust_gate import TrustGate
 from broker.hooks import transcript
 from broker.hooks.definitions import Hook
 from broker.hooks.library import HookFile, HookLibrary
-from broker.hooks.outcomes import Outcome
+from broker.hooks.outcomes import HookOutcome
 from broker.hooks.processes import HookProcesses
 from broker.log.journal import Journal
 from broker.permissions.paths import PathPolicy
@@ -124,23 +124,23 @@ class HookRunner:
             runs.append(e.HookRun(process=process, hook=hook.id, label=hook.label, background=is_background))
         return tuple(runs)
 
-    async def _run(self, run: e.HookRun, hook: Hook | None, occasion: Occasion, given: dict[str, Any]) -> Outcome:
+    async def _run(self, run: e.HookRun, hook: Hook | None, occasion: Occasion, given: dict[str, Any]) -> HookOutcome:
         """Starts a run and waits for it. After a restart, its hook may be gone from the files."""
         state = self.journal.state
         if hook:
             if hook.background and not (run.background or hook.obstacle):
-                return Outcome(failure=CROWDED)
+                return HookOutcome(failure=CROWDED)
             name = {"tool_name": hook.first_match(occasion.names)} if occasion.call else {}
             if failure := await self.processes.start(run.process, hook, state, given | name):
                 return replace(failure, is_undecided=not hook.background)
         if run.background:
-            return Outcome()
+            return HookOutcome()
         return await self.processes.outcome(run.process, occasion.event, hook.command if hook else "", state.workspace)
 
     async def _input(self, occasion: Occasion) -> dict[str, Any]:
         state, path = self.journal.state, self.processes.transcript
         # Around a call it may lag, as Claude Code's does: writing it each time would slow every call.
-        if not (occasion.call and await asyncio.to_thread(path.exists)):
+        if occasion.call is None or not (await asyncio.to_thread(path.exists)):
             entries = (await self.history.conversation(state)).entries
             await asyncio.to_thread(transcript.write, path, state.id, entries)
         agent = {"agent_id": state.id, "agent_type": agent_type(state), "agent_transcript_path": str(path)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from broker.hooks.calls import HookedCall
 from broker.hooks.definitions import Hook
-from broker.hooks.outcomes import MAX_CHARACTERS, Outcome
+from broker.hooks.outcomes import MAX_CHARACTERS, HookOutcome
 from broker.protocol import events as e
 from broker.state.session import State
 from tools.common.text import one_line, shorten
@@ -15,7 +15,7 @@ from tools.common.text import one_line, shorten
 MAX_RETURNS = 8
 GAVE_UP = f"It has sent the agent back to work {MAX_RETURNS} times, so the turn ends although it still objects"
 
-Labelled = Sequence[tuple[str, Outcome]]
+Labelled = Sequence[tuple[str, HookOutcome]]
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def conclude(occasion: Occasion, outcomes: Labelled, state: State) -> tuple[e.Ho
     return e.HooksEnded(occasion=occasion.key, **decision), [*others, *told]
 
 
-def reports(label: str, outcome: Outcome) -> Iterator[e.HookReported]:
+def reports(label: str, outcome: HookOutcome) -> Iterator[e.HookReported]:
     if outcome.failure:
         yield e.HookReported(label=label, text=f"Failed: {outcome.failure}", is_error=True)
     if outcome.message:
@@ -93,7 +93,8 @@ def _on_a_call(occasion: Occasion, outcomes: Labelled, told: list[e.HookFeedback
     doubts += [
         f"The {label} did not check this: {one_line(it.failure, 300)}" for label, it in outcomes if it.is_undecided
     ]
-    own, changes = occasion.call.arguments, {}
+    own = dict(occasion.call.arguments)
+    changes: dict[str, Any] = {}
     for label, outcome in outcomes:
         try:
             arguments = occasion.call.arguments_for(outcome.updated_input or {})

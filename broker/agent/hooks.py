@@ -74,7 +74,7 @@ class Hooks:
         trigger, wish = ("manual", state.compaction_keep) if state.compaction_requested else ("auto", "")
         fields = {"trigger": trigger, "custom_instructions": wish}
         ended = await self.runner.fire(Occasion(SUMMARY, "PreCompact", fields, trigger, may_change_files=False))
-        return ended and ended.refusal and f"A hook blocked the summary. {ended.refusal}"
+        return f"A hook blocked the summary. {ended.refusal}" if ended and ended.refusal else None
 
     async def guards(self, call: str, tool: Tool, arguments: Arguments) -> bool:
         """Says whether a hook has to see a call before it runs."""

@@ -103,7 +103,7 @@ class HookedCall:
             if "edits" in changes or (edit and len(self.arguments["edits"]) > 1):
                 raise ValueError("it rewrote a call with several edits, which Moorage cannot apply")
             changes |= {"edits": [self.arguments["edits"][0] | edit]} if edit else {}
-        return self.arguments | {own_names.get(name, name): value for name, value in changes.items()}
+        return dict(self.arguments) | {own_names.get(name, name): value for name, value in changes.items()}
 
     def result_fields(self, result: Result | e.ToolResult) -> dict[str, Any]:
         code = result.details.get("code")

@@ -62,7 +62,8 @@ class Hook:
     @property
     def label(self) -> str:
         named = [path.rpartition("/")[2] for path in scripts.named_in(self.command)]
-        return f"{self.event} hook {named[0] if named else one_line(self.command, 40)}".strip()
+        first_line = self.command.lstrip("# \n").partition("\n")[0]
+        return f"{self.event} hook {named[0] if named else one_line(first_line, 40)}".strip()
 
     @property
     def when(self) -> str:

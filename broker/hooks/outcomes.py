@@ -21,6 +21,9 @@ NOT_STARTED = 126
 MAX_CHARACTERS = 10_000
 PRINTS_CONTEXT = ("SessionStart", "UserPromptSubmit")
 NOT_FOUND = re.compile(r"no such file|not found|can(no|')t (open|find)|could not (open|find)", re.IGNORECASE)
+DID_NOT_LOAD = re.compile(
+    r"^(ModuleNotFoundError|ImportError|SyntaxError|Error.*: Cannot find (module|package))", re.MULTILINE
+)
 IGNORED_FIELDS = ("updatedToolOutput", "updatedMCPToolOutput", "initialUserMessage")
 
 
@@ -41,7 +44,7 @@ class _Output(BaseModel, alias_generator=to_camel):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class HookOutcome:
     refusal: str = ""
     doubt: str = ""
     """Why the hook wants the person to be asked."""
@@ -54,25 +57,27 @@ class Outcome:
     """Whether it failed so that nobody knows what it would have said."""
 
     @classmethod
-    def undecided(cls, failure: str) -> "Outcome":
+    def undecided(cls, failure: str) -> "HookOutcome":
         return cls(failure=_short(failure), is_undecided=True)
 
 
-def interpret(event: str, command: str, workspace: Path, ended: Exit, stdout: str, stderr: str) -> Outcome:
+def interpret(event: str, command: str, workspace: Path, ended: Exit, stdout: str, stderr: str) -> HookOutcome:
     """Returns the outcome of a hook's run. It may look at the disk."""
     if ended.reason != "exited" or ended.code is None:
-        return Outcome.undecided("it timed out." if ended.reason == "timeout" else f"it was {ended.outcome}.")
+        return HookOutcome.undecided("it timed out." if ended.reason == "timeout" else f"it was {ended.outcome}.")
     if not 0 <= ended.code < NOT_STARTED or (ended.code and _never_began(command, workspace, stderr)):
-        return Outcome.undecided(f"it could not run (exit {ended.code}).\n{stderr}")
+        return HookOutcome.undecided(f"it could not run (exit {ended.code}).\n{stderr}")
     outcome = _of_json(stdout)
     if ended.code == BLOCKING:
-        outcome = outcome if outcome and not outcome.failure else Outcome()
+        outcome = outcome if outcome and not outcome.failure else HookOutcome()
         return replace(outcome, refusal=outcome.refusal or _short(stderr) or _short(stdout) or "It gave no reason.")
     if outcome:
         return outcome
+    if ended.code and DID_NOT_LOAD.search(stderr):
+        return HookOutcome.undecided(f"it could not be loaded.\n{stderr}")
     if ended.code:
-        return Outcome(failure=_short(f"exit {ended.code}.\n{stderr or stdout}"))
-    return Outcome(context=_short(stdout) if event in PRINTS_CONTEXT else "")
+        return HookOutcome(failure=_short(f"exit {ended.code}.\n{stderr or stdout}"))
+    return HookOutcome(context=_short(stdout) if event in PRINTS_CONTEXT else "")
 
 
 def _never_began(command: str, workspace: Path, stderr: str) -> bool:
@@ -89,20 +94,20 @@ def _never_began(command: str, workspace: Path, stderr: str) -> bool:
     return bool(re.search(rf"({sources}): (line )?\d+: (syntax error|unexpected EOF)", stderr, re.IGNORECASE))
 
 
-def _of_json(stdout: str) -> Outcome | None:
+def _of_json(stdout: str) -> HookOutcome | None:
     if not stdout.startswith("{"):
         return None
     try:
         output = _Output.model_validate(json_text.parse(stdout))
     except ValidationError as error:
-        return Outcome.undecided(f"its answer is not understood: {explain(error)}.")
+        return HookOutcome.undecided(f"its answer is not understood: {explain(error)}.")
     except ValueError:
         return None
     specific = output.hook_specific_output or _Specific()
     decision = specific.permission_decision or output.decision
     reason = _short(specific.permission_decision_reason or output.reason) or "It gave no reason."
     ignored = [name for name in IGNORED_FIELDS if name in (specific.model_extra or {})]
-    return Outcome(
+    return HookOutcome(
         refusal=reason if decision in ("deny", "block") else "",
         doubt=reason if decision in ("ask", "defer") else "",
         context=_short(specific.additional_context),

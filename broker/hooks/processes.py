@@ -12,7 +12,7 @@ from typing import Any
 
 from broker.hooks import outcomes
 from broker.hooks.definitions import Hook
-from broker.hooks.outcomes import Outcome
+from broker.hooks.outcomes import HookOutcome
 from broker.permissions.confinement import Confinement
 from broker.state.folder import SessionFolder, new_id
 from broker.state.session import State
@@ -44,13 +44,13 @@ class HookProcesses:
         await self.folder.process(id).prepare()
         return id
 
-    async def start(self, id: str, hook: Hook, state: State, given: dict[str, Any]) -> Outcome | None:
+    async def start(self, id: str, hook: Hook, state: State, given: dict[str, Any]) -> HookOutcome | None:
         """Starts a run, unless it was started before. Returns an outcome only if it cannot."""
         process = self.folder.process(id)
         if not await process.is_due():
             return None
         if hook.obstacle:
-            return Outcome.undecided(hook.obstacle)
+            return HookOutcome.undecided(hook.obstacle)
         if hook.is_personal:  # The mode binds the agent alone. The sandbox stays: a hook may run the agent's code.
             state = replace(state, mode="full", sandbox="off" if hook.leaves_sandbox else state.sandbox)
         try:
@@ -63,18 +63,18 @@ class HookProcesses:
                 timeout=hook.timeout,
             )
         except (OSError, ToolError) as error:
-            return Outcome.undecided(f"it could not start. {error}")
+            return HookOutcome.undecided(f"it could not start. {error}")
         return None
 
-    async def outcome(self, id: str, event: str, command: str, workspace: str) -> Outcome:
+    async def outcome(self, id: str, event: str, command: str, workspace: str) -> HookOutcome:
         """Waits for a run's end. Cancelling this leaves it running."""
         process = self.folder.process(id)
         ended = await process.wait(lambda _: None)
 
-        def read() -> Outcome:
+        def read() -> HookOutcome:
             stdout, stderr = (_read(process.folder / name) for name in ("output", "errors"))
             if stdout is None or stderr is None:
-                return Outcome.undecided(f"it printed more than {human_size(MAX_OUTPUT_BYTES)}.")
+                return HookOutcome.undecided(f"it printed more than {human_size(MAX_OUTPUT_BYTES)}.")
             return outcomes.interpret(event, command, Path(workspace), ended, stdout, stderr)
 
         return await asyncio.to_thread(read)

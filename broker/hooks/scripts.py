@@ -32,6 +32,7 @@ PROJECT = re.compile(
     r"\$\{(CLAUDE_PROJECT_DIR|PWD)(:?-[^}]*)?\}|\$(CLAUDE_PROJECT_DIR|PWD)\b|\$\((git rev-parse --show-toplevel|pwd)\)"
 )
 LOADS_CODE = re.compile(r"^\s*\.\s.*|^.*\b(?:source|import|require|from|exec|bash|sh|python3?|node)\b.*", re.MULTILINE)
+COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 HOOKS_FOLDER = ".claude/hooks"
 GENERATED = ("node_modules", "__pycache__", "venv")
 
@@ -87,7 +88,7 @@ def _looks_like_a_script(word: str) -> bool:
 
 def _simple_commands(command: str) -> Iterator[list[str]]:
     """Yields the words of each command in a line of shell, without assignments, keywords and redirections."""
-    lexer = shlex.shlex(command.replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n`")
+    lexer = shlex.shlex(COMMENT.sub("", command).replace("\\\n", " "), posix=True, punctuation_chars="();<>|&\n`")
     lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t\r", True, ""
     try:
         tokens = list(lexer)
@@ -127,8 +128,10 @@ def _read(workspace: Path, location: Path) -> bytes:
     with open_regular(location) as file:
         data = file.read(MAX_READ_BYTES + 1)
         if len(data) > MAX_READ_BYTES:
-            file.seek(0)
-            return f"[A large file, with the SHA-256 {hashlib.file_digest(file, 'sha256').hexdigest()}]".encode()
+            digest = hashlib.sha256(data)
+            while block := file.read(MAX_READ_BYTES):
+                digest.update(block)
+            return f"[A large file, with the SHA-256 {digest.hexdigest()}]".encode()
     if location.name == "package.json":  # A new dependency or version changes no command.
         with suppress(ValueError, AttributeError, RecursionError):
             return json.dumps({"scripts": json.loads(data).get("scripts")}, indent=2).encode()

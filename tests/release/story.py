@@ -1,5 +1,6 @@
 """Uses a real server until its home holds every kind of stored event and record."""
 
+import json
 import threading
 
 from tests.release.releases import PROVIDER_URL
@@ -17,6 +18,7 @@ def play(app):
     _set_up(app)
     sessions = {"worked": _work(app), "steered": _steer(app), "troubled": _meet_trouble(app)}
     sessions["planned"] = _plan(app)
+    sessions["hooked"] = _meet_hooks(app)
     sessions["forked"] = Session(app, _call(app, "POST", f"{sessions['worked'].path}/fork", json={})["id"])
     imported = bytes(pi.worked(app.workspace, provider="lab"))
     sessions["imported"] = Session(app, _call(app, "POST", "/api/sessions/import", content=imported)["id"])
@@ -159,6 +161,24 @@ def _meet_trouble(app):
     )
     session.send("prompt", text="Whose pot is this?", attachments=[picture["name"]])
     session.finished()
+    return session
+
+
+def _meet_hooks(app):
+    """A repository's hooks: left out with nobody there, then trusted. They fail, tell the agent, and block a message."""
+    settings = app.workspace / ".claude" / "settings.local.json"
+    settings.parent.mkdir(exist_ok=True)
+    commands = ["exit 1", "grep -q salt && { echo 'Not in tea' >&2; exit 2; }; echo 'The kettle is new.'"]
+    settings.write_text(json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [{"command": it} for it in commands]}]}}))
+    session = app.session(mode="full")
+    session.send("prompt", text="Warm the pot", unattended=True)
+    session.finished()
+    session.send("prompt", text="Pour")
+    [question] = data_of("question", session.until("question"))
+    session.send("answer", question=question["question"], value="allow")
+    session.finished(2)
+    session.ask("Add salt")
+    settings.unlink()
     return session
 
 
