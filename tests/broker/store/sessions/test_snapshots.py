@@ -9,7 +9,7 @@ from broker.state.session import EPOCH, State
 from broker.store.sessions import snapshots
 from tests.release.releases import HERE
 
-DIGESTS = {"8": "92f44fb25d5956f7"}
+DIGESTS = {"8": "934638a45edb47ee"}
 
 
 def shape(schema):
