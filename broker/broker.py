@@ -21,7 +21,8 @@ from broker.services import Services
 from broker.sessions import retention
 from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
-from broker.sessions.creation import SessionCreator, SessionRequest
+from broker.sessions.creation import SessionRequest
+from broker.sessions.inbox import Inbox
 from broker.sessions.overview import RunningOverview
 from broker.sessions.queries import SessionQueries
 from broker.sessions.registry import SessionRegistry
@@ -30,6 +31,7 @@ from broker.sessions.setup import SetupQueries
 from broker.sessions.transfer.importer import Importer
 from broker.sessions.transfer.service import TransferService
 from broker.sessions.trust_answers import TrustAnswers
+from broker.setup.agent_files import AgentFiles
 from broker.setup.personal import PersonalInstructions
 from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder
@@ -63,6 +65,8 @@ class Broker:
         self.setup = SetupQueries(services, self.state)
         self.personal_instructions = PersonalInstructions(services.instructions.places)
         self.overview = RunningOverview(services.programs, self.state, self.queries.folder)
+        self.inbox = Inbox(self._feed, self._store, self.state)
+        self.agent_files = AgentFiles(services.agent_kinds.library, options.workspace)
         self.files = FileService(
             options.home, options.workspace, options.file_roots, options.models.pi_dir, self._checkpoints.tracker
         )
@@ -90,9 +94,9 @@ class Broker:
         self.records: Records = services.store
         self.counters = self._feed.counters
 
-        self._sessions = SessionRegistry(services, self.skills, self._feed)
+        self._sessions = SessionRegistry(services, self.skills, self._feed, options.workspace)
         self._trust_answers = TrustAnswers(services.trust, self._store, self._sessions)
-        self.creator = SessionCreator(services, options.workspace, self._sessions.hold)
+        self.creator = self._sessions.creator
         self.worktrees = services.worktrees
         self.purges = PurgeService(
             services, self._sessions, self._feed, self.transfers.wait, is_postgres=bool(options.database_url)
@@ -128,8 +132,7 @@ class Broker:
             task.cancel()
         await self.purges.close()
         await asyncio.gather(*self._deletions, return_exceptions=True)
-        runners = list(self._sessions.runners.values())
-        await asyncio.gather(*(runner.suspend() for runner in runners))
+        runners = await self._sessions.suspend_all()
         running = await still_running(self._store, self.options.home, [runner.journal.state for runner in runners])
         running += await running_terminals(self._store, self.terminals)
         await self.authorizations.close()
@@ -148,13 +151,18 @@ class Broker:
     async def send(self, id: str, command: c.Command) -> None:
         """Handles a command, and returns once it is committed. Raises RequestError."""
         async with self._sessions.hold(id) as runner:
+            before = runner.journal.state
             if isinstance(command, c.AnswerCommand) and trust_gate.asked(runner.journal.state):
                 await self._trust_answers.handle(runner, command)
             elif isinstance(command, c.Send | c.Shell | c.Rewind | c.Revert):
                 async with self.worktrees.using(runner.journal.state.workspace):
                     await runner.commands.handle(command)
             else:
-                await runner.commands.handle(command)
+                await runner.handle(command)
+            is_allowed_more = runner.journal.state.overspending_allowed != before.overspending_allowed
+            if is_allowed_more and (before.parent or before.children):  # Others in its tree may ask the same.
+                await runner.root_state()
+                await self.review_spending_questions()
 
     async def update(
         self, id: str, *, title: str | None = None, pinned: bool | None = None, archived: bool | None = None
@@ -179,7 +187,7 @@ class Broker:
                     await runner.agent.models.withdraw_outdated_question()
 
     async def delete(self, id: str, condition: retention.Condition | None = None) -> None:
-        """Deletes a session with its events, files and processes, unless the condition fails at that moment."""
+        """Deletes a session with its children, files and processes, unless the condition fails at that moment."""
         deletion = asyncio.create_task(self._delete(id, condition))
         self._deletions.add(deletion)
         deletion.add_done_callback(self._deletions.discard)
@@ -194,12 +202,13 @@ class Broker:
     async def subscribe(self, id: str | None, after: int = 0) -> AsyncIterator[Subscription]:
         """Subscribes to one session's events past `after`, and to the list of sessions. The id may be None."""
         if id is None:
-            subscription = Subscription(self._store, None, after)
+            subscription = Subscription(self._store, None, after, questions=self.inbox.count)
             self._feed.add(id, subscription)
         else:
             async with self._sessions.hold(id) as runner:
                 # Nothing awaits between reading the state and subscribing, so there is no gap.
-                subscription = Subscription(self._store, runner.journal.state, after, runner.journal.in_flight.replay())
+                state, in_flight = runner.journal.state, runner.journal.in_flight.replay()
+                subscription = Subscription(self._store, state, after, in_flight, questions=self.inbox.count)
                 self._feed.add(id, subscription)
         try:
             yield subscription
@@ -233,13 +242,10 @@ class Broker:
         continuing = {*unfinished, *self.terminals.sessions}
         await self._checkpoints.resume(continuing, is_restored=is_restored)
         self.terminal_control.resume(continuing, self._store.session)
+        self._sessions.expect_unfinished(unfinished, is_restored=is_restored)
         for id in unfinished:
             try:
-                async with self._sessions.hold(id) as runner:
-                    if is_restored:
-                        await runner.end_all_work()
-                    else:
-                        runner.recover()
+                await self.state(id)
             except UnreadableLogError as error:
                 log.warning("Session %s: %s", id, error.message)
                 await self._store.mark_unreadable(id)
@@ -251,12 +257,18 @@ class Broker:
         async with self._sessions.ended(id, condition) as is_ended:
             if not is_ended:
                 return
+            for child in await self._store.children(id):
+                with suppress(NotFoundError):
+                    await self._delete(child, None)
             await self.folder(id).stop_processes()
             await asyncio.gather(*(each.close_session(id) for each in self.tool_services.values()))
             await self.permissions.forget(id)
             session = await self._store.session(id)
             await self._store.delete(id)
         self._feed.announce_deletion(id)
+        if session and session.parent:
+            with suppress(RequestError):  # The parent is being deleted too, or cannot be read.
+                await self._sessions.tell_parent(session.parent, id)
         await self._checkpoints.forget(id, session.workspace if session else None)
         if session:
             await self.worktrees.release(session.workspace)

@@ -18,6 +18,7 @@ from broker.permissions.spending import Budget
 from broker.permissions.trust import Trust
 from broker.secrets.named import NamedSecrets
 from broker.secrets.vault import Vault
+from broker.setup.agents import AgentKinds
 from broker.setup.instructions import Instructions
 from broker.setup.places import PersonalPlaces
 from broker.setup.sources import SetupSources
@@ -29,6 +30,7 @@ from broker.workspaces.programs import SessionPrograms
 from broker.workspaces.worktrees.briefing import briefing
 from broker.workspaces.worktrees.record import original_top
 from broker.workspaces.worktrees.service import Worktrees
+from tools.agents.library import AgentLibrary
 from tools.base.service import ToolService
 from tools.base.tool import Tool
 from tools.browser.service import BrowserService
@@ -58,6 +60,7 @@ class Services:
     setup: SetupSources
     memory: MemoryFiles
     instructions: Instructions
+    agent_kinds: AgentKinds
     checkpoints: Checkpoints
     worktrees: Worktrees
     programs: SessionPrograms
@@ -111,6 +114,9 @@ class Services:
         hooks = HookLibrary(confinement, trust, registry)
         trust.sources.append(hooks.trust_items)
         setup.for_list.append(hooks.setup_items)
+        agent_kinds = AgentKinds(AgentLibrary(options.home / "agents", options.user_home), confinement)
+        setup.for_prompt.append(agent_kinds.for_prompt)
+        setup.for_list.append(agent_kinds.for_list)
         checkpoints = Checkpoints(options.home, store, is_on=options.checkpoints)
         return cls(
             home=options.home,
@@ -128,6 +134,7 @@ class Services:
             setup=setup,
             memory=memory,
             instructions=instructions,
+            agent_kinds=agent_kinds,
             checkpoints=checkpoints,
             worktrees=worktrees,
             programs=SessionPrograms(options.home, store, terminals),

@@ -20,10 +20,12 @@ from broker.purge.service import PurgeService
 from broker.secrets.named import NamedSecrets
 from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
+from broker.sessions.inbox import Inbox
 from broker.sessions.overview import RunningOverview
 from broker.sessions.queries import SessionQueries
 from broker.sessions.setup import SetupQueries
 from broker.sessions.transfer.service import TransferService
+from broker.setup.agent_files import AgentFiles
 from broker.setup.personal import PersonalInstructions
 from broker.skills.service import SkillService
 from broker.terminals import TerminalControl
@@ -78,6 +80,8 @@ ChangesDep = Annotated[ChangeQueries, _provide(lambda app: app.broker.changes)]
 ContextDep = Annotated[ContextQueries, _provide(lambda app: app.broker.context)]
 SetupDep = Annotated[SetupQueries, _provide(lambda app: app.broker.setup)]
 InstructionsDep = Annotated[PersonalInstructions, _provide(lambda app: app.broker.personal_instructions)]
+AgentFilesDep = Annotated[AgentFiles, _provide(lambda app: app.broker.agent_files)]
+InboxDep = Annotated[Inbox, _provide(lambda app: app.broker.inbox)]
 OverviewDep = Annotated[RunningOverview, _provide(lambda app: app.broker.overview)]
 FilesDep = Annotated[FileService, _provide(lambda app: app.broker.files)]
 WorktreesDep = Annotated[Worktrees, _provide(lambda app: app.broker.worktrees)]

@@ -1,6 +1,7 @@
 """Lists every router of the application. A new module with routes is added here."""
 
 from server.api import (
+    agents,
     artifacts,
     authorizations,
     browser,
@@ -23,6 +24,7 @@ from server.api import (
     prompts,
     providers,
     purge,
+    questions,
     running,
     schema,
     screens,
@@ -35,6 +37,7 @@ from server.api import (
     transfer,
     trust,
 )
+from server.pages import agents as agents_pages
 from server.pages import authorizations as authorizations_pages
 from server.pages import browser as browser_pages
 from server.pages import changes as changes_pages
@@ -44,6 +47,7 @@ from server.pages import conversation as conversation_pages
 from server.pages import devices as devices_pages
 from server.pages import extensions as extensions_pages
 from server.pages import files as files_pages
+from server.pages import inbox as inbox_pages
 from server.pages import memory as memory_pages
 from server.pages import model_picker as model_picker_pages
 from server.pages import permissions as permissions_pages
@@ -68,6 +72,7 @@ ROUTERS = (
     sessions.router,
     session_socket.router,
     # JSON
+    agents.router,
     artifacts.router,
     authorizations.router,
     browser.router,
@@ -89,6 +94,7 @@ ROUTERS = (
     prompts.router,
     providers.router,
     purge.router,
+    questions.router,
     running.router,
     schema.router,
     screens.router,
@@ -103,6 +109,7 @@ ROUTERS = (
     screens_socket.router,
     terminals_socket.router,
     # HTML
+    agents_pages.router,
     authorizations_pages.router,
     browser_pages.router,
     changes_pages.router,
@@ -113,6 +120,7 @@ ROUTERS = (
     extensions_pages.router,
     files_pages.router,
     memory_pages.router,
+    inbox_pages.router,
     model_picker_pages.router,
     permissions_pages.router,
     previews_pages.router,

@@ -1,5 +1,6 @@
 """The tools that every session has."""
 
+from tools.agents.tool import task
 from tools.ask import ask
 from tools.base.tool import Tool
 from tools.files.edit import edit
@@ -14,4 +15,4 @@ from tools.shell.jobs import jobs
 from tools.skills.tool import skill
 from tools.terminal.tool import terminal
 
-TOOLS: tuple[Tool, ...] = (bash, jobs, read, write, edit, grep, find, ask, skill, memory, terminal, plan, todo)
+TOOLS: tuple[Tool, ...] = (bash, jobs, read, write, edit, grep, find, ask, skill, memory, terminal, plan, todo, task)

@@ -12,7 +12,7 @@ from broker.models.catalogue.catalogue import Catalogue
 from broker.protocol import events as e
 from broker.sessions.queries import SessionQueries
 from broker.state.session import State
-from web.conversation import calls, element_ids, pagination, render_cache, status, terminal
+from web.conversation import calls, children, element_ids, pagination, render_cache, status, terminal
 from web.conversation.draft import Draft
 from web.conversation.lookups import LogLookup, calls_of, with_progress
 from web.conversation.presenter import ShownCall
@@ -67,7 +67,9 @@ class TabView:
                 return await render_cache.render_once(
                     (self._site, item.frame), rows, is_small=len(item.sessions) <= FEW_ROWS
                 )
-        html = await self._conversation(item, state) if state else ""
+        html = await self._conversation(item, state) if state else Markup()
+        if state and state.children:
+            html += children.changed_card(self._links(state), item, before, state)
         return f"{html}{layout.content(item, before, state)}"
 
     def _links(self, state: State) -> SessionLinks:

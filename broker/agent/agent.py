@@ -5,7 +5,7 @@ from functools import partial
 
 from broker.agent import inbox, loop
 from broker.agent.approvals import Approvals
-from broker.agent.call_context import CallContext
+from broker.agent.call_context import CallContext, Delegate
 from broker.agent.checkpointing import Checkpointing
 from broker.agent.compaction import Compaction
 from broker.agent.ending import TurnEnding
@@ -16,7 +16,7 @@ from broker.agent.hook_runner import HookRunner
 from broker.agent.hooks import Hooks
 from broker.agent.jobs import Jobs
 from broker.agent.loop import Step
-from broker.agent.model_client import ModelClient
+from broker.agent.model_client import ModelClient, RootState
 from broker.agent.prompt import PromptBuilder
 from broker.agent.replies import Replies
 from broker.agent.retry import Retries
@@ -38,7 +38,7 @@ from broker.workspaces.worktrees.service import Worktrees
 class Agent:
     """The agent of one loaded session. It keeps nothing that has to outlast a restart."""
 
-    def __init__(self, journal: Journal, services: Services) -> None:
+    def __init__(self, journal: Journal, services: Services, delegate: Delegate, root_state: RootState) -> None:
         self._journal = journal
         store, confinement = services.store, services.confinement
         self.tools = tools = SessionTools(services.tools, lambda: journal.state)
@@ -47,7 +47,9 @@ class Agent:
         approvals = Approvals(journal, services.permissions, confinement, services.tool_services)
         self.trust = TrustGate(journal, services.trust, confinement)
         self._history = history = History(store)
-        self.models = ModelClient(journal, services.catalogue, services.adapters, services.budget, store, tools)
+        self.models = ModelClient(
+            journal, services.catalogue, services.adapters, services.budget, store, tools, root_state
+        )
         self.jobs = Jobs(journal, store, folder, confinement, checkpointing, services.programs)
         self.undo = Undo(journal, store, services.checkpoints)
         self.memory = SessionMemory(journal, services.memory, store)
@@ -64,6 +66,7 @@ class Agent:
             memory=self.memory,
             terminals=SessionTerminals(services.terminal_control, lambda: journal.state),
             tools=tools,
+            delegate=delegate,
         )
         hook_processes = HookProcesses(folder, confinement)
         hook_runner = HookRunner(journal, history, services.hooks, self.trust, hook_processes, checkpointing)
@@ -93,6 +96,7 @@ class Agent:
             Step.STOP_CRASHING: ending.stop_crashing,
             Step.STOP_REPEATING: ending.stop_repeating,
             Step.STOP_FOR_HOOK: ending.stop_for_hook,
+            Step.STOP_AT_LIMIT: ending.stop_at_limit,
         }
         for step in (Step.ASK_MODEL, Step.RUN_TOOL_CALLS, Step.RESTORE_FILES):
             self._steps[step] = partial(self._in_workspace, services.worktrees, self._steps[step])

@@ -1,6 +1,6 @@
 """The object that a tool gets as its first argument. It implements every interface in `tools.base.context`."""
 
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
@@ -17,10 +17,11 @@ from broker.permissions.paths import PathPolicy
 from broker.protocol import events as e
 from broker.state.folder import SessionFolder
 from broker.state.session import State
+from tools.agents.tool import Assignment, Delegation
 from tools.base.context import Access, Artifacts, ModelQuestions, Person, Programs, Steps
 from tools.base.result import Artifact, FileView, Result
-from tools.base.tool import Arguments
-from tools.errors import ToolError
+from tools.base.tool import Arguments, Tool
+from tools.errors import CallSuspendedError, ToolError
 from tools.files.context import FileChanges
 from tools.memory.context import AgentMemory, MemoryContext
 from tools.planning import Planning, Todo
@@ -31,6 +32,7 @@ from tools.skills.context import SkillContext
 from tools.skills.library import SkillLibrary
 from tools.terminal.context import AgentTerminals, TerminalContext
 
+Delegate = Callable[[str, Assignment], Awaitable[Result]]
 RunStep = Callable[[str, Arguments], Awaitable[Result]]
 
 
@@ -46,6 +48,7 @@ class CallContext(
     Person,
     ModelQuestions,
     Planning,
+    Delegation,
 ):
     def __init__(
         self,
@@ -63,7 +66,8 @@ class CallContext(
         skills: SkillLibrary,
         memory: AgentMemory,
         terminals: AgentTerminals,
-        tools: Collection[str],
+        tools: Mapping[str, Tool],
+        delegate: Delegate,
     ) -> None:
         self.call = call
         self.session = journal.state.id
@@ -82,6 +86,7 @@ class CallContext(
         self._checkpointing = checkpointing
         self._confinement = confinement
         self._tools = tools
+        self._delegate = delegate
         self._questions_asked = 0
         self._admitted_under = journal.state.restrictions
         self._paths = PathPolicy(journal.state, confinement)
@@ -127,7 +132,7 @@ class CallContext(
 
     @property
     def is_steered(self) -> bool:
-        return any(message.delivery == "steer" for message in self._journal.state.ready_messages)
+        return self._journal.state.is_steered
 
     async def read_offset(self, job: str) -> int:
         return await self._jobs.read_offset(job)
@@ -161,6 +166,11 @@ class CallContext(
         loaded = e.SkillLoaded(call=self.call, skill=skill)
         await self._journal.record(lambda state: [loaded] if state.turn and skill not in state.skills else [])
 
+    # Sub-agents
+
+    async def delegate(self, assignment: Assignment) -> Result:
+        return await self._delegate(self.call, assignment)
+
     # The person and the model
 
     @property
@@ -192,11 +202,17 @@ class CallContext(
             raise ToolError(answer.message)
         return answer
 
+    def _can_suspend(self) -> bool:
+        """Says whether the call may end while it waits for the person, and be run again for the answer."""
+        calls = (call for call in self._journal.state.running_turn.calls if call.id == self.call)
+        traits = [self._tools[call.name].traits_of(call.arguments) for call in calls if call.name in self._tools]
+        return any(each.reattaches and each.access == "read" and not each.screen for each in traits)
+
     async def _answer_to(self, **fields: Any) -> str:
         # The id is the same each time the call runs, so after a restart it finds its question, or its answer.
         self._questions_asked += 1
         id = f"{self.call}-{self._questions_asked}"
-        question = e.Question(question=id, call=self.call, **fields)
+        question = e.Question(question=id, call=self.call, suspends=self._can_suspend(), **fields)
 
         def put(state: State) -> list[e.StoredEvent]:
             turn = state.turn
@@ -204,5 +220,7 @@ class CallContext(
             return [question] if turn and unasked and not turn.aborting else []
 
         await self._journal.record(put)
+        if self.call in self._journal.state.suspended_calls:
+            raise CallSuspendedError
         await self._journal.until(lambda state: state.turn and id in state.turn.answers)
         return self._journal.state.running_turn.answers[id]

@@ -47,6 +47,9 @@ class TurnEnding:
     async def stop_for_hook(self) -> None:
         await self.fail(self.journal.state.hooks.halt or "")
 
+    async def stop_at_limit(self) -> None:
+        await self.fail("It has made as many requests as its kind allows in one turn (`maxTurns`), and was stopped.")
+
     async def _end_early(self, end: e.TurnEnded) -> None:
         await self.hooks.clean_up()
         turn = self.journal.state.turn

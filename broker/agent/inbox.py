@@ -1,4 +1,4 @@
-"""Moves queued messages and the results of jobs into the conversation, between two requests to the model."""
+"""Moves queued messages and the results of jobs and children into the conversation, between two requests."""
 
 from broker.log.journal import Journal
 from broker.protocol import events as e
@@ -27,7 +27,7 @@ def arrivals(state: State) -> list[e.StoredEvent]:
     if state.turn is None:
         return open_turn(state, ready[0] if ready else None) if state.has_news else []
     steering = [_message(each) for each in ready if each.delivery == "steer"]
-    if state.turn.needs_reply or steering or any(job.wakes for job in state.jobs):
+    if state.turn.needs_reply or steering or state.is_woken:
         return [*notices(state), *steering]
     return []
 
@@ -43,11 +43,18 @@ def _message(waiting: QueuedMessage) -> e.UserMessage:
         attachments=waiting.attachments,
         skill=waiting.skill,
         unattended=waiting.unattended,
+        sender=waiting.sender,
     )
 
 
-def notices(state: State) -> list[e.Notice]:
-    return [e.Notice(text=_news(job, job.untold), job=job.start.job) for job in state.jobs if job.untold]
+def notices(state: State) -> list[e.StoredEvent]:
+    of_jobs = (e.Notice(text=_news(job, job.untold), job=job.start.job) for job in state.jobs if job.untold)
+    of_children = (
+        e.ChildReported(child=child.id, description=child.start.description, report=end.report)
+        for child in state.children
+        for end in child.untold
+    )
+    return [*of_jobs, *of_children]
 
 
 def _news(job: JobState, end: e.JobEnded) -> str:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from broker.agent import inbox
 from broker.errors import RequestError, StoreUnavailableError, TurnFailedError
 from broker.log.journal import Journal
-from broker.state.session import State
+from broker.state.session import State, Turn
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +27,7 @@ class Step(Enum):
     STOP_CRASHING = auto()
     STOP_REPEATING = auto()
     STOP_FOR_HOOK = auto()
+    STOP_AT_LIMIT = auto()
 
 
 def next_step(state: State) -> Step | None:
@@ -42,14 +43,14 @@ def next_step(state: State) -> Step | None:
         return Step.ABORT
     if turn.crashes >= MAX_CRASHES:
         return Step.STOP_CRASHING
-    if turn.started:
+    if turn.started - state.suspended_calls:
         return Step.RUN_TOOL_CALLS
     if state.hooks.halt:
         return Step.STOP_FOR_HOOK
     if turn.paused or turn.needs_an_answer:
         return None
     if turn.calls:
-        return Step.RUN_TOOL_CALLS
+        return Step.RUN_TOOL_CALLS if not turn.started or _can_start_another(turn) else None
     if turn.attempts.quota_wait or turn.attempts.given_up:
         return Step.WAIT_FOR_QUOTA
     if inbox.arrivals(state):
@@ -58,7 +59,18 @@ def next_step(state: State) -> Step | None:
         return Step.STOP_REPEATING if state.repetition.was_warned else Step.WARN_OF_REPEATING
     if state.compaction_requested:
         return Step.COMPACT
-    return Step.ASK_MODEL if turn.needs_reply else Step.FINISH
+    if not turn.needs_reply:
+        return Step.FINISH
+    limit = state.profile and state.profile.max_requests
+    return Step.STOP_AT_LIMIT if limit and turn.spending.requests >= limit else Step.ASK_MODEL
+
+
+def _can_start_another(turn: Turn) -> bool:
+    """Says whether the next call may start beside the suspended ones, as another call of their tool may."""
+    call = next((call for call in turn.calls if call.id not in turn.started), None)
+    if call is None or any(question.call == call.id for question in turn.questions):
+        return False
+    return any(each.name == call.name for each in turn.calls if each.id in turn.started)
 
 
 async def run(

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -30,6 +30,8 @@ SILENCE_SECONDS = 10
 LOCAL_DELAYS = ". It may be loading, reading the prompt or writing a call"
 OVER_THE_CAP = ModelError("request", "A spending cap has been reached.")
 
+RootState = Callable[[], Awaitable[State]]
+"""Returns the state of the session whose caps apply: this one, or for a sub-agent the top of its tree."""
 Purpose = Literal["title", "summary", "tool"]
 
 
@@ -41,6 +43,7 @@ class ModelClient:
     budget: Budget
     store: Store
     tools: ToolSet
+    root_state: RootState
 
     async def model(self) -> Model:
         """Returns the model that the session asks now. Raises RequestError if it is no longer there."""
@@ -48,7 +51,7 @@ class ModelClient:
 
     async def is_allowed(self, model: Model) -> bool:
         """Returns whether the next request may be made. If it may not, the person is asked."""
-        question = await self.budget.question(self.journal.state, model)
+        question = await self.budget.question(await self.root_state(), model)
         if question is None:
             return True
 
@@ -69,7 +72,7 @@ class ModelClient:
             return
         due = None
         with suppress(RequestError):  # The turn will say that its model is gone.
-            due = await self.budget.question(self.journal.state, await self.model())
+            due = await self.budget.question(await self.root_state(), await self.model())
 
         def withdraw(state: State) -> list[e.StoredEvent]:
             asked = [each.question for each in state.turn.questions if each.kind == "spending"] if state.turn else []
@@ -111,7 +114,7 @@ class ModelClient:
     async def consult(self, purpose: Purpose, instructions: str, text: str, *, max_tokens: int) -> str | ModelError:
         """Makes a request of Moorage's own, with no tools and no history."""
         model = await self.model()
-        if purpose == "title" and await self.budget.question(self.journal.state, model):
+        if purpose == "title" and await self.budget.question(await self.root_state(), model):
             return OVER_THE_CAP
         while purpose != "title" and not await self.is_allowed(model):
             await self.journal.until(lambda state: not _is_asked(state))
@@ -218,7 +221,7 @@ def _with_turn_total(state: State, message: e.AssistantMessage) -> e.AssistantMe
     """Adds what the turn has cost to the answer that ends it."""
     if message.calls or not (state.turn and state.turn.spending.requests):
         return message
-    return message.model_copy(update={"turn_total": state.turn.spending.plus(message)})
+    return message.model_copy(update={"turn_total": (state.turn.spending + state.turn.children_spending).plus(message)})
 
 
 def _is_asked(state: State) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 
+from broker.permissions.profiles import has_tool
 from broker.state.session import State
 from tools.base.tool import Tool
 from tools.extensions.registry import ToolRegistry
@@ -33,4 +34,4 @@ class SessionTools(ToolSet):
 
     def _allows(self, tool: Tool) -> bool:
         """Says whether the session has a tool. One that it lacks is neither offered, found nor run."""
-        return True
+        return has_tool(self._state().profile, tool.name)

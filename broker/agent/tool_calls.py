@@ -25,7 +25,7 @@ from tools.base.result import RESULT_BYTES, Result
 from tools.base.tool import Arguments, Tool
 from tools.common import json_text
 from tools.common.text import shorten
-from tools.errors import ToolError
+from tools.errors import CallSuspendedError, ToolError
 from tools.extensions import lookup
 from tools.extensions.tool_set import ToolSet
 
@@ -62,10 +62,11 @@ class ToolCalls:
         """Runs the calls that a restart found running, or else the next reads side by side, or else the next call."""
         await self.tools.wait_for([call.name for call in self._turn.calls[:SIDE_BY_SIDE]])
         turn = self._turn
-        running = [call for call in turn.calls if call.id in turn.started]
-        reads = list(takewhile(self._runs_beside_others, turn.calls[:SIDE_BY_SIDE]))
+        calls = [call for call in turn.calls if call.id not in self.journal.state.suspended_calls]
+        running = [call for call in calls if call.id in turn.started]
+        reads = list(takewhile(self._runs_beside_others, calls[:SIDE_BY_SIDE]))
         async with asyncio.TaskGroup() as group:
-            for call in running or reads or turn.calls[:1]:
+            for call in running or reads or calls[:1]:
                 group.create_task(self._complete(call))
         if self._turn.needs_an_answer:
             await self._ask_ahead()
@@ -84,7 +85,7 @@ class ToolCalls:
         schema = await self._unseen_schema(call)
         try:
             result = await _as_result(self._perform(call, is_guessed=schema is not None))
-        except ApprovalRequiredError:
+        except (ApprovalRequiredError, CallSuspendedError):
             await self.checkpointing.after_call(call.id)
         else:
             if schema and result.is_error and "outcome" not in result.details:
@@ -234,7 +235,7 @@ async def _as_result(attempt: Awaitable[Result]) -> Result:
         return Result(
             str(error), is_error=True, details={"outcome": "denied"} if isinstance(error, DeniedError) else {}
         )
-    except (ApprovalRequiredError, StoreUnavailableError):
+    except (ApprovalRequiredError, CallSuspendedError, StoreUnavailableError):
         raise
     except Exception as error:
         log.exception("A tool failed unexpectedly")

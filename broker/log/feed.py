@@ -6,7 +6,16 @@ from collections.abc import AsyncIterator, Iterable
 from itertools import chain
 
 from broker.log.counters import Counters
-from broker.protocol.events import Delta, LogEntry, Session, SessionDeleted, SessionsChanged, Synced, TransientEvent
+from broker.protocol.events import (
+    Delta,
+    InboxChanged,
+    LogEntry,
+    Session,
+    SessionDeleted,
+    SessionsChanged,
+    Synced,
+    TransientEvent,
+)
 from broker.state.session import State
 from broker.store import Store
 from tools.common.text import MB
@@ -27,7 +36,15 @@ class Subscription:
     Iteration ends when the client has fallen too far behind. It then subscribes again from its last `seq`.
     """
 
-    def __init__(self, store: Store, state: State | None, after: int, in_flight: Iterable[TransientEvent] = ()) -> None:
+    def __init__(
+        self,
+        store: Store,
+        state: State | None,
+        after: int,
+        in_flight: Iterable[TransientEvent] = (),
+        *,
+        questions: int = 0,
+    ) -> None:
         self.state = state
         """The session as of the latest event given out; while catching up, as of `synced`."""
         self.dropped = asyncio.Event()
@@ -36,7 +53,7 @@ class Subscription:
         self._backlog: deque[tuple[FeedItem, State | None]] = deque()
         self._characters = 0
         self._has_items = asyncio.Event()
-        self.offer(Synced(seq=state.seq, status=state.status) if state else Synced(seq=0, status="idle"))
+        self.offer(Synced(seq=state.seq if state else 0, status=state.status if state else "idle", questions=questions))
         for event in in_flight:
             self.offer(event)
 
@@ -100,6 +117,8 @@ class Feed:
         self._subscriptions: defaultdict[str | None, set[Subscription]] = defaultdict(set)
         self._unannounced: dict[str, Session] = {}
         self._announced = 0
+        self.questions: dict[str, tuple[str, ...]] = {}
+        """The ids of the open questions, by session."""
         self.counters = Counters()
 
     @property
@@ -126,13 +145,28 @@ class Feed:
         That costs sessions times clients, so it is rate-limited. A session's own clients never wait, and the others
         then get the latest changes of all sessions in one event.
         """
-        self._unannounced[session.id] = session
-        if self._announced < ANNOUNCED_AT_ONCE:
+        if session.parent is None:  # Children are not in the list.
+            self._unannounced[session.id] = session
+        if session.parent is None and self._announced < ANNOUNCED_AT_ONCE:
             self._broadcast_changes()
         else:
             self.publish(session.id, SessionsChanged(sessions=(session,)))
 
+    @property
+    def open_questions(self) -> int:
+        return sum(map(len, self.questions.values()))
+
+    def count_questions(self, state: State) -> None:
+        """Notes a session's open questions, and tells every client if they have changed."""
+        ids = tuple(each.question for each in state.turn.questions) if state.turn else ()
+        if ids != self.questions.get(state.id, ()):
+            self.questions[state.id] = ids
+            if not ids:
+                del self.questions[state.id]
+            self._broadcast(InboxChanged(questions=self.open_questions))
+
     def announce_deletion(self, session: str) -> None:
+        self.count_questions(State(session))
         self._unannounced.pop(session, None)
         self._broadcast(SessionDeleted(id=session))
 

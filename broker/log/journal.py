@@ -145,6 +145,7 @@ class Journal:
             self._feed.publish(self.state.id, entry, self.state)
         if _list_row(before) != _list_row(self.state):
             self._feed.announce(self.state.session)
+        self._feed.count_questions(self.state)
         self._changed.set()
         self._changed = asyncio.Event()
         for entry in entries:

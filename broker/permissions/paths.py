@@ -30,7 +30,7 @@ class PathPolicy:
             raise ToolError(why_read_only(self.state))
         if access == "write" and _leads_into(self._protected_places(), self.workspace / os.path.expanduser(path)):
             raise ToolError(
-                "Refused: the person's skills, extensions, hooks and mcp.json cannot be changed this way. "
+                "Refused: the person's skills, agents, extensions, hooks and mcp.json cannot be changed this way. "
                 "For a skill, use the skill tool."
             )
         if access == "write" and _leads_into(self._memory_places(), self.workspace / os.path.expanduser(path)):
@@ -65,7 +65,7 @@ class PathPolicy:
     def _protected_places(self) -> list[str]:
         """Returns where a write would get round the limits on skills, or make the server run the agent's code."""
         confinement = self._confinement
-        extensions = [confinement.extensions_dir, confinement.home / "mcp.json"]
+        extensions = [confinement.extensions_dir, confinement.home / "mcp.json", confinement.home / "agents"]
         extensions += [*confinement.hook_files, *confinement.hook_scripts]
         with suppress(OSError):
             extensions += confinement.extensions_dir.iterdir()  # Each may be a link to elsewhere.

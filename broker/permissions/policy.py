@@ -6,6 +6,7 @@ from pathlib import Path
 
 from broker.permissions import commands, edits
 from broker.permissions.confinement import Confinement
+from broker.permissions.profiles import check_call
 from broker.permissions.rules import NEEDS_A_TOKEN
 from broker.state.session import State
 from tools.base.tool import Arguments, Tool
@@ -37,6 +38,8 @@ async def needs_approval(state: State, confinement: Confinement, tool: Tool, arg
             raise ToolError(
                 f"Refused: in a read-only session, {tool.name} runs only in the sandbox{exception}. {problem}"
             )
+    if state.profile and not traits.ignores_scope:
+        await asyncio.to_thread(check_call, state.profile, tool.name, arguments, Path(state.workspace))
     if not traits.ignores_scope and any(skill.scope is not None for skill in state.active_skills):
         await asyncio.to_thread(check_scope, state.active_skills, tool.name, arguments, Path(state.workspace))
     if distrust(state, traits):

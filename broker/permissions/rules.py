@@ -103,7 +103,8 @@ class Permissions:
 
     def rules_for(self, state: State) -> list[Rule]:
         project = state.project_folder
-        return [rule for rule in self.rules if rule.workspace == project and rule.session in (None, state.id)]
+        sessions = (None, state.id, *(state.profile.ancestors if state.profile else ()))
+        return [rule for rule in self.rules if rule.workspace == project and rule.session in sessions]
 
     async def add_rule(self, state: State, pattern: CallPattern, scope: e.RuleScope) -> Rule:
         session = state.id if scope == "session" else None

@@ -74,6 +74,9 @@ class Usage(BaseModel, frozen=True):
     def __add__(self, other: "Usage") -> "Usage":
         return Usage(**{name: count + getattr(other, name) for name, count in self})
 
+    def __sub__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: count - getattr(other, name) for name, count in self})
+
 
 class ToolSchema(BaseModel, frozen=True):
     """A tool's name, description and parameters, as they are sent to the model."""

@@ -15,6 +15,7 @@ IDENTIFIERS = frozenset(
     {"id", "call", "question", "job", "name", "tool", "tools", "model", "media_type", "digest", "hosts", "secrets"}
     | {"workspace", "project", "branch", "base", "parent", "path", "paths"}
     | {"session", "saved", "restores", "failed_model", "purpose", "folder"}
+    | {"child", "ancestors", "allowed", "denied", "overspending_allowed"}
 )
 
 

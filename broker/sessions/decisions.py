@@ -1,6 +1,7 @@
 """Decides which events a command adds to the log, as a pure function of the session's state."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import assert_never
 
 from broker.agent import plans
@@ -9,7 +10,8 @@ from broker.agent.inbox import open_turn
 from broker.agent.jobs import MAX_RUNNING_JOBS, TOO_MANY_JOBS
 from broker.agent.screens import hand_back, take_over
 from broker.agent.undo import require_idle
-from broker.errors import ConflictError, NotFoundError, RequestError
+from broker.errors import ConflictError, ForbiddenError, NotFoundError, RequestError
+from broker.permissions.modes import narrower, narrower_sandbox
 from broker.permissions.spending import BACKSTOP_QUESTION
 from broker.protocol import commands as c
 from broker.protocol import events as e
@@ -97,30 +99,52 @@ def _send(
     if not (command.text.strip() or attachments):
         raise RequestError("invalid", "The message is empty.")
     delivery: e.Delivery = "steer" if command.type == "steer" else "follow_up"
+    return receive(state, QueuedMessage(command.id, command.text, delivery, attachments, skill, command.unattended))
+
+
+def receive(state: State, message: QueuedMessage) -> Sequence[e.StoredEvent]:
+    """Returns the events that start a turn with a message, or else queue it. Raises ConflictError."""
     if state.status == "idle":
-        return open_turn(
-            state, QueuedMessage(command.id, command.text, delivery, attachments, skill, command.unattended)
-        )
+        return open_turn(state, message)
     if len(state.queue) >= MAX_WAITING_MESSAGES:
         raise ConflictError("queue_full", f"{MAX_WAITING_MESSAGES} messages are waiting already. Withdraw one first.")
     # The backstop only waits for a word from the person. Left open, it would hold their message back.
-    questions = state.turn.questions if state.turn and delivery == "steer" else ()
+    is_steering = (message.delivery, message.sender) == ("steer", "person")
+    questions = state.turn.questions if state.turn and is_steering else ()
     outdated = [it.question for it in questions if it.kind == "spending" and it.question.startswith(BACKSTOP_QUESTION)]
     return [
         e.MessageQueued(
-            message=command.id,
-            text=command.text,
-            delivery=delivery,
-            attachments=attachments,
-            skill=skill,
-            unattended=command.unattended,
+            message=message.id,
+            text=message.text,
+            delivery=message.delivery,
+            attachments=message.attachments,
+            skill=message.skill,
+            unattended=message.unattended,
+            sender=message.sender,
         ),
         *(e.Answered(question=id, value="withdrawn") for id in outdated),
-        *(plans.withdrawn(state) if delivery == "steer" else ()),
+        *(plans.withdrawn(state) if is_steering else ()),
     ]
 
 
+def limit_rights(state: State, mode: e.Mode, sandbox: e.Sandbox) -> Sequence[e.StoredEvent]:
+    """Returns the events that hold a session to new limits. One that had all that it could have still does."""
+    if (mode, sandbox) == (state.max_mode, state.max_sandbox):
+        return []
+    change = c.Configure(
+        id="limit",
+        type="configure",
+        mode=mode if state.mode == state.max_mode else narrower(state.mode, mode),
+        sandbox=sandbox if state.sandbox == state.max_sandbox else narrower_sandbox(state.sandbox, sandbox),
+    )
+    limited = replace(state, max_mode=mode, max_sandbox=sandbox)
+    return [e.RightsLimited(mode=mode, sandbox=sandbox), *_configure(limited, change)]
+
+
 def _configure(state: State, command: c.Configure) -> Sequence[e.StoredEvent]:
+    mode, sandbox = command.mode or state.mode, command.sandbox or state.sandbox
+    if narrower(mode, state.max_mode) != mode or narrower_sandbox(sandbox, state.max_sandbox) != sandbox:
+        raise ForbiddenError("A sub-agent cannot have more rights than its parent and its kind allow.")
     wishes = {name: value for name, value in command if name in e.Configured.model_fields and value}
     changed = {name for name, value in e.Configured(**wishes).settings.items() if getattr(state, name) != value}
     outdated = withdrawn(state) if changed & {"mode", "sandbox"} else []

@@ -34,10 +34,14 @@ class SessionQueries:
         workspace: str | None = None,
         archived: bool = False,
         pinned: bool | None = None,
+        parent: str | None = None,
     ) -> SessionPage:
-        """Returns a page of the archived sessions or of the others, the most recently active first."""
+        """Returns a page of the archived sessions or of the others, the most recently active first.
+
+        With `parent` they are that session's children, and otherwise none is a child.
+        """
         return await self._store.sessions(
-            limit=limit, cursor=cursor, workspace=workspace, archived=archived, pinned=pinned
+            limit=limit, cursor=cursor, workspace=workspace, archived=archived, pinned=pinned, parent=parent
         )
 
     async def search(

@@ -4,44 +4,53 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
+from pathlib import Path
 
 from broker.errors import NotFoundError, UnreadableLogError
 from broker.log.feed import Feed
+from broker.log.journal import Journal
 from broker.services import Services
+from broker.sessions.creation import SessionCreator
 from broker.sessions.runner import SessionRunner
 from broker.skills.service import SkillService
 from broker.store import LoadedSession
 
 
 class SessionRegistry:
-    def __init__(self, services: Services, skills: SkillService, feed: Feed) -> None:
+    """A loaded child keeps its parent loaded, so that it can always reach it."""
+
+    def __init__(self, services: Services, skills: SkillService, feed: Feed, default_workspace: Path) -> None:
         self.runners: dict[str, SessionRunner] = {}
+        self.creator = SessionCreator(services, default_workspace, self.hold)
         self._services = services
         self._skills = skills
         self._feed = feed
         self._loading: dict[str, asyncio.Lock] = {}
         self._holders: Counter[str] = Counter()
+        self._unfinished: set[str] = set()
+        self._is_restored = False
+        self._is_closed = False
+
+    def expect_unfinished(self, ids: list[str], *, is_restored: bool) -> None:
+        """Names the sessions that the last server left unfinished. Each is recovered as it is loaded, by anyone.
+
+        In a home that was restored from a backup, its work is ended instead.
+        """
+        self._unfinished, self._is_restored = set(ids), is_restored
 
     @asynccontextmanager
     async def hold(self, id: str, new: LoadedSession | None = None) -> AsyncIterator[SessionRunner]:
         """Loads a session, and keeps it loaded for the length of the block."""
-        store = self._services.store
         self._holders[id] += 1
         try:
             async with self._loading.setdefault(id, asyncio.Lock()):
                 if id not in self.runners:
-                    loaded = new or (await store.load(id) if id.isascii() and id.isalnum() else None)
-                    if loaded is None:
-                        raise NotFoundError("There is no such session.")
-                    self.runners[id] = SessionRunner(
-                        loaded, self._services, self._skills, self._feed, lambda: self._unload_if_idle(id)
-                    )
+                    await self._load(id, new)
             yield self.runners[id]
         finally:
-            self._holders[id] -= 1
             if runner := self.runners.get(id):
                 runner.start_due_tasks()
-            self._unload_if_idle(id)
+            self._release(id)
 
     @asynccontextmanager
     async def ended(self, id: str, condition: Callable[[], Awaitable[bool]] | None = None) -> AsyncIterator[bool]:
@@ -61,7 +70,7 @@ class SessionRegistry:
                 return
             await runner.stop()
             await runner.journal.close()
-            stack.callback(self.runners.pop, id, None)
+            stack.callback(self._unload, id)
             yield True
 
     @asynccontextmanager
@@ -74,10 +83,66 @@ class SessionRegistry:
                 async with runner.paused() if runner else nullcontext():
                     yield runner
         finally:
-            self._holders[id] -= 1
-            self._unload_if_idle(id)
+            self._release(id)
+
+    async def tell_parent(self, parent: str, child: str) -> None:
+        """Has a parent find out that its child has been deleted."""
+        async with AsyncExitStack() as stack:
+            runner = self.runners.get(parent) or await stack.enter_async_context(self.hold(parent))
+            runner.check_child(child)
+
+    async def suspend_all(self) -> list[SessionRunner]:
+        """Suspends every loaded session, and returns them."""
+        self._is_closed = True
+        runners = list(self.runners.values())
+        await asyncio.gather(*(runner.stop() for runner in runners))  # First all, since one's task may write another.
+        await asyncio.gather(*(runner.suspend() for runner in runners))
+        return runners
+
+    @asynccontextmanager
+    async def _hold_journal(self, id: str) -> AsyncIterator[Journal]:
+        async with self.hold(id) as runner:
+            yield runner.journal
+
+    async def _load(self, id: str, new: LoadedSession | None) -> None:
+        loaded = new or (await self._services.store.load(id) if id.isascii() and id.isalnum() else None)
+        if loaded is None:
+            raise NotFoundError("There is no such session.")
+        parent = await self._keep_loaded(loaded.state.parent) if loaded.state.parent else None
+        runner = self.runners[id] = SessionRunner(
+            loaded,
+            self._services,
+            self._skills,
+            self._feed,
+            parent=parent,
+            hold=self._hold_journal,
+            create=self.creator.create,
+            on_idle=lambda: self._unload_if_idle(id),
+        )
+        self._feed.count_questions(loaded.state)
+        if self._is_closed:
+            await runner.stop()
+        elif id in self._unfinished:
+            self._unfinished.remove(id)
+            await runner.end_all_work() if self._is_restored else runner.recover()
+
+    async def _keep_loaded(self, id: str) -> SessionRunner:
+        """Loads a parent until `_release`. One that is loaded takes no lock: it has that while it deletes children."""
+        async with AsyncExitStack() as stack:
+            runner = self.runners.get(id) or await stack.enter_async_context(self.hold(id))
+            self._holders[id] += 1
+            return runner
+
+    def _release(self, id: str) -> None:
+        self._holders[id] -= 1
+        self._unload_if_idle(id)
 
     def _unload_if_idle(self, id: str) -> None:
         if not self._holders[id] and not (id in self.runners and self.runners[id].busy):
-            for table in (self.runners, self._loading, self._holders):
-                table.pop(id, None)
+            self._loading.pop(id, None)
+            self._holders.pop(id, None)
+            self._unload(id)
+
+    def _unload(self, id: str) -> None:
+        if (runner := self.runners.pop(id, None)) and runner.parent:
+            self._release(runner.parent.journal.state.id)

@@ -11,11 +11,15 @@ from broker.agent.agent import Agent
 from broker.errors import StoreUnavailableError
 from broker.log.feed import Feed
 from broker.log.journal import Journal
+from broker.protocol import commands as c
 from broker.protocol import events as e
 from broker.services import Services
+from broker.sessions.children.delegation import CreateSession, Delegator
+from broker.sessions.children.following import FOR_THE_PARENT, ChildFollower, HoldJournal
 from broker.sessions.handler import CommandHandler
 from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder
+from broker.state.session import State
 from broker.store import LoadedSession, LogConflictError
 
 log = logging.getLogger(__name__)
@@ -28,10 +32,22 @@ CALL_GRACE_SECONDS = 10
 
 class SessionRunner:
     def __init__(
-        self, loaded: LoadedSession, services: Services, skills: SkillService, feed: Feed, on_idle: Callable[[], None]
+        self,
+        loaded: LoadedSession,
+        services: Services,
+        skills: SkillService,
+        feed: Feed,
+        *,
+        parent: "SessionRunner | None",
+        hold: HoldJournal,
+        create: CreateSession,
+        on_idle: Callable[[], None],
     ) -> None:
         self.journal = Journal(loaded.state, services.store, feed, services.secrets, self._on_commit)
-        self.agent = Agent(self.journal, services)
+        self.parent = parent
+        self.children = ChildFollower(self.journal, services.store, services.worktrees, hold)
+        delegator = Delegator(self.journal, services.agent_kinds, services.catalogue, hold, create)
+        self.agent = Agent(self.journal, services, delegator.delegate, self.root_state)
         self.commands = CommandHandler(
             journal=self.journal,
             folder=SessionFolder(services.home, loaded.state.id),
@@ -55,8 +71,29 @@ class SessionRunner:
     def busy(self) -> bool:
         return bool(self._tasks)
 
+    async def handle(self, command: c.Command) -> None:
+        """Commits a command. New limits and a stop have reached the running children by the time it returns."""
+        if isinstance(command, c.Configure):
+            await self.root_state()  # A child that was idle has not heard of its parent's latest limits.
+        await self.commands.handle(command)
+        if isinstance(command, c.Configure | c.Abort):
+            await self.children.sync_all()
+
+    async def root_state(self) -> State:
+        """Returns the state of the session at the top of the tree, once it has heard of all that this one did."""
+        if self.parent is None:
+            return self.journal.state
+        await self.parent.children.sync(self.journal.state.id)
+        return await self.parent.root_state()
+
+    def check_child(self, id: str) -> None:
+        self.children.due.add(id)
+        self.start_due_tasks()
+
     def recover(self) -> None:
         """Takes up what an earlier server left unfinished."""
+        self.children.check_all()
+        self._notify_parent()
         self._start(WORK, recovery.recover(self.journal, self.agent.tools))
         self.start_due_tasks()
 
@@ -67,7 +104,7 @@ class SessionRunner:
         self._stopping = False
 
     def start_due_tasks(self) -> None:
-        """Starts the agent loop if a step is due, and a task for each running job that has none."""
+        """Starts the agent loop if a step is due, and a task for each running job and each child that needs one."""
         if self._stopping:
             return
         state = self.journal.state
@@ -76,6 +113,8 @@ class SessionRunner:
         for job in state.running_jobs:
             if job.start.job not in self._tasks:
                 self._start(job.start.job, self.agent.jobs.follow(job.start))
+        for child in self.children.due - self._tasks.keys():
+            self._start(child, self.children.sync(child))
 
     async def stop(self) -> None:
         """Ends the tasks. Commands go on running, and the log says what is still to do."""
@@ -115,7 +154,14 @@ class SessionRunner:
             self._start(TITLE, title.write(self.journal, self._services.store, self.agent.models))
         self._services.checkpoints.on_event(self.journal.state, event)
         self._notify_tool_services(event)
+        self.children.on_commit(event)
+        if isinstance(event, FOR_THE_PARENT):
+            self._notify_parent()
         self.start_due_tasks()
+
+    def _notify_parent(self) -> None:
+        if self.parent:
+            self.parent.check_child(self.journal.state.id)
 
     def _notify_tool_services(self, event: e.StoredEvent) -> None:
         state = self.journal.state

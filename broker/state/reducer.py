@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from broker.protocol import events as e
 from broker.state import outside_text
+from broker.state.children import fold_children
 from broker.state.repetition import Repetition
 from broker.state.session import TITLE_LENGTH, JobState, QueuedMessage, State, Turn
 from tools.common.text import one_line
@@ -26,6 +27,8 @@ def fold(state: State, entries: Iterable[e.LogEntry]) -> State:
             turn=_fold_turn(state.turn, entry),
             queue=_fold_queue(state.queue, event),
             jobs=_fold_jobs(state, entry),
+            children=fold_children(state.children, entry, is_stopped=state.is_stopped),
+            last_sender=_fold_sender(state.last_sender, event),
             skills=_fold_skills(state.skills, event),
             spending=state.spending.plus(event) if isinstance(event, e.Charge) else state.spending,
             unattended=_fold_unattended(state.unattended, event),
@@ -75,7 +78,14 @@ def _fold_session(state: State, entry: e.LogEntry) -> State:
         case e.Answered():
             return replace(state, unread=False)
         case e.TurnEnded():
-            return replace(state, active_at=entry.at, last_end=event, unread=event.reason != "aborted")
+            unread = event.reason != "aborted"
+            return replace(state, active_at=entry.at, last_end=event, ended_in=entry.seq, unread=unread)
+        case e.ProfileSet():
+            return replace(state, profile=event.profile)
+        case e.RightsLimited():
+            return replace(state, max_mode=event.mode, max_sandbox=event.sandbox)
+        case e.ChildUpdated():
+            return _after_child_update(state, event)
         case e.Paused() | e.Resumed():  # A call that is under way goes on into a pause.
             return replace(state, interruptions=state.interruptions + 1)
         case e.ScreenTaken():
@@ -98,6 +108,29 @@ def _fold_session(state: State, entry: e.LogEntry) -> State:
         case e.Restored():
             return replace(state, restoring=None)
     return state
+
+
+def _after_child_update(state: State, event: e.ChildUpdated) -> State:
+    """Counts a child's new spending as the parent's own, and marks the parent while the child asks."""
+    before = state.child(event.child)
+    assert before
+    spent = event.spending - before.spending
+    allowed = state.overspending_allowed | set(event.overspending_allowed)
+    was_answered = before.status == "asking" != event.status or allowed != state.overspending_allowed
+    state = replace(
+        state,
+        spending=state.spending + spent,
+        unattended=e.Spending() if was_answered else state.unattended + spent,
+        overspending_allowed=allowed,
+        turn=state.turn and replace(state.turn, children_spending=state.turn.children_spending + spent),
+    )
+    if event.status == "asking" and (before.status, before.step) != ("asking", event.step):
+        return replace(state, unread=True, archived=False)
+    return replace(state, unread=False) if was_answered and state.turn else state
+
+
+def _fold_sender(sender: e.Sender | None, event: e.StoredEvent) -> e.Sender | None:
+    return event.sender if isinstance(event, e.UserMessage) else None if isinstance(event, e.TurnStarted) else sender
 
 
 def _rewind(state: State, event: e.Rewound) -> State:
@@ -135,7 +168,7 @@ def _fold_turn(turn: Turn | None, entry: e.LogEntry) -> Turn | None:
             return replace(turn, unprepared=unprepared, approved=(*turn.approved, *event.approved))
         case e.UserMessage():
             return replace(turn, begun_in=entry.seq, needs_reply=True)
-        case e.Notice(job=str()) | e.Corrected() | e.HooksEnded(resumes=True):
+        case e.Notice(job=str()) | e.ChildReported() | e.Corrected() | e.HooksEnded(resumes=True):
             return replace(turn, needs_reply=True)
         case e.AssistantMessage() if event.whole:
             return replace(
@@ -233,7 +266,13 @@ def _fold_queue(queue: tuple[QueuedMessage, ...], event: e.StoredEvent) -> tuple
             return (
                 *queue,
                 QueuedMessage(
-                    event.message, event.text, event.delivery, event.attachments, event.skill, event.unattended
+                    event.message,
+                    event.text,
+                    event.delivery,
+                    event.attachments,
+                    event.skill,
+                    event.unattended,
+                    event.sender,
                 ),
             )
         case e.MessageEdited():
@@ -273,9 +312,7 @@ def _fold_jobs(state: State, entry: e.LogEntry) -> tuple[JobState, ...]:
             ended = [job for job in jobs if job.start.job == event.job]
             if not all(state.is_live(job.seq) for job in ended):  # The model knows nothing of it.
                 return tuple(replace(job, outcome=event.outcome) if job in ended else job for job in jobs)
-            # After an abort or an error the agent stays stopped until the person says otherwise.
-            is_stopped = state.turn.aborting if state.turn else bool(state.last_end and state.last_end.reason != "done")
-            should_wake = not (event.stopped or is_stopped)
+            should_wake = not (event.stopped or state.is_stopped)
             return tuple(
                 replace(job, outcome=event.outcome, untold=event, wakes=should_wake and job.start.by == "agent")
                 if job.start.job == event.job

@@ -8,6 +8,7 @@ from typing import Literal
 from broker.protocol import events as e
 from broker.protocol.blocks import ThinkingLevel, ToolCall
 from broker.state.attempts import Attempts
+from broker.state.children import ChildState
 from broker.state.hooks import HookProgress
 from broker.state.repetition import Repetition
 from tools.base.result import Artifact
@@ -27,6 +28,7 @@ class QueuedMessage:
     attachments: tuple[Artifact, ...] = ()
     skill: ActiveSkill | None = None
     unattended: bool = False
+    sender: e.Sender = "person"
     held: bool = False
     """Whether an abort or an error holds it back."""
     is_being_edited: bool = False
@@ -72,6 +74,7 @@ class Turn:
     crashes: int = 0
     """How often the server has died during a step since the turn last made progress."""
     spending: e.Spending = field(default_factory=e.Spending)
+    children_spending: e.Spending = field(default_factory=e.Spending)
     attempts: Attempts = field(default_factory=Attempts)
     unprepared: tuple[tuple[int, ActiveSkill], ...] = ()
     """The skills whose shell lines or approvals have yet to be dealt with, each with its message's seq."""
@@ -114,10 +117,19 @@ class State:
     unread: bool = False
     turn: Turn | None = None
     last_end: e.TurnEnded | None = None
+    ended_in: int = 0
+    """The seq of the latest `turn_ended`."""
+    last_sender: e.Sender | None = None
+    """Who sent the latest message of the running turn, or else of the last one. None if it had none."""
     answers: int = 0
     """How many whole answers the model has given."""
     queue: tuple[QueuedMessage, ...] = ()
     jobs: tuple[JobState, ...] = ()
+    children: tuple[ChildState, ...] = ()
+    profile: e.AgentProfile | None = None
+    """Its kind and limits, if it is a sub-agent."""
+    max_sandbox: e.Sandbox = "off"
+    """The sandbox that allows the most of those that it may have."""
     skills: tuple[ActiveSkill, ...] = ()
     """The skills of the running turn, or else of the last one, which a retry or a job may continue."""
     agenda: e.Agenda = field(default_factory=e.Agenda)
@@ -152,9 +164,43 @@ class State:
     @property
     def status(self) -> e.Status:
         if self.turn is None:
-            return "working" if self.restoring or self.compaction_requested or self.has_news else "idle"
-        held = self.turn.needs_the_person or (self.turn.paused and not self.turn.started)
+            if self.restoring or self.compaction_requested or self.has_news:
+                return "working"
+            return "waiting" if self._waits_on_a_child else "working" if self.running_children else "idle"
+        is_paused = self.turn.paused and self.turn.started <= self.suspended_calls
+        held = self.turn.needs_the_person or is_paused or self._waits_on_a_child
         return "waiting" if held and not self.turn.aborting else "working"
+
+    @property
+    def _waits_on_a_child(self) -> bool:
+        held = (child for child in self.children if child.status in ("asking", "paused") and not child.is_aborted)
+        return any(self.turn is None or child.start.call in self.suspended_calls for child in held)
+
+    @property
+    def suspended_calls(self) -> frozenset[str]:
+        """Returns the started calls that wait for an answer or a child. They hold no task, and run again afterwards."""
+        if self.turn is None:
+            return frozenset()
+        asking = {question.call for question in self.turn.questions if question.suspends}
+        delegating = {child.start.call for child in self.running_children if not child.start.background}
+        return self.turn.started & (asking if self.is_steered else asking | delegating)
+
+    @property
+    def running_children(self) -> tuple[ChildState, ...]:
+        return tuple(child for child in self.children if child.is_running)
+
+    def child(self, id: str) -> ChildState | None:
+        return next((child for child in self.children if child.id == id), None)
+
+    @property
+    def is_stopped(self) -> bool:
+        """Returns whether an abort or an error keeps the agent stopped until the person says otherwise."""
+        return self.turn.aborting if self.turn else bool(self.last_end and self.last_end.reason != "done")
+
+    @property
+    def is_steered(self) -> bool:
+        """Returns whether a message waits to enter the running turn."""
+        return any(message.delivery == "steer" for message in self.ready_messages)
 
     @property
     def project_folder(self) -> str:
@@ -187,8 +233,12 @@ class State:
 
     @property
     def has_news(self) -> bool:
-        """Returns whether a waiting message or an ended job is due to start a turn."""
-        return bool(self.ready_messages) or any(job.wakes for job in self.jobs)
+        """Returns whether a waiting message, an ended job or a child's report is due to start a turn."""
+        return bool(self.ready_messages) or self.is_woken
+
+    @property
+    def is_woken(self) -> bool:
+        return any(job.wakes for job in self.jobs) or any(child.wakes for child in self.children)
 
     @property
     def ready_messages(self) -> list[QueuedMessage]:

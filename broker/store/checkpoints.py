@@ -2,18 +2,21 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from broker.protocol.file_change import FileChange, FileVersion
+from broker.store import records
 from broker.store.database.tables import file_changes, sessions, upsert, workspaces
 
 NO_WRITERS = "[]"
+OF_COMMANDS = ("command", "shared", "unclear")
 
 _PUT = upsert(workspaces)
+_PLACE = select(sessions.c.workspace, sessions.c.parent).where(sessions.c.id == bindparam("id"))
 _IS_USED = workspaces.c.workspace.in_(select(sessions.c.workspace))
 
 
@@ -39,8 +42,7 @@ def add_unless_known(connection: Connection, record: WorkspaceRecord) -> None:
 
 def save(connection: Connection, record: WorkspaceRecord, changes: Sequence[tuple[str, FileChange]]) -> None:
     connection.execute(_PUT, asdict(record))
-    for session in {session for session, _ in changes}:
-        add_changes(connection, session, [change for its, change in changes if its == session])
+    _add_all(connection, changes)
 
 
 def with_writers(connection: Connection) -> list[WorkspaceRecord]:
@@ -67,12 +69,43 @@ def delete_unused(connection: Connection, project: str) -> None:
 
 
 def add_changes(connection: Connection, session: str, changes: Sequence[FileChange]) -> None:
-    """Records a session's file changes, unless it has been deleted. Each gap is recorded only once."""
-    if connection.scalar(select(sessions.c.id).where(sessions.c.id == session)) is None:
-        return
-    rows = [_row(session, change) for change in changes if not _is_known_gap(connection, session, change)]
-    if rows:
+    _add_all(connection, [(session, change) for change in changes])
+
+
+def _add_all(connection: Connection, changes: Sequence[tuple[str, FileChange]]) -> None:
+    """Records file changes for their sessions and those above them. A deleted session gets none, and a gap once."""
+    lines = {session: list(_line_of(connection, session)) for session in {session for session, _ in changes}}
+    unique: dict[object, tuple[str, FileChange]] = {}
+    for place, (session, change) in enumerate(changes):
+        for owner in lines[session]:
+            own = change if owner.seq is None else _for_ancestor(change, lines[session][0], owner)
+            # A change that several sessions of one tree may have made is one change for the session above them.
+            key = (owner.id, own.path, own.old, own.new) if own.kind in OF_COMMANDS else (owner.id, place)
+            if key not in unique or unique[key][1].kind == "unclear":
+                unique[key] = owner.id, own
+    if rows := [_row(id, change) for id, change in unique.values() if not _is_known_gap(connection, id, change)]:
         connection.execute(file_changes.insert(), rows)
+
+
+class _Owner(NamedTuple):
+    id: str
+    workspace: str
+    seq: int | None
+    """Where the turn began in which it gave the work to its child."""
+
+
+def _line_of(connection: Connection, session: str | None) -> Iterator[_Owner]:
+    """Yields a session, its parent and so on."""
+    seq = None
+    while session and (row := connection.execute(_PLACE, {"id": session}).first()):
+        yield _Owner(session, row.workspace, seq)
+        seq = row.parent and records.get(connection, records.PARENT_TURN, session)
+        session = row.parent if seq else None
+
+
+def _for_ancestor(change: FileChange, child: _Owner, ancestor: _Owner) -> FileChange:
+    location = change.path and os.path.join(child.workspace, change.path)
+    return replace(change, seq=ancestor.seq or 0, path=location.removeprefix(os.path.join(ancestor.workspace, "")))
 
 
 def changes_of(connection: Connection, session: str, since: int, limit: int | None) -> list[FileChange]:

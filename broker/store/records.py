@@ -11,7 +11,8 @@ from broker.store.database.tables import records, upsert
 # The key of these kinds is a session's id, and they are deleted with that session.
 INCOMPLETE, IMPORTED, OLD_CHECKPOINTS = "arriving", "imported", "old_checkpoints"
 UNINDEXED, UNINDEXED_OUTPUTS = "unindexed", "unindexed_outputs"
-OF_A_SESSION = INCOMPLETE, IMPORTED, OLD_CHECKPOINTS, UNINDEXED, UNINDEXED_OUTPUTS
+PARENT_TURN = "parent_turn"
+OF_A_SESSION = PARENT_TURN, INCOMPLETE, IMPORTED, OLD_CHECKPOINTS, UNINDEXED, UNINDEXED_OUTPUTS
 
 _PUT = upsert(records)
 

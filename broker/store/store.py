@@ -227,9 +227,10 @@ class Store:
         workspace: str | None = None,
         archived: bool = False,
         pinned: bool | None = None,
+        parent: str | None = None,
     ) -> SessionPage:
         """Returns a page of either the archived sessions or the others, most recently active first."""
-        filed = listing.filters_for(archived, pinned)
+        filed = listing.filters_for(archived, pinned, parent)
         return await self._read(
             lambda connection: listing.page(connection, filed, limit=limit, cursor=cursor, workspace=workspace)
         )
@@ -264,6 +265,9 @@ class Store:
     async def sessions_under(self, folder: str) -> list[Session]:
         """Returns the sessions that work in a folder or below it, most recently active first."""
         return await self._read(lambda connection: listing.under(connection, folder))
+
+    async def children(self, parent: str) -> list[str]:
+        return await self._read(lambda connection: listing.children(connection, parent))
 
     async def unfinished(self) -> list[str]:
         return await self._read(listing.unfinished)
@@ -321,6 +325,10 @@ class Store:
 
     async def add_file_changes(self, session: str, changes: Sequence[FileChange]) -> None:
         await self._writer.write(lambda connection: checkpoints.add_changes(connection, session, changes))
+
+    async def count_changes_for_parent(self, child: str, seq: int) -> None:
+        """From now on, records a child's changes for its parent too, in the turn that began at `seq`."""
+        await self.put_record(records.PARENT_TURN, child, seq)
 
     async def file_changes(self, session: str, *, since: int, limit: int | None = None) -> list[FileChange]:
         """Returns a session's changes from a seq on, in the order in which they were made."""

@@ -60,14 +60,20 @@ async def list_sessions(
     workspace: Text = "",
     archived: bool = False,
     pinned: bool | None = None,
+    parent: Text = "",
 ) -> SessionList:
-    """Lists sessions, the most recently active first. A search ignores `archived` and `pinned`."""
+    """Lists sessions, the most recently active first. A search ignores `archived`, `pinned` and `parent`."""
     size = min(limit or settings.session_list_limit, settings.session_list_max_limit)
     if q.strip():
         page = await queries.search(q, limit=size, cursor=cursor or None, workspace=workspace or None)
     else:
         page = await queries.recent(
-            limit=size, cursor=cursor or None, workspace=workspace or None, archived=archived, pinned=pinned
+            limit=size,
+            cursor=cursor or None,
+            workspace=workspace or None,
+            archived=archived,
+            pinned=pinned,
+            parent=parent or None,
         )
     sessions = [ListedSession(**dict(session), hit=page.hits.get(session.id)) for session in page.sessions]
     return SessionList(sessions=sessions, next=page.next)

@@ -68,6 +68,9 @@ class PromptRun:
         self._questions = Questions(self._client, self._printer)
         self._message = self._client.send("prompt", text=prompt, unattended=not self._questions.can_be_answered)
         self._is_queued = self._has_begun = self._is_interrupted = False
+        self._children: set[str] = set()
+        """The sub-agents that are at work. Each one's answer starts another turn, which is followed too."""
+        self._is_between_turns = False
         self._opening: list[Json] = []
         """The start of a turn, kept until it shows whose turn it is."""
 
@@ -120,6 +123,20 @@ class PromptRun:
                 self._questions.remove(data["question"])
             case "error" if not self._is_interrupted:
                 self._printer.note(data["message"])
+            case "child_started":
+                self._children.add(data["child"])
+            case "child_ended":
+                self._children.discard(data["child"])
+            case "child_updated" if data["status"] == "asking":
+                self._printer.note(f"A sub-agent asks: {data['step']}\nAnswer it at {self._page}")
+                if not (self._questions.can_be_answered or self._is_interrupted):
+                    return Outcome.WAITING
+            case "turn_started":
+                self._is_between_turns = False
+            case "turn_ended" if data["reason"] == "done" and self._children:
+                self._is_between_turns = True
+            case "abort_requested" if self._is_between_turns:
+                return Outcome.ABORTED
             case "turn_ended":
                 if data["reason"] != "done":
                     self._printer.note(data["message"] or "The turn was stopped.")

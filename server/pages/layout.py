@@ -8,7 +8,7 @@ from starlette.responses import HTMLResponse, Response
 
 from broker.sessions.queries import SessionQueries
 from broker.state.session import State
-from server.dependencies import AuthenticatorDep, QueriesDep, SettingsDep, SiteDep
+from server.dependencies import AuthenticatorDep, InboxDep, QueriesDep, SettingsDep, SiteDep
 from web.pages import sidebar
 from web.site import Site
 from web.templating import render_in_thread
@@ -19,19 +19,24 @@ class PageLayout:
     queries: SessionQueries
     site: Site
     sidebar_limit: int
+    open_questions: int
     can_sign_out: bool
 
     async def page(self, template: str, state: State | None = None, **context: object) -> Response:
         """Renders a template that extends base.html. With a `state`, the page's socket follows that session."""
         context |= await sidebar.context(self.queries, limit=self.sidebar_limit)
+        context["open_questions"] = self.open_questions
+        context["parent"] = state and state.parent and await self.queries.find(state.parent)
         html = await render_in_thread(template, self.site, state=state, can_sign_out=self.can_sign_out, **context)
         return HTMLResponse(html)
 
 
 async def _layout(
-    queries: QueriesDep, site: SiteDep, settings: SettingsDep, authenticator: AuthenticatorDep
+    queries: QueriesDep, site: SiteDep, settings: SettingsDep, authenticator: AuthenticatorDep, inbox: InboxDep
 ) -> PageLayout:
-    return PageLayout(queries, site, settings.session_list_limit, can_sign_out=not authenticator.is_anonymous)
+    return PageLayout(
+        queries, site, settings.session_list_limit, inbox.count, can_sign_out=not authenticator.is_anonymous
+    )
 
 
 LayoutDep = Annotated[PageLayout, Depends(_layout)]

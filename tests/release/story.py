@@ -89,11 +89,21 @@ def _work(app):
     session.send("answer", question=trust["question"], value="allow")
     session.until("instructions_added")
     session.finished()
+    app.provider.otherwise, usual = _taste, app.provider.otherwise
+    app.provider.script(Call("task", prompt="Taste the tea", agent="explore", background=True))
+    session.send("prompt", text="Have it tasted")
+    session.until("child_reported")
+    wait(lambda: app.get(session.path)["status"] == "idle")
+    app.provider.otherwise = usual
 
     session.send("compact")
     session.until("compacted")
     _call(app, "PATCH", session.path, json={"title": "Tea", "pinned": True})
     return session
+
+
+def _taste(request):
+    return Say("Mild." if "You are a sub-agent" in request.text else "Tasted.")
 
 
 def _steer(app):

@@ -17,6 +17,7 @@ from tools.files.globs import WILDCARD, GlobSet
 
 PATH_TOOLS = ("read", "write", "edit", "grep", "find")
 TOOL_ALIASES = {
+    "agent": "task",
     "askuserquestion": "ask",
     "bashoutput": "jobs",
     "glob": "find",
@@ -97,6 +98,13 @@ class CallPattern:
         """Returns whether the pattern allows a call. For a path, it reads the disk to follow links."""
         matcher = self._matcher
         return self.names_tool(tool) and (matcher is None or matcher.matches(arguments, workspace))
+
+    def may_match(self, tool: str, arguments: Mapping[str, Any], workspace: Path) -> bool:
+        """Returns whether a pattern that forbids calls applies. It does to a command that has its words anywhere."""
+        if self.tool == tool == "bash" and self.limit:
+            wanted, words = (set(re.findall(r"[\w.-]+", text)) for text in (self.limit, arguments["command"]))
+            return wanted <= words or self.matches(tool, arguments, workspace)
+        return self.matches(tool, arguments, workspace)
 
     def covers(self, other: "CallPattern") -> bool:
         """Returns whether it surely matches every call that the other pattern does."""

@@ -36,7 +36,7 @@ def prompt(links: SessionLinks, seq: int, message: e.UserMessage, *, is_match: b
     start = text if is_match else "\n".join(text[:PROMPT_CHARACTERS].split("\n")[:PROMPT_LINES])
     html = _with_skill(links, start, message) + ("" if start == text else "…" + _rest(links, seq, 0, text))
     text_from = None if start == text and not message.skill else element_ids.path(links, f"texts/{seq}")
-    return macro(TEMPLATE, "prompt")(links, seq, html, message.attachments, text_from, is_match)
+    return macro(TEMPLATE, "prompt")(links, seq, html, message.attachments, text_from, is_match, message.sender)
 
 
 def answer(

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from broker.errors import StoreUnavailableError
 from broker.protocol import events as e
 from web import formatting
-from web.conversation import element_ids, memory_calls, messages, origins, planning, terminal
+from web.conversation import children, element_ids, memory_calls, messages, origins, planning, terminal
 from web.conversation.calls import INLINE_CHARACTERS
 from web.conversation.lookups import LogLookup
 from web.conversation.presenter import ShownCall, line
@@ -76,6 +76,10 @@ class Rows:
                 return _macro(
                     "failed", entry.seq, (event.message or "")[:REASON_LENGTH], await self.history.can_retry(entry)
                 )
+            case e.ChildStarted():
+                return partial(children.card, self.links, event, self.history.state)
+            case e.ChildReported():
+                return partial(children.report, self.links, event, is_match=is_match)
             case e.Compacted():
                 return partial(self._compacted, entry.seq, event)
             case e.Rewound():

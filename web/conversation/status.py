@@ -26,7 +26,7 @@ def questions(links: SessionLinks, state: State) -> Markup:
 
 
 def _question(links: SessionLinks, state: State, question: e.Question) -> Markup:
-    key = element_ids.key(question.question)
+    key = element_ids.key(f"{state.id} {question.question}")  # The inbox may hold one question for two sessions.
     if question.approval:
         return approvals.card(question, question.approval)
     if question.kind == "trust":
@@ -46,7 +46,7 @@ def activity(state: State, reported: e.Activity | None = None) -> Markup:
     kind, turn = _activity_kind(state, reported), state.turn
     if kind is None:
         return Markup()
-    since = turn.started_at if turn else datetime.now(UTC)
+    since = turn.started_at if turn else state.active_at if state.running_children else datetime.now(UTC)
     if turn and kind == "quota":
         return macro(TEMPLATE, "activity")(kind, turn.attempts.quota_wait, since)
     return macro(TEMPLATE, "activity")(kind, reported if reported and reported.kind == kind else None, since)
@@ -84,6 +84,11 @@ def _activity_kind(state: State, reported: e.Activity | None) -> str | None:
         return reported_kind
     if state.status == "idle":
         return None
+    if state.running_children and not (turn and (turn.aborting or turn.paused or turn.questions)):
+        if state.status == "waiting":
+            return "child_waiting"
+        if turn is None or state.suspended_calls:
+            return "children"
     if turn is None:
         return reported_kind or ("compacting" if state.compaction_requested else "working")
     if turn.aborting:

@@ -83,6 +83,11 @@ def _skill(call: ShownCall) -> CallSummary:
     )
 
 
+def _task(call: ShownCall) -> CallSummary:
+    subject = line(call.argument("description") or call.argument("prompt"))
+    return CallSummary("Task", "fork", subject, facts=(call.detail("outcome", str),), is_code=False)
+
+
 def _find_tools(call: ShownCall) -> CallSummary:
     return CallSummary("Look up tools", "tool", line(call.argument("query")))
 
@@ -104,6 +109,11 @@ def _shell_body(call: ShownCall) -> Iterator[Markup]:
 
 def _ask_body(call: ShownCall) -> Iterator[Markup]:
     yield from [input_text(call.argument("question"), "markdown")] if call.has_succeeded else arguments(call)
+    yield from output(call)
+
+
+def _task_body(call: ShownCall) -> Iterator[Markup]:
+    yield from [input_text(call.argument("prompt"), "markdown")] if call.argument("prompt") else arguments(call)
     yield from output(call)
 
 
@@ -140,6 +150,7 @@ PRESENTERS = {
     "plan": planning.PLAN,
     "read": Presenter(_read, _read_body),
     "skill": Presenter(_skill, plain_body),
+    "task": Presenter(_task, _task_body),
     "terminal": terminal_calls.PRESENTER,
     "todo": planning.TODO,
     "web": web_calls.PAGE,

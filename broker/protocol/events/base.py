@@ -16,6 +16,7 @@ Sandbox = Literal["off", "workspace", "offline"]
 """In both, each value allows less than the one before it."""
 RuleScope = Literal["session", "workspace"]
 Delivery = Literal["steer", "follow_up"]
+Sender = Literal["person", "parent"]
 EndReason = Literal["done", "aborted", "error"]
 
 END_OF_LOG = 2**31 - 1
@@ -117,3 +118,6 @@ class Spending(BaseModel, frozen=True):
 
     def __add__(self, other: "Spending") -> "Spending":
         return Spending(**{name: value + getattr(other, name) for name, value in self})
+
+    def __sub__(self, other: "Spending") -> "Spending":
+        return Spending(**{name: value - getattr(other, name) for name, value in self})

@@ -4,7 +4,7 @@ import operator
 
 from pydantic import Field
 
-from broker.protocol.events.base import STATE_ONLY, Delivery, StoredEvent
+from broker.protocol.events.base import STATE_ONLY, Delivery, Sender, StoredEvent
 from tools.base.result import Artifact
 from tools.common.text import Text
 from tools.skills.active import ActiveSkill
@@ -22,6 +22,7 @@ class MessageQueued(StoredEvent, frozen=True):
     attachments: tuple[Artifact, ...] = ()
     skill: ActiveSkill | None = Field(default=None, description="The skill that its `/name` runs.")
     unattended: bool = Field(default=False, exclude_if=operator.not_, description="Whether nobody is there to answer.")
+    sender: Sender = Field(default="person", exclude_if=lambda sender: sender == "person")
 
 
 class MessageEdited(StoredEvent, frozen=True):

@@ -1,5 +1,6 @@
 """Defines the events that are sent to clients and never stored."""
 
+import operator
 from datetime import datetime
 from typing import Literal
 
@@ -52,6 +53,7 @@ class Synced(TransientEvent, frozen=True):
 
     seq: int
     status: Status
+    questions: int = Field(default=0, exclude_if=operator.not_, description="How many are open, in all sessions.")
 
 
 class Delta(TransientEvent, frozen=True):
@@ -96,6 +98,14 @@ class SessionDeleted(TransientEvent, frozen=True):
     type = "session_deleted"
 
     id: str
+
+
+class InboxChanged(TransientEvent, frozen=True):
+    """A question was asked or closed, in any session."""
+
+    type = "inbox_changed"
+
+    questions: int = Field(description="How many are open now.")
 
 
 class Heartbeat(TransientEvent, frozen=True):

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from broker.protocol.blocks import Block, Stop, TextBlock, ToolCall
-from broker.protocol.events.base import STATE_ONLY, Charge, EndReason, EventTraits, Spending, StoredEvent
+from broker.protocol.events.base import STATE_ONLY, Charge, EndReason, EventTraits, Sender, Spending, StoredEvent
 from broker.protocol.events.screens import ScreenName
 from broker.protocol.events.trust import TrustItem
 from tools.base.result import Artifact, FileView
@@ -28,11 +28,14 @@ class TurnStarted(StoredEvent, frozen=True):
 
 
 class UserMessage(StoredEvent, frozen=True):
-    """A message from the person enters the conversation."""
+    """A message enters the conversation."""
 
     type = "user_message"
     traits = EventTraits(
-        copied=("text", "attachments", "skill"), to_model=True, shown=True, searched=("text", "attachment_names")
+        copied=("text", "attachments", "skill", "sender"),
+        to_model=True,
+        shown=True,
+        searched=("text", "attachment_names"),
     )
 
     text: Text
@@ -40,6 +43,7 @@ class UserMessage(StoredEvent, frozen=True):
     attachments: tuple[Artifact, ...] = ()
     skill: ActiveSkill | None = Field(default=None, description="The skill that its `/name` runs.")
     unattended: bool = Field(default=False, exclude_if=operator.not_, description="Whether nobody is there to answer.")
+    sender: Sender = Field(default="person", exclude_if=lambda sender: sender == "person")
 
     @property
     def model_text(self) -> str:
@@ -180,6 +184,9 @@ class Question(StoredEvent, frozen=True):
     call: Text | None = None
     screen: ScreenName | None = Field(default=None, description="The screen that a `takeover` is about.")
     approval: Approval | None = None
+    suspends: bool = Field(
+        default=False, exclude_if=operator.not_, description="Whether its call holds no task until it is answered."
+    )
     items: tuple[TrustItem, ...] = Field(default=(), exclude_if=operator.not_, description="What `trust` is about.")
 
 

@@ -122,7 +122,7 @@ class LogCopy:
                 self._emit(event)
             case e.Notice(job=str(job)) if own := self._jobs.pop(job, None):
                 for notice in inbox.notices(self.state):
-                    if notice.job == own:
+                    if isinstance(notice, e.Notice) and notice.job == own:
                         self._emit(notice)
             case e.MessageBlocked():
                 self._emit(event, sent_in=self._seq_of(event.sent_in))

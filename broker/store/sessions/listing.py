@@ -63,8 +63,13 @@ def _parse_cursor(cursor: str) -> tuple[datetime, str]:
     return EPOCH + int(parts[1]) * MILLISECOND, parts[2]
 
 
-def filters_for(archived: bool, pinned: bool | None) -> list[ColumnElement[bool]]:
-    return [sessions.c.archived == archived, *([] if pinned is None else [sessions.c.pinned == pinned])]
+def filters_for(archived: bool, pinned: bool | None, parent: str | None) -> list[ColumnElement[bool]]:
+    pins = [] if pinned is None else [sessions.c.pinned == pinned]
+    return [sessions.c.archived == archived, sessions.c.parent == parent, *pins]
+
+
+def children(connection: Connection, parent: str) -> list[str]:
+    return list(connection.scalars(select(sessions.c.id).where(sessions.c.parent == parent)))
 
 
 def one(connection: Connection, session: str) -> Session | None:
@@ -88,7 +93,7 @@ def unfinished(connection: Connection) -> list[str]:
 
 
 def archived_before(connection: Connection, moment: datetime, limit: int, session: str | None = None) -> list[str]:
-    old = sessions.c.archived & ~sessions.c.unfinished & (sessions.c.archived_at < moment)
+    old = sessions.c.archived & sessions.c.parent.is_(None) & ~sessions.c.unfinished & (sessions.c.archived_at < moment)
     query = select(sessions.c.id).where(old, sessions.c.active_at < moment)
     if session:
         query = query.where(sessions.c.id == session)

@@ -87,7 +87,7 @@ async function flush() {
 async function sendFor(control, fields) {
   if (control.ariaBusy) return false;
   control.ariaBusy = "true";
-  const sending = send({ ...JSON.parse(control.dataset.command), ...fields });
+  const sending = send({ ...JSON.parse(control.dataset.command), ...fields }, control.closest("[data-asker]")?.dataset.asker);
   const isAccepted = await sending.then(() => true, () => false);
   control.ariaBusy = null;
   emit("settled", { control, isAccepted });

@@ -2,6 +2,7 @@
 
 import "../commands.js";
 import "./announce.js";
+import "./children.js";
 import "./clock.js";
 import "./copy.js";
 import "./editing.js";

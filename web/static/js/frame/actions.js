@@ -29,6 +29,7 @@ function confirmIn(dialog, perform) {
 export const actions = {
   settings: () => location.assign(`${base}/settings`),
   skills: ({ workspace }) => location.assign(`${base}/skills${workspace ? `?${new URLSearchParams({ workspace })}` : ""}`),
+  inbox: () => location.assign(`${base}/inbox`),
   running: () => location.assign(`${base}/running`),
   stop: () => send({ type: "abort" }),
   pause: () => send({ type: "pause" }),

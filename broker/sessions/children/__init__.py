@@ -1,0 +1,1 @@
+"""Sub-agents: starts a session's children, and keeps their logs and their parent's in step."""

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.children import Scripts
+
+
+@pytest.fixture
+def scripts(provider):
+    return Scripts(provider)

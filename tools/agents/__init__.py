@@ -1,0 +1,1 @@
+"""Sub-agents: the `task` tool, and the Markdown files that describe kinds of agent."""

@@ -1,0 +1,61 @@
+"""Finds the kinds of agent that a workspace has. It reads the disk, so call it in a thread."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+
+from tools.agents.kinds import AgentKind, KindSource, parse_kind
+from tools.errors import ToolError
+from tools.skills.scan import PathResolver, read_bytes, real_path
+
+BUILT_IN = Path(__file__).with_name("builtin")
+CLAUDE_FOLDER = ".claude/agents"
+MAX_FILES = 200
+MAX_FOLDERS = 100
+MAX_FILE_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class AgentLibrary:
+    folder: Path
+    """The person's own kinds, which the page edits."""
+    user_home: Path | None
+
+    def kinds(self, workspaces: Sequence[Path], locate: PathResolver = real_path) -> list[AgentKind]:
+        """Returns every kind that was found, by precedence. One whose name is taken has that as its `error`.
+
+        `locate` checks a workspace's files, which the agent may have made links to a secret.
+        """
+        roots: list[tuple[KindSource, Path]] = [("user", self.folder)]
+        roots += [("workspace", workspace / CLAUDE_FOLDER) for workspace in workspaces]
+        roots += [("claude", self.user_home / CLAUDE_FOLDER)] if self.user_home else []
+        found: list[AgentKind] = []
+        winners: dict[str, AgentKind] = {}
+        for source, root in (*{root: (source, root) for source, root in roots}.values(), ("builtin", BUILT_IN)):
+            for kind in _kinds_in(root, source, locate if source == "workspace" else real_path):
+                winner = winners.setdefault(kind.name.casefold(), kind)
+                if winner is kind:
+                    found.append(kind)
+                elif not winner.source == source == "workspace" or Path(winner.path).is_relative_to(root):
+                    found.append(replace(kind, error=f"{winner.path} has the same name, and is used instead."))
+        return found
+
+
+def _kinds_in(root: Path, source: KindSource, locate: PathResolver) -> Iterator[AgentKind]:
+    walk = islice(os.walk(root), MAX_FOLDERS)
+    files = sorted(Path(folder, name) for folder, _, names in walk for name in names if name.lower().endswith(".md"))
+    for path in files[:MAX_FILES]:
+        try:
+            yield _parse(read_bytes(path, MAX_FILE_BYTES, locate), source, path)
+        except ToolError as error:
+            yield AgentKind(path.stem, source, str(path), error=str(error))
+    if files[MAX_FILES:]:
+        yield AgentKind(
+            f"{len(files) - MAX_FILES:,} more", source, str(root), error=f"Only {MAX_FILES} files are read."
+        )
+
+
+_parse = lru_cache(maxsize=MAX_FILES)(parse_kind)

@@ -1,0 +1,8 @@
+// Runs the inbox's page.
+
+import "../commands.js";
+import "../conversation/forms.js";
+import { $, onEvent } from "../frame/page.js";
+import { refresh } from "./cards.js";
+
+for (const type of ["synced", "inbox_changed"]) onEvent(type, () => refresh($("#inbox")));
