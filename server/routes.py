@@ -36,6 +36,7 @@ from server.api import (
     terminals,
     transfer,
     trust,
+    worktrees,
 )
 from server.pages import agents as agents_pages
 from server.pages import authorizations as authorizations_pages
@@ -62,6 +63,7 @@ from server.pages import signin as signin_pages
 from server.pages import skills as skills_pages
 from server.pages import transfer as transfer_pages
 from server.pages import trust as trust_pages
+from server.pages import worktrees as worktrees_pages
 from server.sockets import screens as screens_socket
 from server.sockets import session as session_socket
 from server.sockets import terminals as terminals_socket
@@ -105,6 +107,7 @@ ROUTERS = (
     terminals.router,
     transfer.router,
     trust.router,
+    worktrees.router,
     # WebSockets
     screens_socket.router,
     terminals_socket.router,
@@ -134,4 +137,5 @@ ROUTERS = (
     skills_pages.router,
     transfer_pages.router,
     trust_pages.router,
+    worktrees_pages.router,
 )

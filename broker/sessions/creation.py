@@ -104,7 +104,7 @@ class SessionCreator:
             session=state.id,
             folder=state.workspace,
             branch=request.worktree if isinstance(request.worktree, str) else None,
-            hint=request.branch_hint,
+            hint=self._services.secrets.masker.mask(request.branch_hint),
             is_git_writable=not is_limited or await self._has_own_repository(state.workspace),
         )
         async with self._services.worktrees.creating(wanted) as workspace:

@@ -93,7 +93,7 @@ def _pack(file: IO[bytes], home: Path, scratch: Path, *, with_database: bool) ->
             archive.add(scratch / sqlite.FILE, f"{ROOT}/{sqlite.FILE}")
         for top in sorted(home.iterdir()):
             if top.name not in (LOCK_FILE, BACKUP_LOCK) and not top.name.startswith(sqlite.FILE):
-                for path in _walk(top, scratch):
+                for path in _walk_worktrees(top, scratch) if top.name == WORKTREES else _walk(top, scratch):
                     with suppress(FileNotFoundError):
                         _add(archive, path, f"{ROOT}/{path.relative_to(home)}", scratch)
 
@@ -106,6 +106,13 @@ def _walk(path: Path, scratch: Path) -> Iterator[Path]:
         with suppress(FileNotFoundError):
             for child in sorted(path.iterdir()):
                 yield from _walk(child, scratch)
+
+
+def _walk_worktrees(folder: Path, scratch: Path) -> Iterator[Path]:
+    """Yields the records and the kept files. The checkouts are workspaces, which no backup holds."""
+    yield folder
+    for path in sorted((*folder.glob("*.json"), *folder.glob("*.kept")) if not folder.is_symlink() else ()):
+        yield from _walk(path, scratch)
 
 
 def _add(archive: tarfile.TarFile, path: Path, name: str, scratch: Path) -> None:
@@ -145,12 +152,23 @@ def restore(home: Path, archive: Path) -> Path | None:
                 home.rename(old or Path(folder, "empty"))
             unpacked.rename(home)
             durable.sync_folder(home.parent)
+            if old:
+                _take_over_worktrees(old / WORKTREES, home / WORKTREES)
             return old
     except OSError as error:
         raise StartupError(f"Cannot restore {archive} to {home}: {error}.") from None
     finally:
         if lock:
             lock.release()
+
+
+def _take_over_worktrees(old: Path, new: Path) -> None:
+    """Leaves the worktrees where they were and as they are, like every other workspace."""
+    if old.is_dir() and not old.is_symlink():
+        new.mkdir(0o700, exist_ok=True)
+        for path in old.iterdir():
+            shutil.rmtree(new / path.name, ignore_errors=True)
+            path.replace(new / path.name)
 
 
 def _free_name(home: Path) -> Path:

@@ -34,5 +34,5 @@ async def rows(
 @router.get("/palette")
 async def palette(queries: QueriesDep, site: SiteDep, q: Text = "") -> Response:
     found = await (queries.search(q, limit=PALETTE_SESSIONS) if q.strip() else queries.recent(limit=PALETTE_SESSIONS))
-    labels = sidebar.labels({session.workspace for session in found.sessions})
+    labels = sidebar.labels({session.project_folder for session in found.sessions})
     return HTMLResponse(macro("suggestions.html", "sessions")(site, found, labels))

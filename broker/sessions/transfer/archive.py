@@ -74,7 +74,10 @@ class MoorageFile:
         try:
             session = header["session"]
             self.created_at = parse_time(session.get("created_at"))
-            self.created = e.SessionCreated(**{name: session[name] for name in ("workspace", "mode", "sandbox")})
+            fields = {name: session[name] for name in ("workspace", "mode", "sandbox")}
+            if project := session.get("project"):  # The worktree belongs to the original.
+                fields |= {"workspace": project, "branch": session.get("branch")}
+            self.created = e.SessionCreated(**fields)
         except (ValueError, TypeError, KeyError, AttributeError):
             raise RequestError("not_a_session", "The file's first line is damaged, so it cannot be imported.") from None
 

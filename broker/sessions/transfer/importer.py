@@ -99,6 +99,9 @@ class Importer:
             notes.append(
                 f"{named if wanted.workspace else 'The file names no workspace'}, so {workspace} is used instead."
             )
+        if wanted.branch:
+            notes.append(f"It had a worktree on the branch {one_line(wanted.branch, 300)}. It now works without one.")
+            wanted = wanted.model_copy(update={"branch": None})
         mode, sandbox = await self._stricter_permissions(wanted, notes)
         model = None if _needs_scratch(await self.catalogue.inventory(), wanted.model) else wanted.model
         return wanted.model_copy(update={"workspace": workspace, "model": model, "mode": mode, "sandbox": sandbox})

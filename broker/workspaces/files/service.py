@@ -67,12 +67,17 @@ class FileService:
 
     async def complete_path(self, workspace: str, typed: str) -> list[str]:
         """Returns the paths in a workspace that match the typed text best."""
+        folder = await self.real_folder(workspace)
+        return await asyncio.to_thread(completion.paths, Path(folder), typed) if folder else []
 
-        def complete() -> list[str]:
-            folder = self.default_workspace / os.path.expanduser(workspace)
-            return completion.paths(Path(os.path.realpath(folder)), typed) if os.path.isdir(folder) else []
+    async def real_folder(self, typed: str) -> str | None:
+        """Returns the real path of a workspace as it was typed, if that is a folder."""
 
-        return await asyncio.to_thread(complete)
+        def find() -> str | None:
+            folder = self.default_workspace / os.path.expanduser(typed)
+            return os.path.realpath(folder) if os.path.isdir(folder) else None
+
+        return await asyncio.to_thread(find)
 
     async def complete_folder(self, typed: str) -> list[str]:
         """Returns the folders whose path starts with the typed text."""

@@ -14,16 +14,12 @@ POLL_SECONDS = 0.2
 LOCK_REASON = "Moorage manages this worktree. Clean it up in /settings."
 
 
-def is_complete(worktree: Worktree) -> bool:
-    return worktree.status == "ready" and worktree.path.is_dir() and not worktree.kept.exists()
-
-
 def check_out(worktree: Worktree, source: Path, private: Collection[Path]) -> None:
     """Makes what is missing of a worktree. Ignored files and submodules come from the checkout `source`.
 
     Raises GitError, OSError or RequestError.
     """
-    if worktree.status != "ready" or not worktree.path.is_dir():
+    if not worktree.is_checked_out():
         _fill(worktree, source, private)
     if worktree.kept.exists():
         folders.move_into(worktree.kept, worktree.path)

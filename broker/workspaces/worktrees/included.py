@@ -15,7 +15,8 @@ from tools.errors import ToolError
 from tools.files.disk import open_regular
 
 FILE = ".worktreeinclude"
-DEFAULT_PATTERNS = b".env\n.env.*\n"
+AGENT_SETUP = ("AGENTS.md", "CLAUDE.md", "CLAUDE.local.md", ".claude", ".agents", ".mcp.json")
+"""These are always copied if they are ignored, or the session would lack the person's instructions and hooks."""
 MAX_PATTERN_BYTES = 2**16
 LIST_UNTRACKED = ("ls-files", "-z", "--others")
 
@@ -24,8 +25,9 @@ def copy(source: Path, worktree: Worktree, private: Collection[Path]) -> None:
     """Copies the files of a checkout that are both ignored and named, apart from those in a `private` place."""
     with isolated_git(source) as git:
         names = _names(git, _read(source / FILE) or _read(worktree.top / FILE))
+        names += split_names(git.run(*LIST_UNTRACKED, "--ignored", "--exclude-standard", "--", *AGENT_SETUP))
     hidden = tuple(os.path.join(place, "") for place in private if not source.is_relative_to(place))
-    for name in names:
+    for name in (each for each in names if not each.endswith("/")):  # A nested repository ends in a slash.
         original, copied = source / name, worktree.path / name
         if f"{original}/".startswith(hidden) or os.path.lexists(copied) or os.path.lexists(worktree.kept / name):
             continue

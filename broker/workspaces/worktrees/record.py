@@ -1,6 +1,5 @@
 """What Moorage knows of each of its worktrees. The record lies beside the folder, where no sandbox can write."""
 
-import json
 import logging
 import os
 import re
@@ -55,13 +54,16 @@ class Worktree(BaseModel, frozen=True):
         """Returns the folder in which a clean-up leaves the files that it can neither commit nor throw away."""
         return self.path.with_name(f"{self.name}.kept")
 
+    def is_checked_out(self) -> bool:
+        return self.status == "ready" and self.path.is_dir()
+
     def project_of(self, workspace: str) -> str:
         """Returns the project's folder that a folder of the worktree stands for."""
         return str(self.top / Path(workspace).relative_to(self.path))
 
     def save(self, **changes: object) -> "Worktree":
         changed = self.model_copy(update={**changes, "changed_at": datetime.now(UTC)})
-        durable.write(_file(self.path), changed.model_dump_json(exclude={"path"}).encode())
+        durable.write(_file(self.path), changed.model_dump_json().encode())
         return changed
 
     def forget(self) -> None:
@@ -91,13 +93,15 @@ def original_top(home: Path, workspace: Path) -> Path | None:
 
 
 def read(folder: Path) -> Worktree | None:
+    """Reads a record. One in a copy of the home does not count: that worktree belongs to the original."""
     try:
-        return Worktree.model_validate({**json.loads(_file(folder).read_bytes()), "path": folder})
+        worktree = Worktree.model_validate_json(_file(folder).read_bytes())
     except FileNotFoundError:
         return None
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError):
         log.warning("%s cannot be read, so that worktree is left alone.", _file(folder))
         return None
+    return worktree if worktree.path == folder else None
 
 
 def read_all(root: Path) -> list[Worktree]:

@@ -14,7 +14,7 @@ def clean_up(worktree: Worktree, *, is_needed: bool) -> None:
 
     Raises GitError, OSError or RequestError, and then leaves the folder.
     """
-    if worktree.status == "ready" and worktree.path.is_dir():
+    if worktree.is_checked_out():
         worktree = worktree.save(status="removing", saved_on=_save(worktree, is_needed=is_needed))
     if worktree.status != "removed" or os.path.lexists(worktree.path):
         checkout.clear(worktree)

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -14,7 +15,8 @@ from weakref import WeakValueDictionary
 from broker.errors import ConflictError, NotFoundError, RequestError
 from broker.protocol.events import Session
 from broker.store import Store
-from broker.workspaces.worktrees import checkout, folders, planning, record, removal
+from broker.workspaces.worktrees import checkout, folders, overview, planning, record, removal
+from broker.workspaces.worktrees.overview import Choices, WorktreeInfo
 from broker.workspaces.worktrees.planning import Source, WorktreeRequest
 from broker.workspaces.worktrees.record import Worktree
 from tools.common.git import GitError
@@ -29,6 +31,7 @@ IDLE = timedelta(days=3)
 BRIEFLY_IDLE = timedelta(hours=1)
 """Enough for a worktree whose sessions are archived, or which is not among the `MAX_IDLE` that were used last."""
 MAX_IDLE = 10
+SLOW_AT_ONCE = 3
 
 
 class Worktrees:
@@ -38,6 +41,7 @@ class Worktrees:
         self._store = store
         self._private = (home, *private)
         self._planning = asyncio.Lock()
+        self._slow_work = asyncio.Semaphore(SLOW_AT_ONCE)
         self._locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
         self._users: Counter[Path] = Counter()
 
@@ -46,11 +50,26 @@ class Worktrees:
         folder = record.folder_holding(self.root, workspace)
         return await asyncio.to_thread(record.read, folder) if folder else None
 
-    async def all(self) -> list[Worktree]:
-        return await asyncio.to_thread(record.read_all, self.root)
+    async def describe(self) -> list[WorktreeInfo]:
+        """Describes the worktrees that take space, the largest first."""
+        found = [
+            await self._slowly(partial(overview.describe, each, await self._sessions_of(each)))
+            for each in await asyncio.to_thread(record.read_all, self.root)
+        ]
+        return sorted(filter(None, found), key=lambda each: -(each.size or 0))
 
-    async def sessions_of(self, worktree: Worktree) -> list[Session]:
-        return await self._store.sessions_under(str(worktree.path))
+    async def choices(self, folder: str) -> Choices | None:
+        """Returns where a new session could work, or None if the folder can have no worktree."""
+        try:
+            return await _in_thread(lambda: overview.choices(self.root, folder))
+        except RequestError:
+            return None
+
+    async def at_work_in(self, folder: str) -> list[Session]:
+        """Returns the sessions that are in a turn in this folder, in one inside it, or in one around it."""
+        found = [await self._store.session(id) for id in await self._store.unfinished()]
+        busy = (each for each in found if each and each.status != "idle" and not each.parent)
+        return [each for each in busy if self._overlap(each.workspace, folder)]
 
     # Using one
 
@@ -63,7 +82,7 @@ class Worktrees:
         try:
             with self._marked_in_use(worktree.path):
                 async with self._lock(worktree.path):
-                    await _in_thread(lambda: self._check_out(worktree, source))
+                    await self._slowly(lambda: self._check_out(worktree, source))
                 yield str(worktree.path / source.subfolder)
         except RequestError:
             await self.release(str(worktree.path))
@@ -78,7 +97,8 @@ class Worktrees:
             return
         with self._marked_in_use(folder):
             async with self._lock(folder):
-                await _in_thread(lambda: self._bring_back(folder))
+                if worktree := await asyncio.to_thread(_incomplete, folder):
+                    await self._slowly(lambda: self._bring_back(worktree))
             yield
 
     async def ensure(self, workspace: str) -> None:
@@ -90,23 +110,23 @@ class Worktrees:
 
     async def release(self, workspace: str) -> None:
         """Cleans up after a deleted session, unless another shares its worktree. If that fails, the folder stays."""
-        if (worktree := await self.at(workspace)) and not await self.sessions_of(worktree):
+        if (worktree := await self.at(workspace)) and not await self._sessions_of(worktree):
             await self._try_clean_up(worktree, minds_programs=False)
 
     async def clean_up(self, name: str, *, minds_programs: bool = True) -> None:
         """Saves a worktree's work and removes its folder. Raises RequestError."""
         async with self._locked(name) as worktree:
-            sessions = await self.sessions_of(worktree)
+            sessions = await self._sessions_of(worktree)
             if self._users[worktree.path] or any(each.status != "idle" or each.running_jobs for each in sessions):
                 raise ConflictError("worktree_in_use", "A session is at work in this worktree. Stop it first.")
             if minds_programs and (program := await _in_thread(lambda: next(folders.programs_in(worktree.path), ""))):
                 raise ConflictError("worktree_in_use", f"{program} is running in this worktree. End it first.")
-            await _in_thread(lambda: removal.clean_up(worktree, is_needed=bool(sessions)))
+            await self._slowly(lambda: removal.clean_up(worktree, is_needed=bool(sessions)))
 
     async def delete_kept_files(self, name: str) -> None:
         """Deletes the files that a clean-up has kept. Raises RequestError."""
         async with self._locked(name) as worktree:
-            await _in_thread(lambda: folders.remove(worktree.kept))
+            await self._slowly(lambda: folders.remove(worktree.kept))
         await self.release(str(worktree.path))
 
     async def sweep_forever(self) -> None:
@@ -120,8 +140,8 @@ class Worktrees:
     async def sweep(self, now: datetime) -> None:
         """Cleans up the worktrees that have been idle for long, and those that a crash left without a session."""
         present: list[tuple[datetime, Worktree, Sequence[Session]]] = []
-        for worktree in await self.all():
-            sessions = await self.sessions_of(worktree)
+        for worktree in await asyncio.to_thread(record.read_all, self.root):
+            sessions = await self._sessions_of(worktree)
             if not sessions or worktree.status == "removing":
                 await self._try_clean_up(worktree)
             elif worktree.status != "removed" and not any(each.pinned for each in sessions):
@@ -138,16 +158,28 @@ class Worktrees:
             level = logging.DEBUG if isinstance(error, ConflictError | NotFoundError) else logging.WARNING
             log.log(level, "The worktree %s stays: %s", worktree.path, error.message)
 
+    async def _sessions_of(self, worktree: Worktree) -> list[Session]:
+        return await self._store.sessions_under(str(worktree.path))
+
+    async def _slowly(self, work: Callable[[], T]) -> T:
+        """Runs work that goes through a whole folder. Only a few do at once, so that threads stay free for others."""
+        async with self._slow_work:
+            return await _in_thread(work)
+
+    def _overlap(self, one: str, other: str) -> bool:
+        if record.folder_holding(self.root, one) != record.folder_holding(self.root, other):
+            return False  # The home, with the worktrees, may lie in one of them.
+        return os.path.commonpath((one, other)) in (one, other)
+
     def _check_out(self, planned: Worktree, source: Source) -> None:
         worktree = record.read(planned.path) or planned.save(status="making")  # A sweep may have come between.
         checkout.check_out(worktree, source.checkout.top, self._private_places())
         (worktree.path / source.subfolder).mkdir(parents=True, exist_ok=True)  # An existing branch may lack it.
 
-    def _bring_back(self, folder: Path) -> None:
-        if (worktree := record.read(folder)) and not checkout.is_complete(worktree):
-            if not (removal.project_git(worktree) or (worktree.status == "ready" and folder.is_dir())):
-                raise RequestError("bad_worktree", f"The worktree's repository is no longer in {worktree.top}.")
-            checkout.check_out(worktree, worktree.top, self._private_places())
+    def _bring_back(self, worktree: Worktree) -> None:
+        if not (removal.project_git(worktree) or worktree.is_checked_out()):
+            raise RequestError("bad_worktree", f"The worktree's repository is no longer in {worktree.top}.")
+        checkout.check_out(worktree, worktree.top, self._private_places())
 
     def _private_places(self) -> list[Path]:
         return [Path(os.path.realpath(place)) for place in (*self._private, *places.secrets())]
@@ -171,6 +203,11 @@ class Worktrees:
             yield
         finally:
             self._users -= Counter([folder])
+
+
+def _incomplete(folder: Path) -> Worktree | None:
+    worktree = record.read(folder)
+    return worktree if worktree and (not worktree.is_checked_out() or worktree.kept.exists()) else None
 
 
 async def _in_thread(work: Callable[[], T]) -> T:

@@ -13,7 +13,7 @@ import "./history.js";
 import "./workspace.js";
 
 /** The form's fields that configure a new session. */
-const SETTINGS = ["workspace", "model", "thinking", "mode", "sandbox"];
+const SETTINGS = ["workspace", "model", "thinking", "mode", "sandbox", "worktree"];
 /** How long a new session's page waits for its first message. After that it opens with the message pending. */
 const FIRST_MESSAGE_MS = 1000;
 
@@ -25,10 +25,11 @@ function delivery(isSwapped) {
   return (form.elements.delivery.value === "steer") !== isSwapped ? "steer" : "follow_up";
 }
 
-async function newSession() {
+async function newSession(text) {
   const json = Object.fromEntries([...new FormData(form)].filter(([name, value]) => SETTINGS.includes(name) && value.trim()));
   const settings = JSON.stringify(json);
   if (created?.settings !== settings) {
+    if (json.worktree === ":new") Object.assign(json, { worktree: true, branch_hint: [...text].slice(0, 300).join("") });
     const { id } = await (await request("/api/sessions", { method: "POST", json })).json();
     created = { id, settings };
   }
@@ -46,7 +47,7 @@ async function submit(isSwapped) {
     form.ariaBusy = messageBox.readOnly = true;
     const answer = !isSwapped && asAnswer();
     if (answer) return await send(answer).then(() => removeSent(text));
-    const target = session ?? (await newSession());
+    const target = session ?? (await newSession(text));
     if (!isShell && hasAttachments()) await uploadAll(target);
     const command = isShell
       ? { type: "shell", command: text.slice(1) }

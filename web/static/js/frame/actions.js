@@ -71,7 +71,9 @@ export const actions = {
     toast("Session archived", { undo: () => actions.restore(subject).catch(showError) });
   },
 
-  delete({ id, title }) {
+  delete({ id, title, branch }) {
+    $("#delete code").textContent = branch;
+    $$("#delete p > span").forEach((sentence) => (sentence.hidden = sentence.matches(":has(code)") !== Boolean(branch)));
     $("#delete strong").textContent = title;
     confirmIn($("#delete"), () => request(`/api/sessions/${id}`, { method: "DELETE" }).then(() => clearDrafts({ id })));
   },

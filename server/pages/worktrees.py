@@ -1,0 +1,27 @@
+"""Serves a new session's choice of where to work, and the section of /settings that lists worktrees."""
+
+from fastapi import APIRouter
+from starlette.responses import HTMLResponse, Response
+
+from server.dependencies import FilesDep, SiteDep, WorktreesDep
+from server.pages.composer import Typed
+from web.pages.sidebar import abbreviate
+from web.templating import render_in_thread
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/complete/worktrees")
+async def show_choices(worktrees: WorktreesDep, files: FilesDep, site: SiteDep, workspace: Typed = "") -> Response:
+    """Renders nothing for a folder of which there can be no worktree."""
+    folder = await files.real_folder(workspace)
+    if not (folder and (choices := await worktrees.choices(folder))):
+        return HTMLResponse("")
+    busy = await worktrees.at_work_in(folder)
+    return HTMLResponse(await render_in_thread("composer/worktree.html", site, choices=choices, busy=busy))
+
+
+@router.get("/settings/worktrees")
+async def show_worktrees(worktrees: WorktreesDep, site: SiteDep) -> Response:
+    found = await worktrees.describe()
+    return HTMLResponse(await render_in_thread("settings/worktrees.html", site, worktrees=found, abbreviate=abbreviate))

@@ -1,0 +1,45 @@
+// Lets a new session work in the folder itself or in a worktree, and offers one while another session is at work there.
+
+import { $, hasFlag, latestOnly } from "../frame/page.js";
+import { currentDraft, messageBox, updateDraft } from "./draft.js";
+
+const [field, select, offer] = ["#workspace", "#worktree", "#worktree-offer"].map((each) => $(each));
+const load = latestOnly();
+/** The sessions that the sidebar last showed as busy. */
+const busy = new Set();
+
+function choose(value) {
+  select.value = value;
+  if (select.selectedIndex < 0) select.value = "";
+  offer.hidden = select.disabled || Boolean(select.value) || !$("a", offer);
+  updateDraft({ worktree: select.value });
+}
+
+async function refresh() {
+  const html = await load("/complete/worktrees", { workspace: field.value });
+  if (html === null) return;
+  const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
+  const options = $("select", content)?.innerHTML ?? "";
+  const chosen = select.disabled ? currentDraft().worktree : select.value;
+  if (select.innerHTML !== options) select.innerHTML = options;
+  select.parentElement.hidden = select.disabled = !options;
+  $("span", offer).replaceChildren(...($("span", content)?.childNodes ?? []));
+  choose(chosen ?? "");
+}
+
+select.onchange = () => choose(select.value);
+$("button", offer).onclick = () => {
+  choose(":new");
+  messageBox.focus();
+};
+field.addEventListener("input", () => select.value === ":new" || choose("")); // A branch belongs to its repository.
+field.addEventListener("blur", refresh);
+$("#new-folder").addEventListener("close", refresh);
+addEventListener("focus", refresh);
+document.addEventListener("moorage:session", ({ detail: row }) => {
+  const isBusy = hasFlag(row, "busy");
+  if (isBusy === busy.has(row.dataset.id)) return;
+  busy[isBusy ? "add" : "delete"](row.dataset.id);
+  refresh();
+});
+refresh();
