@@ -13,11 +13,9 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/complete/worktrees")
 async def show_choices(worktrees: WorktreesDep, files: FilesDep, site: SiteDep, workspace: Typed = "") -> Response:
-    """Renders nothing for a folder of which there can be no worktree."""
     folder = await files.real_folder(workspace)
-    if not (folder and (choices := await worktrees.choices(folder))):
-        return HTMLResponse("")
-    busy = await worktrees.at_work_in(folder)
+    choices = await worktrees.choices(folder) if folder else None
+    busy = await worktrees.at_work_in(folder) if folder and choices else []
     return HTMLResponse(await render_in_thread("composer/worktree.html", site, choices=choices, busy=busy))
 
 

@@ -8,11 +8,7 @@ from tests.support.pages import button, choose, say, titled, visit
 from tests.support.provider import Call, Say
 
 
-def shot(page, name):  # SHOT
-    page.screenshot(path=f"/tmp/wt-{name}.png")  # SHOT
-
-
-def test_a_worktree_is_offered_used_cleaned_up_and_deleted(page, app, provider, phone):
+def test_a_worktree_is_offered_used_cleaned_up_and_deleted(page, app, provider):
     repository(app.workspace, **{"a.txt": "a\n", ".gitignore": "*.log\n"})
     git(app.workspace, "branch", "<b>topic")
     where, offer = visit(page).get_by_label("Where to work"), button(page, "Use a worktree")
@@ -32,31 +28,25 @@ def test_a_worktree_is_offered_used_cleaned_up_and_deleted(page, app, provider, 
     expect(page.locator("#worktree-offer")).to_contain_text("Paint the gate is at work in this folder.")
     expect(page.locator(f"#row-{other.id}")).to_contain_text("1 running")
     assert not serious_faults(page)
-    shot(page, "home"); phone.emulate_media(color_scheme="dark"); visit(phone); expect(button(phone, "Use a worktree")).to_be_visible(); shot(phone, "phone")  # SHOT
     offer.click()
     expect(where).to_have_value(":new")
     provider.script(Call("bash", command="echo b > a.txt; echo 1 > run.log"), Say("Oiled."))
-    shot(page, "chosen")  # SHOT
     say(page, "Oil the hinge")
     expect(page.get_by_text("Oiled.")).to_be_visible()
     session = app.get(f"/api/sessions/{page.url.rpartition('/')[2]}")
     expect(page.locator(f"#row-{session['id']} .about")).to_have_text("workspace oil-the-hinge")
-    shot(page, "session")  # SHOT
+    expect(page.locator("#session-head")).not_to_contain_text("Working")
 
     visit(page, "/settings#worktrees")
-    expect(button(page, "Clean up moorage/oil-the-hinge")).to_be_visible(); page.locator("#worktrees").scroll_into_view_if_needed(); shot(page, "settings")  # SHOT
-    visit(phone, "/settings"); expect(button(phone, "Clean up moorage/oil-the-hinge")).to_be_visible(); phone.locator("#worktrees").scroll_into_view_if_needed(); shot(phone, "psettings")  # SHOT
     button(page, "Clean up moorage/oil-the-hinge").click()
     page.get_by_text("Files kept from moorage/oil-the-hinge").click()
     expect(page.get_by_text("run.log")).to_be_visible()
-    shot(page, "kept")  # SHOT
     visit(page, f"/s/{session['id']}")
     assert not Path(session["workspace"]).exists()
     assert app.http.get(f"/api/sessions/{session['id']}/files/run.log").text == "1\n"
 
     choose(page, "Delete")
     expect(page.get_by_role("dialog")).to_contain_text("is committed to moorage/oil-the-hinge", use_inner_text=True)
-    shot(page, "delete")  # SHOT
     button(page.get_by_role("dialog"), "Delete").click()
     expect(page.locator(f"#row-{session['id']}")).to_have_count(0)
     assert git(app.workspace, "show", f"{session['branch']}:a.txt") == "b"

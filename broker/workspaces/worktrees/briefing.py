@@ -12,7 +12,8 @@ async def briefing(worktrees: Worktrees, state: State) -> list[PromptText]:
         return []
     text = (
         f"The workspace is a git worktree of {state.project_folder}, on the branch {worktree.branch}. Work only here, "
-        "and stay on that branch: the person merges it. It began with committed files only, so install dependencies "
+        "and stay on that branch: the person merges it. The stash is shared, so commit instead. "
+        "It began with committed files only, so install dependencies "
         "when you need them. Other copies may be running: give servers the ports "
         f"{worktree.port}-{worktree.port + PORTS_EACH - 1}."
     )

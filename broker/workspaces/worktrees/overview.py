@@ -40,9 +40,8 @@ class WorktreeInfo(BaseModel, frozen=True):
 class Choices:
     """Where a new session in a repository can work."""
 
-    current: str | None
-    """The branch of the folder itself."""
     branches: list[str]
+    """The existing ones on which it can have a worktree."""
 
 
 def describe(worktree: Worktree, sessions: Sequence[Session]) -> WorktreeInfo | None:
@@ -72,7 +71,7 @@ def choices(root: Path, folder: str) -> Choices:
     git = records_git(checkout.top)
     shared = [each.branch for each in record.read_all(root) if each.common_dir == checkout.common_dir]
     current = branches.current(git)
-    return Choices(current, [name for name in branches.available(git, shared) if name != current])
+    return Choices([name for name in branches.available(git, shared) if name != current])
 
 
 def _kept_files(folder: Path) -> KeptFiles:

@@ -12,14 +12,14 @@ function choose(value) {
   select.value = value;
   if (select.selectedIndex < 0) select.value = "";
   offer.hidden = select.disabled || Boolean(select.value) || !$("a", offer);
-  updateDraft({ worktree: select.value });
+  if (select.value !== (currentDraft().worktree ?? "")) updateDraft({ worktree: select.value });
 }
 
 async function refresh() {
   const html = await load("/complete/worktrees", { workspace: field.value });
-  if (html === null) return;
+  if (!html) return; // What was chosen must outlast a failed request.
   const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
-  const options = $("select", content)?.innerHTML ?? "";
+  const options = $("select", content).innerHTML.trim();
   const chosen = select.disabled ? currentDraft().worktree : select.value;
   if (select.innerHTML !== options) select.innerHTML = options;
   select.parentElement.hidden = select.disabled = !options;
