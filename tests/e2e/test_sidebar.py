@@ -133,7 +133,7 @@ def test_pages_load_on_scrolling_and_outlast_moving_between_sessions(page, share
         scroller.evaluate("list => list.scrollTop = list.scrollHeight")
         expect(rows).to_have_count(count)
     shared_app.http.patch(sessions[2].path, json={"title": "Loaded by now"})
-    expect(row(page, sessions[2])).to_have_text("Loaded by now")
+    expect(row(page, sessions[2]).locator(".title")).to_have_text("Loaded by now")
     row(page, sessions[0]).scroll_into_view_if_needed()
     scrolled = scroller.evaluate("list => list.scrollTop")
     with page.expect_response("**/sidebar?*"):
