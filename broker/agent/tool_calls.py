@@ -18,6 +18,7 @@ from broker.log.journal import Journal
 from broker.permissions import commands
 from broker.protocol import events as e
 from broker.protocol.blocks import ToolCall
+from broker.protocol.events.purge import MARK
 from broker.state.folder import SessionFolder
 from broker.state.session import Turn
 from broker.workspaces.programs import SessionPrograms
@@ -110,6 +111,8 @@ class ToolCalls:
             raise ToolError(CUT_OFF)
         if call.malformed is not None:
             raise ToolError(f"{_flaw(call.malformed)}. Send the call again. Got: {shorten(call.malformed, 500)}")
+        if not was_started and self._turn.asked_in < self.journal.state.purged_at and MARK in str(call.arguments):
+            raise ToolError("Not run: the person has purged a part of its arguments.")
         if was_started and not self.tools.find(call.name):
             return INTERRUPTED  # Its extension has not come back.
         tool, arguments = self._resolve(call.name, call.arguments)

@@ -1,7 +1,6 @@
 """Reads and writes the memory files: `memory/user.md` in the home, and one beside it for each project."""
 
 import asyncio
-import codecs
 import hashlib
 import os
 import re
@@ -11,11 +10,10 @@ from pathlib import Path, PurePath
 
 from broker.errors import ConflictError, TooLargeError
 from broker.state.folder import memory_in
-from tools.common import durable
+from tools.common import durable, text_file
 from tools.common.text import human_size, valid
 from tools.errors import ToolError
 from tools.files.disk import open_regular
-from tools.files.encoding import is_wide
 from tools.memory import notes
 from tools.memory.notes import MAX_BYTES
 
@@ -83,19 +81,15 @@ def _read(path: Path) -> str:
             data = file.read(2 * MAX_BYTES + 1)
         if len(data) > 2 * MAX_BYTES:
             raise MemoryFileError(path, f"is larger than {human_size(2 * MAX_BYTES)}. Shorten it")
-        wide = "utf-32" if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)) else "utf-16"
-        text = data.decode(wide if is_wide(data) else "utf-8-sig")
+        return notes.tidy(text_file.decode(data))
     except FileNotFoundError:
         return ""
     except UnicodeError:
-        text = "\0"
+        raise MemoryFileError(path, "is not UTF-8 text. Save it as UTF-8") from None
     except ToolError:
         raise MemoryFileError(path, "is not a regular file") from None
     except OSError as error:
         raise MemoryFileError(path, f"cannot be read: {error.strerror}") from None
-    if "\0" in text:
-        raise MemoryFileError(path, "is not UTF-8 text. Save it as UTF-8")
-    return notes.tidy(text)
 
 
 def _write(path: Path, project: str | None, text: str) -> None:

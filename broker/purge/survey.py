@@ -20,7 +20,7 @@ CHARGED = frozenset(kind.type for kind in e.STORED.values() if issubclass(kind, 
 UNREACHABLE = (
     "Files in workspaces and in a sandbox's /tmp, your instructions and skills, and git's history",
     "Checkpoints, which keep earlier versions of workspace files",
-    "Backups, exports, and notifications that have been sent",
+    "Backups, exports, the server's log, and notifications that have been sent",
     "Pictures and other binary artifacts",
     "Open terminals, the agent's browser profile, and whatever a program prints from now on",
     "Unsent drafts in your browsers",

@@ -12,7 +12,7 @@ from tools.common.text import valid
 
 LONGEST = 10_000
 COLOURS = r"(?:\x1b\[[0-9;:]*[mK])*"
-FENCE = re.compile(r"(</?untrusted_[a-z]{1,20}>)")
+FENCE = re.compile(r"(</?untrusted_[a-z_]{1,20}>)")
 
 
 def checked(text: str) -> str:

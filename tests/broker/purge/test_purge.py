@@ -99,6 +99,19 @@ async def test_a_working_session_goes_on_with_its_job_and_its_signed_thinking(ha
     assert "medlar" not in json.dumps([request.body for request in provider.requests[sent:]])
 
 
+async def test_a_waiting_call_that_held_a_named_secret_is_not_run(harness, provider):
+    chat = await harness.session(mode="ask")
+    provider.script(Call("write", path=".env", content=KEY))
+    await chat.send("prompt", text="go")
+    [question] = of(e.Question, await chat.until(e.Question))
+    await harness.broker.secrets.put("SHOP", KEY)
+    await harness.broker.purges.purge(harness.broker.secrets.value("SHOP"))
+    await chat.send("answer", question=question.question, value="allow")
+    [result] = of(e.ToolResult, entries := await chat.until(e.TurnEnded))
+    assert "Not run" in result.text and not (harness.workspace / ".env").exists()
+    assert "medlar" not in str([entry.data for entry in entries])
+
+
 async def test_the_next_start_finishes_a_purge_that_was_cut_off(harness, chat, provider, monkeypatch):
     (harness.workspace / "key").write_text(KEY)
     provider.script(Call("bash", command="seq 9000; cat key; seq 9000"))
