@@ -22,6 +22,9 @@ from broker.sessions import retention
 from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
 from broker.sessions.creation import SessionRequest
+from broker.sessions.git.access import GitAccess
+from broker.sessions.git.actions import GitActions
+from broker.sessions.git.queries import GitQueries
 from broker.sessions.inbox import Inbox
 from broker.sessions.overview import RunningOverview
 from broker.sessions.queries import SessionQueries
@@ -101,6 +104,9 @@ class Broker:
         self.purges = PurgeService(
             services, self._sessions, self._feed, self.transfers.wait, is_postgres=bool(options.database_url)
         )
+        git_access = GitAccess(services.confinement)
+        self.git = GitQueries(git_access, self.changes, self.files)
+        self.git_actions = GitActions(git_access, self.git, self._sessions, self._checkpoints.tracker)
         self._deletions: set[asyncio.Task[None]] = set()
         self._removals: set[asyncio.Task[None]] = set()
         self._retention_task: asyncio.Task[None] | None = None

@@ -20,6 +20,8 @@ from broker.purge.service import PurgeService
 from broker.secrets.named import NamedSecrets
 from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
+from broker.sessions.git.actions import GitActions
+from broker.sessions.git.queries import GitQueries
 from broker.sessions.inbox import Inbox
 from broker.sessions.overview import RunningOverview
 from broker.sessions.queries import SessionQueries
@@ -82,6 +84,8 @@ SetupDep = Annotated[SetupQueries, _provide(lambda app: app.broker.setup)]
 InstructionsDep = Annotated[PersonalInstructions, _provide(lambda app: app.broker.personal_instructions)]
 AgentFilesDep = Annotated[AgentFiles, _provide(lambda app: app.broker.agent_files)]
 InboxDep = Annotated[Inbox, _provide(lambda app: app.broker.inbox)]
+GitDep = Annotated[GitQueries, _provide(lambda app: app.broker.git)]
+GitActionsDep = Annotated[GitActions, _provide(lambda app: app.broker.git_actions)]
 OverviewDep = Annotated[RunningOverview, _provide(lambda app: app.broker.overview)]
 FilesDep = Annotated[FileService, _provide(lambda app: app.broker.files)]
 WorktreesDep = Annotated[Worktrees, _provide(lambda app: app.broker.worktrees)]

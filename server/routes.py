@@ -12,6 +12,7 @@ from server.api import (
     extensions,
     file_changes,
     files,
+    git,
     health,
     jobs,
     manifest,
@@ -48,6 +49,7 @@ from server.pages import conversation as conversation_pages
 from server.pages import devices as devices_pages
 from server.pages import extensions as extensions_pages
 from server.pages import files as files_pages
+from server.pages import git as git_pages
 from server.pages import inbox as inbox_pages
 from server.pages import memory as memory_pages
 from server.pages import model_picker as model_picker_pages
@@ -85,6 +87,7 @@ ROUTERS = (
     extensions.router,
     file_changes.router,
     files.router,
+    git.router,
     jobs.router,
     manifest.router,
     memory.router,
@@ -122,6 +125,7 @@ ROUTERS = (
     devices_pages.router,
     extensions_pages.router,
     files_pages.router,
+    git_pages.router,
     memory_pages.router,
     inbox_pages.router,
     model_picker_pages.router,

@@ -32,7 +32,7 @@ OVER_THE_CAP = ModelError("request", "A spending cap has been reached.")
 
 RootState = Callable[[], Awaitable[State]]
 """Returns the state of the session whose caps apply: this one, or for a sub-agent the top of its tree."""
-Purpose = Literal["title", "summary", "tool"]
+Purpose = Literal["title", "summary", "tool", "commit"]
 
 
 @dataclass
@@ -114,9 +114,10 @@ class ModelClient:
     async def consult(self, purpose: Purpose, instructions: str, text: str, *, max_tokens: int) -> str | ModelError:
         """Makes a request of Moorage's own, with no tools and no history."""
         model = await self.model()
-        if purpose == "title" and await self.budget.question(await self.root_state(), model):
+        may_wait = purpose not in ("title", "commit")
+        if not may_wait and await self.budget.question(await self.root_state(), model):
             return OVER_THE_CAP
-        while purpose != "title" and not await self.is_allowed(model):
+        while may_wait and not await self.is_allowed(model):
             await self.journal.until(lambda state: not _is_asked(state))
         request = ModelRequest(
             model, instructions, [UserInput(text)], min(max_tokens, model.max_tokens), thinking="off"

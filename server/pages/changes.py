@@ -9,8 +9,9 @@ from starlette.responses import HTMLResponse, Response
 
 from broker.errors import NotFoundError
 from broker.workspaces.files.media_types import media_type
+from broker.workspaces.git.differences import Scope
 from server.api.changes import Seq, Turn
-from server.dependencies import ChangesDep, HistoryDep, QueriesDep, SiteDep
+from server.dependencies import ChangesDep, GitDep, HistoryDep, QueriesDep, SiteDep
 from server.files.downloads import CACHE_FOREVER, SANDBOX_POLICY
 from tools.common.text import Text
 from web.changes import diff, panel, rewind
@@ -25,9 +26,18 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/s/{id}/changes")
-async def changes_tab(queries: QueriesDep, changes: ChangesDep, site: SiteDep, id: str, turn: Turn = None) -> Response:
+async def changes_tab(
+    queries: QueriesDep,
+    changes: ChangesDep,
+    git: GitDep,
+    site: SiteDep,
+    id: str,
+    turn: Turn = None,
+    scope: Scope | None = None,
+) -> Response:
     state = await queries.state(id)
-    return HTMLResponse(await panel.render(queries, changes, SessionLinks(site.base, id, state.workspace), state, turn))
+    links = SessionLinks(site.base, id, state.workspace)
+    return HTMLResponse(await panel.render(queries, changes, git, links, state, turn, scope))
 
 
 @router.get("/s/{id}/changes/diff")

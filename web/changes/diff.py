@@ -21,7 +21,10 @@ Side = tuple[str | None, bytes | None]
 """The id of a content, and the content; None twice where there was no such file."""
 
 
-def render(links: SessionLinks, path: str, old_side: Side, new_side: Side, *, is_link: bool) -> Markup:
+def render(
+    links: SessionLinks, path: str, old_side: Side, new_side: Side, *, is_link: bool, source: str = "changes"
+) -> Markup:
+    """`source` is the start of the route that serves the pictures."""
     (old, before), (new, after) = old_side, new_side
     if old == new:
         return macro(TEMPLATE, "remark")("Only its permissions or its kind changed.")
@@ -36,7 +39,7 @@ def render(links: SessionLinks, path: str, old_side: Side, new_side: Side, *, is
         pictures = [
             (
                 label,
-                links.base + element_ids.path(links, f"changes/pictures/{blob}", name=PurePath(path).name),
+                links.base + element_ids.path(links, f"{source}/pictures/{blob}", name=path),
                 sizes[label],
             )
             for label, (blob, _) in sides.items()

@@ -26,6 +26,7 @@ from broker.protocol.events.children import (
     RightsLimited,
 )
 from broker.protocol.events.compaction import Compacted, CompactionFailed, CompactionRequested
+from broker.protocol.events.git import GitAction
 from broker.protocol.events.hooks import HookFeedback, HookReported, HookRun, HooksEnded, HooksStarted, MessageBlocked
 from broker.protocol.events.jobs import JobEnded, JobStarted
 from broker.protocol.events.memory import MemoryChanged, MemoryUndone
@@ -115,6 +116,7 @@ __all__ = [
     "FellBack",
     "Filed",
     "Forked",
+    "GitAction",
     "Heartbeat",
     "HookFeedback",
     "HookReported",

@@ -9,11 +9,12 @@ A submodule has settings of its own, and `status`, `diff`, `add` and `commit` st
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 
 from broker.workspaces.git.process import Git, git_environment
 from tools.common.git import GitError, find_git, join_names, split_names
@@ -81,22 +82,24 @@ def isolated_git(folder: Path, *, protocols: str = "") -> Iterator[Git]:
     `git worktree` takes `records_git` instead.
     """
     checkout = _checkout_around(folder)
-    with TemporaryDirectory(prefix="moorage-git-") as name:
-        stand_in = Path(name)
+    stand_in = Path(mkdtemp(prefix="moorage-git-"))  # A git that outlives the server still needs it.
+    try:
         (stand_in / "info").mkdir()
         for each in LINKED:
             (stand_in / each).symlink_to(checkout.common_dir / each)
-        data = (setting for setting in checkout.settings() if DATA_KEY.fullmatch(setting[0]))
+        data = (setting for setting in checkout.settings() if _is_data(*setting))
         (stand_in / "config").write_bytes(config.serialize(data))
         environment = outside_environment() | {
             "GIT_DIR": str(checkout.git_dir),
-            "GIT_COMMON_DIR": name,
+            "GIT_COMMON_DIR": str(stand_in),
             "GIT_WORK_TREE": str(checkout.top),
             "GIT_ALLOW_PROTOCOL": protocols,
             "GIT_NO_REPLACE_OBJECTS": "1",
             "GIT_OPTIONAL_LOCKS": "0",
         }
         yield Git([find_git(), *as_options(SETTINGS)], checkout.top, environment)
+    finally:
+        shutil.rmtree(stand_in, ignore_errors=True)
 
 
 def records_git(folder: Path) -> Git:
@@ -141,6 +144,7 @@ def commit_all(git: Git, message: str) -> str | None:
     listed = split_names(git.run("ls-files", "-z", "--modified", "--others", "--exclude-standard"))
     names = [name for name in listed if not name.endswith("/")]
     require_no_own_filter(git, names)
+    require_no_links(_checkout_around(git.folder))
     # In reverse, a file that has given way to a folder is removed before that folder's files are added.
     git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=join_names(reversed(names)))
     tree, head = git.text("write-tree"), git.commit_of("HEAD")
@@ -161,6 +165,20 @@ def require_no_own_filter(git: Git, names: list[str]) -> None:
         for name, needed in zip(fields[::3], fields[2::3], strict=True):
             if needed in own:
                 raise GitError(f"{name} needs the repository's own filter {needed}, which Moorage does not run")
+
+
+def require_no_links(checkout: Checkout) -> None:
+    """Raises GitError if the index, a ref or a reflog is a link, since git would write wherever it leads."""
+    for folder in {checkout.git_dir / "logs", checkout.common_dir / "logs", checkout.common_dir / "refs"}:
+        for path in (folder, *folder.rglob("*"), checkout.git_dir / "index"):
+            if path.is_symlink():
+                raise GitError(f"{path} is a link, so git would write outside the repository.")
+
+
+def _is_data(key: str, value: str | None) -> bool:
+    if key.endswith(".fetch") and ":refs/remotes/" not in (value or ""):  # A push would move the refs that it names.
+        return False
+    return bool(DATA_KEY.fullmatch(key))
 
 
 def _checkout_around(folder: Path) -> Checkout:

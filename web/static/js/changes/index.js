@@ -12,29 +12,43 @@ import "./rewind.js";
 
 const [tab, view] = [$("#tab-changes"), $("#changes-view")];
 
-let turn = "";
+/** A turn's seq, one of git's scopes, or nothing for the whole session. */
+let chosen = "";
 
 async function render(signal, style = "innerMorph") {
-  const html = await (await request(`/s/${session}/changes${turn && `?turn=${turn}`}`, { signal })).text();
+  const html = await (await request(`/s/${session}/changes${chosen && `?${+chosen ? "turn" : "scope"}=${chosen}`}`, { signal })).text();
   const hadFocus = document.activeElement.id === "changes-scope";
   preserveComment(() => swap(html, view, style));
   const scope = $("#changes-scope");
-  turn = scope.value = $("[selected]", scope)?.value ?? "";
+  chosen = scope.value = $("[selected]", scope)?.value ?? "";
   if (hadFocus) scope.focus();
   loadOpenBodies();
 }
 
 const load = autoRefresh("changes", render, {
-  events: ["tool_result", "job_ended", "turn_ended", "rewound", "restored"],
+  events: ["tool_result", "job_ended", "turn_ended", "rewound", "restored", "git_action"],
   delay: 400,
 });
 
 view.addEventListener("moorage:commented", () => load());
 view.addEventListener("change", ({ target }) => {
-  if (target.id !== "changes-scope") return;
-  turn = target.value;
-  load("innerHTML");
+  if (target.id === "changes-scope") showChanges(target.value);
 });
+
+export function showChanges(scope) {
+  chosen = scope;
+  if (tab.hidden) showTab("changes");
+  load("innerHTML");
+}
+
+/** Draws the branch in the top bar. Its script loads only once the workspace is in a repository. */
+export async function refreshBranch() {
+  const html = await request(`/s/${session}/git`).then((response) => response.text()).catch(() => null);
+  if (html || (html === "" && $("#git-status *"))) (await import("../git/index.js")).showBranch(html);
+}
+
+refreshBranch();
+onEvent("turn_ended", () => $("#git-status *") || refreshBranch());
 
 actions.changes = () => showTab(tab.hidden ? "changes" : null);
 onEvent("restored", ({ path, files, removed }) => {

@@ -101,6 +101,7 @@ export async function run(name, subject = $("#session-head"), words = "") {
 }
 
 export function isAvailable({ dataset: { when } }, subject = $("#session-head")) {
+  if (when === "git") return Boolean($("#git-status button"));
   return !when || (when === "unnotified" ? canAskToNotify() : hasFlag(subject, when));
 }
 

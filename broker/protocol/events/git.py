@@ -1,0 +1,22 @@
+"""Defines the event about what the person did with git."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from broker.protocol.events.base import EventTraits, StoredEvent
+from tools.common.text import Text
+
+
+class GitAction(StoredEvent, frozen=True):
+    """The person committed, merged, pushed or opened a pull request. A sub-agent's merge is in its parent's log too."""
+
+    type = "git_action"
+    traits = EventTraits(copied=(), to_model=False, shown=True, searched=("subject",))
+
+    action: Literal["commit", "merge", "push", "pull_request"]
+    branch: Text | None = Field(description="Null for a commit on a detached head.")
+    commit: Text = Field(description="The commit that was made or pushed, or that the target of a merge now has.")
+    subject: Text = Field(default="", description="The first line of a commit's message, or a pull request's title.")
+    target: Text | None = Field(default=None, description="The branch merged into, or the remote pushed to.")
+    url: Text | None = Field(default=None, description="The pull request's address.")

@@ -1,0 +1,94 @@
+"""Decides how git runs for a session, and runs it off the event loop."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from broker.errors import ConflictError
+from broker.permissions.confinement import Confinement
+from broker.state.session import State
+from broker.workspaces.git.isolated import SETTINGS, Checkout, as_options, isolated_git
+from broker.workspaces.git.process import Git, git_environment
+from broker.workspaces.git.status import GitWorkspace
+from tools.common.git import GitError, find_git
+from tools.common.text import tail, valid
+from tools.errors import ToolError
+
+T = TypeVar("T")
+
+MAX_RUNNING = 8
+REASON_CHARACTERS = 500
+
+
+class NoRepositoryError(ConflictError):
+    def __init__(self) -> None:
+        super().__init__("no_repository", "The workspace is not in a git repository.")
+
+
+class GitAccess:
+    """A sandboxed session's git runs in its sandbox. Any other session's looks at the repository without obeying it."""
+
+    def __init__(self, confinement: Confinement) -> None:
+        self.home = confinement.home
+        self._confinement = confinement
+        self._running = asyncio.Semaphore(MAX_RUNNING)
+
+    async def checkout(self, state: State) -> Checkout:
+        checkout = await asyncio.to_thread(Checkout.around, Path(state.workspace))
+        if checkout is None:
+            raise NoRepositoryError
+        return checkout
+
+    async def run(self, state: State, work: Callable[[GitWorkspace], T]) -> T:
+        """Calls a blocking function with the session's workspace, whose git only looks. Raises RequestError."""
+        checkout = await self.checkout(state)
+        sandboxed = await self._git(state, checkout, read_only=True) if state.sandbox != "off" else None
+
+        def call() -> T:
+            with nullcontext(sandboxed) if sandboxed else isolated_git(checkout.top) as git:
+                workspace = GitWorkspace(git, checkout, Path(state.workspace), self.home.resolve())
+                if workspace.is_ignored():
+                    raise NoRepositoryError
+                return work(workspace)
+
+        return await self.in_thread(call)
+
+    async def in_thread(self, work: Callable[[], T]) -> T:
+        """Runs git in a thread of its own, so that a slow push holds up neither other work nor the server's exit."""
+        future: Future[T] = Future()
+
+        def call() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except (GitError, OSError) as error:
+                    future.set_exception(ConflictError("git_failed", valid(tail(str(error), REASON_CHARACTERS))))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        async with self._running:
+            threading.Thread(target=call, name="git", daemon=True).start()
+            return await asyncio.wrap_future(future)
+
+    def writer(self, state: State, checkout: Checkout) -> Callable[[], Git]:
+        """Returns a function for `run`'s thread that gives a git for one command, with the repository's hooks.
+
+        The person acts, so the session's mode does not restrict it. Its sandbox does.
+        """
+        loop, acting = asyncio.get_running_loop(), replace(state, mode="full")
+        return lambda: asyncio.run_coroutine_threadsafe(self._git(acting, checkout, read_only=False), loop).result()
+
+    async def _git(self, state: State, checkout: Checkout, *, read_only: bool) -> Git:
+        try:
+            wrapper = await self._confinement.wrapper(state, read_only=read_only)
+            program = await asyncio.to_thread(find_git)
+        except (ToolError, GitError) as error:
+            raise ConflictError("git_failed", str(error)) from None
+        options = ["--no-optional-locks", "--no-replace-objects", *as_options(SETTINGS)] if read_only else []
+        environment = git_environment(self._confinement.environment(state))
+        return Git([*wrapper, program, "-C", str(checkout.top), *options], checkout.top, environment)

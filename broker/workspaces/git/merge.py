@@ -1,0 +1,139 @@
+"""Merges one branch into another, outside the sandbox. It blocks.
+
+The result is worked out among git's objects, where a conflict or a crash changes nothing. One fast-forward then moves
+the target and the folder that has it checked out, and git refuses that rather than touch an uncommitted change.
+"""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from broker.errors import ConflictError
+from broker.workspaces.git.isolated import Checkout, isolated_git, make_commit, require_no_links, require_no_own_filter
+from broker.workspaces.git.process import Git
+from broker.workspaces.git.status import LOCAL, STATUS, parse_files, some_names
+from tools.common.git import GitError, join_names, split_names
+from tools.common.text import valid
+from tools.sandbox.git import config
+
+CONFLICT, UNKNOWN_OPTION = 1, 129
+IN_PROGRESS = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+
+
+@dataclass(frozen=True)
+class MergePlan:
+    """What a merge would do."""
+
+    branch: str
+    target: str
+    source_commit: str
+    target_commit: str
+    commits: int
+    """How many the target lacks."""
+    folder: Path | None = None
+    """Where the target is checked out."""
+    tree: str | None = None
+    """The merged files. None if the target only has to move forward."""
+    paths: list[str] = field(default_factory=list)
+    conflicts: list[str] = field(default_factory=list)
+    blocked: list[str] = field(default_factory=list)
+    """The files in `folder` whose uncommitted changes the merge would overwrite."""
+    arrived: list[str] = field(default_factory=list)
+    """The uncommitted files there that already equal the result, as after a merge that a power cut stopped."""
+
+    @property
+    def obstacle(self) -> ConflictError | None:
+        if self.conflicts:
+            where = f"{self.branch} and {self.target} conflict in {some_names(self.conflicts)}"
+            return ConflictError("merge_conflict", valid(f"{where}. Nothing was changed."))
+        if self.blocked:
+            what = f"The merge would overwrite uncommitted changes in {self.folder}: {some_names(self.blocked)}"
+            return ConflictError("merge_blocked", valid(f"{what}. Commit or stash them there. Nothing was changed."))
+        return None
+
+
+def plan_merge(checkout: Checkout, branch: str, target: str) -> MergePlan:
+    """Works out a merge without changing a branch or a file. Raises ConflictError and GitError."""
+    with isolated_git(checkout.top) as git:
+        theirs, ours = git.commit_of(LOCAL + branch), git.commit_of(LOCAL + target)
+        if not (theirs and ours):
+            raise ConflictError("no_branch", valid(f"There is no branch {target if theirs else branch}."))
+        behind, ahead = map(int, git.text("rev-list", "--left-right", "--count", f"{ours}...{theirs}").split())
+        if not ahead:
+            return MergePlan(branch, target, theirs, ours, 0)
+        tree, conflicts = _merged_tree(git, ours, theirs) if behind else (None, [])
+        paths = split_names(git.run("diff-tree", "-r", "-z", "--name-only", "--no-renames", ours, tree or theirs))
+    folder = _folder_of(checkout, target)
+    blocked, arrived = _in_the_way(folder, tree or theirs, paths) if folder and not conflicts else ([], [])
+    return MergePlan(branch, target, theirs, ours, ahead, folder, tree, paths, conflicts, blocked, arrived)
+
+
+def merge(checkout: Checkout, plan: MergePlan) -> str:
+    """Carries out a plan that has no obstacle, and returns the target's new commit. Raises GitError."""
+    checkout = (plan.folder and Checkout.around(plan.folder)) or checkout
+    require_no_links(checkout)
+    with isolated_git(checkout.top) as git:
+        result = plan.source_commit
+        if plan.tree:
+            message = valid(f"Merge branch '{plan.branch}' into {plan.target}")
+            result = make_commit(git, plan.tree, [plan.target_commit, plan.source_commit], message)
+        if plan.folder is None:
+            git.run("update-ref", "-m", "merge", LOCAL + plan.target, result, plan.target_commit)
+            return result
+        require_no_own_filter(git, plan.paths)
+        if git.find("symbolic-ref", "HEAD") != LOCAL + plan.target:
+            raise GitError(f"{plan.folder} has just switched to another branch.")
+        if plan.arrived:
+            git.run("update-index", "--add", "--remove", "-z", "--stdin", input=join_names(plan.arrived))
+        git.run("merge", "--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", "--no-squash", result)
+        return result
+
+
+def _merged_tree(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
+    ended = git.attempt("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
+    if ended.status == UNKNOWN_OPTION:
+        raise GitError("Merging needs git 2.38 or later on the server.")
+    has_conflicts = ended.status == CONFLICT and bool(ended.output)
+    tree, *conflicts = split_names(ended.output if has_conflicts else ended.check())
+    return tree, conflicts or ["a renamed folder"] if has_conflicts else []
+
+
+def _folder_of(checkout: Checkout, branch: str) -> Path | None:
+    """Finds the folder that has a branch checked out."""
+    for each in checkout.siblings():
+        started_from = (os.fsdecode(config.read_file(each.git_dir / name) or b"").strip() for name in IN_PROGRESS)
+        if not {branch, LOCAL + branch}.isdisjoint(started_from):
+            raise ConflictError("merge_blocked", valid(f"{branch} is being rebased or bisected in {each.top}."))
+        with isolated_git(each.top) as git:
+            if git.find("symbolic-ref", "HEAD") == LOCAL + branch:
+                return each.top
+    return None
+
+
+def _in_the_way(folder: Path, result: str, paths: list[str]) -> tuple[list[str], list[str]]:
+    """Returns the uncommitted files that a merge would overwrite, and those that it would leave as they are."""
+    with isolated_git(folder) as git:
+        entries = split_names(git.run(*STATUS))
+        changed = set(paths)
+        above = {str(parent) for path in paths for parent in PurePosixPath(path).parents}
+        touched = [
+            path
+            for path in parse_files(entries)
+            if path in changed or path in above or not changed.isdisjoint(map(str, PurePosixPath(path).parents))
+        ]
+        # What the person has staged may be a version that the file no longer has.
+        unstaged = parse_files([entry for entry in entries if entry.startswith(("1 .", "? "))])
+        arrived: list[str] = []
+        for path in touched:
+            if not (path in changed and path in unstaged and _equals(git, path, result)):
+                return [each for each in touched if each not in arrived], []
+            arrived.append(path)
+        return [], arrived
+
+
+def _equals(git: Git, path: str, tree: str) -> bool:
+    wanted = git.find("rev-parse", "--verify", "--quiet", f"{tree}:{path}")
+    if not os.path.lexists(location := git.folder / path):
+        return wanted is None
+    is_plain = os.path.isfile(location) and not os.path.islink(location)
+    return is_plain and wanted is not None and wanted == git.find("hash-object", "--", path)

@@ -1,0 +1,140 @@
+// Runs the dialog of Commit, Merge, Push and Open a pull request. What is typed in it is kept until it has been used.
+
+import { send } from "../commands.js";
+import { DraftStore } from "../frame/draft-store.js";
+import { $, $$, request, session } from "../frame/page.js";
+import { swap } from "../frame/swap.js";
+import { showError, toast } from "../frame/toasts.js";
+
+const DRAFTED = ["message", "title", "body"];
+const DONE = {
+  commit: ({ commit }) => `Committed ${commit.slice(0, 7)}`,
+  merge: ({ target }) => `Merged into ${target}`,
+  push: ({ target }) => `Pushed to ${target}`,
+  pull_request: () => "The pull request is open. Its link is in the conversation.",
+};
+
+const dialog = Object.assign(document.createElement("dialog"), { id: "git", className: "dialog" });
+dialog.setAttribute("aria-labelledby", "git-heading");
+document.body.append(dialog);
+
+const drafts = Object.fromEntries(DRAFTED.map((name) => [name, new DraftStore(`edit:${session}:git-${name}`)]));
+let action, isOpening, isBusy, suggestion;
+
+const field = (name) => $(`[name=${name}]`, dialog);
+const ticked = () => $$("[name=path]:checked", dialog).map((checkbox) => checkbox.value);
+const post = async (route, json) => (await request(`/api/sessions/${session}/git/${route}`, { method: "POST", json })).json();
+
+export async function open(name) {
+  if (isOpening || dialog.open) return;
+  if (isBusy) return dialog.showModal();
+  [action, isOpening] = [name, true];
+  try {
+    await draw();
+    dialog.showModal();
+    offerMessage();
+  } finally {
+    isOpening = false;
+  }
+}
+
+/** Fetches the form. With `keepsTicks`, a file that the person has unticked stays so. */
+async function draw(into, keepsTicks = false) {
+  const ticks = new Map(keepsTicks ? $$("[name=path]", dialog).map(({ value, checked }) => [value, checked]) : []);
+  const response = await request(`/s/${session}/git/forms/${action}${into ? `?${new URLSearchParams({ into })}` : ""}`);
+  swap(await response.text(), dialog, "innerHTML");
+  for (const checkbox of $$("[name=path]", dialog)) checkbox.checked = ticks.get(checkbox.value) ?? checkbox.checked;
+  for (const name of DRAFTED) if (field(name) && drafts[name].value) field(name).value = drafts[name].value;
+  followTicks();
+}
+
+function followTicks() {
+  const [count, all, confirm] = [ticked().length, field("all"), field("confirm")];
+  if (!all) return;
+  all.checked = count === $$("[name=path]", dialog).length;
+  all.indeterminate = count > 0 && !all.checked;
+  field("message").required = count > 0;
+  confirm.disabled = !count && action === "commit";
+  confirm.textContent = count ? confirm.dataset.withCommit : confirm.dataset.alone;
+}
+
+function offerMessage() {
+  if (field("message") && !field("message").value && ticked().length) suggest();
+}
+
+/** Fills in the model's message, unless the person types meanwhile. The same files cost no second request. */
+async function suggest(isAsked = false) {
+  const [box, button, paths] = [field("message"), field("suggest"), ticked()];
+  if (button.ariaBusy || !paths.length) return;
+  const [before, key] = [box.value, $("fieldset ul", dialog).textContent + paths];
+  button.ariaBusy = "true";
+  if (isAsked || suggestion?.key !== key) suggestion = { key, answer: post("message", { paths }).catch(() => ({})) };
+  const { message } = await suggestion.answer;
+  button.ariaBusy = null;
+  if (!message) box.placeholder = "Commit message. The model could not suggest one.";
+  else if (box.value === before) box.value = message;
+}
+
+function showProblem(message) {
+  if (dialog.open) Object.assign($("[role=alert]", dialog), { textContent: message, hidden: false });
+  else showError({ message });
+}
+
+/** Runs one action at a time, and closes the dialog once it has worked. */
+async function perform(work) {
+  if (isBusy) return;
+  const form = $("form", dialog);
+  [isBusy, form.ariaBusy, $("[role=alert]", form).hidden] = [true, "true", true];
+  try {
+    await work(form);
+    dialog.close();
+  } catch ({ code, message }) {
+    const isShown = code?.startsWith("merge_") && (await draw(field("into")?.value, true).then(() => $(".note.warning", dialog), () => false));
+    if (!(isShown && dialog.open)) showProblem(message);
+  }
+  [isBusy, form.ariaBusy] = [false, null];
+}
+
+async function commit() {
+  const [name, email, message] = [field("author")?.value.trim(), field("email")?.value.trim(), field("message").value];
+  if (Boolean(name) !== Boolean(email)) throw new Error("Give both a name and an address, or neither.");
+  drafts.message.save(message);
+  const done = await post("commit", { message, paths: ticked(), identity: name ? { name, email } : undefined });
+  drafts.message.save(null);
+  suggestion = null;
+  $$("[name=path]:checked", dialog).forEach((checkbox) => checkbox.closest("li").remove());
+  followTicks();
+  return done;
+}
+
+async function submit({ dataset: { route } }) {
+  let done = ticked().length && (await commit());
+  if (route) {
+    const values = Object.fromEntries(["into", "address", "title", "body"].map((name) => [name, field(name)?.value]));
+    done = await post(route, route === "merge" ? { ...values, leave_uncommitted: true } : values);
+  }
+  if (route === "pull-request") [drafts.title, drafts.body].forEach((draft) => draft.save(null));
+  toast(DONE[done.action](done));
+}
+
+dialog.addEventListener("submit", (event) => {
+  event.preventDefault();
+  perform(submit);
+});
+
+dialog.addEventListener("input", ({ target }) => drafts[target.name]?.save(target.value || null));
+
+dialog.addEventListener("change", ({ target }) => {
+  if (target.name === "all") $$("[name=path]", dialog).forEach((checkbox) => (checkbox.checked = target.checked));
+  if (target.type === "checkbox") followTicks();
+  if (target.name !== "into" || isBusy) return;
+  draw(target.value, true).then(() => (field("into").focus(), offerMessage()), ({ message }) => showProblem(message));
+});
+
+dialog.addEventListener("click", ({ target }) => {
+  const { name, value } = target.closest("button") ?? {};
+  if (name === "suggest") suggest(true);
+  if (name === "resolve") perform(() => send({ type: "prompt", text: value }));
+});
+
+dialog.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => key === "Enter" && (ctrlKey || metaKey) && field("confirm")?.click());
