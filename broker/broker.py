@@ -104,7 +104,7 @@ class Broker:
         self.purges = PurgeService(
             services, self._sessions, self._feed, self.transfers.wait, is_postgres=bool(options.database_url)
         )
-        git_access = GitAccess(services.confinement)
+        git_access = GitAccess(services.confinement, services.worktrees)
         self.git = GitQueries(git_access, self.changes, self.files)
         self.git_actions = GitActions(git_access, self.git, self._sessions, self._checkpoints.tracker)
         self._deletions: set[asyncio.Task[None]] = set()

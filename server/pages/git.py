@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 from starlette.responses import HTMLResponse, Response
 
-from broker.errors import ConflictError, ForbiddenError, NotFoundError, TooLargeError
+from broker.errors import ForbiddenError, NotFoundError, RequestError, TooLargeError
 from broker.workspaces.files.media_types import media_type
 from server.api.git import Line, StateDep
 from server.dependencies import GitDep, SiteDep
@@ -28,9 +28,11 @@ router = APIRouter(prefix="/s/{id}/git", include_in_schema=False)
 @router.get("")
 async def branch(git: GitDep, state: StateDep) -> Response:
     """Is empty outside a repository. If git fails, the Changes tab says why."""
+    if await git.is_cleaned_up(state):
+        return HTMLResponse(macro("git/parts.html", "cleaned_up")(state.branch))
     try:
         status = await git.status(state)
-    except ConflictError:
+    except RequestError:
         return HTMLResponse("")
     return HTMLResponse(valid(macro("git/parts.html", "branch")(state, status)))
 

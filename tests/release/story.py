@@ -5,6 +5,7 @@ import threading
 
 from tests.release.releases import PROVIDER_URL
 from tests.support import pi
+from tests.support.git import repository
 from tests.support.provider import Call, Fail, Hold, Say, Think
 from tests.support.server import Session, data_of
 from tests.support.waiting import wait
@@ -23,6 +24,7 @@ def play(app):
     imported = bytes(pi.worked(app.workspace, provider="lab"))
     sessions["imported"] = Session(app, _call(app, "POST", "/api/sessions/import", content=imported)["id"])
     _call(app, "PATCH", sessions["imported"].path, json={"archived": True})
+    sessions["committed"] = _commit(app)
     return sessions | {"waiting": _leave_waiting(app)}
 
 
@@ -48,6 +50,14 @@ def _set_up(app):
         _call(app, "PUT", "/api/skills/user/tidy", json={"content": content})
     _call(app, "PUT", "/api/skills/user/spare", json={"content": SKILL.replace("tidy", "spare")})
     _call(app, "PATCH", "/api/skills/user/spare", json={"disabled": True})
+
+
+def _commit(app):
+    project = repository(app.workspace / "project")
+    (project / "notes.txt").write_text("Buy tea.\n")
+    session = app.session(workspace=str(project))
+    _call(app, "POST", f"{session.path}/git/commit", json={"message": "Add notes", "paths": ["notes.txt"]})
+    return session
 
 
 def _work(app):

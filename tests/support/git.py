@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 
 def git(folder, *arguments):
     who = ["-c", "user.name=Tester", "-c", "user.email=tester@example.com"]
@@ -37,3 +39,14 @@ def plant_programs(folder, mark):
     keys = "filter.own.clean filter.own.smudge merge.own.driver diff.own.textconv core.fsmonitor core.sshCommand"
     for key in [*keys.split(), "credential.helper", "gpg.program", "remote.origin.receivepack"]:
         git(folder, "config", key, str(program))
+
+
+@pytest.fixture(autouse=True)
+def global_config(tmp_path, monkeypatch):
+    """The person's own settings, which are empty at first."""
+    (file := tmp_path / "gitconfig").touch()
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(file))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    for name in ("EMAIL", "GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"):
+        monkeypatch.delenv(name, raising=False)
+    return file

@@ -52,7 +52,7 @@ async def _merge(git: GitQueries, state: State, into: str | None) -> Markup:
 
 def _resolve_prompt(plan: MergePlan) -> str:
     return valid(
-        f"This branch conflicts with `{plan.target}` in: {some_names(plan.conflicts, CONFLICTS_NAMED)}.\n"
-        f"Commit any work in progress, merge `{plan.target}` into `{plan.branch}` here, and resolve the conflicts so "
-        f"that what both sides meant is kept. Check the result and commit it. Leave `{plan.target}` itself as it is."
+        f"This branch conflicts with {plan.target} in: {some_names(plan.conflicts, CONFLICTS_NAMED)}.\n"
+        f"Commit any work in progress, merge {plan.target} into {plan.branch} here, and resolve the conflicts so "
+        f"that what both sides meant is kept. Check the result and commit it. Leave {plan.target} itself as it is."
     )

@@ -15,6 +15,7 @@ from broker.state.session import State
 from broker.workspaces.git.isolated import SETTINGS, Checkout, as_options, isolated_git
 from broker.workspaces.git.process import Git, git_environment
 from broker.workspaces.git.status import GitWorkspace
+from broker.workspaces.worktrees.service import Worktrees
 from tools.common.git import GitError, find_git
 from tools.common.text import tail, valid
 from tools.errors import ToolError
@@ -33,12 +34,14 @@ class NoRepositoryError(ConflictError):
 class GitAccess:
     """A sandboxed session's git runs in its sandbox. Any other session's looks at the repository without obeying it."""
 
-    def __init__(self, confinement: Confinement) -> None:
+    def __init__(self, confinement: Confinement, worktrees: Worktrees) -> None:
+        self.worktrees = worktrees
         self.home = confinement.home
         self._confinement = confinement
         self._running = asyncio.Semaphore(MAX_RUNNING)
 
     async def checkout(self, state: State) -> Checkout:
+        await self.worktrees.ensure(state.workspace)
         checkout = await asyncio.to_thread(Checkout.around, Path(state.workspace))
         if checkout is None:
             raise NoRepositoryError

@@ -86,8 +86,9 @@ class GitActions:
             done = e.GitAction(action="merge", branch=plan.branch, commit=plan.target_commit, target=plan.target)
             if not plan.commits:
                 return done
-            async with self._tracker.known_write([str(plan.folder)] if plan.folder else []) as written:
-                written.update(f"{plan.folder}/{path}" for path in plan.paths if plan.folder)
+            folder = str(plan.folder or checkout.top)
+            async with self._access.worktrees.using(folder), self._tracker.known_write([folder]) as written:
+                written.update(f"{folder}/{path}" for path in plan.paths if plan.folder)
                 result = await self._access.in_thread(lambda: merge(checkout, plan))
             return await self._log(done.model_copy(update={"commit": result}), state.id, state.parent)
 
@@ -135,7 +136,8 @@ class GitActions:
         except TimeoutError:
             raise ConflictError("git_failed", "Another commit, merge or push still runs in this repository.") from None
         try:
-            yield checkout
+            async with self._access.worktrees.using(state.workspace):
+                yield checkout
         finally:
             lock.release()
 

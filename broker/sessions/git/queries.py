@@ -44,6 +44,11 @@ class GitQueries:
     async def status(self, state: State) -> GitStatus:
         return await self._access.run(state, lambda workspace: workspace.status(state.base))
 
+    async def is_cleaned_up(self, state: State) -> bool:
+        """Says whether the session's worktree has been removed for now. Any other method would bring it back."""
+        worktree = await self._access.worktrees.at(state.workspace)
+        return worktree is not None and worktree.status != "ready"
+
     async def differences(self, state: State, status: GitStatus, scope: Scope) -> list[Difference]:
         return await self._access.run(state, lambda workspace: differences.differences(workspace, status, scope))
 

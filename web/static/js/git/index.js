@@ -41,10 +41,9 @@ for (const type of ["keyup", "click"]) $("#panel").addEventListener(type, ({ tar
 
 bar.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-scope]");
-  if (!button) return;
-  showChanges(button.dataset.scope);
-  refreshSoon();
+  if (button) showChanges(button.dataset.scope);
 });
+$("#tab-changes").addEventListener("moorage:tab", refreshLater);
 
 for (const name of ["commit", "merge", "push", "pull-request"]) {
   actions[`git-${name}`] = async () => (await import("./dialog.js")).open(name);

@@ -1,0 +1,98 @@
+import asyncio
+from pathlib import Path
+
+import pytest
+
+from broker.errors import ConflictError
+from broker.protocol import events as e
+from tests.support.git import commit, git, plant_programs
+from tests.support.harness import of
+from tests.support.provider import Call, Say
+from tests.support.waiting import eventually
+
+
+async def branched(harness, parent=None, **files):
+    """The state of a session in a worktree, with one commit of these files."""
+    state = await (await harness.session(worktree=True, parent=parent)).state()
+    commit(Path(state.workspace), **files)
+    return state
+
+
+async def refusal(merging):
+    with pytest.raises(ConflictError) as raised:
+        await merging
+    return raised.value.code
+
+
+async def test_children_are_merged_past_the_persons_changes_and_a_running_command(harness, project, actions):
+    parent = await harness.session()
+    one, two = await branched(harness, parent.id, a="one\n"), await branched(harness, parent.id, c="two\n")
+    (project / "b").write_text("staged\n")
+    git(project, "add", "b")
+    (project / "b").write_text("unstaged\n")
+    harness.provider.script(Call("bash", command="touch began; until [ -e c ]; do sleep 0.05; done"), Say("Done."))
+    await parent.send("prompt", text="Wait")
+    await eventually((project / "began").exists)
+    await asyncio.gather(actions.merge(one), actions.merge(one))
+    await actions.merge(two)
+    entries = await parent.until(e.TurnEnded)
+    assert [(project / name).read_text() for name in "abc"] == ["one\n", "unstaged\n", "two\n"]
+    assert git(project, "show", ":b") == "staged"
+    assert git(project, "status", "--porcelain") == "MM b\n?? began"
+    assert [each.branch for each in of(e.GitAction, await parent.entries())] == [one.branch, two.branch]
+    await parent.rewind(next(each.seq for each in entries if isinstance(each.event, e.UserMessage)), files=True)
+    assert git(project, "status", "--porcelain") == "MM b"
+
+
+async def test_a_merge_runs_none_of_the_repositorys_programs(harness, project, actions, tmp_path):
+    commit(project, a="1\n2\n3\n4\n5\n")
+    state = await branched(harness, a="one\n2\n3\n4\n5\n")
+    commit(project, a="1\n2\n3\n4\nfive\n")
+    plant_programs(project, tmp_path / "mark")
+    await actions.merge(state)
+    assert (project / "a").read_text() == "one\n2\n3\n4\nfive\n"
+    assert not (tmp_path / "mark").exists()
+
+
+async def test_whatever_is_in_the_way_stops_a_merge_and_stays(harness, project, actions):
+    state = await branched(harness, a="theirs\n", new="theirs\n")
+    before = git(project, "rev-parse", "HEAD")
+    (left := Path(state.workspace, "left")).touch()
+    assert await refusal(actions.merge(state)) == "uncommitted"
+    left.unlink()
+    (project / "a").unlink()
+    assert await refusal(actions.merge(state)) == "merge_blocked"
+    git(project, "restore", "a")
+    (project / "new").write_text("mine\n")
+    assert await refusal(actions.merge(state)) == "merge_blocked"
+    (project / ".git" / "info" / "exclude").write_text("new\n")
+    assert await refusal(actions.merge(state)) == "git_failed"
+    assert ((project / "new").read_text(), git(project, "rev-parse", "HEAD")) == ("mine\n", before)
+    commit(project, a="mine\n")
+    assert await refusal(actions.merge(state)) == "merge_conflict"
+    assert not git(project, "status", "--porcelain")
+
+
+async def test_a_merge_that_was_cut_off_among_the_files_can_be_repeated(harness, project, actions):
+    state = await branched(harness, a="one\n", b="two\n", new="new\n")
+    for name, text in {"a": "one\n", "new": "new\n"}.items():
+        (project / name).write_text(text)
+    await actions.merge(state)
+    assert ((project / "b").read_text(), git(project, "status", "--porcelain")) == ("two\n", "")
+
+
+async def test_a_base_that_is_gone_is_chosen_anew_and_need_not_be_checked_out(harness, project, actions):
+    state = await branched(harness, a="one\n")
+    git(project, "branch", "-m", "trunk")
+    git(project, "switch", "-qc", "other")
+    assert await refusal(actions.merge(state)) == "no_branch"
+    await actions.merge(state, "trunk")
+    assert (git(project, "show", "trunk:a"), (project / "a").read_text()) == ("one", "a\n")
+
+
+async def test_a_reflog_that_is_a_link_is_not_written_through(harness, project, actions, tmp_path):
+    state = await branched(harness, a="one\n")
+    (log := project / ".git" / "logs" / "HEAD").unlink()
+    log.symlink_to(tmp_path / "other")
+    assert await refusal(actions.merge(state)) == "git_failed"
+    assert not (tmp_path / "other").exists()

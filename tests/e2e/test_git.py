@@ -1,0 +1,71 @@
+"""Committing, merging and pushing from the page."""
+
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+from tests.support.conversation import say, visit
+from tests.support.git import commit, git, repository
+from tests.support.pages import button
+from tests.support.provider import Call, Say
+
+
+def test_a_worktree_is_committed_by_file_resolved_merged_and_pushed(
+    page, shared_app, shared_provider, tmp_path, monkeypatch
+):
+    project = repository(tmp_path / "project", **{"calc.py": "total = 1\n"})
+    git(tmp_path, "init", "-q", "--bare", "remote.git")
+    git(project, "remote", "add", "origin", str(tmp_path / "remote.git"))
+    session = shared_app.session(workspace=str(project), worktree=True)
+    facts = shared_app.get(session.path)
+    branch, dialog, footer = (
+        page.locator("#git-status [data-scope]"),
+        page.locator("#git"),
+        page.locator("#git-actions"),
+    )
+    shared_provider.script(Call("bash", command="echo 'total = 2' > calc.py; echo note > '<b>.txt'"), Say("Done."))
+    say(visit(page, session), "Fix the sum")
+    expect(branch).to_have_accessible_name(f"On the branch {facts['branch']}, 2 uncommitted files, level with main")
+    session.finished()
+
+    monkeypatch.setattr(shared_provider, "side", lambda request: Say("Raise the total"))
+    branch.click()
+    expect(page.locator('.changed[data-path="calc.py"] ins')).to_have_text("total = 2")
+    button(footer, "Commit").click()
+    expect(dialog.get_by_label("Commit message")).to_have_value("Raise the total")
+    dialog.get_by_label("<b>.txt").uncheck()
+    dialog.get_by_label("Commit message").fill("Raise the total to two")
+    button(dialog, "Commit").dblclick()
+    expect(page.locator(".remark").last).to_contain_text("Raise the total to two")
+    expect(page.locator('.changed:has(.chip:text-is("Committed"))')).to_have_attribute("data-path", "calc.py")
+    page.locator("#changes-scope").select_option("uncommitted")
+    expect(page.locator("#changes-total")).to_have_text("1 file +1")
+    page.locator("#changes-scope").select_option("")
+    expect(page.locator('.changed:not(.in-git):has(.chip:text-is("Committed"))')).to_have_attribute(
+        "data-path", "calc.py"
+    )
+
+    commit(project, **{"calc.py": "total = 3\n"})
+    shared_provider.script(
+        Call("bash", command="git -c user.name=A -c user.email=a@b merge -X ours main"), Say("Done.")
+    )
+    button(page.locator("#git-status"), "Merge").click()
+    expect(dialog).to_contain_text("conflict in calc.py. Nothing was changed.")
+    button(dialog, "Have the agent resolve it").click()
+    session.finished(2)
+    expect(branch).to_contain_text("↑2")
+    button(footer, "Merge").click()
+    expect(dialog.get_by_label("Commit message")).to_have_value("Raise the total")
+    button(dialog, "Commit and merge").click()
+    expect(page.locator(".remark").last).to_have_text(f"You merged {facts['branch']} into main")
+    assert [(project / name).read_text() for name in ("calc.py", "<b>.txt")] == ["total = 2\n", "note\n"]
+
+    button(footer, "Push").click()
+    expect(dialog).to_contain_text("remote.git")
+    button(dialog, "Push").click()
+    expect(page.locator(".remark").last).to_contain_text("You pushed")
+    assert git(tmp_path / "remote.git", "show", f"{facts['branch']}:calc.py") == "total = 2"
+
+    Path(facts["workspace"], "by-hand.txt").touch()
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(branch.locator(".dirty")).to_be_visible()
