@@ -23,6 +23,11 @@ def prompt(*, steps: int = 0, deltas: int = 0, gap_ms: int = 0, stamped: bool = 
     return f"Do {steps} steps, then send {deltas} {'stamps' if stamped else 'deltas'} {gap_ms} ms apart."
 
 
+def delegation(children: int, text: str) -> str:
+    """Asks for that many `task` calls in one answer, each with the text as its prompt."""
+    return f"Start {children} children. {text}"
+
+
 class Stamps(Say):
     """Each piece is the time at which it was sent, in milliseconds of the monotonic clock."""
 
@@ -40,7 +45,7 @@ class Model(Provider):
         self.first_request_bytes = 0
         self.answers = 0
 
-    def reply_to(self, request: Received) -> Say | Call:
+    def reply_to(self, request: Received) -> Say | Call | list[Call]:
         if not request.body.get("tools"):
             return Say("A title")
         self.arrivals.append(time.perf_counter())
@@ -49,6 +54,10 @@ class Model(Provider):
         asked = max(place for place, message in enumerate(messages) if message["role"] == "user")
         order = re.search(r"Do (\d+) steps, then send (\d+) (\w+) (\d+) ms", str(messages[asked]["content"]))
         results = [str(message["content"]) for message in messages[asked:] if message["role"] == "tool"]
+        if order and (children := re.search(r"Start (\d+) children", str(messages[asked]["content"]))):
+            if not results:
+                return [Call("task", prompt=f"{order[0]} apart, part {n}.") for n in range(int(children[1]))]
+            return Say(LAST_WORD if all(LAST_WORD in result for result in results) else "That went wrong.")
         if not (order and all("step 42" in result for result in results)):
             return Say("That went wrong.")
         if len(results) < int(order[1]):

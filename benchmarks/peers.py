@@ -23,7 +23,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks.common import figure, milliseconds, parser_with_rows, print_head, print_machine, print_row, verdict
-from benchmarks.model import LAST_WORD, prompt
+from benchmarks.model import LAST_WORD, delegation, prompt
 from benchmarks.products import PATIENCE, Moorage, Opencode, Pi, Product, Session, install_peers, prepared
 from benchmarks.tree import Tree
 from tools.browser.chromium import find_chromium
@@ -58,6 +58,9 @@ TAB_CPU = Row("The tab's CPU for those", "s", "opencode", 0.25)
 ASSETS = Row("Scripts and styles, gzipped", "KB", "opencode", 0.1)
 CROWD_MEMORY = Row(f"{CROWD} sessions working at once: memory", "MiB", "opencode", 0.35)
 CROWD_CPU = Row(f"{CROWD} sessions working at once: CPU", "s", "opencode", 0.5)
+CHILD_START = Row("From a `task` call to the child's request", "ms", None, 100)
+CHILD_MEMORY = Row("Memory for each streaming child", "MiB", None, 2)
+CHILDREN_MEMORY = Row(f"{CROWD} children at once, against {CROWD} sessions: memory", "MiB", "opencode", 0.3)
 
 Samples = Iterator[tuple[Row, float]]
 
@@ -162,10 +165,34 @@ def crowd(product: Product) -> Samples:
         yield CROWD_CPU, tree.cpu_seconds() - before
 
 
+def children(product: Product) -> Samples:
+    """Moorage's sub-agents do the work that the peers' sessions do in `crowd`."""
+    if not isinstance(product, Moorage):
+        yield from ((CHILDREN_MEMORY, value) for row, value in crowd(product) if row is CROWD_MEMORY)
+        return
+    with product.running():
+        session, model, tree = warmed(product), product.model, product.tree
+        for _ in range(9):
+            ask(product, session, delegation(1, prompt()))
+            parents, childs, _ = model.arrivals[-3:]
+            yield CHILD_START, (childs - parents) * 1000
+        for row, work in (
+            (CHILD_MEMORY, prompt(deltas=200, gap_ms=20)),
+            (CHILDREN_MEMORY, prompt(steps=3, deltas=200, gap_ms=10)),
+        ):
+            tree.settle()
+            before, answers = tree.mebibytes(), model.answers
+            with tree.sampling_memory() as samples:
+                session.ask(delegation(CROWD, work))
+            if model.answers != answers + CROWD:
+                raise RuntimeError("Not every child finished its task.")
+            yield row, (max(samples) - before) / CROWD if row is CHILD_MEMORY else max(samples)
+
+
 GROUPS: dict[str, Callable[[Product], Samples]] = {
-    each.__name__: each for each in (start, memory, turns, stream, page, crowd)
+    each.__name__: each for each in (start, memory, turns, stream, page, crowd, children)
 }
-SLOW_GROUPS = ("stream", "page", "crowd")
+SLOW_GROUPS = ("stream", "page", "crowd", "children")
 
 
 def report(row: Row, samples: dict[str, list[float]]) -> None:

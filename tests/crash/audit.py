@@ -3,7 +3,8 @@
 import re
 from collections import Counter, defaultdict
 
-from tests.support.server import data_of
+from tests.support.git import git
+from tests.support.server import Session, data_of
 
 MESSAGES = ("prompt", "steer", "follow_up")
 
@@ -15,6 +16,7 @@ def audit(person, log, workspace, counts):
     yield from _turns(log)
     yield from _agenda(person.acknowledged, person.app.get(person.session.path), log)
     yield from _effects(log, Counter(((workspace / "effects").read_text() + (workspace / "edits").read_text()).split()))
+    yield from _children(person.app, person.session.id, log, counts)
     yield from _cut_answers(person.cut_answers, log, counts)
     counts.update(_exercised(log), events=len(log), acknowledged_commands=len(person.acknowledged))
 
@@ -64,6 +66,39 @@ def _agenda(acknowledged, session, log):
             yield f"the checklist of {call['id']} is not stored exactly once"
     if session["todos"] != [[], *lists][-1]:
         yield "the session does not have its last checklist"
+
+
+def _children(app, parent, log, counts):
+    """Each call has at most one child, which got its prompt once, and whose report the model got once."""
+    listed = {child["id"]: child for child in app.get("/api/sessions", parent=parent, limit=200)["sessions"]}
+    starts, ends = data_of("child_started", log), data_of("child_ended", log)
+    if len(listed) > sum(call["name"] == "task" for call in _calls(log).values()):
+        yield "there are more children than calls"
+    if sorted(start["child"] for start in starts) != sorted(end["child"] for end in ends):
+        yield "a child has no end, or more than one"
+    texts = [result["text"] for result in data_of("tool_result", log)]
+    told = Counter([*texts, *(report["report"] for report in data_of("child_reported", log))])
+    last_request = max((event["seq"] for event in log if event["type"] == "turn_started"), default=0)
+    ended_at = {event["data"]["child"]: event["seq"] for event in log if event["type"] == "child_ended"}
+    for start in starts:
+        child, mark = listed[start["child"]], start["prompt"].split()[1]
+        own = Session(app, child["id"]).events()
+        end = next(end for end in ends if end["child"] == child["id"])
+        yield from (f"child {child['id']}: {each}" for each in _turns(own))
+        if len(data_of("user_message", own)) not in ((0, 1) if end["reason"] == "aborted" else (1,)):
+            yield f"the child {child['id']} did not get its prompt exactly once"
+        if end["reason"] == "done" and end["report"].count(f"answer-{mark}.") < 1:
+            yield f"the report of {child['id']} lacks its answer: {end['report']!r}"
+        # After a stop, a report waits for the next turn.
+        if told[end["report"]] not in ((1,) if ended_at[child["id"]] < last_request else (0, 1)):
+            yield f"the report of {child['id']} was told {told[end['report']]} times"
+        if start["branch"] and git(child["workspace"], "branch", "--show-current") != start["branch"]:
+            yield f"the worktree of {child['id']} is not on its branch"
+        counts.update(["children", *["worktrees"] * bool(start["branch"])])
+    charges = [*data_of("assistant_message", log), *data_of("consulted", log)]
+    of_children = sum(child["spending"]["requests"] for child in listed.values())
+    if app.get(f"/api/sessions/{parent}")["spending"]["requests"] != len(charges) + of_children:
+        yield "the children's requests are not counted exactly once"
 
 
 def _with_modes(log):

@@ -6,6 +6,7 @@ python -m tests.crash.storm --kills 200 --seed 1 [--postgres]
 import argparse
 import json
 import random
+import re
 import sys
 import tempfile
 import threading
@@ -20,6 +21,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
 from tests.crash.audit import MESSAGES, audit
+from tests.support.git import repository
 from tests.support.postgres import shared_postgres
 from tests.support.provider import Call, Drop, Fail, Provider, Say, Think
 from tests.support.server import Moorage, data_of
@@ -34,12 +36,15 @@ HOOKS = {event: [{"matcher": "Edit", "hooks": [{"command": NOTE}]}] for event in
 class Model:
     """Answers at random. Every side effect writes a mark of its own, so that one that happens twice shows."""
 
-    def __init__(self, dice):
+    def __init__(self, dice, effects):
+        self.effects = effects
         self.dice, self.marks, self.winding_down = dice, count(), False
 
     def __call__(self, request):
         dice = self.dice
         words = Say([f"w{index} " for index in range(dice.choice([3, 20, 120]))], gap=0.02)
+        if "You are a sub-agent" in request.text:
+            return self.as_a_child(request, words)
         if self.winding_down:
             return Say("Done.")
         roll = dice.random()
@@ -48,6 +53,13 @@ class Model:
         if roll < 0.3:
             return words
         return [*dice.choice([[], [Think("hm")], [words]]), *(self.call() for _ in range(dice.choice([1, 1, 2, 3])))]
+
+    def as_a_child(self, request, words):
+        """Runs one command for its latest job, and then answers with the job's mark."""
+        *_, mark = re.findall(r"Job (m\d+)", request.text)
+        if f"echo {mark} " in request.text:
+            return [words, Say(f"answer-{mark}.")]
+        return Call("bash", command=f"echo {mark} >> {self.effects}; touch {mark}; sleep {self.dice.choice([0, 1])}")
 
     def call(self):
         mark, seconds = f"m{next(self.marks)}", self.dice.choice([0, 0, 0.2, 1, 3])
@@ -59,6 +71,8 @@ class Model:
                 Call("bash", command=command, background=True),
                 Call("edit", path="edits", edits=[{"oldText": "END", "newText": f"{mark}\nEND"}]),
                 Call("read", path="edits", limit=3),
+                Call("task", prompt=f"Job {mark}", background=self.dice.random() < 0.3),
+                Call("task", prompt=f"Job {mark}", worktree=True),
                 Call("ask", question=f"{mark}?"),
                 Call("plan", text=f"Plan {mark}"),
                 Call("todo", items=[{"text": mark, "status": "active"}]),
@@ -153,9 +167,10 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
     """Returns the violations, and counts of what was exercised."""
     dice = random.Random(seed)
     with Provider() as provider, Moorage(root, provider) as app, ExitStack() as cleanup:
-        provider.otherwise = model = Model(random.Random(dice.random()))
+        provider.otherwise = model = Model(random.Random(dice.random()), app.workspace / "effects")
         app.env |= {"MOORAGE_DATABASE_URL": database_url} if database_url else {}
         app.cold, start_seconds = cold, 2 if cold else 0.5
+        repository(app.workspace)
         (app.workspace / "effects").touch()
         (app.workspace / "hooked").touch()
         (app.workspace / "edits").write_text("END\n")

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from tools.common import text_file
 from tools.errors import ToolError
 from tools.skills import call_patterns
 from tools.skills.call_patterns import CallPattern
-from tools.skills.document import normalise
 from tools.skills.front_matter import FrontMatter
 
 KindSource = Literal["user", "workspace", "claude", "builtin"]
@@ -48,11 +48,11 @@ def parse_kind(content: bytes, source: KindSource, path: Path) -> AgentKind:
 
 
 def text_of(content: bytes) -> str:
-    """Decodes a file. Raises ToolError unless it is UTF-8."""
-    text = content.decode(errors="replace")
-    if "\0" in text or text.encode() != content:
-        raise ToolError("The file is not UTF-8 text. Save it as UTF-8.")
-    return normalise(text)
+    """Decodes a file. Raises ToolError."""
+    try:
+        return text_file.decode(content)
+    except UnicodeError:
+        raise ToolError("The file is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def _kind(front: FrontMatter, source: KindSource, path: Path) -> AgentKind:

@@ -1,20 +1,17 @@
 """Finds the kinds of agent that a workspace has. It reads the disk, so call it in a thread."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import islice
 from pathlib import Path
 
 from tools.agents.kinds import AgentKind, KindSource, parse_kind
 from tools.errors import ToolError
-from tools.skills.scan import PathResolver, read_bytes, real_path
+from tools.skills.scan import PathResolver, markdown_files, read_bytes, real_path
 
 BUILT_IN = Path(__file__).with_name("builtin")
 CLAUDE_FOLDER = ".claude/agents"
 MAX_FILES = 200
-MAX_FOLDERS = 100
 MAX_FILE_BYTES = 100_000
 
 
@@ -45,17 +42,13 @@ class AgentLibrary:
 
 
 def _kinds_in(root: Path, source: KindSource, locate: PathResolver) -> Iterator[AgentKind]:
-    walk = islice(os.walk(root), MAX_FOLDERS)
-    files = sorted(Path(folder, name) for folder, _, names in walk for name in names if name.lower().endswith(".md"))
-    for path in files[:MAX_FILES]:
+    files, notes = markdown_files(root, MAX_FILES)
+    for path in files:
         try:
             yield _parse(read_bytes(path, MAX_FILE_BYTES, locate), source, path)
         except ToolError as error:
             yield AgentKind(path.stem, source, str(path), error=str(error))
-    if files[MAX_FILES:]:
-        yield AgentKind(
-            f"{len(files) - MAX_FILES:,} more", source, str(root), error=f"Only {MAX_FILES} files are read."
-        )
+    yield from (AgentKind(root.name, source, str(root), error=note) for note in notes)
 
 
 _parse = lru_cache(maxsize=MAX_FILES)(parse_kind)

@@ -42,6 +42,7 @@ async def report_of(store: Store, child: State, *, after: int) -> str:
     lines = [f"The sub-agent {child.id} ({one_line(child.title, 80)}) {outcome}"]
     if child.profile and child.profile.has_worktree:
         lines.append(f"Its work is on the branch {child.branch}, in {child.workspace}, and is not merged.")
+        lines.append("That branch began at your last commit, without what you had not committed.")
     if child.last_sender == "person":
         lines.append("The person has written to it directly.")
     lines += [f"It left a job running: {one_line(job.start.command, 200)}" for job in child.running_jobs]

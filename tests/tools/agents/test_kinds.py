@@ -25,6 +25,7 @@ def parse(content):
     "saved",
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.encode("utf-16"),
         "\n\n" + CLEAN.replace("\n", " \n").rstrip(),
         CLEAN.replace("Read, Bash(git log:*)", '["Read", "Bash(git log:*)"]'),
         CLEAN.replace(" Read, Bash(git log:*)", "\n  - Read\n  - Bash(git log:*)"),
