@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from broker.agent.hook_verdicts import Occasion, agent_type, conclude, reports
 from broker.agent.trust_gate import TrustGate
 from broker.hooks import transcript
 from broker.hooks.definitions import Hook
-from broker.hooks.library import HookFile, HookLibrary
+from broker.hooks.library import TRUST_KIND, HookFile, HookLibrary
 from broker.hooks.outcomes import HookOutcome
 from broker.hooks.processes import HookProcesses
 from broker.log.journal import Journal
@@ -100,18 +100,20 @@ class HookRunner:
         """Checks a repository's scripts as they are now, since the agent may have changed them. It may ask."""
         if file.name is None:
             return hooks
-        while True:
-            try:
+        state, trust = self.journal.state, self.library.trust
+        try:
+            item = await asyncio.to_thread(file.trust_item, self._paths())
+            while trust.verdict(state, item) is None and self.journal.state.is_watched and state.turn:
+                await self.trust.wait_for([item])
                 item = await asyncio.to_thread(file.trust_item, self._paths())
-            except ValueError as error:
-                return [replace(hook, obstacle=f"{file.path}: {error}.") for hook in hooks]
-            state, trust = self.journal.state, self.library.trust
             if (verdict := trust.verdict(state, item)) is not None:
                 return hooks if verdict else []
-            await self.trust.wait_for([item])
-            if trust.verdict(state, item) is None:  # Nobody was there. Editing a guard must not switch it off.
-                earlier = trust.latest(state, item)
-                return [replace(hook, obstacle=CHANGED) for hook in hooks] if earlier and earlier.trusted else []
+            obstacle = CHANGED
+        except ValueError as error:
+            obstacle = f"{file.path}: {error}."
+        # Editing a guard must not be a way to switch it off.
+        earlier = trust.latest(state, e.TrustItem.of(TRUST_KIND, file.name, ""))
+        return [replace(hook, obstacle=obstacle) for hook in hooks] if earlier and earlier.trusted else []
 
     async def _plan(self, hooks: Sequence[Hook]) -> tuple[e.HookRun, ...]:
         if any(hook.background for hook in hooks):
@@ -142,7 +144,8 @@ class HookRunner:
         # Around a call it may lag, as Claude Code's does: writing it each time would slow every call.
         if occasion.call is None or not (await asyncio.to_thread(path.exists)):
             entries = (await self.history.conversation(state)).entries
-            await asyncio.to_thread(transcript.write, path, state.id, entries)
+            with suppress(OSError):  # Most hooks never read it, and one that does will fail and say so.
+                await asyncio.to_thread(transcript.write, path, state.id, entries)
         agent = {"agent_id": state.id, "agent_type": agent_type(state), "agent_transcript_path": str(path)}
         return {
             "session_id": state.parent or state.id,

@@ -28,7 +28,7 @@ NAME_LIST = re.compile(r"[\w\s,|-]+")
 
 
 class _Handler(BaseModel, allow_inf_nan=False):
-    command: str = Field(min_length=1, max_length=100_000)
+    command: str = Field(min_length=1, max_length=20_000)
     args: list[str] | None = None
     timeout: float | None = Field(default=None, gt=0)
     condition: str = Field(default="", alias="if")

@@ -20,6 +20,7 @@ from tools.common.text import one_line
 from tools.errors import ToolError
 from tools.files.disk import open_regular
 
+TRUST_KIND = "Hooks"
 REPOSITORY_FILES = (".claude/settings.local.json", ".claude/settings.json")
 VERDICTS = {None: "You have not trusted it yet. The next message asks.", False: "You chose to go on without it."}
 
@@ -41,7 +42,7 @@ class HookFile:
         """Describes a repository's hooks with their scripts as these are now. Raises ValueError."""
         assert self.name
         files = scripts.contents(paths.workspace, [hook.command for hook in self.usable], paths.readable)
-        return TrustItem.of("Hooks", self.name, "\n".join(f"{it.when}: {it.command}" for it in self.usable), files)
+        return TrustItem.of(TRUST_KIND, self.name, "\n".join(f"{it.when}: {it.command}" for it in self.usable), files)
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class HookLibrary:
     def trust_items(self, paths: PathPolicy) -> Iterator[TrustItem]:
         for file in self.read(paths):
             if file.name and file.usable:
-                with suppress(ValueError):  # Its hooks then fail with this, and say so.
+                with suppress(ValueError):  # The list of the set-up gives the reason.
                     yield file.trust_item(paths)
 
     async def setup_items(self, state: State) -> list[SetupItem]:

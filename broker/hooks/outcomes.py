@@ -24,6 +24,7 @@ NOT_FOUND = re.compile(r"no such file|not found|can(no|')t (open|find)|could not
 DID_NOT_LOAD = re.compile(
     r"^(ModuleNotFoundError|ImportError|SyntaxError|Error.*: Cannot find (module|package))", re.MULTILINE
 )
+UV_FAILED = re.compile(r"^error: (No interpreter found|.*\n\s+(cause|Caused by):)", re.MULTILINE)
 IGNORED_FIELDS = ("updatedToolOutput", "updatedMCPToolOutput", "initialUserMessage")
 
 
@@ -81,7 +82,9 @@ def interpret(event: str, command: str, workspace: Path, ended: Exit, stdout: st
 
 
 def _never_began(command: str, workspace: Path, stderr: str) -> bool:
-    """Says whether a script is missing or does not parse. Python and bash then exit with 2, as a refusal does."""
+    """Says whether a script is missing or does not parse. Python, uv and bash then exit with 2, as refusals do."""
+    if UV_FAILED.search(stderr):
+        return True
     named = scripts.named_in(command)
     for path in named:
         location = os.path.expanduser(path.replace("${HOME}", "~").replace("$HOME", "~"))

@@ -25,7 +25,7 @@ PREFIX = "hook"
 ID_LENGTH = 16
 MAX_OUTPUT_BYTES = 4 * MB
 # Files, not pipes: what a hook leaves running would hold a pipe open, and a hook need not read its input.
-REDIRECT = ("/bin/sh", "-c", 'folder=$1; shift; exec "$@" <"$folder/input" 2>>"$folder/errors"', "hook")
+REDIRECT = ("/bin/sh", "-c", 'exec <"$1/input" 2>>"$1/errors"; rm -f "$1/input"; shift; exec "$@"', "hook")
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,14 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path, PurePath
 
-from tools.common.text import MB
+from tools.common.text import MB, human_size
 from tools.errors import ToolError
 from tools.files.disk import open_regular
 
 MAX_FILES = 500
 MAX_LISTED = 10_000
 MAX_READ_BYTES = MB
+MAX_BYTES = 200 * MB
 SUFFIXES = frozenset(
     {".sh", ".bash", ".zsh", ".py", ".js", ".mjs", ".cjs", ".ts", ".mts", ".tsx", ".rb", ".pl", ".php", ".lua", ".go"}
     | {".ps1", ".jq", ".awk", ".exs"}
@@ -29,9 +30,12 @@ RECIPES = {"make": ("Makefile", "makefile", "GNUmakefile"), "just": ("justfile",
     ("npm", "pnpm", "yarn", "bun"), ("package.json",)
 )
 PROJECT = re.compile(
-    r"\$\{(CLAUDE_PROJECT_DIR|PWD)(:?-[^}]*)?\}|\$(CLAUDE_PROJECT_DIR|PWD)\b|\$\((git rev-parse --show-toplevel|pwd)\)"
+    r"\$\{(CLAUDE_PROJECT_DIR|PWD)(:?-[^}]{0,99})?\}|\$(CLAUDE_PROJECT_DIR|PWD)\b"
+    r"|\$\((git rev-parse --show-toplevel|pwd)\)"
 )
-LOADS_CODE = re.compile(r"^\s*\.\s.*|^.*\b(?:source|import|require|from|exec|bash|sh|python3?|node)\b.*", re.MULTILINE)
+LOADS_CODE = re.compile(
+    r"^[ \t]*\.[ \t].*|^.*\b(?:source|import|require|from|exec|bash|sh|python3?|node)\b.*", re.MULTILINE
+)
 COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 HOOKS_FOLDER = ".claude/hooks"
 GENERATED = ("node_modules", "__pycache__", "venv")
@@ -43,7 +47,7 @@ def named_in(command: str) -> list[str]:
 
 
 def contents(workspace: Path, commands: Iterable[str], readable: Callable[[Path], Path]) -> dict[str, bytes]:
-    """Reads the workspace's files that the commands may run, by relative path. Raises ValueError for too many.
+    """Reads the workspace's files that the commands may run, by relative path. Raises ValueError for too much.
 
     These are the scripts that they name, the code in .claude/hooks, and the neighbours that any of those load.
     """
@@ -128,6 +132,8 @@ def _read(workspace: Path, location: Path) -> bytes:
     with open_regular(location) as file:
         data = file.read(MAX_READ_BYTES + 1)
         if len(data) > MAX_READ_BYTES:
+            if os.fstat(file.fileno()).st_size > MAX_BYTES:
+                raise ValueError(f"{location.name} is larger than {human_size(MAX_BYTES)}")
             digest = hashlib.sha256(data)
             while block := file.read(MAX_READ_BYTES):
                 digest.update(block)

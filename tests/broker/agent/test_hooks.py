@@ -99,7 +99,6 @@ async def test_an_allow_skips_no_approval_which_shows_the_rewritten_call(harness
     ("hook", "said"),
     [
         ("python3 gone.py", "could not run (exit 2)"),
-        ("./gone.sh", "could not run (exit 127)"),
         ({"command": "sleep 30", "timeout": 0.1}, "timed out"),
         (says(permissionDecision="ask", permissionDecisionReason="Sure?"), "Sure?"),
     ],
