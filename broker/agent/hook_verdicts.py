@@ -13,6 +13,7 @@ from broker.state.session import State
 from tools.common.text import one_line, shorten
 
 MAX_RETURNS = 8
+AGENT_TYPES = {"general": "general-purpose", "explore": "Explore"}
 GAVE_UP = f"It has sent the agent back to work {MAX_RETURNS} times, so the turn ends although it still objects"
 
 Labelled = Sequence[tuple[str, HookOutcome]]
@@ -43,7 +44,9 @@ class Occasion:
 
 
 def agent_type(state: State) -> str:
-    return "general-purpose"
+    """Returns a sub-agent's kind. The built-in ones go by the names that Claude Code has for them."""
+    kind = state.profile.kind if state.profile else ""
+    return AGENT_TYPES.get(kind, kind)
 
 
 def conclude(occasion: Occasion, outcomes: Labelled, state: State) -> tuple[e.HooksEnded, list[e.StoredEvent]]:

@@ -49,6 +49,8 @@ class Hook:
     background: bool = False
     is_personal: bool = False
     leaves_sandbox: bool = False
+    project: str = ""
+    """The checkout that holds its scripts, if the session's worktree lacks them."""
     unused: str = ""
     """Why it never fires."""
     obstacle: str = ""

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from broker.hooks import calls, definitions, scripts
 from broker.hooks.definitions import BEFORE_CALL, CALL_EVENTS, Hook
@@ -14,6 +15,7 @@ from broker.permissions.paths import PathPolicy
 from broker.permissions.trust import Trust
 from broker.protocol.events import TrustItem
 from broker.protocol.setup import SetupItem
+from broker.setup.places import ProjectPlaces
 from broker.state.session import State
 from tools.common import json_file
 from tools.common.text import one_line
@@ -38,10 +40,17 @@ class HookFile:
     def usable(self) -> list[Hook]:
         return [hook for hook in self.hooks if not hook.unused]
 
+    def with_all(self, **changes: Any) -> "HookFile":
+        return replace(self, hooks=tuple(replace(hook, **changes) for hook in self.hooks))
+
     def trust_item(self, paths: PathPolicy) -> TrustItem:
         """Describes a repository's hooks with their scripts as these are now. Raises ValueError."""
         assert self.name
-        files = scripts.contents(paths.workspace, [hook.command for hook in self.usable], paths.readable)
+        commands = [hook.command for hook in self.usable]
+        files = scripts.contents(paths.workspace, commands, paths.readable)
+        if project := self.hooks[0].project:  # A relative path still leads into the worktree.
+            original = scripts.contents(Path(project), commands, paths.readable)
+            files = original | {f"{name} (worktree)": it for name, it in files.items() if it != original.get(name)}
         return TrustItem.of(TRUST_KIND, self.name, "\n".join(f"{it.when}: {it.command}" for it in self.usable), files)
 
 
@@ -54,11 +63,11 @@ class HookLibrary:
     def read(self, paths: PathPolicy) -> list[HookFile]:
         """Reads the files that hold hooks. `disableAllHooks` covers its own file and those after it. It blocks."""
         files: list[HookFile] = []
-        for path, name in self._places(paths.state):
-            file = _read(path, name, paths)
+        project = ProjectPlaces.of(paths.state)
+        for path, name in self._places(project):
+            file = _placed(_read(path, name, paths), project)
             if switch := next((each.path for each in (*files, file) if each.disables), None):
-                off = f"{switch} has disableAllHooks."
-                file = replace(file, hooks=tuple(replace(hook, unused=off) for hook in file.hooks))
+                file = file.with_all(unused=f"{switch} has disableAllHooks.")
             files.append(file)
         return [file for file in files if file.hooks or file.problem]
 
@@ -74,13 +83,11 @@ class HookLibrary:
             lambda: [it for file in self.read(paths) for it in self._list(file, paths, names)]
         )
 
-    def _places(self, state: State) -> Iterator[tuple[Path, str | None]]:
+    def _places(self, project: ProjectPlaces) -> Iterator[tuple[Path, str | None]]:
         personal = [path for path in self.confinement.hook_files if os.path.lexists(path)]
         yield from ((path, None) for path in personal)
         for name in REPOSITORY_FILES:
-            # Git ignores the local file, so a worktree has none of its own.
-            folders = (state.workspace, state.project_folder) if "local" in name else (state.workspace,)
-            path = next((path for folder in folders if os.path.lexists(path := Path(folder, name))), None)
+            path = project.find(project.workspace / name) or project.find(project.top / name)
             if path and os.path.realpath(path) not in map(os.path.realpath, personal):
                 yield path, name
 
@@ -103,6 +110,18 @@ class HookLibrary:
 
 def personal_files(home: Path, user_home: Path | None) -> tuple[Path, ...]:
     return (home / "hooks.json", *([user_home / ".claude" / "settings.json"] if user_home else []))
+
+
+def _placed(file: HookFile, project: ProjectPlaces) -> HookFile:
+    """Fits a repository's file that lies outside the workspace: above it, or untracked in a worktree's origin."""
+    folder = file.path.parent.parent
+    if file.name is None or folder == project.workspace:
+        return file
+    if project.find(project.workspace / file.name) is None:
+        return replace(file.with_all(unused=f"It applies to sessions that work in {folder}."), disables=False)
+    named = (path for hook in file.usable for path in scripts.named_in(hook.command))
+    is_lacking = any(os.path.exists(folder / path) and not os.path.exists(project.workspace / path) for path in named)
+    return file.with_all(project=str(folder)) if is_lacking else file
 
 
 def _never_matches(hook: Hook, tool_names: list[str]) -> str:

@@ -35,8 +35,8 @@ class HookProcesses:
 
     @property
     def transcript(self) -> Path:
-        """Returns a place that every sandbox of the session shows."""
-        return self.folder.temporary / "hook-transcript.jsonl"
+        """Returns a place that a sandbox shows but cannot change, and that a purge reaches."""
+        return self.folder.artifacts / "hook-transcript.jsonl"
 
     async def prepare(self) -> str:
         """Returns the id for a new run, which the log has to hold before it starts."""
@@ -59,7 +59,7 @@ class HookProcesses:
             await process.run(
                 [*REDIRECT, str(process.folder), *wrapper, "bash", "--norc", "-c", hook.command],
                 cwd=Path(state.workspace),
-                env=self.confinement.environment(state) | {"CLAUDE_PROJECT_DIR": state.workspace},
+                env=self.confinement.environment(state) | {"CLAUDE_PROJECT_DIR": hook.project or state.workspace},
                 timeout=hook.timeout,
             )
         except (OSError, ToolError) as error:

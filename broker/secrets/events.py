@@ -16,6 +16,7 @@ IDENTIFIERS = frozenset(
     | {"workspace", "project", "branch", "base", "parent", "path", "paths"}
     | {"session", "saved", "restores", "failed_model", "purpose", "folder"}
     | {"child", "ancestors", "allowed", "denied", "overspending_allowed"}
+    | {"occasion", "process", "hook"}
 )
 
 

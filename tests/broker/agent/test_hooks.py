@@ -6,8 +6,10 @@ import shlex
 import pytest
 
 from broker.protocol import events as e
+from tests.support.git import repository
 from tests.support.harness import Session, of
 from tests.support.provider import Call, Say
+from tests.support.setup import listed
 from tests.support.waiting import eventually
 from tools.sandbox import bubblewrap
 
@@ -210,8 +212,10 @@ async def test_a_refused_repository_runs_nothing_and_cannot_switch_off_the_perso
     await answer(session, await asked(session), "deny")
     await session.until(e.TurnEnded)
     assert {path.name for path in harness.workspace.iterdir()} == {".claude", "mine"}
-    items = await harness.broker._services.hooks.setup_items(await session.state())
-    assert [item.note for item in items] == ["", "Moorage has no event Notification.", "You chose to go on without it."]
+    assert (await listed(session, is_used=False)) == {
+        "Notification: true": "Moorage has no event Notification.",
+        "Stop: touch theirs": "You chose to go on without it.",
+    }
 
 
 async def test_the_file_tools_cannot_add_a_hook(harness):
@@ -240,3 +244,20 @@ async def test_hooks_run_in_the_sandbox_from_which_none_can_be_added(harness):
     made = [root / "free", harness.workspace / "ran", root / "theirs", harness.home / "mine"]
     assert [path.exists() for path in made] == [True, True, False, False]
     assert not (harness.workspace / "user/.claude/settings.json").exists()
+
+
+async def test_a_sub_agent_in_a_worktree_is_guarded_by_untracked_hooks_without_a_second_question(harness):
+    repository(harness.workspace)
+    check = '"$CLAUDE_PROJECT_DIR"/.claude/hooks/check.sh'
+    put(harness.workspace / ".claude/settings.json", "Bash|general-purpose", PreToolUse=check, SubagentStop=check)
+    (script := harness.workspace / ".claude/hooks/check.sh").parent.mkdir()
+    script.write_text(f"#!/bin/sh\ntee -a {harness.workspace}/inputs | grep -q PreToolUse && exit 2; exit 0")
+    script.chmod(0o755)
+    harness.provider.script(Call("task", prompt="work", worktree=True), Call("bash", command="true"), Say("Refused."))
+    session = await harness.session()
+    await session.send("prompt", text="go")
+    await answer(session, await asked(session), "allow")
+    await session.until(e.TurnEnded)
+    before, stop = inputs(harness)
+    assert (before["session_id"], stop["hook_event_name"]) == (session.id, "SubagentStop")
+    assert "worktrees" in before["cwd"] and "Blocked by a hook" in sent(harness)
