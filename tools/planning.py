@@ -9,6 +9,7 @@ from tools.base.result import Result
 from tools.base.tool import tool
 from tools.base.traits import Traits
 from tools.common.text import Text
+from tools.errors import ToolError
 
 MAX_PLAN_CHARACTERS = 50_000
 MAX_TODOS = 50
@@ -22,7 +23,7 @@ def _respelled(status: Any) -> Any:
 
 
 class Todo(BaseModel, frozen=True):
-    text: Annotated[Text, Field(max_length=MAX_TODO_CHARACTERS, validation_alias=AliasChoices("text", "content"))]
+    text: Annotated[Text, Field(validation_alias=AliasChoices("text", "content"))]
     status: Annotated[Literal["pending", "active", "done"], BeforeValidator(_respelled)]
 
 
@@ -46,6 +47,9 @@ async def plan(context: Planning, text: Annotated[str, Field(min_length=1, max_l
 @tool(Traits("read", runs_alone=True, ignores_scope=True))
 async def todo(context: Planning, items: Annotated[list[Todo], Field(max_length=MAX_TODOS)]) -> Result:
     """Set the whole checklist of a long task. Keep it current."""
+    # Not a limit of `Todo`, which must still load when masking a secret has made its text longer.
+    if any(len(item.text) > MAX_TODO_CHARACTERS for item in items):
+        raise ToolError(f"An item takes at most {MAX_TODO_CHARACTERS} characters. The checklist is as it was.")
     await context.set_todos(items)
     return Result(f"{progress(items)} done." if items else "The checklist is empty.")
 

@@ -4,9 +4,7 @@ from pydantic import BaseModel, Field
 
 from broker.protocol.events.base import EventTraits, Mode, StoredEvent
 from tools.common.text import Text, shorten
-from tools.planning import MAX_PLAN_CHARACTERS, MAX_TODOS, Todo
-
-MAX_COMMENT_CHARACTERS = 4000
+from tools.planning import MAX_TODOS, Todo
 
 
 class TodosSet(StoredEvent, frozen=True):
@@ -29,10 +27,10 @@ class PlanReviewed(StoredEvent, frozen=True):
         searched=("text", "comment"),
     )
 
-    text: Text = Field(max_length=MAX_PLAN_CHARACTERS, description="The plan, with the person's edits.")
+    text: Text = Field(description="The plan, with the person's edits.")
     is_approved: bool
     is_edited: bool = False
-    comment: Text = Field(default="", max_length=MAX_COMMENT_CHARACTERS)
+    comment: Text = ""
     mode: Mode | None = Field(default=None, description="The mode after an approval, if none could change before.")
 
     @property
