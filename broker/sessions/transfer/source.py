@@ -10,8 +10,9 @@ from broker.agent.inbox import REPEATING
 from broker.protocol import events as e
 from broker.sessions.transfer.files import is_portable
 from tools.base.result import Artifact
-from tools.common.text import one_line
+from tools.common.text import clip, one_line
 from tools.common.untrusted import fence
+from tools.planning import MAX_TODO_CHARACTERS, Todo
 from tools.skills.active import ActiveSkill
 
 FENCED = re.compile(r"(?:[^\n]*\n)?<untrusted_import>\n(.*)\n</untrusted_import>", re.DOTALL)
@@ -73,6 +74,11 @@ def sanitize(
             return event.model_copy(update={"pictures": _inside(event.pictures)})
         case e.Notice(job=None) if event.text != REPEATING:
             return imported_note(event.label or "Note", text_of_note(event))
+        case e.TodosSet():
+            return e.TodosSet(items=_clipped(event.items))
+        case e.Rewound():
+            agenda = event.agenda.model_copy(update={"todos": _clipped(event.agenda.todos)})
+            return event.model_copy(update={"agenda": agenda})
         case e.Compacted():
             return event.model_copy(update={"summary": _joined(event.summary, missing), "skills": tuple(installed)})
         case e.SkillLoaded() | e.SkillPrepared() | e.InstructionsAdded():
@@ -82,6 +88,11 @@ def sanitize(
 
 def _joined(text: str, skills: Sequence[ActiveSkill]) -> str:
     return "\n\n".join([text, *(skill.instructions for skill in skills)])
+
+
+def _clipped(todos: Sequence[Todo]) -> tuple[Todo, ...]:
+    """Shortens a checklist's items, since they go into the list of sessions."""
+    return tuple(Todo(text=clip(todo.text, MAX_TODO_CHARACTERS), status=todo.status) for todo in todos)
 
 
 def _inside(files: tuple[Artifact, ...]) -> tuple[Artifact, ...]:
