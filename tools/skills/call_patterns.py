@@ -20,6 +20,7 @@ TOOL_ALIASES = {
     "agent": "task",
     "askuserquestion": "ask",
     "bashoutput": "jobs",
+    "exitplanmode": "plan",
     "glob": "find",
     "killbash": "jobs",
     "killshell": "jobs",
@@ -29,6 +30,7 @@ TOOL_ALIASES = {
     "notebookread": "read",
     "taskoutput": "jobs",
     "taskstop": "jobs",
+    "todowrite": "todo",
     "webfetch": "web",
     "websearch": "web_search",
 }
