@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
-from broker.agent import trust_gate
+from broker.agent import secret_use, trust_gate
 from broker.agent.prompt import PromptBuilder
-from broker.errors import NotFoundError, RequestError, StoreUnavailableError, UnreadableLogError
+from broker.errors import ConflictError, NotFoundError, RequestError, StoreUnavailableError, UnreadableLogError
 from broker.log.feed import Feed, Subscription
 from broker.models.settings import ModelSettings
 from broker.models.settings.authorizations import Authorizations
@@ -62,7 +62,7 @@ class Broker:
         self._checkpoints = services.checkpoints
         self._feed = Feed()
 
-        self.queries = SessionQueries(self._store, options.home, self.state)
+        self.queries = SessionQueries(self._store, options.home, self.state, services.secrets)
         self.changes = ChangeQueries(self._store, self._checkpoints, services.worktrees)
         self.context = ContextQueries(self._store, services.catalogue, self.state)
         self.setup = SetupQueries(services, self.state)
@@ -76,7 +76,13 @@ class Broker:
         self.new_folders = NewFolders(options.home, options.workspace, self._checkpoints.tracker)
         self.skills = SkillService(services.skills, services.tools, options.workspace)
         importer = Importer(
-            options.home, self._store, services.catalogue, services.permissions, self.skills, options.workspace
+            options.home,
+            self._store,
+            services.catalogue,
+            services.permissions,
+            self.skills,
+            options.workspace,
+            services.secrets,
         )
         self.transfers = TransferService(options.home, self._store, importer, self.state, self._feed.announce)
         self.catalogue = services.catalogue
@@ -169,6 +175,19 @@ class Broker:
             if is_allowed_more and (before.parent or before.children):  # Others in its tree may ask the same.
                 await runner.root_state()
                 await self.review_spending_questions()
+
+    async def give_secret(self, id: str, question: str, value: str, hosts: Sequence[str] | None) -> None:
+        """Stores the secret that an open question asks for, and answers the question without it."""
+        async with self._sessions.hold(id) as runner:
+            state = runner.journal.state
+            asked = secret_use.open_question(state, question)
+            if not (asked and asked.secret):
+                raise ConflictError("not_open", "That question is not open. You can store the secret in Settings.")
+            await self.secrets.put(asked.secret.name, value, hosts)
+            await self.secrets.allow([asked.secret.name], state.project_folder)
+            await runner.commands.handle(
+                c.AnswerCommand(id=new_id(16), type="answer", question=question, value="allow")
+            )
 
     async def update(
         self, id: str, *, title: str | None = None, pinned: bool | None = None, archived: bool | None = None

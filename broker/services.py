@@ -21,6 +21,7 @@ from broker.secrets.vault import Vault
 from broker.setup.agents import AgentKinds
 from broker.setup.instructions import Instructions
 from broker.setup.places import PersonalPlaces
+from broker.setup import secrets as secrets_setup
 from broker.setup.sources import SetupSources
 from broker.state.folder import sessions_in
 from broker.store import Store
@@ -103,6 +104,8 @@ class Services:
             hook_files=personal_files(options.home, options.user_home),
         )
         setup = SetupSources()
+        setup.for_prompt.append(partial(secrets_setup.for_prompt, secrets))
+        setup.for_list.append(partial(secrets_setup.for_list, secrets))
         memory = MemoryFiles(options.home, lambda text: secrets.masker.mask(text))
         recall = Recall(options.home, memory, catalogue)
         setup.for_prompt.append(recall.for_prompt)

@@ -57,6 +57,7 @@ from server.pages import permissions as permissions_pages
 from server.pages import previews as previews_pages
 from server.pages import purge as purge_pages
 from server.pages import running as running_pages
+from server.pages import secrets as secrets_pages
 from server.pages import sessions as sessions_pages
 from server.pages import settings as settings_pages
 from server.pages import setup as setup_pages
@@ -133,6 +134,7 @@ ROUTERS = (
     previews_pages.router,
     purge_pages.router,
     running_pages.router,
+    secrets_pages.router,
     sessions_pages.router,
     settings_pages.router,
     setup_pages.router,

@@ -50,7 +50,7 @@ class Agent:
         self.models = ModelClient(
             journal, services.catalogue, services.adapters, services.budget, store, tools, root_state
         )
-        self.jobs = Jobs(journal, store, folder, confinement, checkpointing, services.programs)
+        self.jobs = Jobs(journal, store, folder, confinement, checkpointing, services.programs, services.secrets)
         self.undo = Undo(journal, store, services.checkpoints)
         self.memory = SessionMemory(journal, services.memory, store)
         make_context = partial(

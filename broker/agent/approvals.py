@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from broker.agent import proposal, screens
+from broker.agent import proposal, screens, secret_use
 from broker.errors import RequestError
 from broker.log.journal import Journal
 from broker.permissions import policy
@@ -48,7 +48,9 @@ class Approvals:
                 raise DeniedError(
                     "The person denied this. " + (f"They said: {reason}" if reason else "Do not work around it.")
                 )
-        if not (await policy.needs_approval(state, self.confinement, tool, arguments) or doubt):
+        needs_approval = await policy.needs_approval(state, self.confinement, tool, arguments)
+        secrets = secret_use.not_allowed(self.confinement.named_secrets, state, tool, arguments)
+        if not (needs_approval or doubt or secrets):
             return None
         text, approval = await asyncio.to_thread(
             proposal.describe, PathPolicy(state, self.confinement), tool, arguments
@@ -56,7 +58,7 @@ class Approvals:
         # An answer holds for what was shown. If the file or the sandbox has changed since, this is a new question.
         id = id_prefix + hashlib.sha256(f"{state.sandbox} {text}".encode()).hexdigest()[:12]
         if self.journal.state.running_turn.answers.get(id) == "allow":
-            return None
+            return None  # If a secret has been revoked since, the command fails to start.
         if screen := tool.traits_of(arguments).screen:
             approval = approval.model_copy(update={"notes": self._notes(screen, arguments)})
         if reason := policy.distrust(state, tool.traits_of(arguments)):
@@ -64,9 +66,10 @@ class Approvals:
         if doubt:
             notes = (*approval.notes, proposal.visible(doubt))
             approval = approval.model_copy(update={"notes": notes, "takes_rule": False})
-        return e.Question(
+        question = e.Question(
             question=id, kind="approval", text=text, choices=("allow", "deny"), call=call, approval=approval
         )
+        return secret_use.with_consent(question, secrets, state.project_folder) if secrets else question
 
     async def record(self, state_at_check: State, event: e.Question | e.ToolStarted) -> None:
         """Appends the outcome of a check, unless the person has answered or changed the restrictions since."""

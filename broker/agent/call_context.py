@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
-from broker.agent import file_views, screens
+from broker.agent import file_views, screens, secret_use
 from broker.agent.checkpointing import Checkpointing
 from broker.agent.history import History
 from broker.agent.jobs import MAX_RUNNING_JOBS, TOO_MANY_JOBS, Jobs
@@ -15,6 +15,8 @@ from broker.models.exchange import ModelError
 from broker.permissions.confinement import Confinement
 from broker.permissions.paths import PathPolicy
 from broker.protocol import events as e
+from broker.secrets.named import NamedSecrets
+from broker.secrets.streams import MaskedText
 from broker.state.folder import SessionFolder
 from broker.state.session import State
 from tools.agents.tool import Assignment, Delegation
@@ -88,11 +90,16 @@ class CallContext(
         self._tools = tools
         self._delegate = delegate
         self._questions_asked = 0
+        self._progress = MaskedText(journal.masker)
         self._admitted_under = journal.state.restrictions
         self._paths = PathPolicy(journal.state, confinement)
 
     def progress(self, text: str) -> None:
-        self._journal.in_flight.output(self.call, text)
+        self._journal.in_flight.output(self.call, self._progress.feed(text) + self._progress.release())
+
+    @property
+    def secrets(self) -> NamedSecrets:
+        return self._confinement.named_secrets
 
     async def step(self, tool: str, arguments: Arguments) -> Result:
         return await self._run_step(tool, arguments)
@@ -140,10 +147,10 @@ class CallContext(
     def process(self, id: str) -> Process:
         return self._folder.process(id)
 
-    async def start_process(self, command: str, timeout: float | None) -> Process:
-        return await self._jobs.launch(self._journal.state, self.call, command, timeout)
+    async def start_process(self, command: str, timeout: float | None, secrets: Sequence[str] = ()) -> Process:
+        return await self._jobs.launch(self._journal.state, self.call, command, timeout, secrets)
 
-    async def start_job(self, command: str, timeout: float | None) -> JobInfo:
+    async def start_job(self, command: str, timeout: float | None, secrets: Sequence[str] = ()) -> JobInfo:
         def start(state: State) -> list[e.StoredEvent]:
             if any(job.start.job == self.call for job in state.jobs):
                 return []
@@ -151,7 +158,7 @@ class CallContext(
                 raise ToolError(TOO_MANY_JOBS)
             if state.restrictions != self._admitted_under:
                 raise ToolError("Not run: the mode or the sandbox has just changed. Send the call again.")
-            return [e.JobStarted(job=self.call, command=command, by="agent", timeout=timeout)]
+            return [e.JobStarted(job=self.call, command=command, by="agent", timeout=timeout, secrets=tuple(secrets))]
 
         await self._journal.record(start)
         return JobInfo(self.call, command)
@@ -189,6 +196,11 @@ class CallContext(
     async def set_todos(self, items: Sequence[Todo]) -> None:
         changed = e.TodosSet(items=tuple(items))
         await self._journal.record(lambda state: [] if state.agenda.todos == changed.items else [changed])
+
+    async def ask_for_secret(self, name: str, reason: str) -> bool:
+        request = secret_use.request_for(self.secrets, name)
+        answer = await self._answer_to(kind="secret", text=reason, secret=request)
+        return answer == "allow" and self.secrets.find(name) is not None
 
     async def wait_for_screen(self) -> None:
         await screens.wait_for(self._journal, self.call, self._screen)

@@ -1,5 +1,6 @@
 """Starts a session's shell commands, and follows the background ones to their end."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from broker.log import transcript
 from broker.log.journal import Journal
 from broker.permissions.confinement import Confinement
 from broker.protocol import events as e
+from broker.secrets.named import NamedSecrets
 from broker.state.folder import SessionFolder
 from broker.state.full_output import CUT_MARKERS
 from broker.state.session import State
@@ -31,14 +33,25 @@ class Jobs:
     confinement: Confinement
     checkpointing: Checkpointing
     programs: SessionPrograms
+    secrets: NamedSecrets
 
-    async def launch(self, state: State, id: str, command: str, timeout: float | None) -> Process:
+    async def launch(
+        self, state: State, id: str, command: str, timeout: float | None, secrets: Sequence[str] = ()
+    ) -> Process:
         """Starts a command under the sandbox of `state`, unless it was started before. All commands start here."""
         process = self.folder.process(id)
         if await process.is_due():
             wrapper = await self.confinement.command_wrapper(state, command)
             env = self.confinement.environment(state) | dict((await self.confinement.mounts(state)).environment)
-            await process.start(command, cwd=Path(state.workspace), env=env, timeout=timeout, wrapper=wrapper)
+            env |= self.secrets.for_command(secrets, state.project_folder)
+            await process.start(
+                command,
+                cwd=Path(state.workspace),
+                env=env,
+                timeout=timeout,
+                wrapper=wrapper,
+                masker=self.secrets.masker,
+            )
         return process
 
     async def follow(self, job: e.JobStarted) -> None:
@@ -47,9 +60,10 @@ class Jobs:
         # The mode binds the agent alone.
         state = replace(self.journal.state, mode="full") if by_person and not job.skill else self.journal.state
         await self.checkpointing.before_job(job)
-        explanation = ""
+        # The log has masked the secrets that the person typed.
+        command, explanation = self.secrets.masker.unmask(job.command) if by_person else job.command, ""
         try:
-            process = await self.launch(state, job.job, job.command, job.timeout)
+            process = await self.launch(state, job.job, command, job.timeout, job.secrets)
         except (OSError, ToolError) as error:
             ended = e.JobEnded(job=job.job, outcome="not started", output=str(error), is_error=True)
         else:

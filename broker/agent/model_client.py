@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from broker.agent import call_forms, text_calls
+from broker.agent.request_masking import masked_deltas, masked_request
 from broker.errors import RequestError, StoreUnavailableError, TurnFailedError
 from broker.log.journal import Journal
 from broker.models.adapters import Adapters
@@ -82,13 +83,14 @@ class ModelClient:
 
     async def answer(self, request: ModelRequest) -> ModelError | None:
         """Streams the model's next answer to the clients, and commits it. The caller has asked `is_allowed`."""
-        meter = Meter(request)
+        meter = Meter(await masked_request(request, self.journal.masker))
         try:
             credentials = await self.catalogue.credentials(request.model)
         except RequestError as error:  # As an error of the model, it lets the next fallback take over.
             return ModelError("key", error.message)
         async with self._saving_drafts(meter), self._showing_silence(meter):
-            outcome = await self.adapters.ask(meter, credentials, self.journal.in_flight.write)
+            with masked_deltas(self.journal.in_flight.write, self.journal.masker) as write:
+                outcome = await self.adapters.ask(meter, credentials, write)
         if isinstance(outcome, ModelError):
             if meter.charge() is None:  # A draft that was saved while it waited has an estimated cost.
                 await self.store.drop_draft(self.journal.state.id)
@@ -122,6 +124,7 @@ class ModelClient:
         request = ModelRequest(
             model, instructions, [UserInput(text)], min(max_tokens, model.max_tokens), thinking="off"
         )
+        request = await masked_request(request, self.journal.masker)
         meter, credentials = Meter(request), await self.catalogue.credentials(model)
 
         def logged(_: State) -> list[e.StoredEvent]:

@@ -14,6 +14,7 @@ from broker.agent.retry import Retries
 from broker.log.journal import Journal
 from broker.models.exchange import ModelError, ModelRequest
 from broker.models.model import Model
+from broker.secrets.events import masked
 from broker.state.folder import SessionFolder
 
 MAX_OVERFLOWS = 3
@@ -91,7 +92,7 @@ class Replies:
         return self._prefix_window != model.context_window
 
     async def _refresh_prefix(self, model: Model) -> None:
-        fresh = await self._prompts.prefix(self._journal.state, model)
+        fresh = masked(await self._prompts.prefix(self._journal.state, model), self._journal.masker)
         if fresh != await self._history.prefix(self._journal.state):
             await self._journal.append(fresh)
 

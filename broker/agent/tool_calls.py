@@ -19,6 +19,7 @@ from broker.permissions import commands
 from broker.protocol import events as e
 from broker.protocol.blocks import ToolCall
 from broker.protocol.events.purge import MARK
+from broker.secrets.events import masked_result
 from broker.state.folder import SessionFolder
 from broker.state.session import Turn
 from broker.workspaces.programs import SessionPrograms
@@ -130,7 +131,7 @@ class ToolCalls:
             await self.checkpointing.before_call(call.id, tool, arguments)
         else:
             return _interrupted(self._turn, call)
-        result = await tool.function(self._context(call, traits.screen), **arguments)
+        result = await self._masked(await tool.function(self._context(call, traits.screen), **arguments))
         if traits.shows_output:
             note = await self.programs.explain(self.journal.state.session, result.text, arguments.get("command") or "")
             if traits.runs_command and result.is_error:
@@ -175,12 +176,16 @@ class ToolCalls:
             arguments, doubt = await self.hooks.before_call(f"{call.id}-{number}", tool, arguments)
             await self.approvals.wait_for_approval(call.id, tool, arguments, number, doubt)
             await self.checkpointing.before_call(call.id, tool, arguments)
-            result = await _as_result(tool.function(context, **arguments))
+            result = await self._masked(await _as_result(tool.function(context, **arguments)))
             await self.hooks.after_call(f"{call.id}-{number}", tool, arguments, result)
             return result
 
         context = self.make_context(call.id, screen, lambda name, given: _as_result(step(name, given)))
         return context
+
+    async def _masked(self, result: Result) -> Result:
+        """Masks a result before anything can shorten it, or a cell can compute with it."""
+        return await asyncio.to_thread(masked_result, result, self.journal.masker) if self.journal.masker else result
 
     def _resolve(self, name: str, arguments: Arguments) -> tuple[Tool, Arguments]:
         if (tool := self.tools.find(name)) is None:

@@ -22,6 +22,7 @@ class PathPolicy:
     def __init__(self, state: State, confinement: Confinement) -> None:
         self.state = state
         self.workspace = Path(state.workspace)
+        self.secrets = confinement.named_secrets
         self._confinement = confinement
 
     def check_path(self, path: str, access: Access) -> Path:

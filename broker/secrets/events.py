@@ -1,5 +1,6 @@
 """Masks secrets in events. Only content changes, never what names a type, a file, a tool or a model."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Any, Literal, TypeVar, get_args, get_origin
 
@@ -7,6 +8,7 @@ from pydantic import BaseModel
 
 from broker.protocol import events as e
 from broker.protocol.blocks import ThinkingBlock
+from tools.base.result import Result
 from tools.common.masking import Masker
 
 T = TypeVar("T")
@@ -26,6 +28,17 @@ def masked(value: T, masker: Masker) -> T:
     return result
 
 
+def masked_result(result: Result, masker: Masker) -> Result:
+    text = masker.mask(result.text)
+    details = result.details if text == result.text else _without_colours(result.details)
+    return replace(result, text=text, details=masked(details, masker))
+
+
+def _without_colours(details: dict[str, Any]) -> dict[str, Any]:
+    """Drops the coloured copy of an output that held a secret, since a colour may start in the middle of it."""
+    return {key: value for key, value in details.items() if key != "ansi"}
+
+
 def _masked(value: Any, masker: Masker) -> Any:
     if isinstance(value, tuple):
         return tuple(_masked(item, masker) for item in value)
@@ -37,8 +50,8 @@ def _masked(value: Any, masker: Masker) -> Any:
     changes = {name: new for name, old in fields.items() if (new := _masked(old, masker)) != old}
     if changes and isinstance(value, ThinkingBlock):
         changes["echo"] = None  # Its signature is for the other text.
-    if "text" in changes and isinstance(value, e.ToolResult):  # Colours may split a secret that the text had whole.
-        changes["details"] = {key: it for key, it in changes.get("details", value.details).items() if key != "ansi"}
+    if "text" in changes and isinstance(value, e.ToolResult):
+        changes["details"] = _without_colours(changes.get("details", value.details))
     return value.model_copy(update=changes) if changes else value
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from broker.agent import approvals
+from broker.agent import approvals, secret_use
 from broker.agent.undo import Undo
 from broker.errors import RequestError
 from broker.log.journal import Journal
@@ -49,9 +49,12 @@ class CommandHandler:
             await self.memory.undo(command)
             return
         if isinstance(command, c.Shell) and not await self._is_repeat(command):
+            secret_use.check_own_command(self.confinement.named_secrets, command.command)
             await self.folder.process(job_id_for(command.id)).prepare()
         covered_questions = await self._store_rule(command)
         default_mode = self.permissions.defaults.mode
+        if isinstance(command, c.AnswerCommand):
+            await secret_use.store_consent(self.confinement.named_secrets, self.journal.state, command)
         await self.journal.commit(
             lambda state: decide(state, command, attachments, skill, covered_questions, default_mode),
             command=command.id,

@@ -8,10 +8,12 @@ from broker.errors import NotFoundError
 from broker.log import transcript
 from broker.log.transcript import MESSAGES, TranscriptPage, Types
 from broker.protocol import events as e
+from broker.secrets.named import NamedSecrets
 from broker.sessions.transfer import archive
 from broker.state.folder import SessionFolder
 from broker.state.session import State
 from broker.store import Hit, SessionPage, Store
+from tools.common.masking import Masker
 
 __all__ = ["MESSAGES", "Hit", "SessionPage", "SessionQueries"]
 
@@ -19,10 +21,18 @@ __all__ = ["MESSAGES", "Hit", "SessionPage", "SessionQueries"]
 class SessionQueries:
     """Reads sessions and their logs. Any query may raise StoreUnavailableError."""
 
-    def __init__(self, store: Store, home: Path, load_state: Callable[[str], Awaitable[State]]) -> None:
+    def __init__(
+        self, store: Store, home: Path, load_state: Callable[[str], Awaitable[State]], secrets: NamedSecrets
+    ) -> None:
         self._store = store
         self._home = home
         self._load_state = load_state
+        self._secrets = secrets
+
+    @property
+    def masker(self) -> Masker:
+        """For text that leaves the server. The log may hold a value from before that became a secret."""
+        return self._secrets.masker
 
     # All sessions
 
@@ -84,7 +94,7 @@ class SessionQueries:
 
     def export(self, state: State) -> AsyncIterator[str]:
         """Yields the session's whole log and its files, in the format that an import reads."""
-        return archive.write(self._store, state, self.folder(state.id))
+        return archive.write(self._store, state, self.folder(state.id), self.masker)
 
     # The whole log, including what a rewind has abandoned
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from starlette.responses import StreamingResponse
 
 from broker.protocol import events as e
+from broker.secrets.streams import masked_pieces
 from broker.sessions.transfer.lines import MAX_IMPORT_BYTES
 from server.dependencies import FileReaderDep, HistoryDep, SettingsDep, SiteDep, TransfersDep
 from server.files.downloads import SANDBOX_POLICY
@@ -60,19 +61,24 @@ async def import_session(
     responses={200: {"content": {media_type: {} for _, media_type in FORMATS.values()}}},
 )
 async def export_session(
-    history: HistoryDep, site: SiteDep, reader: FileReaderDep, format: Literal["jsonl", "markdown", "html"] = "jsonl"
+    history: HistoryDep,
+    site: SiteDep,
+    reader: FileReaderDep,
+    format: Literal["jsonl", "markdown", "html"] = "jsonl",
 ) -> Response:
     """Exports a session. `jsonl` is complete and can be imported again, and the other formats are for reading."""
-    state = history.state
+    state, masker = history.state, history.queries.masker
     match format:
         case "jsonl":
             content = history.queries.export(state)
         case "markdown":
-            content = markdown.write(history)
+            content = masked_pieces(markdown.write(history), masker)
         case "html":
-            content = page.write(history, site, reader)
+            content = masked_pieces(page.write(history, site, reader), masker)
     suffix, media_type = FORMATS[format]
-    name = ("-".join(re.findall(r"\w+", state.session.title.lower()))[:60].rstrip("-") or "session") + suffix
+    name = (
+        "-".join(re.findall(r"\w+", masker.mask(state.session.title).lower()))[:60].rstrip("-") or "session"
+    ) + suffix
     headers = {
         "content-disposition": f"attachment; filename*=utf-8''{quote(name)}",
         "content-security-policy": SANDBOX_POLICY,

@@ -41,6 +41,8 @@ class Questions:
             asyncio.get_running_loop().add_reader(self._terminal, self._take_answer, self._terminal)
         choices = [f"  {number}. {choice}" for number, choice in enumerate(question["choices"], 1)]
         notes = (question.get("approval") or {}).get("notes", ())
+        if secret := question.get("secret"):
+            notes = [f"Do not type it here: give {secret['name']} in the page. To decline, type deny."]
         self._printer.note("\n".join([f"? {question['text']}", *notes, *choices]))
 
     def _take_answer(self, terminal: int) -> None:

@@ -130,7 +130,7 @@ class Notifier:
         return True
 
     def _message(self, state: State) -> Notification | None:
-        title, link = state.session.title, f"{self._address}/s/{state.id}"
+        title, link = self._queries.masker.mask(state.session.title), f"{self._address}/s/{state.id}"
         if state.turn and state.turn.questions:
             question = state.turn.questions[0]
             # A command or a diff may hold a secret, and is no use in part.

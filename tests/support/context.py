@@ -6,6 +6,7 @@ import os
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from broker.secrets.named import NamedSecrets
 from tools.base.result import Artifact, Result
 from tools.errors import ToolError
 from tools.files.names import printable
@@ -34,6 +35,7 @@ class FolderContext:
         self.read_offsets = {}
         self.is_steered = False
         self.has_undo = True
+        self.secrets = NamedSecrets(None, None)
         self._numbers = itertools.count(1)
         self._jobs = {}
         self._followers = []
@@ -91,12 +93,12 @@ class FolderContext:
     def process(self, id):
         return Process(self.home / "processes" / id)
 
-    async def start_process(self, command, timeout):
+    async def start_process(self, command, timeout, secrets=()):
         process = self.process(self.call)
         await process.start(command, cwd=self.workspace, env=command_environment((), ()), timeout=timeout)
         return process
 
-    async def start_job(self, command, timeout):
+    async def start_job(self, command, timeout, secrets=()):
         job = self._jobs[self.call] = JobInfo(self.call, command)
         process = await self.start_process(command, timeout)
 

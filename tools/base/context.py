@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from tools.base.result import Artifact, Result
+from tools.common.masking import Masker
 
 Access = Literal["read", "write"]
 
@@ -38,6 +39,30 @@ class Paths(Protocol):
         This does blocking I/O. `tools.files.disk.on_path` runs it in a thread, and opens the file without following a
         link that has been put in since.
         """
+
+
+class HostSecrets(Protocol):
+    """The person's named secrets, as far as a tool may know them."""
+
+    @property
+    def masker(self) -> Masker: ...
+
+    def for_address(self, name: str, address: str) -> str:
+        """Returns a secret's value, to send to an address. Raises ToolError unless that is on one of its hosts."""
+
+    def bound_to(self, address: str) -> list[str]:
+        """Returns the names of the secrets that may be sent to an address."""
+
+
+class Secrets(Protocol):
+    """For a tool that sends a secret, or must keep one out of a file or a picture. Results are masked anyway."""
+
+    @property
+    def secrets(self) -> HostSecrets: ...
+
+
+class Preview(Paths, Secrets, Protocol):
+    """What a tool can use to describe a call for its approval."""
 
 
 class Artifacts(Protocol):
@@ -73,6 +98,9 @@ class Person(Protocol):
 
     async def ask(self, text: str, choices: Sequence[str] = ()) -> str:
         """Asks a question and returns the answer."""
+
+    async def ask_for_secret(self, name: str, reason: str) -> bool:
+        """Asks the person to store a secret. Returns whether they did."""
 
     async def hand_over(self, screen: str, reason: str) -> bool:
         """Asks the person to take over a screen. Returns True once they hand it back, or False if they decline."""

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from tools.base.context import Paths
+from tools.base.context import Preview
 from tools.base.conversion import convert
 from tools.base.result import Result
 from tools.base.traits import Proposal, Traits
@@ -18,7 +18,7 @@ from tools.errors import ToolError
 
 Arguments = Mapping[str, Any]
 Function = Callable[..., Awaitable[Result]]
-Proposer = Callable[[Paths, Arguments], Proposal]
+Proposer = Callable[[Preview, Arguments], Proposal]
 
 COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
 MAX_COUNT = 500

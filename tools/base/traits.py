@@ -33,6 +33,8 @@ class Traits:
     """Running it again after a restart picks up the first run instead of repeating its effect."""
     shows_output: bool = False
     """Its result holds what a program printed. If that says "address in use", the model is told who has the port."""
+    secrets: tuple[str, ...] = ()
+    """The secrets that it gives to a program. The person allows each once for a project."""
     screen: str | None = None
     """The screen that it works on. The call waits while the person has taken that screen over."""
 

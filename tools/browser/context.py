@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from tools.base.context import Artifacts, ModelQuestions, Paths, Person, Steps
+from tools.base.context import Artifacts, ModelQuestions, Paths, Person, Secrets, Steps
 
 
-class BrowserCall(Steps, Paths, Artifacts, Person, ModelQuestions, Protocol):
+class BrowserCall(Steps, Paths, Artifacts, Person, ModelQuestions, Secrets, Protocol):
     """Gives a call its files, the person, the model for `extract`, and steps for `exec`."""

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Protocol
 
-from tools.base.context import Artifacts, Paths, Programs
+from tools.base.context import Artifacts, Paths, Programs, Secrets
 from tools.base.result import FileView
 
 
@@ -17,7 +17,7 @@ class FileSearches(Paths, Programs, Protocol):
     """What `grep` uses: it runs ripgrep."""
 
 
-class FileChanges(Paths, Protocol):
+class FileChanges(Paths, Secrets, Protocol):
     """What `write` and `edit` use."""
 
     async def views_of(self, location: Path) -> Sequence[FileView]:

@@ -7,16 +7,18 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from tools.base.context import Paths
+from tools.base.context import Preview
 from tools.base.result import Result
 from tools.base.tool import Arguments, tool
 from tools.base.traits import Proposal, Traits
+from tools.common.masking import Masker
 from tools.common.text import Text
 from tools.errors import ToolError
 from tools.files.changing import Original, Revision, change_file, propose_change
 from tools.files.context import FileChanges
 from tools.files.diff import describe_change
 from tools.files.encoding import BOM, GIVE_ENCODING, UTF8, EncodingArgument, decode_as, encode, exact_codec, is_utf8
+from tools.files.held_secrets import HeldSecrets
 from tools.files.matching import EditableText, Replacement
 from tools.files.names import PathArgument, printable
 
@@ -29,8 +31,10 @@ class Edit(BaseModel, frozen=True, extra="forbid"):
     everywhere: bool | None = Field(default=False, alias="replaceAll")
 
 
-def propose(context: Paths, arguments: Arguments) -> Proposal:
-    revise = partial(apply_edits, printable(arguments["path"]), arguments["edits"], arguments["encoding"])
+def propose(context: Preview, arguments: Arguments) -> Proposal:
+    revise = partial(
+        apply_edits, context.secrets.masker, printable(arguments["path"]), arguments["edits"], arguments["encoding"]
+    )
     return propose_change(context, "Edit", arguments["path"], revise)
 
 
@@ -44,13 +48,16 @@ async def edit(
     """Replace text in a file. Each oldText must occur exactly once in the file as it is now, unless replaceAll is set,
     and not overlap another. All edits apply, or none."""
     name = printable(path)
-    revision, view = await change_file(context, path, partial(apply_edits, name, edits, encoding), is_whole=False)
+    revise = partial(apply_edits, context.secrets.masker, name, edits, encoding)
+    revision, view = await change_file(context, path, revise, is_whole=False)
     details = await asyncio.to_thread(describe_change, name, revision.old_text, revision.new_text)
     text = f"Edited {name}: +{details['added']} -{details['removed']} lines.{revision.note}"
     return Result(text, details=details, view=view)
 
 
-def apply_edits(name: str, edits: list[Edit], encoding: str | None, original: Original | None) -> Revision:
+def apply_edits(
+    masker: Masker, name: str, edits: list[Edit], encoding: str | None, original: Original | None
+) -> Revision:
     """Applies the edits to a file's content, and keeps every other byte."""
     if original is None:
         raise FileNotFoundError
@@ -61,12 +68,22 @@ def apply_edits(name: str, edits: list[Edit], encoding: str | None, original: Or
     if not all(each.new.replace("\ufffd", "").isascii() for each in edits):
         _require_one_encoding(name, data, encoding)
     bom = BOM if before.startswith(BOM) else ""
-    text, places = make_edits(EditableText(before.removeprefix(bom)), edits)
+    text, places = _edit_around_secrets(masker, name, before.removeprefix(bom), edits)
     after = bom + text
     if after == before:
         raise ToolError("Nothing was changed: newText is the same as what the file has.")
     remark = f" Replaced in {places:,} place{'s' * (places > 1)}." if any(each.everywhere for each in edits) else ""
     return Revision(before, after, encode(after, codec), remark)
+
+
+def _edit_around_secrets(masker: Masker, name: str, text: str, edits: list[Edit]) -> tuple[str, int]:
+    secrets = HeldSecrets(masker, name, text, [it for each in edits for it in (each.old, each.new)], is_replaced=False)
+    edits = [each.model_copy(update={"old": secrets.hide(each.old), "new": secrets.hide(each.new)}) for each in edits]
+    try:
+        edited, places = make_edits(EditableText(secrets.text), edits)
+    except ToolError as error:
+        raise ToolError(secrets.describe(str(error))) from None
+    return secrets.restore(edited), places
 
 
 def _require_one_encoding(name: str, data: bytes, encoding: str | None) -> None:

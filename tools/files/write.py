@@ -4,10 +4,11 @@ import asyncio
 from collections import defaultdict, deque
 from functools import partial
 
-from tools.base.context import Paths
+from tools.base.context import Preview
 from tools.base.result import Result
 from tools.base.tool import Arguments, tool
 from tools.base.traits import Proposal, Traits
+from tools.common.masking import Masker
 from tools.common.text import valid
 from tools.errors import ToolError
 from tools.files.changing import Original, Revision, change_file, propose_change
@@ -25,13 +26,16 @@ from tools.files.encoding import (
     is_binary,
     is_wide,
 )
+from tools.files.held_secrets import HeldSecrets
 from tools.files.names import PathArgument, printable
 
 MARKED_ENCODINGS = ("utf-8-sig", "utf-16", "utf-32")
 
 
-def propose(context: Paths, arguments: Arguments) -> Proposal:
-    revise = partial(apply_content, printable(arguments["path"]), arguments["content"], arguments["encoding"])
+def propose(context: Preview, arguments: Arguments) -> Proposal:
+    revise = partial(
+        apply_content, context.secrets.masker, printable(arguments["path"]), arguments["content"], arguments["encoding"]
+    )
     return propose_change(context, "Replace", arguments["path"], revise)
 
 
@@ -43,18 +47,22 @@ async def write(
     name = printable(path)
     if path.endswith("/"):
         raise ToolError(f"{name} names a folder. Give the path of a file.")
-    revision, view = await change_file(context, path, partial(apply_content, name, content, encoding), is_whole=True)
+    revise = partial(apply_content, context.secrets.masker, name, content, encoding)
+    revision, view = await change_file(context, path, revise, is_whole=True)
     text = f"{'Created' if revision.old_text is None else 'Replaced'} {name} ({len(revision.data):,} bytes)."
     details = await asyncio.to_thread(describe_change, name, revision.old_text, revision.new_text)
     return Result(text + revision.note, details=details, view=view)
 
 
-def apply_content(name: str, content: str, encoding: str | None, original: Original | None) -> Revision:
-    """Gives the content the file's byte order mark and line endings, which `read` does not show."""
+def apply_content(masker: Masker, name: str, content: str, encoding: str | None, original: Original | None) -> Revision:
+    """Gives the content the file's byte order mark, line endings and secrets, which `read` does not show."""
     data = original.data if original else b""
-    old, new, note = _old_text(name, data, valid(content), encoding), valid(content), ""
+    old = _old_text(name, data, valid(content), encoding)
+    secrets = HeldSecrets(masker, name, old, [content], is_replaced=bool(old))
+    new, note = secrets.hide(valid(content)), ""
     if "\r\n" in old and "\r\n" not in new and "\n" in new:  # A model that spells out line endings means them.
-        new, note = _keep_line_endings(old.removeprefix(BOM), new), " Its CRLF line endings were kept."
+        new, note = _keep_line_endings(secrets.text.removeprefix(BOM), new), " Its CRLF line endings were kept."
+    new = secrets.restore(new)
     # UTF-16 that came without a mark stays without.
     if old.startswith(BOM) or (encoding in MARKED_ENCODINGS and (not old or encoding == "utf-8-sig")):
         new = BOM + new.removeprefix(BOM)

@@ -53,27 +53,29 @@ def propose(context: Paths, arguments: Arguments) -> Proposal:
     return Proposal(title, "command", arguments["command"])
 
 
-@tool(
-    Traits("write", is_sandboxed=True, runs_command=True, reattaches=True, shows_output=True),
-    on_abort=abort,
-    propose=propose,
-)
+def traits(arguments: Arguments) -> Traits:
+    secrets = tuple(names) if isinstance(names := arguments.get("secrets"), list) else ()
+    return Traits("write", is_sandboxed=True, runs_command=True, reattaches=True, shows_output=True, secrets=secrets)
+
+
+@tool(traits, on_abort=abort, propose=propose)
 async def bash(
     context: Processes,
     command: Annotated[str, Field(min_length=1)],
     timeout: Annotated[float, Field(gt=0, description=f"Seconds; default {DEFAULT_TIMEOUT}")] | None = None,
     background: bool = False,
+    secrets: list[str] | None = None,
 ) -> Result:
     """Run a command in a new bash in the workspace, with no stdin. For servers and long work set background: it
     returns a job id at once, has no default timeout, and you are told when it ends."""
     if background:
-        job = await context.start_job(command, timeout)
+        job = await context.start_job(command, timeout, secrets or ())
         return Result(
             f"Started job {job.id}. You will be told when it ends; the jobs tool shows its output or stops it.",
             details={"outcome": "in the background", "job": job.id},
         )
     timeout = timeout or DEFAULT_TIMEOUT
-    process = await context.start_process(command, timeout)
+    process = await context.start_process(command, timeout, secrets or ())
     ended = await process.wait(context.progress)
     summary = describe_exit(ended, timeout)
     if wanted_a_terminal(command, await process.output(2 * LAST_CHARACTERS), has_failed=ended.failed):

@@ -34,8 +34,8 @@ class Processes(Call, Protocol):
     def process(self, id: str) -> Process:
         """Returns the process of a call or a job, whether or not it has started."""
 
-    async def start_process(self, command: str, timeout: float | None) -> Process:
+    async def start_process(self, command: str, timeout: float | None, secrets: Sequence[str] = ()) -> Process:
         """Starts this call's shell command in the workspace, unless it was started before."""
 
-    async def start_job(self, command: str, timeout: float | None) -> JobInfo:
+    async def start_job(self, command: str, timeout: float | None, secrets: Sequence[str] = ()) -> JobInfo:
         """Starts a command in the background. The agent is told when it ends."""

@@ -50,6 +50,7 @@ def become_supervisor(*descriptors: int) -> None:
         os.setsid()
         with open(script, "rb", buffering=0, closefd=False) as file:  # A buffer would take the script's start.
             arguments = marshal.load(file)
+            os.pwrite(script, bytes(file.tell()), 0)  # The command gets this file, but not the secrets to mask.
         supervisor.main(script, **arguments)
     except BaseException as error:
         sys.excepthook(type(error), error, error.__traceback__)

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 PYTHON_FLAGS = ("-I", "-S", "-c")
 FORKSERVER = (
@@ -32,7 +33,7 @@ class ForkserverClient:
         self, streams: Sequence[int], script: bytes, folder: Path, arguments: Mapping[str, object]
     ) -> None:
         """Asks for `supervisor.main` to be run. Once this returns, it runs even if the server dies."""
-        with tempfile.TemporaryFile(dir=folder) as file, self._lock:
+        with _nameless_file(folder) as file, self._lock:
             file.write(marshal.dumps(arguments) + script)  # type: ignore[arg-type]
             file.seek(0)
             request = [b"."], [*streams, file.fileno()]
@@ -71,6 +72,13 @@ class ForkserverClient:
             if self._socket is ours:
                 self._socket = None
         process.wait()
+
+
+def _nameless_file(folder: Path) -> BinaryIO:
+    """Opens a file for a request, which may hold secrets. Where the system can, it stays in memory."""
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):
+        return open(os.memfd_create("request"), "w+b")
+    return tempfile.TemporaryFile(dir=folder)
 
 
 client = ForkserverClient()

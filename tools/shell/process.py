@@ -3,7 +3,7 @@
 `supervisor.py` runs it. The two sides share nothing but a folder, so the server never signals a process id:
 
     claim     made by the one supervisor that runs the command; holds the identity of the boot
-    output    stdout and stderr
+    output    stdout and stderr, with the secrets masked
     status    why the command ended, its exit code and its duration
     bell      a FIFO: the supervisor writes to it when there is new output, and closes it when the command has ended
     control   a FIFO: a byte asks for a stop; the supervisor holds it for as long as anything of the command runs
@@ -25,6 +25,7 @@ from pathlib import Path
 from typing import Literal, cast
 
 from tools.common import durable
+from tools.common.masking import NO_SECRETS, Masker
 from tools.common.text import valid
 from tools.errors import ToolError
 from tools.shell import supervisor
@@ -87,13 +88,20 @@ class Process:
         return await asyncio.to_thread(lambda: self.folder.is_dir() and not (self.folder / "claim").exists())
 
     async def start(
-        self, command: str, *, cwd: Path, env: Mapping[str, str], timeout: float | None, wrapper: Sequence[str] = ()
+        self,
+        command: str,
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout: float | None,
+        wrapper: Sequence[str] = (),
+        masker: Masker = NO_SECRETS,
     ) -> None:
         """Starts the command, unless this folder has started one before. Raises ToolError if it cannot.
 
-        `wrapper`, such as a sandbox, goes before the shell. The supervisor stays outside it.
+        `wrapper`, such as a sandbox, goes before the shell. The supervisor stays outside it, and masks the output.
         """
-        await self.run([*wrapper, *SHELL], cwd=cwd, env=env, timeout=timeout, script=command)
+        await self.run([*wrapper, *SHELL], cwd=cwd, env=env, timeout=timeout, script=command, masker=masker)
 
     async def run(
         self,
@@ -103,10 +111,11 @@ class Process:
         env: Mapping[str, str],
         timeout: float | None = None,
         script: str = "",
+        masker: Masker = NO_SECRETS,
     ) -> None:
         """Starts a program as `start` does, with no shell between."""
         try:
-            await asyncio.to_thread(self._spawn, program, script, cwd, env, timeout)
+            await asyncio.to_thread(self._spawn, program, script, cwd, env, timeout, masker)
         except OSError as error:
             where = f" ({error.filename})" if error.filename else ""
             raise ToolError(f"The command could not start: {error.strerror or error}{where}.") from error
@@ -174,7 +183,13 @@ class Process:
         return await asyncio.to_thread(self._send_to_supervisor, b"")
 
     def _spawn(
-        self, program: Sequence[str], command: str, cwd: Path, env: Mapping[str, str], timeout: float | None
+        self,
+        program: Sequence[str],
+        command: str,
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout: float | None,
+        masker: Masker,
     ) -> None:
         if (self.folder / "claim").exists():
             return
@@ -203,6 +218,7 @@ class Process:
                 "program": [os.fsencode(word) for word in program],
                 "cwd": os.fsencode(cwd),
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+                "masks": masker.replacements,
             }
             client.start_supervisor(streams, valid(command).encode(), self.folder, arguments)
 

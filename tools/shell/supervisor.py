@@ -15,6 +15,8 @@ import select
 import sys
 import time
 
+from tools.common.masked_stream import MaskedStream
+
 CONTROL, BELL, OUTPUT = 0, 1, 2
 SCRIPT = 3
 SET_NAME, SET_CHILD_SUBREAPER = 15, 36
@@ -25,6 +27,7 @@ KEPT_END = 1_000_000
 OUTPUT_LIMIT = 40_000_000
 
 NOTIFY_SECONDS = 0.1
+RELEASE_SECONDS = 0.3
 TERM_SECONDS = 0.4
 KILL_SECONDS = 2.0
 
@@ -32,10 +35,12 @@ _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
 
 class Output:
-    """Moves what the command prints from its pipe to the disk, and notifies the server."""
+    """Moves what the command prints from its pipe to the disk with its secrets masked, and notifies the server."""
 
-    def __init__(self, pipe: int) -> None:
+    def __init__(self, pipe: int, stream: MaskedStream) -> None:
         self.pipe = pipe
+        self.stream = stream
+        self.read_at = 0.0
         self.is_open = True
         self.has_new_output = False
         self.next_notification = 0.0
@@ -45,7 +50,15 @@ class Output:
     def copy(self) -> None:
         """Copies what is in the pipe. One read takes all that a pipe can hold."""
         data = os.read(self.pipe, 1 << 20)
-        self.is_open = bool(data)
+        self.is_open, self.read_at = bool(data), time.monotonic()
+        self.write(self.stream.feed(data) if data else self.stream.finish())
+
+    def release_if_due(self) -> None:
+        """Writes the end of a prompt, which was held back because a secret starts the same way."""
+        if self.stream.can_release and time.monotonic() >= self.read_at + RELEASE_SECONDS:
+            self.write(self.stream.release())
+
+    def write(self, data: bytes) -> None:
         self.has_new_output |= bool(data)
         self.total += len(data)
         try:
@@ -74,12 +87,12 @@ class Output:
 class Supervisor:
     """Starts a program, and follows it and all that it starts."""
 
-    def __init__(self, script: int, program: list[bytes], env: dict[bytes, bytes]) -> None:
+    def __init__(self, script: int, program: list[bytes], env: dict[bytes, bytes], stream: MaskedStream) -> None:
         self.wakeup = watch_signals()
         self.code: int | None = None
         self.stop_requested = False
         reading, writing = os.pipe()
-        self.output = Output(reading)
+        self.output = Output(reading, stream)
         os.set_inheritable(script, False)
         if b"PATH" in env:
             os.putenv(b"PATH", env[b"PATH"])  # A program is sought along the caller's.
@@ -104,6 +117,8 @@ class Supervisor:
         watched = [CONTROL, self.wakeup, self.output.pipe] if self.output.is_open else [CONTROL, self.wakeup]
         if self.output.has_new_output:
             seconds = min(seconds, self.output.next_notification - time.monotonic())
+        if self.output.stream.can_release:
+            seconds = min(seconds, self.output.read_at + RELEASE_SECONDS - time.monotonic())
         for ready in select.select(watched, [], [], max(0, seconds))[0]:
             if ready == self.output.pipe:
                 self.output.copy()
@@ -112,6 +127,7 @@ class Supervisor:
                 self.stop_requested |= ready == CONTROL
         # Once the folder is deleted, nobody could ask for a stop any more.
         self.stop_requested |= os.fstat(OUTPUT).st_nlink == 0
+        self.output.release_if_due()
         self.output.notify_if_due()
         self.reap()
 
@@ -136,6 +152,7 @@ class Supervisor:
             self.end_tree()
         self.poll(0)  # what is still in the pipe
         self.poll(0)  # and the pipe's end, unless a leftover holds it
+        self.output.write(self.output.stream.release())
         return reason
 
     def has_leftovers(self) -> bool:
@@ -272,7 +289,14 @@ def write_status(reason: str, code: int | None, seconds: float) -> None:
 
 
 def main(
-    script: int, folder: bytes, boot: str, timeout: float, program: list[bytes], cwd: bytes, env: dict[bytes, bytes]
+    script: int,
+    folder: bytes,
+    boot: str,
+    timeout: float,
+    program: list[bytes],
+    cwd: bytes,
+    env: dict[bytes, bytes],
+    masks: list[tuple[bytes, bytes]],
 ) -> None:
     """Runs a program to its end, and stays for as long as anything that it started runs.
 
@@ -288,7 +312,7 @@ def main(
     began = time.monotonic()
     try:
         os.chdir(cwd)
-        supervisor = Supervisor(script, program, env)
+        supervisor = Supervisor(script, program, env, MaskedStream(masks))
     except (OSError, ValueError) as error:
         write_error(OUTPUT, f"Cannot run {program[0].decode(errors='replace')}: {getattr(error, 'strerror', error)}")
         os.fchdir(folder_fd)

@@ -3,14 +3,14 @@
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Protocol
 
-from tools.base.context import Artifacts, Paths
+from tools.base.context import Artifacts, Paths, Secrets
 from tools.common.addresses import AddressPolicy
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
 
 
-class WebCall(Paths, Artifacts, Protocol):
+class WebCall(Paths, Artifacts, Secrets, Protocol):
     """Gives a call the files that it may read, and a place for pictures and long texts."""
 
 

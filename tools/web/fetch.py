@@ -1,5 +1,7 @@
 """Fetches an address with a plain GET."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from urllib.parse import urljoin
 
 from tools.common.addresses import AddressPolicy
@@ -12,18 +14,25 @@ MAX_REDIRECTS = 10
 ACCEPT = "text/markdown, text/html;q=0.9, */*;q=0.8"
 
 
-async def get(addresses: AddressPolicy, address: str) -> ReadResult:
-    """Fetches an address that the caller has checked, and checks each one that a redirect leads to."""
+async def get(addresses: AddressPolicy, address: str, headers: Mapping[str, str] | None = None) -> ReadResult:
+    """Fetches an address that the caller has checked, and checks each one that a redirect leads to.
+
+    The headers go with the first request only.
+    """
+    sent = dict(headers or {})
     async with http.connect("The site") as client:
         for _ in range(MAX_REDIRECTS + 1):
-            async with client.stream("GET", address, headers={"accept": ACCEPT}) as response:
+            async with client.stream("GET", address, headers={"accept": ACCEPT} | sent) as response:
                 if not response.has_redirect_location:
                     body = await read_limited(response.aiter_bytes(), response.headers.get("content-type", ""))
                     break
-            address = await _follow(addresses, address, response.headers["location"])
+            address, sent = await _follow(addresses, address, response.headers["location"]), {}
         else:
             raise ToolError(f"The site redirected more than {MAX_REDIRECTS} times.")
-    return ReadResult("get", address, await content_of(body, address), response.status_code)
+    content = await content_of(body, address)
+    if headers and not sent:
+        content = replace(content, notes=(*content.notes, "It redirected, and your headers were not sent there."))
+    return ReadResult("get", address, content, response.status_code)
 
 
 async def _follow(addresses: AddressPolicy, address: str, location: str) -> str:

@@ -1,13 +1,14 @@
 """Turns a page that was read, from any source, into the tool's result."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from tools.base.context import Artifacts
 from tools.base.result import Result
 from tools.browser.page.secrets import SecretFields
 from tools.common.text import KIB, head, one_line, valid
 from tools.common.untrusted import fence
+from tools.web.context import WebCall
 
 SHOWN_BYTES = 50 * KIB
 SHOWN_LINES = 2000
@@ -39,8 +40,10 @@ class ReadResult:
     status: int = 200
 
 
-async def build_result(context: Artifacts, read: ReadResult) -> Result:
+async def build_result(context: WebCall, read: ReadResult) -> Result:
     text = valid(read.content.text).replace("\r\n", "\n").strip("\n")
+    if masker := context.secrets.masker:  # Before it is cut or saved.
+        text = await asyncio.to_thread(masker.mask, text)
     notes = [SOURCES[read.source], *status_notes(read.status), *read.content.notes]
     details: dict[str, Any] = {"source": read.source, "status": read.status, "bytes": len(text.encode())}
     shown = head("\n".join(text.split("\n", SHOWN_LINES)[:SHOWN_LINES]), SHOWN_BYTES)

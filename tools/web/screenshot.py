@@ -49,7 +49,7 @@ async def of_file(context: WebCall, browser: PageProvider, address: str) -> Resu
 
 
 async def _of_page(context: WebCall, visit: Visit, address: str) -> Result:
-    async with hiding_secrets(visit.page):
+    async with hiding_secrets(visit.page, context.secrets.masker):
         png = await visit.page.screenshot(scale="css", timeout=0)
     return await _save(context, png, header(address, await visit.page.title()), status=visit.status)
 

@@ -16,6 +16,7 @@ from tools.web import fetch, screenshot
 from tools.web.body import NOT_CONVERTED, Body, content_of
 from tools.web.context import PageProvider, WebCall
 from tools.web.exa import Exa, NotCachedError
+from tools.web.headers import headers_for
 from tools.web.options import WebOptions
 from tools.web.private_addresses import is_private
 from tools.web.result import Content, ReadResult, build_result
@@ -34,20 +35,26 @@ def web_tools(options: WebOptions, browser: PageProvider) -> tuple[Tool, ...]:
         context: WebCall,
         url: Annotated[str, Field(min_length=1)],
         mode: Literal["fetch", "render", "screenshot"] = "fetch",
+        headers: str = "",
     ) -> Result:
         """Read a web page or PDF. fetch (default): quick, no scripts, maybe cached. render: live in Chromium, with
         its sign-ins. screenshot: a picture, also of file:///path; #page=N for a PDF."""
+        if headers.strip() and mode != "fetch":
+            raise ToolError("Only mode fetch sends headers.")
         if (parsed := parse(url)) and parsed.scheme == "file":
             if mode != "screenshot":
                 raise ToolError("Only mode screenshot opens a file. For its text, use the read tool.")
             return await screenshot.of_file(context, browser, url)
+        if context.secrets.masker.names_in(url):
+            raise ToolError("A secret goes only into `headers`, as `Authorization: Bearer [secret:NAME]`.")
         address = await browser.addresses.check(url)
         if mode == "screenshot":
             return await screenshot.of_site(context, browser, address)
         if mode == "render":
             return await build_result(context, await _render(browser, address))
-        if exa is None or await is_private(address):
-            return await build_result(context, await fetch.get(browser.addresses, address))
+        given = headers_for(context.secrets, headers, address)
+        if given or exa is None or await is_private(address):
+            return await build_result(context, await fetch.get(browser.addresses, address, given))
         try:
             return await build_result(context, await exa.read(address))
         except NotCachedError as miss:

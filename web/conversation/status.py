@@ -33,6 +33,8 @@ def _question(links: SessionLinks, state: State, question: e.Question) -> Markup
         return macro("trust/card.html", "card")(key, question)
     if question.kind == "plan":
         return planning.card(links, question)
+    if question.secret:
+        return macro("secrets/card.html", "card")(key, question, state.id)
     if question.screen:
         return macro(SCREENS, "request")(key, question, question.screen in state.taken_screens)
     html = markdown.render(question.text, links) if question.kind == "ask" else None

@@ -1,8 +1,10 @@
 """Reads the live branch in chunks of a bounded size, none of which separates a call from its result."""
 
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from broker.protocol import events as e
+from broker.secrets.events import masked
 from broker.sessions.queries import MESSAGES, SessionQueries
 from broker.state.session import State
 
@@ -20,6 +22,6 @@ async def chunks_of(queries: SessionQueries, state: State) -> AsyncIterator[list
         if size >= CHUNK_CHARACTERS and isinstance(entry.event, MESSAGES):
             yield chunk
             chunk, size = [], 0
-        chunk.append(entry)
+        chunk.append(replace(entry, event=masked(entry.event, queries.masker)) if queries.masker else entry)
         size += len(entry.data)
     yield chunk

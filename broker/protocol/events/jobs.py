@@ -1,5 +1,6 @@
 """Defines the events about background jobs."""
 
+import operator
 from typing import Literal
 
 from pydantic import Field
@@ -19,6 +20,7 @@ class JobStarted(StoredEvent, frozen=True):
     by: Literal["agent", "person"]
     timeout: float | None = None
     skill: Text | None = Field(default=None, description="The `/name` whose shell line it is. The mode binds that.")
+    secrets: tuple[Text, ...] = Field(default=(), exclude_if=operator.not_, description="The names that it gets.")
 
 
 class JobEnded(StoredEvent, frozen=True):

@@ -168,6 +168,17 @@ class Approval(BaseModel, frozen=True):
     path: Text | None = Field(default=None, description="The file that a diff would change.")
     rule: Text | None = Field(default=None, description="A rule that would allow this call from now on.")
     notes: tuple[Text, ...] = Field(default=(), description="What the refs among the arguments stand for, if known.")
+    secrets: tuple[Text, ...] = Field(
+        default=(), exclude_if=operator.not_, description="The secrets that `allow` gives the project's commands."
+    )
+
+
+class SecretRequest(BaseModel, frozen=True):
+    """The secret that a question asks for. Its value goes to a route of its own, and never into the log."""
+
+    name: Text
+    hosts: tuple[Text, ...] = ()
+    is_stored: bool = Field(default=False, description="Whether the value would replace a stored one.")
     takes_rule: bool = Field(default=True, exclude_if=bool, description="False if no rule could allow the call.")
 
 
@@ -178,7 +189,7 @@ class Question(StoredEvent, frozen=True):
     traits = STATE_ONLY
 
     question: Text
-    kind: Literal["ask", "approval", "spending", "takeover", "plan", "trust"]
+    kind: Literal["ask", "approval", "spending", "takeover", "plan", "secret", "trust"]
     text: Text
     choices: tuple[Text, ...] = ()
     call: Text | None = None
@@ -187,6 +198,7 @@ class Question(StoredEvent, frozen=True):
     suspends: bool = Field(
         default=False, exclude_if=operator.not_, description="Whether its call holds no task until it is answered."
     )
+    secret: SecretRequest | None = Field(default=None, exclude_if=operator.not_)
     items: tuple[TrustItem, ...] = Field(default=(), exclude_if=operator.not_, description="What `trust` is about.")
 
 

@@ -6,30 +6,35 @@ import io
 import json
 import os
 from collections.abc import AsyncIterator, Iterator
-from typing import Literal
+from dataclasses import replace
+from typing import BinaryIO, Literal
 
 from broker.errors import NotFoundError, RequestError
 from broker.log.transcript import BATCH
 from broker.protocol import events as e
+from broker.secrets.events import masked
 from broker.sessions.transfer.files import ReferencedFiles, append, is_portable, open_regular
 from broker.sessions.transfer.lines import Json, JsonLines
 from broker.sessions.transfer.source import SourceEvent, parse_time
 from broker.state.folder import SESSIONS, SessionFolder
 from broker.state.session import State
 from broker.store import Store
+from tools.common.masking import NO_SECRETS, Masker
+from tools.files.encoding import SNIFFED_BYTES, is_binary
 
 TYPE = "moorage_session"
 VERSION = 1
 CHUNK_BYTES = 768 * 1024
 
 
-async def write(store: Store, state: State, folder: SessionFolder) -> AsyncIterator[str]:
+async def write(store: Store, state: State, folder: SessionFolder, masker: Masker) -> AsyncIterator[str]:
     """Yields a session's export file in pieces, abandoned branches included."""
-    header = {"type": TYPE, "version": VERSION, "session": state.session.model_dump(mode="json")}
+    header = {"type": TYPE, "version": VERSION, "session": masked(state.session, masker).model_dump(mode="json")}
     yield _line(header | {"folder": str(folder.path), "tour": await folder.is_scratch(state.workspace)})
     referenced, after = ReferencedFiles(folder), 0
 
     def lines(entries: list[e.LogEntry]) -> str:
+        entries = [replace(entry, event=masked(entry.event, masker)) for entry in entries] if masker else entries
         referenced.scan(text := "".join(f"{entry.frame}\n" for entry in entries))
         return text
 
@@ -38,21 +43,27 @@ async def write(store: Store, state: State, folder: SessionFolder) -> AsyncItera
             raise NotFoundError("This session has been deleted.")
         yield await asyncio.to_thread(lines, entries)
         after = entries[-1].seq
-    chunks = _chunks(folder, referenced)
+    chunks = _chunks(folder, referenced, masker)
     while chunk := await asyncio.to_thread(next, chunks, ""):
         yield chunk
     yield _line({"type": "end"})
 
 
-def _chunks(folder: SessionFolder, referenced: ReferencedFiles) -> Iterator[str]:
+def _chunks(folder: SessionFolder, referenced: ReferencedFiles, masker: Masker) -> Iterator[str]:
     for path in referenced.paths():
         if file := open_regular(folder.path / path):
             with file:
-                # A log that is still growing ends where it was when it was opened.
-                for _ in range(0, os.fstat(file.fileno()).st_size or 1, CHUNK_BYTES):
-                    yield _line(
-                        {"type": "file", "path": path, "data": base64.b64encode(file.read(CHUNK_BYTES)).decode()}
-                    )
+                for data in _pieces(file, masker):
+                    yield _line({"type": "file", "path": path, "data": base64.b64encode(data).decode()})
+
+
+def _pieces(file: BinaryIO, masker: Masker) -> Iterator[bytes]:
+    """Yields a file's content, masked if it is text. A log that is still growing ends where it was at first."""
+    stream = (NO_SECRETS if is_binary(os.pread(file.fileno(), SNIFFED_BYTES, 0)) else masker).stream()
+    for _ in range(0, os.fstat(file.fileno()).st_size or 1, CHUNK_BYTES):
+        yield stream.feed(file.read(CHUNK_BYTES))
+    if rest := stream.finish():
+        yield rest
 
 
 def _line(value: Json) -> str:

@@ -14,6 +14,8 @@ from broker.models.catalogue.inventory import Inventory
 from broker.permissions.modes import narrower, narrower_sandbox
 from broker.permissions.rules import Permissions
 from broker.protocol import events as e
+from broker.secrets.events import masked
+from broker.secrets.named import NamedSecrets
 from broker.sessions.transfer import archive
 from broker.sessions.transfer.copy import BATCH_ENTRIES, LogCopy
 from broker.sessions.transfer.lines import ImportReport, JsonLines
@@ -39,6 +41,7 @@ class Importer:
     permissions: Permissions
     skills: SkillService
     default_workspace: Path
+    secrets: NamedSecrets
 
     async def stage(self, file: BinaryIO, folder: SessionFolder) -> tuple[LogCopy, tuple[str, ...]]:
         """Stages the file's log.
@@ -86,7 +89,7 @@ class Importer:
                     holder = "summary" if text is None else "message"
                     report.add(each.line, f"the skill is missing or different here, so its text joined the {holder}")
             if event := sanitize(each.event, installed, missing):
-                yield replace(each, event=event)
+                yield replace(each, event=masked(event, self.secrets.masker))
 
     async def _first_event(self, source: ImportSource, folder: SessionFolder, notes: list[str]) -> e.SessionCreated:
         """Builds the first event, with this server's workspace and permissions where the file's cannot be used."""

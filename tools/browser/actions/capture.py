@@ -21,7 +21,7 @@ async def screenshot(action: PageAction, target: ElementTarget | None = None, fu
     element = await targets.element(action, target) if target else None
     if element and (box := await element.bounding_box()) and _is_too_large(box):
         raise ToolError("That element is too large for a picture. Scroll, and take one of the window.")
-    async with hiding_secrets(action.page):
+    async with hiding_secrets(action.page, action.context.secrets.masker):
         # At this scale the picture's pixels are the mouse's, also on a dense display.
         if element:
             png = await element.screenshot(scale="css", timeout=CAPTURE_MS)
@@ -38,7 +38,7 @@ async def screenshot(action: PageAction, target: ElementTarget | None = None, fu
 
 async def pdf(action: PageAction) -> None:
     """Prints the page to a file."""
-    async with hiding_secrets(action.page):
+    async with hiding_secrets(action.page, action.context.secrets.masker):
         data = await action.page.pdf(print_background=True)
     action.details["value"] = path = str(
         action.context.locate(await action.save_file("page.pdf", data, "application/pdf"))

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from tools.browser.actions import named_secrets
 from tools.browser.execution.page_action import PageAction
 from tools.browser.page.devtools import DevTools, Event
 from tools.common.text import clip
@@ -22,7 +23,7 @@ async def evaluate(action: PageAction, code: str) -> None:
     """JavaScript, run in the page. Gives the last expression as JSON. `await` works, and a function is called."""
     action.expects_change = False
     try:
-        answer = await asyncio.wait_for(_run(action.state.devtools, code.strip()), RUN_SECONDS + 1)
+        answer = await asyncio.wait_for(_run(action, code.strip()), RUN_SECONDS + 1)
     except TimeoutError:
         raise ToolError(f"The code had not finished after {RUN_SECONDS:g} s. It may still take effect.") from None
     credentials = await action.credentials()
@@ -44,12 +45,13 @@ async def evaluate(action: PageAction, code: str) -> None:
         action.details["value"] = data
 
 
-async def _run(devtools: DevTools, code: str) -> Event:
+async def _run(action: PageAction, code: str) -> Event:
     """Returns DevTools' answer, with an object's data in place of the object."""
     from playwright.async_api import Error
 
     options = {"awaitPromise": True, "userGesture": True, "objectGroup": OBJECT_GROUP}
-    source: Event = {"replMode": True, "timeout": RUN_SECONDS * 1000}
+    devtools = action.state.devtools
+    source: Event = {"replMode": True, "timeout": RUN_SECONDS * 1000, **await named_secrets.script_context(action)}
     try:
         await devtools.send("Runtime.releaseObjectGroup", {"objectGroup": OBJECT_GROUP})
         source["expression"] = f"({code})" if await _is_object(devtools, code) else code

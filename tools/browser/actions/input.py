@@ -6,7 +6,7 @@ import os
 import re
 from typing import TYPE_CHECKING
 
-from tools.browser.actions import focus, targets
+from tools.browser.actions import focus, named_secrets, targets
 from tools.browser.actions.targets import ElementTarget
 from tools.browser.context import BrowserCall
 from tools.browser.execution.page_action import ACTIONABLE_MS, PageAction
@@ -76,6 +76,8 @@ async def keyboard(action: PageAction, text: str = "", keys: str = "") -> None:
         )
     if not (text or keys):
         raise ToolError("Give `text`, `keys` or both.")
+    if named_secrets.is_named_in(action, text):
+        raise ToolError("A secret goes only into a field, by `type` or `fill_form`.")
     pressed = chords(keys) if keys else []
     await action.page.keyboard.type(text)
     for chord in pressed:
@@ -146,6 +148,9 @@ async def _fill(action: PageAction, element: "ElementHandle", value: str) -> Non
 async def _write(
     action: PageAction, element: "ElementHandle", traits: ElementTraits, text: str, *, slowly: bool = False
 ) -> None:
+    if named_secrets.is_named_in(action, text):
+        await named_secrets.enter(action, element, text)
+        return
     if traits.is_secret:
         action.state.secrets.learn([text])
     if traits.is_read_only:  # Some become writable when they get the focus, to keep autofill away.

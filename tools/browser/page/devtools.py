@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from tools.common.background import ignore_failure
+from tools.errors import ToolError
 
 if TYPE_CHECKING:
     from playwright.async_api import CDPSession, Frame, Page
@@ -25,6 +26,7 @@ class DevTools:
         self._page = page
         self._listeners = listeners
         self._new_contexts: set[int] = set()
+        self._contexts: dict[str, tuple[str, str]] = {}
         self._starting = asyncio.create_task(self._start())
         ignore_failure(self._starting)
 
@@ -33,6 +35,14 @@ class DevTools:
         if self._starting.done() and self._starting.exception():
             self._starting = asyncio.create_task(self._start())
         return await (await asyncio.shield(self._starting)).send(method, parameters)
+
+    async def main_context(self) -> tuple[str, str]:
+        """Returns the origin of the page's document, and an id that no later document has. Raises ToolError."""
+        await self.send("Runtime.evaluate", {"expression": "0"})  # By its answer, the context has been announced.
+        frame = (await self.send("Page.getFrameTree"))["frameTree"]["frame"]["id"]
+        if frame not in self._contexts:
+            raise ToolError("The page is still loading. Try again.")
+        return self._contexts[frame]
 
     async def expose_listeners(self, frame: "Frame") -> None:
         """Lets the reader of a new document list listeners. If that fails, it goes by cursors and attributes."""
@@ -56,9 +66,12 @@ class DevTools:
         cdp.on("Runtime.executionContextCreated", self._on_context)
         cdp.on("Runtime.executionContextDestroyed", lambda gone: self._new_contexts.discard(gone["executionContextId"]))
         cdp.on("Runtime.executionContextsCleared", lambda _: self._new_contexts.clear())
+        cdp.on("Runtime.executionContextsCleared", lambda _: self._contexts.clear())
         await cdp.send("Runtime.enable")  # It also sends the messages that came before.
         return cdp
 
     def _on_context(self, event: Event) -> None:
-        if event["context"].get("auxData", {}).get("isDefault"):
-            self._new_contexts.add(event["context"]["id"])
+        context = event["context"]
+        if context.get("auxData", {}).get("isDefault"):
+            self._new_contexts.add(context["id"])
+            self._contexts[context["auxData"]["frameId"]] = context["origin"], context["uniqueId"]

@@ -136,6 +136,26 @@
     secrets: () => secretFields().map((field) => field.value),
     html: (limit) => ({ ...html(element, limit), secrets: secretFields().map((field) => field.value) }),
 
+    // Fills a field, which from then on counts as secret and shows dots. Returns false if it is no field of one line.
+    enterSecret(value) {
+      if (control.localName !== "input" || !TYPED.has(control.type)) return false;
+      control[Symbol.for("secret")] = true;
+      control.style.setProperty("-webkit-text-security", "disc", "important");
+      control.focus();
+      // Frameworks replace the field's own setter, and would take this for a change of theirs.
+      Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value").set.call(control, value);
+      for (const type of ["input", "change"]) control.dispatchEvent(new Event(type, { bubbles: true, composed: true }));
+      return true;
+    },
+
+    // Returns the text that a picture of the document could show, but for that of its secret fields.
+    shownText() {
+      const fields = [...everything(document, "input, textarea")].filter((field) => !isSecret(field) && field.checkVisibility());
+      const shadowed = [...everything(document, "*")].flatMap((each) => [...(each.shadowRoot?.childNodes ?? [])]);
+      const texts = [document.documentElement, ...shadowed].map((each) => each?.innerText ?? each?.textContent);
+      return [document.title, ...texts, ...fields.map((field) => field.value)].join("\n");
+    },
+
     // Draws the secret fields as dots, and returns what undoes that.
     hideSecrets() {
       const fields = secretFields();

@@ -1,17 +1,17 @@
 """Keeps the values of password and card fields out of text and screenshots."""
 
 import asyncio
-import html
-import json
 import re
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING
-from urllib.parse import quote, quote_plus
 
 from tools.browser.page import page_script
+from tools.common.masking import Masker
+from tools.common.spellings import spellings
 from tools.common.text import valid
+from tools.errors import ToolError
 
 if TYPE_CHECKING:
     from playwright.async_api import Frame, JSHandle, Page
@@ -71,15 +71,21 @@ class SecretFields:
 
 
 @asynccontextmanager
-async def hiding_secrets(page: "Page") -> AsyncIterator[None]:
-    """Makes the secret fields of every frame show dots during the block, for a screenshot or a PDF."""
+async def hiding_secrets(page: "Page", masker: Masker) -> AsyncIterator[None]:
+    """Makes the secret fields of every frame show dots during the block, for a screenshot or a PDF.
+
+    Raises ToolError if the page shows a named secret anywhere else.
+    """
     from playwright.async_api import Error
 
     undo_handles: list[JSHandle] = []
+    shown: list[str] = []
 
     async def hide(frame: "Frame") -> None:
         try:
             undo_handles.append(await page_script.hide_secrets(frame))
+            if masker:
+                shown.append(str(await page_script.on_document(frame, "shownText")))
         except Error:
             if not frame.is_detached():
                 raise
@@ -87,6 +93,8 @@ async def hiding_secrets(page: "Page") -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(HIDE_SECONDS):
             await asyncio.gather(*(hide(frame) for frame in page.frames if frame.url))
+        if shown and (text := "\n".join(shown)) != await asyncio.to_thread(masker.mask, text):
+            raise ToolError("No picture was taken: the page shows a secret. Read its text instead.")
         yield
     finally:
         undone = asyncio.gather(*(each.evaluate("undo => undo()") for each in undo_handles), return_exceptions=True)
@@ -99,10 +107,6 @@ def _normalized(value: str) -> str:
 
 
 def _spellings(value: str) -> set[str]:
-    """Returns the forms in which a value may reappear: as it is, URL-encoded, in JSON or HTML, or as bare digits."""
-    in_form = quote_plus(value, safe="*").replace("~", "%7E")
-    in_script = quote(value, safe="!*'()")
-    in_json = {json.dumps(value, ensure_ascii=each)[1:-1] for each in (True, False)}
-    in_html = {html.escape(value).replace("&#x27;", each) for each in ("&#x27;", "&#39;", "&#039;", "'")}
+    """Returns the forms in which a value may reappear: the usual ones, that of a snapshot, and bare digits."""
     digits = re.sub(r"[ -]", "", value)
-    return {value, _normalized(value), in_form, in_script, *in_json, *in_html, digits if digits.isdigit() else value}
+    return {*spellings(value).values(), _normalized(value), digits if digits.isdigit() else value}

@@ -12,7 +12,7 @@ const drafts = new Map();
 /** The forms whose command is being sent, each with the ids of its drafts. */
 const sending = new Map();
 
-const idOf = (element) => element.closest(":is([data-draft], .question, .waiting):not([data-asker] *)")?.id;
+const idOf = (element) => element.closest(":is([data-draft], .question, .waiting):not([data-asker] *, :has(.secret))")?.id;
 const idsIn = (form) => $$("textarea", form).map(idOf).filter(Boolean);
 
 function draftOf(id) {

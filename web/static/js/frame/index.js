@@ -3,6 +3,7 @@
 import "../socket.js";
 import "./click-guard.js";
 import "./forms.js";
+import "./secrets.js";
 import "./unsent.js";
 import "./sidebar.js";
 import "./transfer.js";

@@ -28,6 +28,15 @@ export function fieldsOf(source) {
   return Object.fromEntries(sent.map(([name, value]) => [name, name === "headers" ? headersIn(value) : value || null]));
 }
 
+/** Returns a path such as /api/secrets/{name} filled in, and takes those fields out of the JSON. */
+export function withFields(path, json) {
+  return path.replace(/\{(\w+)\}/g, (_, name) => {
+    const value = json[name];
+    delete json[name];
+    return encodeURIComponent(value);
+  });
+}
+
 /** Makes the saved values a form's defaults. What was typed since it was sent stays. */
 export function showSaved(form, sent, saved) {
   for (const [name, value] of Object.entries(saved)) {

@@ -3,7 +3,7 @@
 import { $, request } from "../frame/page.js";
 import { showError, toast } from "../frame/toasts.js";
 import "./authorization.js";
-import { fieldsOf, showSaved } from "./fields.js";
+import { fieldsOf, showSaved, withFields } from "./fields.js";
 import { clearOutcome, showOutcome } from "./outcome.js";
 
 const dialog = $("#settings-dialog");
@@ -35,7 +35,7 @@ async function perform(source, button, chosen) {
       const hasPassed = await runTest(container, testPath ?? path, json);
       if (isTest || !hasPassed || !source.isConnected) return; // Closing the dialog calls the change off.
     }
-    const response = await request(path, { method, json });
+    const response = await request(withFields(path, json), { method, json });
     if ("showsSaved" in source.dataset) showSaved(source, json, await response.json());
     if (toggles) source.ariaPressed = json[toggles];
     if (dialog.contains(source)) {
