@@ -61,10 +61,7 @@ async def import_session(
     responses={200: {"content": {media_type: {} for _, media_type in FORMATS.values()}}},
 )
 async def export_session(
-    history: HistoryDep,
-    site: SiteDep,
-    reader: FileReaderDep,
-    format: Literal["jsonl", "markdown", "html"] = "jsonl",
+    history: HistoryDep, site: SiteDep, reader: FileReaderDep, format: Literal["jsonl", "markdown", "html"] = "jsonl"
 ) -> Response:
     """Exports a session. `jsonl` is complete and can be imported again, and the other formats are for reading."""
     state, masker = history.state, history.queries.masker
@@ -76,9 +73,8 @@ async def export_session(
         case "html":
             content = masked_pieces(page.write(history, site, reader), masker)
     suffix, media_type = FORMATS[format]
-    name = (
-        "-".join(re.findall(r"\w+", masker.mask(state.session.title).lower()))[:60].rstrip("-") or "session"
-    ) + suffix
+    words = re.findall(r"\w+", masker.mask(state.session.title).lower())
+    name = ("-".join(words)[:60].rstrip("-") or "session") + suffix
     headers = {
         "content-disposition": f"attachment; filename*=utf-8''{quote(name)}",
         "content-security-policy": SANDBOX_POLICY,

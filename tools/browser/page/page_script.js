@@ -141,6 +141,7 @@
       if (control.localName !== "input" || !TYPED.has(control.type)) return false;
       control[Symbol.for("secret")] = true;
       control.style.setProperty("-webkit-text-security", "disc", "important");
+      control.autocomplete = "off"; // Or Chromium would store it, and restore it without the mark.
       control.focus();
       // Frameworks replace the field's own setter, and would take this for a change of theirs.
       Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value").set.call(control, value);

@@ -3,6 +3,7 @@ from urllib.parse import quote_plus
 import pytest
 
 from tests.support.browser import acquire_tab
+from tests.support.context import until
 from tests.support.secrets import VALUE, store_secret
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -37,5 +38,6 @@ async def test_a_secret_is_typed_on_its_host_and_cannot_be_read_back(agent, brow
 
     await agent.ok("navigate", url=f"{site.url}/form")
     await agent.ok("click", selector="#blank")
-    [blank] = [tab for tab in browser.tabs_of(context.session).open_tabs() if tab.page.url == "about:blank"]
+    tabs = browser.tabs_of(context.session)
+    [blank] = await until(lambda: [tab for tab in tabs.open_tabs() if tab.page.url == "about:blank"], 8)
     assert "no script of yours" in await agent.fails("evaluate", code="opener.key.value", tab=blank.id)

@@ -1,0 +1,64 @@
+"""Secrets in /settings, the card that asks for one, and the approval that lets a project use one."""
+
+from playwright.sync_api import expect
+
+from tests.support.axe import serious_faults
+from tests.support.modes import bash
+from tests.support.pages import button, say, visit
+from tests.support.provider import Call, Say
+from tests.support.secrets import VALUE
+from tests.support.terminals import files_with
+
+PASTE = """(field, text) => {
+  const clipboardData = new DataTransfer();
+  clipboardData.setData("text", text);
+  field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+}"""
+
+
+def test_from_adding_a_secret_to_revoking_it(app, provider, page):
+    section, dialog = page.locator("#secrets"), page.locator("#settings-dialog")
+    button(visit(page, "/settings"), "Add a secret").click()
+    dialog.get_by_label("Name").fill("SHOP_KEY")
+    dialog.get_by_label("Value").fill(VALUE)
+    page.screenshot(path="/tmp/secrets-1.png")
+    button(dialog, "Save").click()
+    expect(section).to_contain_text("Each project asks first")
+
+    provider.script(
+        bash("echo $SHOP_KEY", secrets=["SHOP_KEY"]),
+        Call("ask", question="I need the deploy key to publish the site.", secret="DEPLOY_KEY"),
+        bash('echo "$DEPLOY_KEY" | wc -l', secrets=["DEPLOY_KEY"]),
+        Say("Published."),
+    )
+    say(visit(page), "go")
+    approval = page.get_by_role("group", name="Run a command with the secret SHOP_KEY")
+    expect(approval).to_be_visible()
+    page.screenshot(path="/tmp/secrets-2.png")
+    button(approval, "Allow").click()
+    card = page.get_by_role("group", name="The agent asks for a secret")
+    card.get_by_label("DEPLOY_KEY").fill(VALUE)
+    page.screenshot(path="/tmp/secrets-3.png")
+    card.get_by_label("DEPLOY_KEY").evaluate(PASTE, "greengage, first line\ngreengage, second line\n")
+    card.locator("textarea").press_sequentially("!")
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert not serious_faults(page) and page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert "greengage" not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+    page.screenshot(path="/tmp/secrets-4.png")
+    button(card, "Save").click()
+    expect(page.get_by_text("Published.").first).to_be_visible()
+    assert provider.requests[-1].body["messages"][-1]["content"].strip() == "2"
+    assert not files_with(app.home, "greengage") and "greengage" not in page.content() + str(app.get("/api/secrets"))
+
+    visit(page, "/settings#secrets")
+    section.get_by_role("button", name="Revoke SHOP_KEY").wait_for()
+    section.screenshot(path="/tmp/secrets-5.png")
+    section.get_by_role("button", name="Revoke SHOP_KEY").click()
+    expect(section.get_by_role("button", name="Revoke")).to_have_count(1)
+    button(section, "Edit SHOP_KEY").click()
+    dialog.get_by_label("Only for these hosts").fill("https://api.shop.test/v1, *.shop.test")
+    button(dialog, "Save").click()
+    expect(section).to_contain_text("Sent only to api.shop.test, *.shop.test")
+    button(section, "Remove DEPLOY_KEY").click()
+    button(dialog, "Remove").click()
+    expect(section).not_to_contain_text("DEPLOY_KEY")
