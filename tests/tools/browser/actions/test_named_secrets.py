@@ -10,7 +10,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 FORM = """<form action="/sent"><input id="key" name="q"><textarea id="note"></textarea></form>
 <button id="show" onclick="out.textContent = key.value">Show</button><p id="out"></p>
-<button id="blank" onclick="open('')">Blank</button>"""
+<button id="blank" onclick="window.open('')">Blank</button>"""
 
 
 async def test_a_secret_is_typed_on_its_host_and_cannot_be_read_back(agent, browser, context, site):
