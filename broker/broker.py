@@ -37,7 +37,7 @@ from broker.sessions.trust_answers import TrustAnswers
 from broker.setup.agent_files import AgentFiles
 from broker.setup.personal import PersonalInstructions
 from broker.skills.service import SkillService
-from broker.state.folder import SessionFolder
+from broker.state.folder import SessionFolder, new_id
 from broker.state.session import State
 from broker.store import Store
 from broker.workspaces.files.service import FileService

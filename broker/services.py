@@ -18,10 +18,10 @@ from broker.permissions.spending import Budget
 from broker.permissions.trust import Trust
 from broker.secrets.named import NamedSecrets
 from broker.secrets.vault import Vault
+from broker.setup import secrets as secrets_setup
 from broker.setup.agents import AgentKinds
 from broker.setup.instructions import Instructions
 from broker.setup.places import PersonalPlaces
-from broker.setup import secrets as secrets_setup
 from broker.setup.sources import SetupSources
 from broker.state.folder import sessions_in
 from broker.store import Store

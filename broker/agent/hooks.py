@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
@@ -103,8 +103,6 @@ class Hooks:
         event = AFTER_CALL[result.is_error]
         if await self.runner.has(event):
             hooked = await self._hooked(call, tool, arguments)
-            if isinstance(result, Result):  # That of a step has not been through the log, which masks secrets.
-                result = replace(result, text=await asyncio.to_thread(self.journal.masker.mask, result.text))
             writes = tool.traits_of(arguments).access == "write"
             fields = hooked.result_fields(result)
             await self.runner.fire(Occasion(f"after-{call}", event, fields, call=hooked, may_change_files=writes))

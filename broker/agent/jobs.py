@@ -61,7 +61,8 @@ class Jobs:
         state = replace(self.journal.state, mode="full") if by_person and not job.skill else self.journal.state
         await self.checkpointing.before_job(job)
         # The log has masked the secrets that the person typed.
-        command, explanation = self.secrets.masker.unmask(job.command) if by_person else job.command, ""
+        command = self.secrets.masker.unmask(job.command) if by_person and not job.skill else job.command
+        explanation = ""
         try:
             process = await self.launch(state, job.job, command, job.timeout, job.secrets)
         except (OSError, ToolError) as error:

@@ -30,9 +30,9 @@ def with_consent(question: e.Question, names: Sequence[str], project: str) -> e.
     assert question.approval
     title, _, body = question.text.partition("\n")
     text = f"{title} with the secret{'s' * (len(names) > 1)} {', '.join(names)}\n{body}"
-    note = f"If you allow this, later commands in {project} get {'them' if names[1:] else 'it'} without asking."
-    approval = question.approval.model_copy(update={"secrets": tuple(names), "notes": (note,), "rule": None})
-    return question.model_copy(update={"text": text, "approval": approval})
+    note = f"If you allow this, later commands in {project} may use {'them' if names[1:] else 'it'} too."
+    changes = {"secrets": tuple(names), "notes": (*question.approval.notes, note), "rule": None, "takes_rule": False}
+    return question.model_copy(update={"text": text, "approval": question.approval.model_copy(update=changes)})
 
 
 async def store_consent(secrets: NamedSecrets, state: State, answer: c.AnswerCommand) -> None:

@@ -61,6 +61,7 @@ class HookProcesses:
                 cwd=Path(state.workspace),
                 env=self.confinement.environment(state) | {"CLAUDE_PROJECT_DIR": hook.project or state.workspace},
                 timeout=hook.timeout,
+                masker=self.confinement.named_secrets.masker,
             )
         except (OSError, ToolError) as error:
             return HookOutcome.undecided(f"it could not start. {error}")

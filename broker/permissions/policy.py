@@ -57,7 +57,8 @@ async def needs_approval(state: State, confinement: Confinement, tool: Tool, arg
 
 def is_admitted(patterns: Sequence[CallPattern], tool: Tool, arguments: Arguments, workspace: Path) -> bool:
     """Says whether rules with these patterns allow a call. It reads the disk, so call it in a thread."""
-    if tool.traits_of(arguments).runs_command:
+    traits = tool.traits_of(arguments)
+    if traits.runs_command and not traits.secrets:  # With a secret, no part of a command only looks.
         return commands.is_covered(patterns, tool.name, arguments["command"], workspace)
     return any(pattern.matches(tool.name, arguments, workspace) for pattern in patterns)
 
@@ -66,7 +67,7 @@ async def _runs_unasked(state: State, confinement: Confinement, traits: Traits, 
     """Says whether a write needs no rule in a mode that asks: a command that only looks, or in `edits` a plain edit."""
     if traits.runs_command:
         has_sandbox = not await confinement.permissions.sandbox_problem()
-        return has_sandbox and await asyncio.to_thread(looking.only_looks, arguments["command"])
+        return has_sandbox and not traits.secrets and await asyncio.to_thread(looking.only_looks, arguments["command"])
     if state.mode == "edits" and traits.changes_files == "declared":
         path = arguments["path"]
         with path_errors(path):
@@ -76,7 +77,8 @@ async def _runs_unasked(state: State, confinement: Confinement, traits: Traits, 
 
 async def _is_harmless(state: State, traits: Traits, arguments: Arguments) -> bool:
     workspace = Path(state.workspace)
-    return traits.runs_command and await asyncio.to_thread(commands.is_harmless, arguments["command"], workspace)
+    is_plain = traits.runs_command and not traits.secrets
+    return is_plain and await asyncio.to_thread(commands.is_harmless, arguments["command"], workspace)
 
 
 def distrust(state: State, traits: Traits) -> str | None:

@@ -168,6 +168,7 @@ class Approval(BaseModel, frozen=True):
     path: Text | None = Field(default=None, description="The file that a diff would change.")
     rule: Text | None = Field(default=None, description="A rule that would allow this call from now on.")
     notes: tuple[Text, ...] = Field(default=(), description="What the refs among the arguments stand for, if known.")
+    takes_rule: bool = Field(default=True, exclude_if=bool, description="False if no rule could allow the call.")
     secrets: tuple[Text, ...] = Field(
         default=(), exclude_if=operator.not_, description="The secrets that `allow` gives the project's commands."
     )
@@ -179,7 +180,6 @@ class SecretRequest(BaseModel, frozen=True):
     name: Text
     hosts: tuple[Text, ...] = ()
     is_stored: bool = Field(default=False, description="Whether the value would replace a stored one.")
-    takes_rule: bool = Field(default=True, exclude_if=bool, description="False if no rule could allow the call.")
 
 
 class Question(StoredEvent, frozen=True):

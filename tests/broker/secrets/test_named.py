@@ -49,6 +49,10 @@ async def test_a_command_gets_what_it_names_once_that_is_allowed_for_the_project
     await turn.answer(question, "allow")
     assert (await turn.results())[0].text == f"length {len(VALUE)}"
 
+    turn = await Turn.start(session, bash("echo hello", secrets=["KEY"]))  # It does not count as only looking.
+    await turn.answer(await turn.question(), "deny")
+    await turn.results()
+
     other = await harness.session()
     await use(other, bash(LENGTH, secrets=["KEY"], background=True))
     assert of(e.JobEnded, await other.until(e.JobEnded))[0].output == f"length {len(VALUE)}\n"
