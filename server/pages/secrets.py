@@ -25,4 +25,4 @@ async def secret_dialog(secrets: SecretsDep, site: SiteDep, name: Text = "") -> 
 
 @router.get("/settings/dialogs/secret-removal")
 async def removal_dialog(site: SiteDep, name: Text) -> Response:
-    return HTMLResponse(await part("dialogs/secret_removal", site, name=name))
+    return HTMLResponse(await part("dialogs/secret_removal", site, secret=name))

@@ -19,7 +19,7 @@ export async function send(form) {
 /** Replaces a password field by a box that shows dots too, since the field would drop the text's line breaks. */
 export function keepLines(field, text) {
   const box = document.createElement("textarea");
-  for (const { name, value } of field.attributes) if (name !== "type") box.setAttribute(name, value);
+  for (const { name, value } of field.attributes) if (!["type", "style"].includes(name)) box.setAttribute(name, value);
   Object.assign(box, { value: text, spellcheck: false, autocomplete: "off" });
   box.style.webkitTextSecurity = "disc";
   field.replaceWith(box);
