@@ -29,7 +29,8 @@ def admits(pattern, tool, workspace=Path("/"), **arguments):
         ("mcp__github__get_Issue", "github_get_Issue"),
         ("mcp__github", "github_*"),
         ("mcp__github__*", "github_*"),
-        ("TodoWrite", "TodoWrite"),
+        ("TodoWrite", "todo"),
+        ("Unknown", "Unknown"),
     ],
 )
 def test_other_agents_names_become_ours(written, meant):
