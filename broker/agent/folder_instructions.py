@@ -28,7 +28,8 @@ from tools.common.text import valid
 MAX_PATHS = 500
 MIN_FILE_BYTES = 400
 SCANNED_CHARACTERS = 2000
-WORD = re.compile(r"[\w@./+-]+")
+PATH_WORD = re.compile(r"(?<![\w@./+-])(?:(?<=cd )|(?=[\w@.+-]*+/))[\w@./+-]+")
+"""A word of a command that has a slash in it, or follows `cd`."""
 
 
 @dataclass
@@ -37,15 +38,14 @@ class FolderInstructions:
     instructions: Instructions
     confinement: Confinement
     trust: TrustGate
-    _settled: tuple[object, set[str]] = (None, set())
-    """The paths for which nothing is due, and the turn, summary and prefix for which that holds."""
+    _settled: tuple[object, int] = (None, 0)
+    """A turn, summary and prefix, and the seq up to which nothing is due for them."""
 
     async def add_due(self, conversation: Conversation, model: Model, tokens: int) -> bool:
         """Adds the files that the model lacks, or asks for trust in their imports. Returns whether it did either."""
         state = self.journal.state
         moment = (state.running_turn.started_at, conversation.changed_at, state.restrictions)
-        settled = self._settled[1] if self._settled[0] == moment else set()
-        names = [name for name in worked_on(conversation) if name not in settled]
+        names = worked_on(conversation, after=self._settled[1] if self._settled[0] == moment else 0)
         if not names:
             return False
         reader = await asyncio.to_thread(read_for, self.instructions, PathPolicy(state, self.confinement), names)
@@ -57,7 +57,7 @@ class FolderInstructions:
         free = min((room - context_window.prefix_tokens(conversation.prefix)) // 4, room - tokens - 100)
         fitting = due[: max(0, free * BYTES_PER_TOKEN // MIN_FILE_BYTES)]
         if len(fitting) == len(due):
-            self._settled = (moment, settled | set(names))
+            self._settled = (moment, state.seq)
         if fitting:
             shares = prefix_budget.shares([file.size for file in fitting], free * BYTES_PER_TOKEN)
             await self.journal.append(e.InstructionsAdded(files=tuple(map(_added, fitting, shares))))
@@ -80,11 +80,11 @@ class FolderInstructions:
         return [file for file in files if file.scope and is_due(file)]
 
 
-def worked_on(conversation: Conversation) -> list[str]:
+def worked_on(conversation: Conversation, after: int = 0) -> list[str]:
     """Returns what may be paths in the conversation's calls and in its summary, the latest last."""
-    names = list(conversation.summary.files) if conversation.summary else []
+    names = list(conversation.summary.files) if conversation.summary and not after else []
     for entry in conversation.entries:
-        if isinstance(entry.event, e.AssistantMessage):
+        if entry.seq > after and isinstance(entry.event, e.AssistantMessage):
             names += (name for call in entry.event.calls for name in _names_in(call))
     return list(dict.fromkeys(reversed(names)))[:MAX_PATHS][::-1]
 
@@ -99,9 +99,8 @@ def _names_in(call: ToolCall) -> Iterator[str]:
     if isinstance(path := call.arguments.get("path"), str):
         yield path
     for script in (call.arguments.get("command"), call.arguments.get("code")):
-        if isinstance(script, str):  # Of its words, those that name a path or follow `cd`.
-            start = script[:SCANNED_CHARACTERS]
-            yield from (word for word in WORD.findall(start) if "/" in word or f"cd {word}" in start)
+        if isinstance(script, str):
+            yield from PATH_WORD.findall(script[:SCANNED_CHARACTERS])
 
 
 def _added(file: InstructionFile, size: int) -> e.AddedFile:

@@ -21,7 +21,7 @@ from tools.skills.active import ActiveSkill
 
 LINE_SECONDS = 60
 NOT_TRUSTED = "They come from the repository, and are not trusted, so they are left out."
-NOT_ALLOWED = "They are not allowed to run unasked. The agent can make the calls that it needs."
+NOT_ALLOWED = "They may not run unasked here, so they are left to the agent."
 
 
 @dataclass

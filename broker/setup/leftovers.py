@@ -16,7 +16,7 @@ from tools.skills.scan import PathResolver
 MAX_ENTRIES = 200
 SETTINGS = ("settings.json", "settings.local.json")
 READ_KEYS = ("$schema", "hooks", "disableAllHooks")
-READ_ENTRIES = ("CLAUDE.md", "agents", "commands", "hooks", "rules", "skills", *SETTINGS)
+READ_ENTRIES = ("CLAUDE.md", "agents", "commands", "rules", "skills", *SETTINGS)
 NO_SETTING = "Moorage has no such setting."
 KEY_REASONS = {
     "permissions": "Its rules do not apply here, not even `deny`. Choose a mode and a sandbox instead.",
@@ -30,6 +30,7 @@ KEY_REASONS = {
 }
 NOT_READ = "Moorage does not read it. The agent can, if an instruction names it."
 IN_THE_HOME = {
+    ".claude/hooks": "Its scripts run only if `hooks` in settings.json names them.",
     ".claude/output-styles": "Moorage has no output styles. Put the wording into your instructions.",
     ".claude/plugins": KEY_REASONS["enabledPlugins"],
     ".claude/projects": "Claude Code's past sessions and its memory are not read.",
@@ -56,6 +57,7 @@ def items(
 ) -> Iterator[SetupItem]:
     """Yields the unused settings, files and folders. `loaded` are the paths that are accounted for. It blocks."""
     known = {*loaded, *(str(folder) for path in loaded for folder in Path(path).parents)}
+    known |= {str(Path(path).with_name("hooks")) for path in loaded if path.endswith(SETTINGS)}
     if user_home:
         yield from _named(user_home, IN_THE_HOME, known)
         yield from _settings(user_home / ".claude" / SETTINGS[0], Path)
@@ -72,7 +74,7 @@ def items(
 def _named(folder: Path, reasons: dict[str, str], known: Collection[str]) -> Iterator[SetupItem]:
     for name, reason in reasons.items():
         if os.path.lexists(path := folder / name) and str(path) not in known:
-            yield SetupItem(kind="file", name=name, source=str(path), is_used=False, note=reason)
+            yield SetupItem(kind="file", name=path.name, source=str(path), is_used=False, note=reason)
 
 
 def _settings(path: Path, readable: PathResolver) -> Iterator[SetupItem]:

@@ -49,7 +49,7 @@ def broker_options(settings: Settings, listener: Listener, workspace: Path, toke
         desktop,
         checkpoints=settings.checkpoints,
         file_roots=settings.file_roots,
-        user_home=Path.home(),
+        user_home=Path.home().resolve(),
         web=WebOptions(settings.exa_api_key, settings.exa_base_url, settings.searxng_url),
     )
 

@@ -22,7 +22,7 @@ def test_instructions_are_saved_a_command_runs_and_the_set_up_is_listed(page, sh
     session = shared_app.session(workspace=str(tmp_path))
     shared_provider.script(Call("read", path="api"), Say("All clean."))
     visit(page, f"/s/{session.id}")
-    page.get_by_role("combobox", name="Message").fill("/stat")
+    page.get_by_role("textbox", name="Message", exact=True).fill("/stat")
     page.get_by_role("option", name="/git:status").click()
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Trust", exact=True).click()

@@ -100,7 +100,7 @@ async def test_a_worktree_gets_its_own_files_and_the_projects_untracked_ones(har
     put_all(project, {"CLAUDE.md": "rule-committed", ".claude/commands/tracked.md": "A", "../AGENTS.md": "rule-above"})
     git(project, "init", "-q")
     git(project, "add", ".")
-    git(project, "-c", "user.name=A", "-c", "user.email=a@example.com", "commit", "-qm", "First")
+    git(project, "commit", "-qm", "First")
     put_all(
         project, {"CLAUDE.md": "rule-edited", "CLAUDE.local.md": "rule-local", ".claude/commands/mine.md": "rule-mine"}
     )
