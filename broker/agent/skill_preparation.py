@@ -10,6 +10,7 @@ from broker.agent.trust_gate import TrustGate
 from broker.log.journal import Journal
 from broker.permissions import policy
 from broker.permissions.confinement import Confinement
+from broker.permissions.paths import PathPolicy
 from broker.protocol import events as e
 from broker.setup.skills import trust_item
 from broker.state.folder import SessionFolder, job_id_for
@@ -43,10 +44,11 @@ class SkillPreparation:
 
     async def _prepare(self, seq: int, skill: ActiveSkill) -> None:
         if skill.source == "workspace":
-            item = trust_item(skill.name, skill.shell_lines, skill.approves)
-            if not await self.trust.ask([item]):
+            paths = PathPolicy(self.journal.state, self.confinement)
+            item = await asyncio.to_thread(trust_item, paths, skill.name, skill.shell_lines, skill.approves)
+            if item and not await self.trust.ask([item]):
                 return
-            if not self.trust.trust.is_trusted(self.journal.state, item):
+            if not (item and self.trust.trust.is_trusted(self.journal.state, item)):
                 refused = e.SkillPrepared(name=skill.name, not_run=skill.shell_lines, reason=NOT_TRUSTED)
                 await self.journal.append(refused)
                 return

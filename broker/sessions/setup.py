@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -51,10 +50,10 @@ class SetupQueries:
         services, paths = self.services, PathPolicy(state, self.services.confinement)
         reader = folder_instructions.read_for(services.instructions, paths, folder_instructions.worked_on(conversation))
         prefix = conversation.prefix if state.prefix_at else None
-        index, verdict = services.skills.index(paths.workspace), partial(services.trust.verdict, state)
+        index = services.skills.index(paths.workspace)
         items = [
             *_instructions(reader, conversation),
-            *skills.items(services.skills, index, tools, prefix, paths.readable, verdict),
+            *skills.items(services.skills, index, tools, prefix, paths, services.trust),
         ]
         loaded = {item.source for item in (*items, *others)}
         return [*items, *leftovers.items(reader.personal.user_home, reader.project, paths.readable, loaded)]

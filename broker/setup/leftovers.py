@@ -15,10 +15,11 @@ from tools.skills.scan import PathResolver
 
 MAX_ENTRIES = 200
 SETTINGS = ("settings.json", "settings.local.json")
-READ_KEYS = ("$schema", "hooks", "disableAllHooks")
-READ_ENTRIES = ("CLAUDE.md", "agents", "commands", "rules", "skills", *SETTINGS)
+HOOK_KEYS = ("hooks", "disableAllHooks")
+READ_ENTRIES = ("CLAUDE.md", "commands", "rules", "skills", *SETTINGS)
 NO_SETTING = "Moorage has no such setting."
 KEY_REASONS = {
+    "hooks": "Hooks are read only from the workspace's own .claude folder.",
     "permissions": "Its rules do not apply here, not even `deny`. Choose a mode and a sandbox instead.",
     "env": "Commands get the server's environment. Keep keys as secrets, in Settings.",
     "model": "Choose the model under the message box, or in Settings.",
@@ -30,7 +31,6 @@ KEY_REASONS = {
 }
 NOT_READ = "Moorage does not read it. The agent can, if an instruction names it."
 IN_THE_HOME = {
-    ".claude/hooks": "Its scripts run only if `hooks` in settings.json names them.",
     ".claude/output-styles": "Moorage has no output styles. Put the wording into your instructions.",
     ".claude/plugins": KEY_REASONS["enabledPlugins"],
     ".claude/projects": "Claude Code's past sessions and its memory are not read.",
@@ -43,6 +43,11 @@ IN_THE_HOME = {
     ".config/opencode/agent": NOT_READ,
     ".config/opencode/agents": NOT_READ,
 }
+IN_CLAUDE = {
+    "agents": "No agent is loaded from it.",
+    "hooks": "Its scripts run only if `hooks` in settings.json names them.",
+    "output-styles": IN_THE_HOME[".claude/output-styles"],
+}
 IN_A_PROJECT = dict.fromkeys(
     ("AGENTS.override.md", "GEMINI.md", ".cursorrules", ".cursor/rules", ".github/copilot-instructions.md"),
     "Moorage reads AGENTS.md and CLAUDE.md. They can import a file with `@path`.",
@@ -50,6 +55,7 @@ IN_A_PROJECT = dict.fromkeys(
     ("opencode.json", "opencode.jsonc", ".opencode/agent", ".opencode/agents", ".codex/config.toml", ".claude-plugin"),
     "Moorage does not read it.",
 )
+IN_A_PROJECT[".mcp.json"] = "No server is loaded from it."
 
 
 def items(
@@ -60,13 +66,13 @@ def items(
     known |= {str(Path(path).with_name("hooks")) for path in loaded if path.endswith(SETTINGS)}
     if user_home:
         yield from _named(user_home, IN_THE_HOME, known)
-        yield from _settings(user_home / ".claude" / SETTINGS[0], Path)
+        yield from _settings(user_home / ".claude" / SETTINGS[0], Path, known)
         yield from _strays(user_home / ".claude", known, ("commands", "rules", "skills"))
     for folder in (each for each in project.folders if project.holds(each) and each != user_home):
         yield from _named(folder, IN_A_PROJECT, known)
         for name in SETTINGS:
             if path := project.find(folder / ".claude" / name):
-                yield from _settings(path, readable)
+                yield from _settings(path, readable, known)
         if claude := project.find(folder / ".claude"):
             yield from _strays(claude, known, (".", "commands", "rules", "skills"))
 
@@ -77,14 +83,16 @@ def _named(folder: Path, reasons: dict[str, str], known: Collection[str]) -> Ite
             yield SetupItem(kind="file", name=path.name, source=str(path), is_used=False, note=reason)
 
 
-def _settings(path: Path, readable: PathResolver) -> Iterator[SetupItem]:
+def _settings(path: Path, readable: PathResolver, known: Collection[str]) -> Iterator[SetupItem]:
     """Yields the keys of a settings file that have no effect, without their values, which may be keys."""
     if not os.path.lexists(path):
         return
     try:
         file = JsonFile[dict[str, Any]](readable(path), dict, {})
         file.read()
-        problem, keys = file.problem, [key for key in file.content if key not in READ_KEYS]
+        has_lost_hooks = file.content.get("hooks") and str(path) not in known
+        read = ("$schema", *(() if has_lost_hooks else HOOK_KEYS))
+        problem, keys = file.problem, [key for key in file.content if key not in read]
     except (ToolError, OSError) as error:
         problem, keys = str(error), []
     if problem:
@@ -105,5 +113,5 @@ def _strays(claude: Path, known: Collection[str], folders: Collection[str]) -> I
             for name in sorted(entry.name for entry in islice(entries, MAX_ENTRIES)):
                 path = claude / folder / name
                 if not (name.startswith(".") or str(path) in known or (folder == "." and name in READ_ENTRIES)):
-                    note = reasons.get(folder) or IN_THE_HOME.get(f".claude/{name}", NOT_READ)
+                    note = reasons.get(folder) or IN_CLAUDE.get(name, NOT_READ)
                     yield SetupItem(kind="file", name=name, source=str(path), is_used=False, note=note)

@@ -1,13 +1,16 @@
 """Lists a workspace's skills and command files for its set-up, with whatever of them has no effect."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
+from broker.hooks import scripts
+from broker.permissions.paths import PathPolicy
+from broker.permissions.trust import Trust
 from broker.protocol.events import PrefixSet, TrustItem
 from broker.protocol.setup import SetupItem
 from broker.skills import views
 from tools.skills import active, commands, listing
 from tools.skills.library import SkillIndex, SkillLibrary
-from tools.skills.scan import PathResolver, Skill
+from tools.skills.scan import Skill
 
 VERDICTS = {
     None: "You are asked for trust before its shell lines or `allowed-tools` first apply.",
@@ -16,10 +19,15 @@ VERDICTS = {
 }
 
 
-def trust_item(name: str, shell_lines: Sequence[str], approves: Sequence[str]) -> TrustItem:
-    """Returns what the person has to trust before a repository's `/name` runs or approves anything."""
+def trust_item(paths: PathPolicy, name: str, shell_lines: Sequence[str], approves: Sequence[str]) -> TrustItem | None:
+    """Returns what a repository's `/name` runs and approves, or None if it has too many scripts to show. It blocks."""
     approved = [f"Lets the agent call these without asking: {', '.join(approves)}"] if approves else []
-    return TrustItem.of("Command", f"/{name}", "\n".join([*shell_lines, *approved]))
+    try:
+        files = scripts.contents(paths.workspace, shell_lines, paths.readable, of_hooks=False)
+    except ValueError:
+        return None
+    text = "\n".join([*shell_lines, *approved]).replace(f"{paths.workspace}/", "./")  # The same in every worktree.
+    return TrustItem.of("Command", f"/{name}", text, files)
 
 
 def items(
@@ -27,16 +35,16 @@ def items(
     index: SkillIndex,
     tools: Collection[str],
     prefix: PrefixSet | None,
-    readable: PathResolver,
-    verdict: Callable[[TrustItem], bool | None],
+    paths: PathPolicy,
+    trust: Trust,
 ) -> Iterator[SetupItem]:
     """Yields an item for each skill and command, and for each limit that the search reached. It blocks."""
     for found in index.all:
-        winner, skill = index.by_name[found.name], library.read(found, readable)
+        winner, skill = index.by_name[found.name], library.read(found, paths.readable)
         problems = views.summary(skill, index, tools).problems
         reason = skill.document.error or (skill.disabled and "It is disabled in Skills.")
         reason = reason or (winner is not found and f"{winner.path} has its name, and is used instead.")
-        notes = [reason] if reason else [*(each.message for each in problems), *_notes(skill, prefix, verdict)]
+        notes = [reason] if reason else [*(each.message for each in problems), *_notes(skill, prefix, paths, trust)]
         yield SetupItem(
             kind="command" if skill.is_command else "skill",
             name=f"/{found.name}" if skill.is_command else found.name,
@@ -47,7 +55,7 @@ def items(
     yield from (SetupItem(kind="skill", name="Some skills", is_used=False, note=note) for note in index.notes)
 
 
-def _notes(skill: Skill, prefix: PrefixSet | None, verdict: Callable[[TrustItem], bool | None]) -> Iterator[str]:
+def _notes(skill: Skill, prefix: PrefixSet | None, paths: PathPolicy, trust: Trust) -> Iterator[str]:
     document = skill.document
     if document.ignored_fields:
         yield f"No effect: {', '.join(f'`{field}`' for field in document.ignored_fields)}."
@@ -63,4 +71,9 @@ def _notes(skill: Skill, prefix: PrefixSet | None, verdict: Callable[[TrustItem]
     if len(lines) > commands.MAX_SHELL_LINES:
         yield f"Only its first {commands.MAX_SHELL_LINES} shell lines are run."
     if skill.source == "workspace" and (lines or approves):
-        yield VERDICTS[verdict(trust_item(skill.name, lines, approves))]
+        item = trust_item(paths, skill.name, lines, approves)
+        yield (
+            VERDICTS[trust.verdict(paths.state, item)]
+            if item
+            else "Its shell lines have too many scripts to be trusted."
+        )

@@ -66,7 +66,8 @@ def with_arguments(line: str, typed: str, words: Mapping[str, str]) -> str:
         pieces.append(_placeholders({WHOLE: typed}).sub(lambda found: f"'\"{variable(found)}\"'", quoted[1]))
         at = quoted.end()
     pieces.append(_placeholders(values).sub(variable, line[at:]))
-    return "".join([*(f"{name}={shlex.quote(value)}; " for name, value in variables.items()), *pieces])
+    project = 'CLAUDE_PROJECT_DIR="$PWD"; ' if "CLAUDE_PROJECT_DIR" in line else ""
+    return "".join([project, *(f"{name}={shlex.quote(value)}; " for name, value in variables.items()), *pieces])
 
 
 def _placeholders(values: Mapping[str, str]) -> re.Pattern[str]:

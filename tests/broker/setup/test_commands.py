@@ -11,7 +11,7 @@ from tests.support.skills import put_skill
 from tests.support.waiting import eventually
 from tools.skills import commands
 
-COUNTING = "Status: !`echo ran >> runs; echo all-$((1 + 1))`\n```sh\n!`touch example`\n```\n"
+COUNTING = "Status: !`sh $CLAUDE_PROJECT_DIR/count.sh; echo all-$((1 + 1))`\n```sh\n!`touch example`\n```\n"
 
 
 async def test_commands_and_skills_are_found_in_the_project_and_the_home(user, harness, chat, provider):
@@ -37,11 +37,15 @@ async def test_commands_and_skills_are_found_in_the_project_and_the_home(user, h
 
 
 async def test_a_repositorys_shell_lines_run_once_trusted_and_ask_again_when_changed(harness, chat, provider):
-    put_all(harness.workspace, {".claude/commands/status.md": COUNTING})
+    put_all(harness.workspace, {".claude/commands/status.md": COUNTING, "count.sh": "echo ran >> runs"})
     question, _ = await ask_and_answer(chat, "/status", "allow")
-    assert question.kind == "trust" and "echo ran" in question.text and "all-2" in provider.requests[0].text
+    assert (
+        question.kind == "trust"
+        and "echo ran" in question.items[0].files[0].text
+        and "all-2" in provider.requests[0].text
+    )
     await chat.ask("/status")
-    put_all(harness.workspace, {".claude/commands/status.md": COUNTING.replace("ran", "changed")})
+    put_all(harness.workspace, {"count.sh": "echo changed >> runs"})
     await ask_and_answer(chat, "/status", "deny")
     assert (harness.workspace / "runs").read_text() == "ran\nran\n" and not (harness.workspace / "example").exists()
     assert "are not trusted" in provider.requests[-1].text

@@ -6,11 +6,12 @@ import pytest
 from broker.errors import ConflictError
 from broker.permissions.paths import PathPolicy
 from broker.protocol import events as e
+from broker.sessions.transfer.source import sanitize
 from broker.setup import imports
 from broker.setup.rules import RuleScope
 from tests.support.extensions import put_servers, small_server
 from tests.support.git import git
-from tests.support.harness import of
+from tests.support.harness import Session, of
 from tests.support.modes import require_sandbox
 from tests.support.provider import Call, Say
 from tests.support.setup import ask_and_answer, listed, put_all
@@ -134,6 +135,23 @@ async def test_a_folders_file_comes_once_and_again_after_a_rewind_or_a_summary(h
     put_all(harness.workspace, {"api/AGENTS.md": "rule-changed"})
     await chat.ask("five")
     assert rules_in(provider.requests[-1]) == [*api, "rule-changed"]
+
+
+async def test_a_session_in_a_subfolder_gets_the_repositorys_set_up_or_is_told_why_not(harness):
+    hooks = '{"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}'
+    put_all(harness.workspace, {".claude/settings.json": hooks, ".claude/commands/top.md": "Top.", "web/a.ts": ""})
+    git(harness.workspace, "init", "-q")
+    chat = await harness.session(workspace=str(harness.workspace / "web"))
+    assert "/top" in await listed(chat, is_used=True) and "hooks" in await listed(chat, is_used=False)
+
+
+async def test_a_fork_keeps_a_folders_file_and_an_import_reads_it_anew(harness, chat, provider):
+    put_all(harness.workspace, {"api/AGENTS.md": "rule-api"})
+    provider.script(Call("read", path="api"), Say("Done."))
+    [added] = of(e.InstructionsAdded, await chat.ask("look"))
+    fork = Session(harness, (await harness.broker.transfers.fork(chat.id)).id)
+    assert not of(e.InstructionsAdded, await fork.ask("on")) and rules_in(provider.requests[-1]) == ["rule-api"]
+    assert sanitize(added, (), ()) is None
 
 
 async def test_a_folders_long_file_is_cut_to_fit_a_small_window(harness, provider):
