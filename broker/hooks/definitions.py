@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from broker.hooks import scripts
+from broker.permissions import scripts
 from tools.common.bounded_regex import BoundedRegex
 from tools.common.json_file import explain
 from tools.common.text import one_line

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from broker.hooks import calls, definitions, scripts
+from broker.hooks import calls, definitions
 from broker.hooks.definitions import BEFORE_CALL, CALL_EVENTS, Hook
+from broker.permissions import scripts
 from broker.permissions.confinement import Confinement
 from broker.permissions.paths import PathPolicy
 from broker.permissions.trust import Trust

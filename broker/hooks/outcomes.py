@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field, ValidationError
 from pydantic.alias_generators import to_camel
 
-from broker.hooks import scripts
+from broker.permissions import scripts
 from tools.common import json_text
 from tools.common.json_file import explain
 from tools.common.text import shorten

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from broker.hooks import scripts
+from broker.permissions import scripts
 from broker.permissions.paths import PathPolicy
 from broker.permissions.trust import Trust
 from broker.protocol.events import PrefixSet, TrustItem

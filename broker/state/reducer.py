@@ -162,6 +162,8 @@ def _fold_turn(turn: Turn | None, entry: e.LogEntry) -> Turn | None:
         case e.UserMessage(skill=ActiveSkill() as skill) if skill.shell_lines or skill.approves:
             unprepared = (*turn.unprepared, (entry.seq, skill))
             return replace(turn, begun_in=entry.seq, needs_reply=True, unprepared=unprepared)
+        case e.MessageBlocked():
+            return replace(turn, unprepared=tuple(each for each in turn.unprepared if each[0] != event.sent_in))
         case e.SkillPrepared():
             done = next((each for each in turn.unprepared if each[1].name == event.name), None)
             unprepared = tuple(each for each in turn.unprepared if each is not done)

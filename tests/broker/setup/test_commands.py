@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -85,6 +86,17 @@ async def test_a_shell_line_runs_once_through_a_restart_and_ends_with_an_abort(u
     await eventually(lambda: runs.read_text() == "ran\nran\n")
     await chat.send("abort")
     assert of(e.JobEnded, await chat.until(e.JobEnded, 2))[1].stopped
+
+
+async def test_a_command_that_a_hook_blocks_runs_nothing(user, harness, chat):
+    hook = {"type": "command", "command": "! grep -q /make || exit 2"}
+    put_all(harness.home, {"hooks.json": json.dumps({"hooks": {"UserPromptSubmit": [{"hooks": [hook]}]}})})
+    put_all(user, {".claude/commands/make.md": "!`touch made`"})
+    await chat.send("prompt", text="hello")
+    await chat.send("steer", text="/make")
+    await chat.until(e.MessageBlocked)
+    await eventually(chat.is_idle)
+    assert not of(e.JobStarted, await chat.entries())
 
 
 @pytest.mark.parametrize("line", ["echo $ARGUMENTS", 'echo "$ARGUMENTS"', "echo '$ARGUMENTS'", 'echo "$(echo $1)"'])

@@ -1,4 +1,4 @@
-"""Finds the scripts that a hook's command runs, so that trust can cover their content."""
+"""Finds the scripts that a hook or a command file runs, so that trust can cover their content."""
 
 import hashlib
 import json
@@ -46,13 +46,16 @@ def named_in(command: str) -> list[str]:
     return [path for path, is_recipe in _named(PROJECT.sub(".", command)) if not is_recipe]
 
 
-def contents(workspace: Path, commands: Iterable[str], readable: Callable[[Path], Path]) -> dict[str, bytes]:
+def contents(
+    workspace: Path, commands: Iterable[str], readable: Callable[[Path], Path], *, of_hooks: bool = True
+) -> dict[str, bytes]:
     """Reads the workspace's files that the commands may run, by relative path. Raises ValueError for too much.
 
-    These are the scripts that they name, the code in .claude/hooks, and the neighbours that any of those load.
+    These are the scripts that they name, a hook's code in .claude/hooks, and the neighbours that any of those load.
     """
     named = [workspace / path for command in commands for path, _ in _named(PROJECT.sub(".", command))]
-    due = [Path(os.path.normpath(path)) for path in (*named, *_code_in(workspace / HOOKS_FOLDER))]
+    named += _code_in(workspace / HOOKS_FOLDER) if of_hooks else ()
+    due = [Path(os.path.normpath(path)) for path in named]
     found: dict[str, bytes] = {}
     while due:
         if not (path := due.pop()).is_relative_to(workspace) or (name := str(path.relative_to(workspace))) in found:

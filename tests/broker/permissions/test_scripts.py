@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from broker.hooks import scripts
+from broker.permissions import scripts
 
 
 @pytest.mark.parametrize(
