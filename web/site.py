@@ -15,6 +15,10 @@ def _stamp() -> str:
 STATIC_STAMP = _stamp()
 
 
+def static_address(base: str) -> str:
+    return f"{base}/static/{STATIC_STAMP}"
+
+
 @dataclass(frozen=True)
 class Site:
     title: str
@@ -27,4 +31,4 @@ class Site:
 
         It changes whenever they do, so a browser can cache them forever.
         """
-        return f"{self.base}/static/{STATIC_STAMP}"
+        return static_address(self.base)

@@ -28,6 +28,7 @@ def test_from_commenting_on_a_plan_to_following_its_checklist(page, phone, share
     card.get_by_label("Comment on the plan").fill("Soon")
     page.reload()
     expect(editor).to_be_visible()
+    expect(card.locator(".prose")).to_be_hidden()
     expect(editor).to_have_value("Paint it green\ntwice")
     visit(phone, page.url)
     expect(button(phone, "Approve")).to_be_visible()

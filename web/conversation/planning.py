@@ -11,6 +11,7 @@ from tools.planning import MAX_PLAN_CHARACTERS, Todo, progress
 from web.conversation import element_ids
 from web.conversation.presenter import CallSummary, Presenter, ShownCall, input_text, line, output, plain_body
 from web.links import SessionLinks
+from web.site import Site, static_address
 from web.templating import macro
 from web.text import markdown
 
@@ -19,17 +20,19 @@ TEMPLATE = "modes/planning.html"
 
 def card(links: SessionLinks, question: e.Question) -> Markup:
     html = markdown.render(question.text, links)
-    return macro(TEMPLATE, "card")(element_ids.key(question.question), question, html, MAX_PLAN_CHARACTERS)
+    return macro(TEMPLATE, "card")(
+        static_address(links.base), element_ids.key(question.question), question, html, MAX_PLAN_CHARACTERS
+    )
 
 
 def review(links: SessionLinks, event: e.PlanReviewed, *, is_match: bool) -> Markup:
     return macro(TEMPLATE, "review")(event, _title(event.text), markdown.render(event.text, links), is_match)
 
 
-def pinned(todos: Sequence[Todo]) -> Markup:
+def pinned(site: Site, todos: Sequence[Todo]) -> Markup:
     """Renders the checklist above the composer, for as long as something is left to do."""
     current = _current(todos)
-    return macro(TEMPLATE, "pinned")(todos, progress(todos), line(current.text)) if current else Markup()
+    return macro(TEMPLATE, "pinned")(site.static, todos, progress(todos), line(current.text)) if current else Markup()
 
 
 def _current(todos: Sequence[Todo]) -> Todo | None:
@@ -54,7 +57,8 @@ def _todo_summary(call: ShownCall) -> CallSummary:
 
 def _todo_body(call: ShownCall) -> Iterator[Markup]:
     todos = _todos(call)
-    yield from [macro(TEMPLATE, "items")(todos)] if todos and call.has_succeeded else plain_body(call)
+    listed = "\n".join(f"- [{'x' if todo.status == 'done' else ' '}] {todo.text}" for todo in todos)
+    yield from [input_text(listed, "markdown")] if todos and call.has_succeeded else plain_body(call)
 
 
 def _plan_summary(call: ShownCall) -> CallSummary:

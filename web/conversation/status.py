@@ -74,7 +74,7 @@ def dock(site: Site, state: State) -> Markup:
     screens = [macro(SCREENS, "taken")(screen) for screen in state.taken_screens]
     return macro(TEMPLATE, "dock")(
         state.active_skills,
-        [*jobs, *screens, planning.pinned(state.agenda.todos)],
+        [*jobs, *screens, planning.pinned(site, state.agenda.todos)],
         waiting,
         sum(message.held for message in state.queue),
     )

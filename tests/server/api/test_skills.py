@@ -50,11 +50,11 @@ def problems(skill):
 
 
 def test_the_list_shows_tools_problems_and_clashes(api, tmp_path):
-    put_skill(api.own, "menu", "allowed-tools: Glob, Bash(ls:*), Bash(pwd), TodoWrite, Read(../a)")
+    put_skill(api.own, "menu", "allowed-tools: Glob, Bash(ls:*), Bash(pwd), Teleport, Read(../a)")
     put_skill(api.own, "Bad Name"), put_skill(api.shared, "menu"), put_skill(tmp_path / ".agents/skills", "project")
     listed = api.listed(workspace=str(tmp_path))
     assert listed["menu"]["tools"] == ["find", "bash"] and listed["project"]["tools"] is None
-    assert all(word in problems(listed["menu"]) for word in ("TodoWrite", "Read(../a)", "hides the shared"))
+    assert all(word in problems(listed["menu"]) for word in ("Teleport", "Read(../a)", "hides the shared"))
     assert "error:" in problems(listed["Bad Name"]) and not listed["Bad Name"]["runnable"]
     assert "project" not in api.listed() and listed["writing-skills"]["source"] == "builtin"
     assert [(each["source"], each["shadowed_by"]) for each in api("GET", "")["shadowed"]] == [("shared", "user")]
