@@ -12,7 +12,7 @@ from broker.protocol import events as e
 from broker.purge.text import PurgedText
 from broker.secrets.events import IDENTIFIERS, masked
 
-KEPT_DETAILS = ("job", "outcome", "session")
+KEPT_DETAILS = ("job", "outcome", "session", "child")
 """The details of a result that are read as ids or keywords."""
 
 

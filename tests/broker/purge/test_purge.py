@@ -99,6 +99,18 @@ async def test_a_working_session_goes_on_with_its_job_and_its_signed_thinking(ha
     assert "medlar" not in json.dumps([request.body for request in provider.requests[sent:]])
 
 
+async def test_a_parent_still_gets_the_answer_of_a_child_that_was_working(harness, chat, provider):
+    provider.script(Call("task", prompt=f"Use {KEY}"), [Say(f"Using {KEY}"), Hold(threading.Event())], Say("It works."))
+    await chat.send("prompt", text="go")
+    [started] = of(e.ChildStarted, await chat.until(e.ChildStarted))
+    await eventually(lambda: len(provider.requests) == 2)
+    report = await harness.broker.purges.purge(KEY)
+    assert {each.id for each in report.sessions} == {chat.id, started.child}
+    await harness.broker.purges.purge(started.child)
+    [result] = of(e.ToolResult, entries := await chat.until(e.TurnEnded))
+    assert not result.is_error and "medlar" not in str([entry.data for entry in entries])
+
+
 async def test_a_waiting_call_that_held_a_named_secret_is_not_run(harness, provider):
     chat = await harness.session(mode="ask")
     provider.script(Call("write", path=".env", content=KEY))
@@ -134,7 +146,7 @@ async def test_the_next_start_finishes_a_purge_that_was_cut_off(harness, chat, p
 
 async def test_no_id_type_or_keyword_breaks_a_log(harness, provider):
     chat = await harness.session(mode="ask")
-    provider.script([Think("Hm."), Call("bash", command="true", background=True)], Call("bash", command="false"))
+    provider.script([Think("Hm."), Call("bash", command="touch a", background=True)], Call("bash", command="false"))
     await chat.send("prompt", text="go")
     await chat.until(e.Question)
     await chat.send("follow_up", text="and then")
