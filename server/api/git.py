@@ -114,4 +114,4 @@ async def open_pull_request(actions: GitActionsDep, state: StateDep, body: NewPu
 
 
 def _described(distance: Distance | None) -> BranchDistance | None:
-    return distance and BranchDistance(name=distance.name, ahead=distance.ahead, behind=distance.behind)
+    return BranchDistance(name=distance.name, ahead=distance.ahead, behind=distance.behind) if distance else None

@@ -8,8 +8,8 @@ from fastapi import APIRouter, Path, Query
 from starlette.responses import HTMLResponse, Response
 
 from broker.errors import NotFoundError
+from broker.sessions.git.differences import Scope
 from broker.workspaces.files.media_types import media_type
-from broker.workspaces.git.differences import Scope
 from server.api.changes import Seq, Turn
 from server.dependencies import ChangesDep, GitDep, HistoryDep, QueriesDep, SiteDep
 from server.files.downloads import CACHE_FOREVER, SANDBOX_POLICY

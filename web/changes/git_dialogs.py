@@ -5,9 +5,9 @@ from typing import Literal
 from markupsafe import Markup
 
 from broker.errors import ConflictError
+from broker.sessions.git.differences import MAX_DETAILED
 from broker.sessions.git.queries import GitQueries
 from broker.state.session import State
-from broker.workspaces.git.differences import MAX_DETAILED
 from broker.workspaces.git.merge import MergePlan
 from broker.workspaces.git.status import some_names
 from tools.common.text import one_line, valid

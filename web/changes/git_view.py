@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from markupsafe import Markup
 
 from broker.errors import ConflictError
+from broker.sessions.git.differences import MAX_DETAILED, Difference, Scope
 from broker.sessions.git.queries import GitQueries
 from broker.state.session import State
 from broker.workspaces.checkpoints.net_changes import NetChange
-from broker.workspaces.git.differences import MAX_DETAILED, Difference, Scope
 from broker.workspaces.git.status import GitStatus
 from web.conversation import element_ids
 from web.links import SessionLinks
@@ -37,7 +37,7 @@ async def look(
     """Asks git for what the tab shows. Returns None outside a repository."""
     try:
         status = await git.status(state)
-        has_github = await git.github_project(state, status) is not None
+        has_github = await git.has_github(state, status)
         if scope is None:
             return RepositoryView(status, None, has_github, committed=await git.committed(state, status, changes))
         scope = scope if status.compared else "uncommitted"

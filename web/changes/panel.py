@@ -7,12 +7,12 @@ from markupsafe import Markup
 from broker.protocol import events as e
 from broker.protocol.file_change import LINK
 from broker.sessions.changes import ChangeQueries
+from broker.sessions.git.differences import Scope
 from broker.sessions.git.queries import GitQueries
 from broker.sessions.queries import SessionQueries
 from broker.state.session import State
 from broker.workspaces.checkpoints.capture import MAX_FILE_BYTES
 from broker.workspaces.checkpoints.net_changes import NetChange
-from broker.workspaces.git.differences import Scope
 from tools.common.text import human_size, one_line, valid
 from web.changes import git_view
 from web.conversation import element_ids

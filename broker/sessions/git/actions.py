@@ -9,12 +9,12 @@ from weakref import WeakValueDictionary
 from broker.agent import commit_message
 from broker.errors import ConflictError, RequestError
 from broker.protocol import events as e
+from broker.sessions.git import differences
 from broker.sessions.git.access import GitAccess
 from broker.sessions.git.queries import GitQueries
 from broker.sessions.registry import SessionRegistry
 from broker.state.session import State
 from broker.workspaces.checkpoints.tracker import Tracker
-from broker.workspaces.git import differences
 from broker.workspaces.git.commit import commit
 from broker.workspaces.git.isolated import Checkout, records_git
 from broker.workspaces.git.merge import merge

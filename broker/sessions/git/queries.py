@@ -1,27 +1,31 @@
 """Reports on a session's repository, and on what a commit, a merge or a push would do. It changes nothing."""
 
 import os
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from broker.errors import ConflictError, NotFoundError, TooLargeError
 from broker.sessions.changes import ChangeQueries
+from broker.sessions.git import differences
 from broker.sessions.git.access import GitAccess
+from broker.sessions.git.differences import Difference, Scope
 from broker.state.session import State
 from broker.workspaces.checkpoints.net_changes import NetChange
 from broker.workspaces.checkpoints.working_files import read_file
 from broker.workspaces.files.service import FileService
-from broker.workspaces.git import differences, push
-from broker.workspaces.git.differences import Difference, Scope
-from broker.workspaces.git.isolated import has_identity
+from broker.workspaces.git import push
+from broker.workspaces.git.isolated import ANONYMOUS, Checkout, identity_of, records_git
 from broker.workspaces.git.merge import MergePlan, plan_merge
 from broker.workspaces.git.pull_request import GitHubProject
 from broker.workspaces.git.status import GitStatus, GitWorkspace
 from tools.common.text import valid
 
 COMMITS_LISTED = 20
+SIGN_IN_CACHE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,8 @@ class GitQueries:
     async def preview_commit(self, state: State) -> CommitPreview:
         def look(workspace: GitWorkspace) -> tuple[GitStatus, list[Difference], bool]:
             status = workspace.status(state.base)
-            return status, differences.differences(workspace, status, "uncommitted"), has_identity(workspace.git)
+            files = differences.differences(workspace, status, "uncommitted")
+            return status, files, identity_of(records_git(workspace.folder)) != ANONYMOUS
 
         status, files, is_known = await self._access.run(state, look)
         files = [each for each in files if status.files[each.path] != "repository"]
@@ -121,6 +126,13 @@ class GitQueries:
         checkout = await self._access.checkout(state)
         return await self._access.in_thread(lambda: GitHubProject.of(checkout, remote))
 
+    async def has_github(self, state: State, status: GitStatus) -> bool:
+        """Says whether there is such a project, as of the last minute. The Changes tab asks after every step."""
+        if not (status.base and (remote := status.remote)):
+            return False
+        checkout, period = await self._access.checkout(state), time.monotonic() // SIGN_IN_CACHE_SECONDS
+        return await self._access.in_thread(lambda: _has_github(checkout, remote, period))
+
     async def messages(self, state: State, status: GitStatus, since: str | None) -> list[str]:
         """Returns the messages of the latest commits that a ref lacks, newest first."""
         if status.head is None:
@@ -131,3 +143,8 @@ class GitQueries:
             output = await self._access.run(state, lambda workspace: workspace.git.run(*log, commits, "--"))
             return [valid(each.decode(errors="replace")).strip() for each in output.split(b"\0")[:-1]]
         return []
+
+
+@lru_cache(maxsize=32)
+def _has_github(checkout: Checkout, remote: str, period: float) -> bool:
+    return GitHubProject.of(checkout, remote) is not None

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 from broker.errors import ConflictError
 from broker.workspaces.git.isolated import (
-    ANONYMOUS,
     as_options,
-    has_identity,
+    identity_of,
     isolated_git,
     make_commit,
+    records_git,
     require_no_links,
 )
 from broker.workspaces.git.process import Git
@@ -40,7 +40,9 @@ def commit(
     def specs(chosen: Sequence[str]) -> bytes:
         return join_names(f":(literal){workspace.prefix}{path}" for path in chosen)
 
-    settings = {} if has_identity(workspace.git) else ANONYMOUS
+    settings = identity_of(records_git(workspace.folder))  # A sandbox may hide the file that holds it.
+    if is_sandboxed and workspace.prefix and workspace.checkout.git_dir == workspace.checkout.common_dir:
+        raise GitError("The repository begins above the workspace, where the sandbox cannot write.")
     if is_sandboxed:  # The person's keys are hidden there.
         settings = settings | {"commit.gpgSign": "false"}
     new = [path for path in paths if status.files[path] == "untracked"]

@@ -24,7 +24,7 @@ from tools.shell.environment import command_environment
 
 DATA_KEY = re.compile(
     r"""core\.(repositoryformatversion|filemode|logallrefupdates|ignorecase|precomposeunicode|symlinks|autocrlf|eol
-             |sharedrepository|sparsecheckout|sparsecheckoutcone)
+             |excludesfile|sharedrepository|sparsecheckout|sparsecheckoutcone)
     | extensions\.(objectformat|refstorage|partialclone|relativeworktrees) | index\.sparse
     | (user|author|committer)\.(name|email) | commit\.gpgsign
     | remote\..+\.(url|pushurl|fetch|promisor) | remote\.pushdefault | branch\..+\.(remote|pushremote|merge)""",
@@ -123,14 +123,15 @@ def as_options(settings: dict[str, str]) -> list[str]:
     return [part for name, value in settings.items() for part in ("-c", f"{name}={value}")]
 
 
-def has_identity(git: Git) -> bool:
-    """Says whether the person has given git a name and an address, so that it need not guess them."""
-    return git.find("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT") is not None
+def identity_of(git: Git) -> dict[str, str]:
+    """Returns the name and the address that the person has given git, as settings, or else `ANONYMOUS`."""
+    found = re.match("(.+) <(.*)>", git.find("-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT") or "")
+    return {"user.name": found[1], "user.email": found[2]} if found else ANONYMOUS
 
 
 def make_commit(git: Git, tree: str, parents: list[str], message: str, *, may_sign: bool = True) -> str:
     """Writes a commit that no branch has yet, and returns its id. It is signed if the person's commits are."""
-    identity = [] if has_identity(git) else as_options(ANONYMOUS)
+    identity = as_options(identity_of(git))
     signing = ["-S"] if may_sign and git.find("config", "--type=bool", "commit.gpgsign") == "true" else []
     ancestry = [part for parent in parents for part in ("-p", parent)]
     return git.text(*identity, "commit-tree", *signing, *ancestry, tree, input=f"{message.strip()}\n".encode())
@@ -158,7 +159,8 @@ def commit_all(git: Git, message: str) -> str | None:
 def require_no_own_filter(git: Git, names: list[str]) -> None:
     """Raises GitError if one of these files needs a filter that only the repository defines, as git-crypt's do."""
     checkout = Checkout.around(git.folder)
-    own = {key.split(".")[1] for key, _ in (checkout.settings() if checkout else ()) if key.startswith("filter.")}
+    keys = (key for key, _ in (checkout.settings() if checkout else ()) if key.startswith("filter."))
+    own = {key.removeprefix("filter.").rpartition(".")[0] for key in keys}
     own -= {each for each in own if git.find("config", "--get-regexp", rf"^filter\.{re.escape(each)}\.")}
     if own:
         fields = split_names(git.run("check-attr", "-z", "--stdin", "filter", input=join_names(names)))

@@ -2,7 +2,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 from PIL import Image
 
 from tests.support.git import commit, git, repository
@@ -21,7 +21,7 @@ def test_a_merge_finishes_although_the_server_is_killed_among_its_files(unstarte
     commit(Path(app.get(session.path)["workspace"]), a="a\n", m="m\n", z="z\n")
 
     def merge():
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             app.http.post(f"{session.path}/git/merge", json={})
 
     (asking := threading.Thread(target=merge)).start()

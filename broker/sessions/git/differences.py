@@ -50,23 +50,24 @@ class Difference:
 
 def differences(workspace: GitWorkspace, status: GitStatus, scope: Scope) -> list[Difference]:
     """Compares with the last commit, or with the place where the branch left its base."""
-    start, is_against_base = _head_or_nothing(workspace, status), scope == "base" and status.compared
-    if is_against_base and status.compared:
-        start = workspace.git.find("merge-base", status.compared.ref, start) or start
+    start, base = _head_or_nothing(workspace, status), status.compared if scope == "base" else None
+    if base:
+        start = workspace.git.find("merge-base", base.ref, start) or start
     output = os.fsdecode(workspace.git.run(*DIFF, "-z", "--raw", "--numstat", start, *workspace.pathspecs))
     raw, position = {}, 0
     while match := RAW.match(output, position):
         raw[match[4]], position = match.groups()[:3], match.end()
     found = {path: Difference(path, "added" if it == "untracked" else it) for path, it in status.files.items()}
-    if is_against_base:  # An uncommitted change may have brought a file back to how the base has it.
+    if base:  # An uncommitted change may have brought a file back to how the base has it.
         found = {path: each for path, each in found.items() if status.files[path] in ("untracked", "repository")}
     for added, removed, full_path in COUNTS.findall(output, position):
         path, (old_mode, new_mode, blob) = full_path.removeprefix(workspace.prefix), raw[full_path]
-        if is_against_base or path in status.files:
-            counts = (None, None) if added == "-" else (int(added), int(removed))
+        if base or path in status.files:
+            more, less = (None, None) if added == "-" else (int(added), int(removed))
             old = None if old_mode in (MISSING, SUBMODULE) else blob
             kind = _kind(old_mode, new_mode, status.files.get(path))
-            found[path] = Difference(path, kind, old, *counts, LINK in (old_mode, new_mode), path not in status.files)
+            is_link, is_committed = LINK in (old_mode, new_mode), path not in status.files
+            found[path] = Difference(path, kind, old, more, less, is_link, is_committed)
     listed = [found[path] for path in sorted(found)]
     return [*(_with_details(workspace, each) for each in listed[:MAX_DETAILED]), *listed[MAX_DETAILED:]]
 
