@@ -21,7 +21,7 @@ KEPT_PREFIXES = ("GIT_CONFIG_KEY_", "GIT_CONFIG_VALUE_", "GIT_AUTHOR_", "GIT_COM
 
 
 @dataclass(frozen=True)
-class Exit:
+class FinishedProgram:
     """How a program ended."""
 
     status: int
@@ -47,7 +47,7 @@ class Git:
     folder: Path
     environment: Mapping[str, str]
 
-    def attempt(self, *arguments: str, input: bytes = b"", seconds: float = SECONDS) -> Exit:
+    def attempt(self, *arguments: str, input: bytes = b"", seconds: float = SECONDS) -> FinishedProgram:
         """Runs a command that may fail. Raises GitError only if it cannot start or does not end."""
         return run([*self.command, *arguments], self.folder, self.environment, input=input, seconds=seconds)
 
@@ -71,7 +71,7 @@ class Git:
 
 def run(
     line: Sequence[str], folder: Path, environment: Mapping[str, str], *, input: bytes = b"", seconds: float = SECONDS
-) -> Exit:
+) -> FinishedProgram:
     """Runs a program. It has files for pipes and a session of its own, so it finishes even if the server is killed."""
     with TemporaryFile() as stdin, TemporaryFile() as stdout, TemporaryFile() as stderr:
         stdin.write(input)
@@ -93,7 +93,7 @@ def run(
         stdout.seek(0)
         stderr.seek(max(0, stderr.seek(0, os.SEEK_END) - MESSAGE_BYTES))
         messages = valid(stderr.read(MESSAGE_BYTES).decode(errors="replace"))
-        return Exit(process.returncode, stdout.read(OUTPUT_BYTES), messages)
+        return FinishedProgram(process.returncode, stdout.read(OUTPUT_BYTES), messages)
 
 
 def git_environment(variables: Mapping[str, str]) -> dict[str, str]:

@@ -51,7 +51,7 @@ class GitHubProject:
             return found[0]
         raise GitError("gh did not say where the pull request is.")
 
-    def _gh(self, *arguments: str, input: bytes = b"", seconds: float = process.SECONDS) -> process.Exit:
+    def _gh(self, *arguments: str, input: bytes = b"", seconds: float = process.SECONDS) -> process.FinishedProgram:
         environment = outside_environment() | {"GH_NO_UPDATE_NOTIFIER": "1"}
         if environment.get("GH_HOST") != self.host:  # The agent may have chosen the host.
             environment = {name: value for name, value in environment.items() if name not in FOR_ANY_HOST}

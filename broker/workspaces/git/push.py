@@ -10,13 +10,14 @@ from urllib.parse import unquote
 from broker.errors import ConflictError
 from broker.workspaces.clone import CREDENTIALS, PROTOCOLS, SIGN_IN, UNKNOWN_HOST
 from broker.workspaces.git.isolated import Checkout, isolated_git, records_git, require_no_links
-from broker.workspaces.git.process import Exit
+from broker.workspaces.git.process import FinishedProgram
 from broker.workspaces.git.status import LOCAL, REMOTE, GitStatus
 from tools.common.git import GitError
 from tools.common.text import valid
 from tools.sandbox.links import follow
 
 PUSH_SECONDS = 600
+FETCH_NO_MORE = ("--no-tags", "--no-prune", "--no-write-fetch-head", "--no-recurse-submodules")
 OVER_THE_NETWORK = re.compile(r"(?!file://)[^/]+:")
 IS_BEHIND = re.compile(rb"\[rejected\] \((fetch first|non-fast-forward)\)")
 NEEDS_SIGN_IN = "{} needs a sign-in. Give the server's user an SSH key, or a credential helper in its global settings."
@@ -67,15 +68,7 @@ def push(checkout: Checkout, to: Destination) -> None:
         if IS_BEHIND.search(ended.output):
             copy = f"{to.remote}/{to.branch}"
             # A sandboxed agent has no credentials with which to get them.
-            git.attempt(
-                "fetch",
-                "--no-tags",
-                "--no-prune",
-                "--no-write-fetch-head",
-                "--",
-                to.addresses[0],
-                f"+{ref}:{REMOTE}{copy}",
-            )
+            git.attempt("fetch", *FETCH_NO_MORE, "--", to.addresses[0], f"+{ref}:{REMOTE}{copy}")
             reason = f"{copy} has commits that this branch lacks. Merge them in, and push again."
             raise ConflictError("push_rejected", valid(reason))
         _check(ended, to)
@@ -84,7 +77,7 @@ def push(checkout: Checkout, to: Destination) -> None:
             records_git(checkout.top).attempt("config", "--local", "--", f"branch.{to.branch}.{key}", value)
 
 
-def _check(ended: Exit, to: Destination) -> None:
+def _check(ended: FinishedProgram, to: Destination) -> None:
     if ended.status and "Host key verification failed" in ended.messages:
         raise ConflictError("push_sign_in", UNKNOWN_HOST)
     if ended.status and SIGN_IN.search(ended.messages):
