@@ -7,7 +7,6 @@ import { swap } from "../frame/swap.js";
 import { toast } from "../frame/toasts.js";
 import { autoRefresh } from "../panel/refresh.js";
 import { showTab } from "../panel/index.js";
-import { preserveComment } from "./comments.js";
 import "./rewind.js";
 
 const [tab, view] = [$("#tab-changes"), $("#changes-view")];
@@ -16,6 +15,7 @@ const [tab, view] = [$("#tab-changes"), $("#changes-view")];
 let chosen = "";
 
 async function render(signal, style = "innerMorph") {
+  const { preserveComment } = await import("./comments.js");
   const html = await (await request(`/s/${session}/changes${chosen && `?${+chosen ? "turn" : "scope"}=${chosen}`}`, { signal })).text();
   const hadFocus = document.activeElement.id === "changes-scope";
   preserveComment(() => swap(html, view, style));
