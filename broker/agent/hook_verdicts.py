@@ -13,7 +13,6 @@ from broker.state.session import State
 from tools.common.text import one_line, shorten
 
 MAX_RETURNS = 8
-AGENT_TYPES = {"general": "general-purpose", "explore": "Explore"}
 GAVE_UP = f"It has sent the agent back to work {MAX_RETURNS} times, so the turn ends although it still objects"
 
 Labelled = Sequence[tuple[str, HookOutcome]]
@@ -44,9 +43,9 @@ class Occasion:
 
 
 def agent_type(state: State) -> str:
-    """Returns a sub-agent's kind. The built-in ones go by the names that Claude Code has for them."""
+    """Returns a sub-agent's kind. The general one goes by the name that Claude Code has for it."""
     kind = state.profile.kind if state.profile else ""
-    return AGENT_TYPES.get(kind, kind)
+    return "general-purpose" if kind == "general" else kind
 
 
 def conclude(occasion: Occasion, outcomes: Labelled, state: State) -> tuple[e.HooksEnded, list[e.StoredEvent]]:

@@ -29,8 +29,10 @@ from tests.support.waiting import wait
 
 WIRES = ("openai-completions", "anthropic-messages", "openai-responses")
 # Each run notes its event and its call, so that one that happens twice shows.
-NOTE = r"""sed 's/.*"hook_event_name":"\([^"]*\)".*"tool_use_id":"\([^"]*\)".*/\1 \2/' >> hooked; sleep 0.3"""
-HOOKS = {event: [{"matcher": "Edit", "hooks": [{"command": NOTE}]}] for event in ("PreToolUse", "PostToolUse")}
+NOTE = r"""sed 's/.*"hook_event_name":"\([^"]*\)".*"tool_use_id":"\([^"]*\)".*/\1 \2/' >> hooked; sleep 0.2"""
+HOOKS = {
+    event: [{"matcher": "Edit|Read|Bash", "hooks": [{"command": NOTE}]}] for event in ("PreToolUse", "PostToolUse")
+}
 
 
 class Model:

@@ -185,7 +185,7 @@ def _meet_trouble(app):
 
 
 def _meet_hooks(app):
-    """A repository's hooks: left out with nobody there, then trusted. They fail, tell the agent, and block a message."""
+    """A repository's hooks: left out with nobody there, then trusted. They fail, speak, and block a message."""
     settings = app.workspace / ".claude" / "settings.local.json"
     settings.parent.mkdir(exist_ok=True)
     commands = ["exit 1", "grep -q salt && { echo 'Not in tea' >&2; exit 2; }; echo 'The kettle is new.'"]

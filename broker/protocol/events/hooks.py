@@ -65,7 +65,7 @@ class HookReported(StoredEvent, frozen=True):
 
 
 class MessageBlocked(StoredEvent, frozen=True):
-    """A hook blocked a message. It stays in the log, and no model gets it."""
+    """A hook blocked a message. It stays in the log, and is left out of every request."""
 
     type = "message_blocked"
     traits = EventTraits(copied=("sent_in", "reason"), to_model=True, shown=True, searched=())

@@ -11,6 +11,10 @@ from tests.support.harness import Session, of
 from tests.support.provider import Call, Say
 from tests.support.setup import listed
 from tests.support.waiting import eventually
+from tools.base.context import Steps
+from tools.base.result import Result
+from tools.base.tool import tool
+from tools.base.traits import Traits
 from tools.sandbox import bubblewrap
 
 RECORD = "cat >> inputs"
@@ -261,3 +265,17 @@ async def test_a_sub_agent_in_a_worktree_is_guarded_by_untracked_hooks_without_a
     before, stop = inputs(harness)
     assert (before["session_id"], stop["hook_event_name"]) == (session.id, "SubagentStop")
     assert "worktrees" in before["cwd"] and "Blocked by a hook" in sent(harness)
+
+
+async def test_a_step_inside_a_call_meets_the_same_hooks(harness):
+    @tool(Traits("write", only_takes_steps=True))
+    async def both(context: Steps) -> Result:
+        """Writes two files."""
+        results = [await context.step("write", {"path": name, "content": ""}) for name in ("good", "bad")]
+        return Result(str([result.is_error for result in results]))
+
+    harness.tools.append(both)
+    own(harness, "Write", PreToolUse={"if": "Write(bad)", "command": "exit 2"}, PostToolUse=RECORD)
+    harness.provider.script(Call("both"))
+    assert of(e.ToolResult, await (await harness.session()).ask("go"))[0].text == "[False, True]"
+    assert [given["tool_input"]["file_path"] for given in inputs(harness)] == [str(harness.workspace / "good")]
