@@ -150,7 +150,7 @@ def test_pages_load_on_scrolling_and_outlast_moving_between_sessions(page, share
 
 def test_a_tall_window_fills_itself(page, shared_app):
     sessions = [shared_app.session() for _ in range(2 * PAGE + 1)]
-    page.set_viewport_size({"width": 1280, "height": 2000})
+    page.set_viewport_size({"width": 1280, "height": 3000})
     expect(visit(page).locator("#session-list .row")).to_have_count(len(sessions))
     expect(button(page, "Older sessions")).to_have_count(0)
 

@@ -27,8 +27,10 @@ REBUILT = re.compile(
     | \.(next|nuxt|svelte-kit|astro|angular|turbo|parcel-cache|vite|eslintcache)""",
     re.VERBOSE,
 )
-MARKS_OF_REBUILT = ("CACHEDIR.TAG", "pyvenv.cfg")
-"""Cargo, pytest, mypy and ruff put the first in their folders, and Python puts the second in an environment."""
+CACHE_MARK = "CACHEDIR.TAG"
+"""Cargo, pytest, mypy and ruff put it in their folders."""
+VENV_MARK = "pyvenv.cfg"
+OF_A_VENV = {VENV_MARK, CACHE_MARK, "bin", "lib", "lib64", "include", "share", "etc", "man", ".gitignore", ".lock"}
 
 
 def save(worktree: Worktree) -> str | None:
@@ -137,14 +139,28 @@ def _unique_files(path: Path, original: Path) -> Iterator[Path]:
         if not (original.is_symlink() and original.readlink() == path.readlink()):
             yield path
     elif path.is_file():
-        if not (os.access(original, os.R_OK) and os.access(path, os.R_OK) and filecmp.cmp(path, original, False)):
+        if not _is_copy(path, original):
             yield path
-    elif path.is_dir() and not any(os.path.isfile(path / mark) for mark in MARKS_OF_REBUILT):
-        if os.path.lexists(path / ".git") or not os.access(path, os.R_OK | os.W_OK | os.X_OK):
+    elif path.is_dir():
+        if not os.access(path, os.R_OK | os.W_OK | os.X_OK) or os.path.lexists(path / ".git"):
             yield path
         else:
-            for child in path.iterdir():
+            for child in _without_rebuilt(path):
                 yield from _unique_files(child, original / child.name)
+
+
+def _without_rebuilt(folder: Path) -> list[Path]:
+    """Lists a folder, apart from what belongs to a cache or a Python environment that it is."""
+    if (folder / VENV_MARK).is_file():
+        return [child for child in folder.iterdir() if child.name not in OF_A_VENV]
+    return [] if (folder / CACHE_MARK).is_file() else list(folder.iterdir())
+
+
+def _is_copy(path: Path, original: Path) -> bool:
+    try:  # The project's may be a link to this very file.
+        return not path.samefile(original) and filecmp.cmp(path, original, shallow=False)
+    except OSError:
+        return False
 
 
 def _names(git: Git, *options: str) -> list[str]:

@@ -68,8 +68,8 @@ class Worktrees:
     async def at_work_in(self, folder: str) -> list[Session]:
         """Returns the sessions that are in a turn in this folder, in one inside it, or in one around it."""
         found = [await self._store.session(id) for id in await self._store.unfinished()]
-        busy = (each for each in found if each and each.status != "idle" and not each.parent)
-        return [each for each in busy if self._overlap(each.workspace, folder)]
+        busy = {it.id: it for it in found if it and it.status != "idle" and self._overlap(it.workspace, folder)}
+        return [each for each in busy.values() if each.parent not in busy]  # A parent stands for its children.
 
     # Using one
 

@@ -10,6 +10,7 @@ from unittest import mock
 import pytest
 
 from broker.errors import RequestError
+from broker.protocol import events as e
 from broker.store import backup
 from broker.workspaces.worktrees import folders, leftovers, record
 from tests.support.git import commit, git, plant_programs
@@ -35,6 +36,8 @@ async def test_deleting_commits_what_it_can_and_keeps_what_cannot_be_had_again(h
     shutil.rmtree(folder / "app")
     put(folder, app="a file now", large="x" * 101, **{"a.txt": "b", "new/é\n.txt": "new", "data/results.csv": "1"})
     put(folder, **{"node_modules/x/index.js": "", "data/env/pyvenv.cfg": "", "clone/notes": "mine"})
+    put(folder, **{"data/env/lib/x.py": "", "data/env/mine.py": ""})
+    (project / "data").symlink_to(folder / "data")
     git(folder / "clone", "init", "-q")
     (project / ".git/worktrees" / folder.name / "index.lock").touch()
     (folder / ".git").unlink()
@@ -46,7 +49,8 @@ async def test_deleting_commits_what_it_can_and_keeps_what_cannot_be_had_again(h
     shown = [git(project, "show", f"{branch}:{name}") for name in ("a.txt", "app", "new/é\n.txt")]
     assert shown == ["b", "a file now", "new"]
     [listed] = await harness.broker.worktrees.describe()
-    assert (listed.size, listed.unmerged, listed.kept.names) == (None, 1, ["large", "clone/", "data/results.csv"])
+    assert (listed.size, listed.unmerged) == (None, 1)
+    assert listed.kept.names == ["large", "clone/", "data/results.csv", "data/env/mine.py"]
     await harness.broker.worktrees.delete_kept_files(listed.name)
     assert not list(harness.home.glob("worktrees/*")) and git(project, "branch", "--list", branch)
 
@@ -89,6 +93,16 @@ async def test_a_session_goes_on_where_it_was_after_a_clean_up(harness, project)
     [result] = await use(session, bash("cat stray a.txt data/x .env; git branch --show-current"))
     assert result.text.split() == ["written", "meanwhile", "b", "1", "KEY=2", "topic"]
     assert not list(harness.home.glob("worktrees/*.kept"))
+
+
+async def test_changes_can_be_reviewed_and_undone_after_a_clean_up(harness, project):
+    session, folder, _ = await start(harness)
+    await use(session, bash("echo b > a.txt"))
+    await harness.broker.worktrees.clean_up(folder.name)
+    assert [change.path for change in (await harness.broker.changes.review(await session.state())).changes] == ["a.txt"]
+    await harness.broker.worktrees.clean_up(folder.name)
+    await session.rewind(await session.latest(e.UserMessage), files=True)
+    assert (folder / "a.txt").read_text() == "a\n"
 
 
 async def test_a_worktree_in_use_is_not_cleaned_up(harness, project):
