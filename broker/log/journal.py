@@ -154,5 +154,5 @@ class Journal:
 
 def _list_row(state: State) -> object:
     """Returns what the session list shows of a session, except tokens and cost, which change too often."""
-    marks = (state.unread, state.pinned, state.archived, len(state.running_jobs))
+    marks = (state.unread, state.pinned, state.archived, len(state.running_jobs), len(state.running_children))
     return (state.title, state.status, state.active_at, state.model, marks)

@@ -281,6 +281,7 @@ class State:
             pinned=self.pinned,
             archived=self.archived,
             running_jobs=len(self.running_jobs),
+            running_children=len(self.running_children),
             created_at=self.created_at,
             active_at=self.active_at,
             spending=self.spending,

@@ -26,7 +26,7 @@ def test_a_worktree_is_offered_used_cleaned_up_and_deleted(page, app, provider):
     other.send("prompt", text="Go")
     other.until("question")
     expect(page.locator("#worktree-offer")).to_contain_text("Paint the gate is at work in this folder.")
-    expect(page.locator(f"#row-{other.id}")).to_contain_text("1 running")
+    expect(page.locator(f"#session-list #row-{other.id}")).to_contain_text("1 running")
     assert not serious_faults(page)
     offer.click()
     expect(where).to_have_value(":new")
@@ -34,7 +34,7 @@ def test_a_worktree_is_offered_used_cleaned_up_and_deleted(page, app, provider):
     say(page, "Oil the hinge")
     expect(page.get_by_text("Oiled.")).to_be_visible()
     session = app.get(f"/api/sessions/{page.url.rpartition('/')[2]}")
-    expect(page.locator(f"#row-{session['id']} .about")).to_have_text("workspace oil-the-hinge")
+    expect(page.locator(f"#session-list #row-{session['id']} .about")).to_have_text("workspace oil-the-hinge")
     expect(page.locator("#session-head")).not_to_contain_text("Working")
 
     visit(page, "/settings#worktrees")
@@ -48,5 +48,5 @@ def test_a_worktree_is_offered_used_cleaned_up_and_deleted(page, app, provider):
     choose(page, "Delete")
     expect(page.get_by_role("dialog")).to_contain_text("is committed to moorage/oil-the-hinge", use_inner_text=True)
     button(page.get_by_role("dialog"), "Delete").click()
-    expect(page.locator(f"#row-{session['id']}")).to_have_count(0)
+    expect(page.locator(f"#session-list #row-{session['id']}")).to_have_count(0)
     assert git(app.workspace, "show", f"{session['branch']}:a.txt") == "b"

@@ -28,6 +28,7 @@ class Session(BaseModel, frozen=True):
     pinned: bool
     archived: bool
     running_jobs: int
+    running_children: int = 0
     created_at: datetime
     active_at: datetime
     spending: Spending

@@ -10,7 +10,6 @@ import { hasAttachments, takeAttachments, uploadAll } from "./attachments.js";
 import { form, messageBox, removeSent, wasJustRestored } from "./draft.js";
 import { runAsCommand } from "./suggestions.js";
 import "./history.js";
-import "./workspace.js";
 
 /** The form's fields that configure a new session. */
 const SETTINGS = ["workspace", "model", "thinking", "mode", "sandbox", "worktree"];
