@@ -2,7 +2,7 @@
 
 import { pending, retryReason, send } from "../commands.js";
 import { hasScreenKeyboard } from "../frame/layout.js";
-import { $, base, clone, hasFlag, isComposing, isScreenTakenOver, readStorage, request, session, writeStorage } from "../frame/page.js";
+import { $, clone, hasFlag, isComposing, isScreenTakenOver, readStorage, session, writeStorage } from "../frame/page.js";
 import { isMessage, typedText } from "../frame/unsent.js";
 import { showError, toastOnNextPage } from "../frame/toasts.js";
 import { asAnswer } from "./answering.js";
@@ -11,28 +11,9 @@ import { form, messageBox, removeSent, wasJustRestored } from "./draft.js";
 import { runAsCommand } from "./suggestions.js";
 import "./history.js";
 
-/** The form's fields that configure a new session. */
-const SETTINGS = ["workspace", "model", "thinking", "mode", "sandbox", "worktree"];
-/** How long a new session's page waits for its first message. After that it opens with the message pending. */
-const FIRST_MESSAGE_MS = 1000;
-
-/** The session that this page created, and its settings, until the first message is sent. */
-let created = null;
-
 function delivery(isSwapped) {
   if (!hasFlag($("#session-head"), "busy")) return "prompt";
   return (form.elements.delivery.value === "steer") !== isSwapped ? "steer" : "follow_up";
-}
-
-async function newSession(text) {
-  const json = Object.fromEntries([...new FormData(form)].filter(([name, value]) => SETTINGS.includes(name) && value.trim()));
-  const settings = JSON.stringify(json);
-  if (created?.settings !== settings) {
-    if (json.worktree === ":new") Object.assign(json, { worktree: true, branch_hint: [...text].slice(0, 300).join("") });
-    const { id } = await (await request("/api/sessions", { method: "POST", json })).json();
-    created = { id, settings };
-  }
-  return created.id;
 }
 
 async function submit(isSwapped) {
@@ -46,18 +27,15 @@ async function submit(isSwapped) {
     form.ariaBusy = messageBox.readOnly = true;
     const answer = !isSwapped && asAnswer();
     if (answer) return await send(answer).then(() => removeSent(text));
-    const target = session ?? (await newSession(text));
+    const newSession = session ? null : await import("./new-session.js");
+    const target = session ?? (await newSession.create(text));
     if (!isShell && hasAttachments()) await uploadAll(target);
     const command = isShell
       ? { type: "shell", command: text.slice(1) }
       : { type: delivery(isSwapped), text, attachments: takeAttachments() };
     removeSent(text);
     const sending = send(command, target).catch(({ message }) => session || toastOnNextPage(message));
-    if (session) return;
-    // A message is stored in the outbox, but a shell command is not, so it must arrive before the page is left.
-    await (isShell ? sending : Promise.race([sending, new Promise((resolve) => setTimeout(resolve, FIRST_MESSAGE_MS))]));
-    created = null;
-    location.assign(`${base}/s/${target}`);
+    await newSession?.open(target, sending, isShell);
   } catch (error) {
     showError(error);
   } finally {
