@@ -90,13 +90,14 @@ class Broker:
             services.tools, services.skills, services.confinement, services.setup, services.instructions
         )
         self.model_settings = ModelSettings(services.catalogue, prompts.sample)
-        self.authorizations = Authorizations(services.catalogue, self.model_settings)
+        self.authorizations = Authorizations(services.catalogue, self.model_settings, services.mcp.attempt)
         self.memory = services.memory
         self.budget = services.budget
         self.permissions = services.permissions
         self.secrets = services.secrets
         self.trust = services.trust
         self.tools = services.tools
+        self.mcp = services.mcp
         self.tool_services = services.tool_services
         self.terminals = services.terminals
         self.terminal_control = services.terminal_control
@@ -287,6 +288,7 @@ class Broker:
                     await self._delete(child, None)
             await self.folder(id).stop_processes()
             await asyncio.gather(*(each.close_session(id) for each in self.tool_services.values()))
+            await self.mcp.running.close_session(id)
             await self.permissions.forget(id)
             session = await self._store.session(id)
             await self._store.delete(id)

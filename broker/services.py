@@ -7,6 +7,10 @@ from functools import partial
 from pathlib import Path
 
 from broker.hooks.library import HookLibrary, personal_files
+from broker.mcp.logins import Logins
+from broker.mcp.project_policy import ProjectPolicy
+from broker.mcp.service import McpService
+from broker.mcp.switches import Switches
 from broker.memory.files import MemoryFiles
 from broker.memory.recall import Recall
 from broker.models.adapters import Adapters
@@ -56,6 +60,7 @@ class Services:
     trust: Trust
     hooks: HookLibrary
     tools: ToolRegistry
+    mcp: McpService
     confinement: Confinement
     skills: SkillLibrary
     setup: SetupSources
@@ -89,7 +94,8 @@ class Services:
         for each in tool_services.values():
             await each.open()
             tools = (*tools, *each.tools)
-        registry = ToolRegistry((*tools, *further_tools), options.home, environment)
+        logins = await Logins.open(store, Vault(options.home))
+        registry = ToolRegistry((*tools, *further_tools), options.home, environment, logins)
         skills = SkillLibrary(options.home, options.skills, partial(original_top, options.home))
         confinement = Confinement(
             home=options.home,
@@ -120,6 +126,10 @@ class Services:
         agent_kinds = AgentKinds(AgentLibrary(options.home / "agents", options.user_home), confinement)
         setup.for_prompt.append(agent_kinds.for_prompt)
         setup.for_list.append(agent_kinds.for_list)
+        projects = ProjectPolicy(registry, await Switches.open(store), logins, trust, confinement, browser.addresses)
+        mcp = McpService(projects, Vault(options.home), environment)
+        trust.sources.append(projects.to_trust)
+        setup.for_list.append(mcp.setup_items)
         checkpoints = Checkpoints(options.home, store, is_on=options.checkpoints)
         return cls(
             home=options.home,
@@ -132,6 +142,7 @@ class Services:
             hooks=hooks,
             secrets=secrets,
             tools=registry,
+            mcp=mcp,
             confinement=confinement,
             skills=skills,
             setup=setup,
@@ -149,6 +160,7 @@ class Services:
     async def close(self) -> None:
         """Closes every part, once the sessions have stopped. The store goes last, since the others write to it."""
         await asyncio.gather(self.tools.close(), *(each.close() for each in self.tool_services.values()))
+        await self.mcp.close()
         await self.terminal_control.close()
         await self.checkpoints.close()
         await self.catalogue.close()

@@ -8,6 +8,7 @@ from fastapi import Depends, Request
 from starlette.requests import HTTPConnection
 
 from broker.broker import Broker
+from broker.mcp.service import McpService
 from broker.memory.files import MemoryFiles
 from broker.models.catalogue.catalogue import Catalogue
 from broker.models.settings import ModelSettings
@@ -101,6 +102,7 @@ BudgetDep = Annotated[Budget, _provide(lambda app: app.broker.budget)]
 PermissionsDep = Annotated[Permissions, _provide(lambda app: app.broker.permissions)]
 TrustDep = Annotated[Trust, _provide(lambda app: app.broker.trust)]
 SecretsDep = Annotated[NamedSecrets, _provide(lambda app: app.broker.secrets)]
+McpDep = Annotated[McpService, _provide(lambda app: app.broker.mcp)]
 ToolsDep = Annotated[ToolRegistry, _provide(lambda app: app.broker.tools)]
 TerminalControlDep = Annotated[TerminalControl, _provide(lambda app: app.broker.terminal_control)]
 BrowserDep = Annotated[BrowserService, _provide(lambda app: app.broker.tool_services["browser"])]

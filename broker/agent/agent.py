@@ -41,7 +41,7 @@ class Agent:
     def __init__(self, journal: Journal, services: Services, delegate: Delegate, root_state: RootState) -> None:
         self._journal = journal
         store, confinement = services.store, services.confinement
-        self.tools = tools = SessionTools(services.tools, lambda: journal.state)
+        self.tools = tools = SessionTools(services.tools, services.mcp, lambda: journal.state)
         folder = SessionFolder(services.home, journal.state.id)
         checkpointing = Checkpointing(journal, services.checkpoints)
         approvals = Approvals(journal, services.permissions, confinement, services.tool_services)

@@ -53,9 +53,19 @@ def contents(
 
     These are the scripts that they name, a hook's code in .claude/hooks, and the neighbours that any of those load.
     """
-    named = [workspace / path for command in commands for path, _ in _named(PROJECT.sub(".", command))]
+    named = [workspace / path for command in commands for path in used_by(command)]
     named += _code_in(workspace / HOOKS_FOLDER) if of_hooks else ()
-    due = [Path(os.path.normpath(path)) for path in named]
+    return with_neighbours(workspace, named, readable)
+
+
+def used_by(command: str) -> list[str]:
+    """Returns the paths of a command's scripts, and of the files of recipes that it may read."""
+    return [path for path, _ in _named(PROJECT.sub(".", command))]
+
+
+def with_neighbours(workspace: Path, scripts: Iterable[Path], readable: Callable[[Path], Path]) -> dict[str, bytes]:
+    """Reads those scripts that are in the workspace, and the neighbours that they load. Raises ValueError."""
+    due = [Path(os.path.normpath(path)) for path in scripts]
     found: dict[str, bytes] = {}
     while due:
         if not (path := due.pop()).is_relative_to(workspace) or (name := str(path.relative_to(workspace))) in found:
@@ -64,7 +74,7 @@ def contents(
             found[name] = _read(workspace, readable(path))
             due += _loaded_by(path, found[name])
         if len(found) > MAX_FILES:
-            raise ValueError(f"its hooks have more than {MAX_FILES} scripts")
+            raise ValueError(f"it would run more than {MAX_FILES} scripts")
     return found
 
 

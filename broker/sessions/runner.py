@@ -153,6 +153,7 @@ class SessionRunner:
         if title.is_due(self.journal.state, event) and TITLE not in self._tasks and not self._stopping:
             self._start(TITLE, title.write(self.journal, self._services.store, self.agent.models))
         self._services.checkpoints.on_event(self.journal.state, event)
+        self._services.mcp.running.follow(self.journal.state)
         self._notify_tool_services(event)
         self.children.on_commit(event)
         if isinstance(event, FOR_THE_PARENT):

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from broker.agent import folder_instructions
 from broker.agent.history import Conversation, History
 from broker.agent.prompt import server_section_name
+from broker.mcp.project_policy import SWITCHED_OFF
 from broker.permissions.paths import PathPolicy
 from broker.protocol import events as e
 from broker.protocol.setup import SetupItem
@@ -18,7 +19,7 @@ from broker.setup import leftovers, skills
 from broker.setup.instructions import FILE_CHARACTERS, InstructionFile, InstructionReader
 from broker.state.session import State
 from tools.common.text import one_line, valid
-from tools.extensions.registry import ExtensionReport
+from tools.extensions.report import ExtensionReport
 
 CUT = "The model gets only its start, and is told where it goes on."
 NO_ROOM = "The context window has no room for it."
@@ -40,7 +41,7 @@ class SetupQueries:
         await self.services.tools.scan()
         reports = self.services.tools.reports()
         items = await self.services.setup.items(state)
-        items += self._servers(reports, conversation.prefix)
+        items += self._servers(state, reports, conversation.prefix)
         on_disk = await asyncio.to_thread(self._on_disk, state, conversation, list(self.services.tools), items)
         return SessionSetup(items=list(dict.fromkeys([*on_disk, *items])))
 
@@ -58,7 +59,7 @@ class SetupQueries:
         loaded = {item.source for item in (*items, *others)}
         return [*items, *leftovers.items(reader.personal.user_home, reader.project, paths.readable, loaded)]
 
-    def _servers(self, reports: Sequence[ExtensionReport], prefix: e.PrefixSet) -> Iterator[SetupItem]:
+    def _servers(self, state: State, reports: Sequence[ExtensionReport], prefix: e.PrefixSet) -> Iterator[SetupItem]:
         cut = {section.name for section in prefix.sections if section.is_shortened}
         for each in (each for each in reports if each.kind == "mcp"):
             given = "only a part of its instructions" if server_section_name(each.name) in cut else "its instructions"
@@ -66,6 +67,8 @@ class SetupQueries:
             notes = [one_line(each.error or "", 300), *each.notes, f"The model gets {given}." * has_instructions]
             is_used = bool(each.tools) or each.status in ("starting", "ready")
             note = " ".join(filter(None, notes)) or ("" if is_used else "It is disabled.")
+            if self.services.mcp.is_off(state, each.name):
+                is_used, note = False, SWITCHED_OFF
             source = str(self.services.tools.mcp_json.path)
             yield SetupItem(kind="mcp", name=each.name, source=source, is_used=is_used, note=note)
 

@@ -1,4 +1,4 @@
-"""Signs in to ChatGPT and OpenRouter. The browser comes back to server/pages/authorizations.py."""
+"""Signs in to ChatGPT, OpenRouter and MCP servers. The browser comes back to server/pages/authorizations.py."""
 
 from typing import Annotated
 from urllib.parse import urlsplit

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from broker.errors import NotFoundError
 from server.dependencies import ToolsDep
 from tools.base.traits import Traits
-from tools.extensions.extension import Kind, Status
+from tools.extensions.extension import Kind, SignInState, Status
 
 router = APIRouter()
 
@@ -34,6 +34,7 @@ class ListedExtension(BaseModel):
     error: str | None = Field(description="Why it failed or, if it is ready, why its latest call got no answer.")
     notes: list[str] = Field(description="What was left out, renamed or ignored.")
     tools: list[str]
+    sign_in: SignInState | None = Field(description="Null unless it is an MCP server that uses OAuth.")
 
 
 class ExtensionList(BaseModel):

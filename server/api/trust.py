@@ -4,7 +4,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from broker.permissions.trust import ProjectTrust
-from server.dependencies import TrustDep
+from server.dependencies import McpDep, TrustDep
 
 router = APIRouter()
 
@@ -19,6 +19,7 @@ async def list_trust(trust: TrustDep) -> TrustOverview:
 
 
 @router.delete("/api/trust/{id}", status_code=204)
-async def revoke_trust(trust: TrustDep, id: str, digest: str | None = None) -> None:
+async def revoke_trust(trust: TrustDep, mcp: McpDep, id: str, digest: str | None = None) -> None:
     """Forgets a project's decisions, or with `digest` those about one item. Its next turn asks again."""
     await trust.revoke(id, digest)
+    mcp.running.stop_forbidden()

@@ -20,11 +20,13 @@ def confine(case, app, session):
     """Keeps a request to this server's own folders and provider, and aims most at things that exist."""
     body, path = case.body if isinstance(case.body, dict) else {}, case.path_parameters or {}
     for fields in (body, case.query or {}):
-        fields.update({name: str(app.workspace) for name in ("workspace", "folder") if name in fields})
+        fields.update({name: str(app.workspace) for name in ("workspace", "folder", "project") if name in fields})
     if case.path == "/api/clones" and "address" in body:
         body["address"] = str(app.workspace / "no-repository")
     if body.get("type") == "shell":
         body["command"] = "true"
+    if case.path.startswith("/api/mcp/servers") and isinstance(case.body, dict):
+        body.update(target="true", env={})
     if case.path.startswith("/api/providers"):
         path.update({"id": "own"} if path else {})
         if case.method in ("POST", "PATCH") and isinstance(case.body, dict):

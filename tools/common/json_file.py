@@ -50,7 +50,10 @@ class JsonFile(Generic[T]):
         if (stamp := stamp_of(self.path)) == self._stamp:
             return
         try:
-            self.content, self.problem = self._missing if stamp is None else self._parse(_load(self.path)), None
+            self.content, self.problem = (
+                self._missing if stamp is None else self._parse(parse(read_bytes(self.path))),
+                None,
+            )
         except (OSError, ValueError, RecursionError) as error:
             self.problem = f"{self.path}: {explain(error)}"
         self._stamp = stamp
@@ -79,11 +82,11 @@ def explain(error: Exception) -> str:
     return one_line(line, 300)
 
 
-def _load(path: Path) -> dict[str, Any]:
+def read_bytes(path: Path) -> bytes:
     if not path.is_file():
         raise ValueError("is not a file")
     with path.open("rb") as file:
-        return parse(file.read(MAX_BYTES + 1))
+        return file.read(MAX_BYTES + 1)
 
 
 def parse(data: bytes) -> dict[str, Any]:
@@ -93,12 +96,16 @@ def parse(data: bytes) -> dict[str, Any]:
     text = data.decode(json.detect_encoding(data))
     if not text.strip():
         raise ValueError("is empty")
-    for pattern in (COMMENT, TRAILING_COMMA):  # blanked, so that an error keeps its line and column
-        text = pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
+    text = blank(blank(text, COMMENT), TRAILING_COMMA)
     content = valid_json(json_text.parse(text, is_document=True, object_pairs_hook=_object))
     if not isinstance(content, dict):
         raise ValueError("should hold an object")
     return content
+
+
+def blank(text: str, pattern: re.Pattern[str]) -> str:
+    """Turns comments or trailing commas into spaces, so that everything else keeps its line and column."""
+    return pattern.sub(lambda match: match[1] or re.sub(r"[^\n]", " ", match[0]), text)
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -3,11 +3,13 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from tools.base.context import Access
 from tools.base.result import Result
+from tools.base.traits import Traits
 from tools.errors import ToolError
 from tools.extensions.context import ExtensionCall
 from tools.extensions.schemas import PlainSchema
@@ -19,6 +21,7 @@ PREDECESSOR_WAIT_SECONDS = 3
 
 Kind = Literal["python", "mcp"]
 Status = Literal["starting", "ready", "failed", "disabled"]
+SignInState = Literal["needed", "signed_in"]
 EnvironmentFactory = Callable[[], dict[str, str]]
 
 
@@ -66,6 +69,19 @@ class Extension(ABC):
 
     @abstractmethod
     async def _call(self, tool: ExtensionTool, arguments: Mapping[str, Any], context: ExtensionCall) -> Result: ...
+
+    @property
+    def sign_in(self) -> SignInState | None:
+        return None
+
+    def traits(self, tool: ExtensionTool) -> Traits:
+        return Traits(tool.access, leaves_sandbox=True)  # It runs with the server's rights.
+
+    async def wait_until_started(self, seconds: float) -> None:
+        """Waits until `seconds` after the start at most, so an extension that hangs delays only the first turns."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(self.started_at + seconds):
+                await self.first_start_done.wait()
 
     def start(self, predecessor: asyncio.Task[None] | None) -> None:
         """Starts the extension in the background. `predecessor` is the task that stops its previous version."""

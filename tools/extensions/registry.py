@@ -3,8 +3,6 @@
 import asyncio
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from tools.base.tool import Tool
@@ -12,12 +10,14 @@ from tools.common.background import BackgroundTasks
 from tools.common.json_file import JsonFile, Stamp, stamp_of
 from tools.common.secret_values import SecretResolver
 from tools.common.text import valid
-from tools.extensions.extension import EnvironmentFactory, Extension, Kind, Status
+from tools.extensions.extension import EnvironmentFactory, Extension, Kind
 from tools.extensions.mcp import config
 from tools.extensions.mcp.config import InactiveEntry, McpEntry
+from tools.extensions.mcp.credentials import McpCredentials, ServerId
 from tools.extensions.mcp.server import McpServer
 from tools.extensions.mcp.target import McpTarget
 from tools.extensions.python.file import PythonFile
+from tools.extensions.report import ExtensionReport
 from tools.extensions.tool_names import NamedTools, assign_names
 from tools.extensions.tool_set import ToolSet
 
@@ -31,25 +31,15 @@ Version = tuple[Stamp, ...] | McpEntry | InactiveEntry
 """What an extension was started from. When it changes, the extension is started again."""
 
 
-@dataclass(frozen=True)
-class ExtensionReport:
-    """An extension's state, as /settings and the API show it."""
-
-    kind: Kind
-    name: str
-    address: str
-    status: Status
-    error: str | None
-    notes: tuple[str, ...] = ()
-    tools: tuple[Tool, ...] = ()
-
-
 class ToolRegistry(ToolSet):
-    def __init__(self, builtin: Iterable[Tool], home: Path, environment: EnvironmentFactory) -> None:
+    def __init__(
+        self, builtin: Iterable[Tool], home: Path, environment: EnvironmentFactory, credentials: McpCredentials
+    ) -> None:
         super().__init__()
         self.folder = home / "extensions"
         self.mcp_json = JsonFile[dict[str, McpEntry | InactiveEntry]](home / "mcp.json", config.parse, {})
         self._environment = environment
+        self._credentials = credentials
         self._resolver = SecretResolver(home)
         self._builtin = {tool.name: tool for tool in builtin}
         self._tools = self._builtin
@@ -134,10 +124,11 @@ class ToolRegistry(ToolSet):
                 )
             else:
                 each = self._extensions[kind, name]
-                named = self._named[each]
-                error, notes = each.error or each.call_error, (*each.notes, *named.notes)
-                reports.append(ExtensionReport(kind, name, each.address, each.status, error, notes, tuple(named.tools)))
+                reports.append(ExtensionReport.of(each, self._named[each]))
         return reports
+
+    def target(self, name: str, entry: McpEntry) -> McpTarget:
+        return McpTarget(ServerId(name), entry, self.folder.parent, self._resolver, self._credentials)
 
     def _read_disk(self) -> dict[Key, Version]:
         self.mcp_json.read()
@@ -171,17 +162,13 @@ class ToolRegistry(ToolSet):
 
     def _make(self, name: str, version: Version) -> Extension:
         if isinstance(version, McpEntry):
-            target = McpTarget(version, self.folder.parent, self._resolver)
-            return McpServer(name, version, target, self._environment, self._name_tools)
+            return McpServer(name, version, self.target(name, version), self._environment, self._name_tools)
         return PythonFile(self.folder / name, self._environment, self._name_tools)
 
     def _name_tools(self) -> None:
         self._tools, self._named = assign_names(self._builtin, self._extensions.values())
 
     async def _wait_for_starts(self, seconds: float, is_done: Callable[[], bool]) -> None:
-        """Waits until `seconds` after each extension's start, so one that hangs delays only the first turns."""
         for extension in list(self._extensions.values()):
             if not (extension.first_start_done.is_set() or is_done()):
-                with suppress(TimeoutError):
-                    async with asyncio.timeout_at(extension.started_at + seconds):
-                        await extension.first_start_done.wait()
+                await extension.wait_until_started(seconds)

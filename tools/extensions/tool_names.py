@@ -8,7 +8,6 @@ from typing import Any
 
 from tools.base.result import Result
 from tools.base.tool import Declaration, Tool
-from tools.base.traits import Traits
 from tools.extensions import lookup
 from tools.extensions.context import ExtensionCall
 from tools.extensions.extension import Extension, ExtensionTool
@@ -77,10 +76,9 @@ def _as_tool(name: str, extension: Extension, tool: ExtensionTool) -> Tool:
 
     declared = Declaration(name, tool.description.strip()[:DESCRIPTION_CHARACTERS], tool.schema.parameters)
     server = extension.name if extension.kind == "mcp" else None
-    # An extension runs with the server's rights.
     return Tool(
         call,
-        Traits(tool.access, leaves_sandbox=True),
+        extension.traits(tool),
         declared=declared,
         is_extension=True,
         mcp_server=server,

@@ -61,6 +61,11 @@ def wrapper(layout: Layout, *, has_network: bool, guard: Sequence[str] = ()) -> 
     return [*start, *_mounts(layout), "--chdir", str(layout.workspace), "--"]
 
 
+def ending_with_parent(words: Sequence[str]) -> list[str]:
+    """Changes a wrapper for a program that must end, with all that it started, when its first process is killed."""
+    return [*words[:-1], "--die-with-parent", words[-1]]
+
+
 def environment(outside: Mapping[str, str]) -> dict[str, str]:
     """Returns the variables for a sandboxed program, without credentials or the way to the person's desktop."""
     return {name: value for name, value in outside.items() if not _is_dropped(name)} | WRITABLE_FOLDERS

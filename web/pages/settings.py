@@ -7,6 +7,7 @@ from broker.models.catalogue.catalogue import Catalogue
 from broker.models.settings import ModelSettings
 from broker.permissions.spending import Budget
 from broker.sessions.queries import SessionQueries
+from tools.common import addresses
 from web.conversation.element_ids import key
 from web.models import prices
 from web.models.settings import is_listing, models
@@ -14,7 +15,7 @@ from web.site import Site
 from web.templating import environment, render_in_thread
 
 DAYS = 30
-HELPERS = {"figures": prices, "key": key, "is_listing": is_listing}
+HELPERS = {"figures": prices, "key": key, "is_listing": is_listing, "origin_of": addresses.origin}
 
 
 async def part(name: str, site: Site, **context: object) -> str:

@@ -64,7 +64,7 @@ class Accounts:
             ids = itertools.chain([CHATGPT.id], (f"{CHATGPT.id}-{number}" for number in itertools.count(2)))
             free = next(id for id in ids if id not in taken and id not in self.by_id)
             account = self._account(free, SavedAccount(registration=grant.registration))
-        await account.sign_in(grant)
+        await account.sign_in(grant.registration, grant.tokens)
         self.by_id = self.by_id | {account.id: account}
         self._on_change()
         return account

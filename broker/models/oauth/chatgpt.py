@@ -12,9 +12,9 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import urlencode
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from broker.models.oauth.endpoint import OAuthError, Proof, call
+from broker.models.oauth.endpoint import OAuthError, Proof, Tokens, call
 from tools.common.text import one_line, valid
 
 ISSUER = "https://auth.openai.com"
@@ -41,15 +41,6 @@ REFRESH_MARGIN_SECONDS = 120
 CLOCK_LEEWAY_SECONDS = 300
 REVOKE_PAUSES = (0, 0.25, 1)
 REVOKE_SECONDS = 15
-
-
-class Tokens(BaseModel, frozen=True):
-    """The times are seconds since the epoch, so that they hold across a restart."""
-
-    access: str = Field(repr=False)
-    refresh: str = Field(repr=False)
-    refresh_at: float
-    expires_at: float
 
 
 class Registration(BaseModel, frozen=True):

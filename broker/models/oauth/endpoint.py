@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
+from pydantic import BaseModel, Field
+
 from broker.models.providers.urls import is_loopback
 from tools.common import json_text
 from tools.common.text import one_line, valid
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
 SECONDS = 20
 MAX_BYTES = 1_000_000
 MAX_DETAIL_CHARACTERS = 300
-SECRET_FIELDS = ("code", "code_verifier", "refresh_token", "token")
+SECRET_FIELDS = ("code", "code_verifier", "refresh_token", "token", "client_secret")
 
 
 class OAuthError(Exception):
@@ -30,6 +32,15 @@ class OAuthError(Exception):
         self.message = message
         self.code = code
         self.is_transient = is_transient
+
+
+class Tokens(BaseModel, frozen=True):
+    """The times are seconds since the epoch, so that they hold across a restart."""
+
+    access: str = Field(repr=False)
+    refresh: str = Field(repr=False)
+    refresh_at: float
+    expires_at: float
 
 
 def _random() -> str:
@@ -51,7 +62,11 @@ class Proof:
 
 
 async def call(
-    url: str, *, form: Mapping[str, str] | None = None, json: Mapping[str, str] | None = None
+    url: str,
+    *,
+    form: Mapping[str, str] | None = None,
+    json: Mapping[str, Any] | None = None,
+    headers: Mapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Posts the form or the JSON, or else gets the address. Returns the answer's object, which may be empty."""
     host = urlsplit(url).netloc
@@ -66,20 +81,20 @@ async def call(
         async with (
             client,
             asyncio.timeout(SECONDS),
-            client.stream("POST" if form or json else "GET", url, data=form, json=json) as response,
+            client.stream("POST" if form or json else "GET", url, data=form, json=json, headers=headers) as response,
         ):
             async for chunk in response.aiter_bytes():
                 data += chunk
                 if len(data) > MAX_BYTES:
                     raise OAuthError(f"{host} sent an answer that is far too long.")
-    except (httpx2.HTTPError, TimeoutError):
+    except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError):
         raise OAuthError(f"{host} could not be reached.", is_transient=True) from None
     try:
         parsed = json_text.parse(bytes(data), is_document=True)
     except ValueError:
         parsed = None
     answer = parsed if isinstance(parsed, dict) else {}
-    if response.status_code != 200:
+    if not response.is_success:
         raise _refusal(host, response.status_code, answer, form or json or {})
     return answer
 

@@ -1,12 +1,12 @@
-"""Follows each sign-in to a provider, from the address that the person opens to the provider that it adds."""
+"""Follows each sign-in to a provider or an MCP server, from the address that the person opens to the tokens."""
 
 import asyncio
 import hmac
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, Protocol
 from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import BaseModel, Field, SecretStr
@@ -19,14 +19,15 @@ from broker.models.oauth.chatgpt import Registration
 from broker.models.oauth.endpoint import OAuthError, Proof
 from broker.models.settings.forms import Line, ProviderForm, SettingsForm
 from broker.models.settings.settings import ModelSettings
-from tools.common.text import one_line, valid
+from tools.common.text import Text, one_line, valid
+from tools.extensions.mcp.credentials import ServerId
 
 CALLBACK_PATH = "/auth/callback"
 LIFETIME_SECONDS = 900
 MAX_AUTHORIZATIONS = 20
 GONE = "This sign-in has expired, or the server has restarted since it began. Start it again."
 
-Service = Literal["chatgpt", "openrouter"]
+Service = Literal["chatgpt", "openrouter", "mcp"]
 
 
 class AuthorizationForm(SettingsForm):
@@ -35,10 +36,12 @@ class AuthorizationForm(SettingsForm):
         default=None, description="The ChatGPT provider to sign in to again. By default, one that is signed out."
     )
     new_account: bool = Field(default=False, description="Whether to add a ChatGPT account even if one is signed out.")
+    server: Line | None = Field(default=None, description="For `mcp`, the name of the server.")
+    project: Text | None = Field(default=None, description="The project whose .mcp.json lists that server, if any.")
 
 
 class AuthorizationView(BaseModel, frozen=True):
-    """A sign-in to a provider."""
+    """A sign-in to a provider or an MCP server."""
 
     id: str
     service: Service
@@ -51,6 +54,8 @@ class AuthorizationView(BaseModel, frozen=True):
     provider: str | None = Field(description="The id of the provider that it is for, or that it has added.")
     account: str | None = Field(description="The email of the ChatGPT account, if that is known.")
     is_first: bool = Field(description="Whether it is the first use of that account's plan.")
+    server: str | None = Field(default=None, description="The name of the MCP server that it is for.")
+    project: str | None = Field(default=None, description="The project whose .mcp.json lists that server.")
 
 
 @dataclass(frozen=True)
@@ -65,12 +70,28 @@ class ReturnAddress:
     """An HTTPS address on the usual port, if the browser uses one."""
 
 
+class McpAttempt(Protocol):
+    """A sign-in to an MCP server. Its methods raise OAuthError."""
+
+    @property
+    def subject(self) -> object:
+        """Is equal for two attempts that would ask for the same."""
+
+    async def begin(self, proof: Proof, callbacks: Sequence[str]) -> tuple[str, str]:
+        """Returns the address to open, and the callback that it leads back to."""
+
+    async def finish(self, query: Mapping[str, str], proof: Proof, callback: str) -> None: ...
+
+
 @dataclass
 class Authorization:
     view: AuthorizationView
     proof: Proof
     callback: str | None
     registration: Registration | None
+    attempt: McpAttempt | None = None
+    subject: object = None
+    """What the attempt was for when it began."""
     expires: float = 0
     finishing: asyncio.Task[None] | None = field(default=None, repr=False)
 
@@ -79,7 +100,10 @@ class Authorization:
 
 
 class Authorizations:
-    def __init__(self, catalogue: Catalogue, settings: ModelSettings) -> None:
+    def __init__(
+        self, catalogue: Catalogue, settings: ModelSettings, to_mcp: Callable[[ServerId], Awaitable[McpAttempt]]
+    ) -> None:
+        self._attempt_for = to_mcp
         self._catalogue = catalogue
         self._settings = settings
         self._accounts = catalogue.accounts
@@ -91,7 +115,10 @@ class Authorizations:
     async def start(self, form: AuthorizationForm, back: ReturnAddress) -> AuthorizationView:
         """Begins a sign-in. A second click or tab gets the one that is already waiting."""
         async with self._starting:
-            new = await self._to_chatgpt(form, back) if form.service == "chatgpt" else _to_openrouter(back)
+            if form.service == "mcp":
+                new = await self._to_mcp(ServerId(form.server or "", form.project), back)
+            else:
+                new = await self._to_chatgpt(form, back) if form.service == "chatgpt" else _to_openrouter(back)
             chosen = next((it for it in self._live() if it.view.state == "waiting" and _is_same(it, new)), new)
             chosen.expires = time.monotonic() + LIFETIME_SECONDS
             kept = [*(it for it in self._live() if it is not chosen), chosen][-MAX_AUTHORIZATIONS:]
@@ -150,6 +177,23 @@ class Authorizations:
             authorization.update(provider=account.id, account=account.email, is_first=was_declined)
         return authorization
 
+    async def _to_mcp(self, server: ServerId, back: ReturnAddress) -> Authorization:
+        attempt, proof = await self._attempt_for(server), Proof()
+        subject = attempt.subject, back
+        if waiting := next((it for it in self._live() if it.view.state == "waiting" and it.subject == subject), None):
+            return waiting
+        loopback = f"http://127.0.0.1:{back.port}{CALLBACK_PATH}"
+        public = [back.public_url + CALLBACK_PATH] if back.public_url else []
+        try:
+            url, callback = await attempt.begin(proof, [*public, loopback])
+        except OAuthError as error:
+            raise RequestError("sign_in_failed", error.message) from None
+        comes_back = callback in public or (back.is_local and callback == loopback)
+        view = _waiting("mcp", url, "callback" if comes_back else "address")
+        authorization = Authorization(view, proof, callback, None, attempt, subject)
+        authorization.update(server=server.name, project=server.project)
+        return authorization
+
     def _account_for(self, form: AuthorizationForm) -> Account | None:
         if form.new_account:
             return None
@@ -168,11 +212,11 @@ class Authorizations:
         return authorization.view
 
     async def _redeem(self, authorization: Authorization, query: Mapping[str, str]) -> None:
-        add = self._add_chatgpt if authorization.view.service == "chatgpt" else self._add_openrouter
+        adders = {"chatgpt": self._add_chatgpt, "openrouter": self._add_openrouter, "mcp": _finish_attempt}
         try:
             if "error" in query or not query.get("code"):
                 raise OAuthError(_why_no_code(query))
-            await add(authorization, query)
+            await adders[authorization.view.service](authorization, query)
         except OAuthError as error:
             # The same code may work in a moment, and a pasted one may only have been copied wrongly.
             can_go_on = error.is_transient or authorization.callback is None
@@ -203,6 +247,11 @@ class Authorizations:
         authorization.update(provider=(await self._settings.add(form)).id)
 
 
+async def _finish_attempt(authorization: Authorization, query: Mapping[str, str]) -> None:
+    assert authorization.attempt
+    await authorization.attempt.finish(query, authorization.proof, authorization.callback or "")
+
+
 def _to_openrouter(back: ReturnAddress) -> Authorization:
     site = f"http://localhost:{back.port}" if back.is_local else back.public_url
     proof, callback = Proof(), site + CALLBACK_PATH if site else None
@@ -226,7 +275,7 @@ def _waiting(service: Service, url: str, returns: Literal["callback", "address",
 
 def _is_same(one: Authorization, other: Authorization) -> bool:
     def purpose(it: Authorization) -> object:
-        return it.view.service, it.view.returns, it.view.is_first, it.callback, it.registration
+        return it.view.service, it.view.returns, it.view.is_first, it.callback, it.registration, it.subject
 
     return purpose(one) == purpose(other)
 

@@ -3,6 +3,8 @@ import time
 
 import pytest
 
+from broker.mcp.logins import Logins
+from broker.secrets.vault import Vault
 from tests.support.waiting import eventually
 from tools.builtin import TOOLS
 from tools.extensions.registry import ToolRegistry
@@ -14,7 +16,9 @@ class RegistryFixture:
 
     def __init__(self, context):
         self.context, self.home, self.skipped = context, context.home, 0
-        self.registry = ToolRegistry(TOOLS, self.home, lambda: command_environment((), ()))
+        self.registry = ToolRegistry(
+            TOOLS, self.home, lambda: command_environment((), ()), Logins(None, Vault(self.home))
+        )
 
     def advance_clock(self, seconds):
         """Puts the event loop's clock forward, so that no timeout has to be sat out or raced against."""

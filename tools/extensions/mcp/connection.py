@@ -150,6 +150,8 @@ class McpConnection:
                 return f"The connection failed: {_os_reason(cause)}."
             case ConnectionClosedError():
                 return self._transport.problem or "The connection was closed."
+            case MCPError(message="Server returned an error response") if self._transport.problem:
+                return self._transport.problem  # The SDK's words add nothing.
             case MCPError():
                 return " ".join(filter(None, (self._transport.problem, error.message)))
             case ValidationError():

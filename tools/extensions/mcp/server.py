@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from tools.base.context import Access
 from tools.base.result import Result
+from tools.base.traits import Traits
 from tools.common.text import shorten, valid
 from tools.common.untrusted import fence
 from tools.extensions import extension
 from tools.extensions.context import ExtensionCall
-from tools.extensions.extension import EnvironmentFactory, Extension, ExtensionTool, with_output
+from tools.extensions.extension import EnvironmentFactory, Extension, ExtensionTool, SignInState, with_output
 from tools.extensions.mcp.config import McpEntry
 from tools.extensions.mcp.target import McpTarget
 from tools.extensions.results import ReturnedFile, build_result
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 MIN_BACKOFF_SECONDS = 1
 MAX_BACKOFF_SECONDS = 300
 STABLE_SECONDS = 60
+RETRY_WAIT_SECONDS = 2
 # Removing tools changes the start of every session's requests, which invalidates the provider's cache.
 KEEP_TOOLS_SECONDS = 600
 ERROR_CHARACTERS = 3000
@@ -53,6 +55,15 @@ class McpServer(Extension):
     @property
     def address(self) -> str:
         return self._target.address
+
+    @property
+    def sign_in(self) -> SignInState | None:
+        if (login := self._target.login) is None:
+            return None
+        return "needed" if login.challenge else "signed_in" if login.is_signed_in else None
+
+    def traits(self, tool: ExtensionTool) -> Traits:
+        return self._target.traits(tool.access)
 
     @property
     def _start_seconds(self) -> float:
@@ -109,7 +120,7 @@ class McpServer(Extension):
         if not is_complete:
             notes.append(f"Its list of tools goes on; only the first {len(listing):,} were read.")
         if self._entry.ignored_fields:
-            notes.append(f"Ignored in mcp.json: {', '.join(self._entry.ignored_fields)}.")
+            notes.append(f"Ignored in {self._target.file}: {', '.join(self._entry.ignored_fields)}.")
         self._connection, self.notes = connection, tuple(notes)
         self._set_tools(tools, valid(self._target.mask_credentials(connection.instructions[:MAX_INSTRUCTIONS])).strip())
         self._set_status("ready")
@@ -150,6 +161,12 @@ class McpServer(Extension):
             parts = [mask(part) if isinstance(part, str) else part for part in parts]
             return await build_result(context, parts, is_error=is_error, untrusted=True)
         return self._failure("cannot be reached, so the call was not run", self.error or "")
+
+    async def retry(self) -> None:
+        """If it has failed, tries again now instead of after the backoff, and waits briefly for that."""
+        if self.status == "failed":
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._connected(), RETRY_WAIT_SECONDS)
 
     async def _connected(self) -> "McpConnection | None":
         """Returns the connection. If it is down, tries to reconnect at once instead of after the backoff."""

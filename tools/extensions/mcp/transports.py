@@ -1,7 +1,7 @@
 """The stdio and HTTP transports. Each limits a message's size and records why it failed, in `problem`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -12,12 +12,14 @@ from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from tools.common.text import human_size
+from tools.extensions.mcp.credentials import TOO_NARROW, ServerLogin
 from tools.extensions.mcp.target import Endpoint, Program
 from tools.shell.child_process import MESSAGE_BYTES, ChildBrokenError, ChildProcess
 
 CONNECT_SECONDS = 15
+MAX_CHALLENGE = 4000
 STRAY_LINE_SECONDS = 0.001
-AUTH_HINT = " Check the key in its headers; signing in with OAuth is not supported."
+AUTH_HINT = " Check the key in its headers."
 HINTS = {401: AUTH_HINT, 403: AUTH_HINT, **dict.fromkeys((404, 405), " Check its url, which often ends in /mcp.")}
 
 
@@ -88,6 +90,7 @@ class Http:
         http = await asyncio.to_thread(  # It reads the certificates.
             httpx2.AsyncClient,
             headers=self._endpoint.headers,
+            auth=_BearerAuth(self._endpoint.login, self._note_status) if self._endpoint.login else None,
             timeout=httpx2.Timeout(CONNECT_SECONDS, read=None),
             event_hooks={"response": [self._inspect]},
         )
@@ -99,12 +102,51 @@ class Http:
 
     async def _inspect(self, response: httpx2.Response) -> None:
         """Records an error status, which the SDK drops, and limits the body, which the SDK reads at any size."""
+        self._note_status(response)
+        if response.request.method == "POST" and isinstance(response.stream, httpx2.AsyncByteStream):
+            response.stream = _LimitedStream(response.stream, self)
+
+    def _note_status(self, response: httpx2.Response) -> None:
         if response.request.method != "POST":
             return
         status = response.status_code
-        self.problem = f"It answered with HTTP status {status}.{HINTS.get(status, '')}" if response.is_error else None
-        if isinstance(response.stream, httpx2.AsyncByteStream):
-            response.stream = _LimitedStream(response.stream, self)
+        refusal = f"It answered with HTTP status {status}.{HINTS.get(status, '')}" if response.is_error else None
+        self.problem = self._note_challenge(response) or refusal
+
+    def _note_challenge(self, response: httpx2.Response) -> str | None:
+        """Tells the login if the server asks for a sign-in. Returns what to tell the person if it does."""
+        login, challenge = self._endpoint.login, response.headers.get("www-authenticate", "")[:MAX_CHALLENGE]
+        if login is None:
+            return None
+        if response.is_success and "authorization" in response.request.headers and TOO_NARROW not in login.challenge:
+            login.challenge = ""
+        if not (response.status_code == 401 or (response.status_code == 403 and TOO_NARROW in challenge)):
+            return None
+        login.challenge = challenge or "Bearer"
+        may_be_a_wrong_key = self._endpoint.headers and not login.is_signed_in
+        return login.problem + (
+            " Or check the key in its headers, which got HTTP status 401." if may_be_a_wrong_key else ""
+        )
+
+
+class _BearerAuth(httpx2.Auth):
+    """Sends the login's token. After a 401, which means that nothing ran, it tries once more with a new one."""
+
+    def __init__(self, login: ServerLogin, on_no_new_token: Callable[[httpx2.Response], None]) -> None:
+        self._login = login
+        self._on_no_new_token = on_no_new_token
+
+    async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
+        if token := await self._login.access_token():
+            request.headers["authorization"] = f"Bearer {token}"
+        response = yield request
+        if not (token and response.status_code == 401):
+            return
+        if renewed := await self._login.access_token(token):
+            request.headers["authorization"] = f"Bearer {renewed}"
+            yield request
+        else:
+            self._on_no_new_token(response)  # The login now knows why.
 
 
 class _LimitedStream(httpx2.AsyncByteStream):

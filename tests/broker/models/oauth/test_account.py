@@ -23,7 +23,7 @@ NEARLY_EXPIRED = 60
 async def sign_in(machine, openai, lifetime=3600):
     """Leaves the account with a token of that lifetime. Later ones last an hour."""
     openai.lifetime = lifetime
-    authorizations = Authorizations(machine.catalogue or await machine.start(), machine.settings)
+    authorizations = Authorizations(machine.catalogue or await machine.start(), machine.settings, to_mcp=None)
     started = await authorizations.start(AuthorizationForm(service="chatgpt"), ReturnAddress(3001, is_local=True))
     finished = await authorizations.receive(query_of(openai.agree(started.url)))
     assert finished.state == "done", finished.error
@@ -126,7 +126,7 @@ async def test_new_tokens_that_cannot_be_stored_are_used_and_stored_later(machin
         raise StoreUnavailableError("The disk is full.")
 
     await sign_in(machine, openai, NEARLY_EXPIRED)
-    monkeypatch.setattr(account, "SAVE_AGAIN_SECONDS", 0.01)
+    monkeypatch.setattr("broker.models.oauth.sign_in.SAVE_AGAIN_SECONDS", 0.01)
     before = await machine.store.records(account.RECORDS)
     with monkeypatch.context() as patch:
         patch.setattr(machine.store, "put_record", fail)

@@ -14,7 +14,7 @@ LOCAL, REMOTE = ReturnAddress(3001, is_local=True), ReturnAddress(3001, is_local
 
 @pytest.fixture
 async def flows(machine):
-    return Authorizations(await machine.start(), machine.settings)
+    return Authorizations(await machine.start(), machine.settings, to_mcp=None)
 
 
 async def start(flows, back=LOCAL, service="chatgpt", **fields):

@@ -3,11 +3,14 @@ import os
 
 import pytest
 
+from broker.mcp.logins import Logins
+from broker.secrets.vault import Vault
 from tools.common.json_file import JsonFile
 from tools.common.secret_values import SecretResolver
 from tools.extensions.mcp import config
 from tools.extensions.mcp.config import InactiveEntry
-from tools.extensions.mcp.target import Endpoint, McpTarget, Program
+from tools.extensions.mcp.credentials import ServerId
+from tools.extensions.mcp.target import McpTarget, Program
 from tools.shell.child_process import ChildBrokenError
 
 ENTRY = {"command": "npx", "args": ["-y", "tides", "--port", "80"], "env": {"PLACE": "Café // no comment"}}
@@ -35,7 +38,8 @@ def read(tmp_path):
 
 @pytest.fixture
 def resolve(tmp_path):
-    return lambda entry: McpTarget(entry, tmp_path, SecretResolver(tmp_path)).resolve({"PATH": os.environ["PATH"]})
+    others = tmp_path, SecretResolver(tmp_path), Logins(None, Vault(tmp_path))
+    return lambda entry: McpTarget(ServerId("tides"), entry, *others).resolve({"PATH": os.environ["PATH"]})
 
 
 def entry_of(fields):
@@ -138,7 +142,8 @@ def test_other_clients_fields_narrow_but_never_grant():
 async def test_a_value_can_come_from_a_variable_or_a_command(resolve, monkeypatch, typed):
     monkeypatch.setenv("TIDE_KEY", "k3y")
     entry = entry_of({"type": "streamable-http", "url": "http://127.0.0.1/${TIDE_KEY}", "headers": {"A": typed}})
-    assert await resolve(entry) == Endpoint("http://127.0.0.1/k3y", {"A": "Bearer k3y"})
+    endpoint = await resolve(entry)
+    assert (endpoint.url, endpoint.headers) == ("http://127.0.0.1/k3y", {"A": "Bearer k3y"})
 
 
 async def test_paths_start_at_home_and_other_text_stays_as_typed(resolve, monkeypatch, tmp_path):

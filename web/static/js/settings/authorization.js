@@ -1,4 +1,4 @@
-// Shows what a sign-in to a provider has added. The person finishes it in another tab, maybe after closing its dialog.
+// Shows what a sign-in to a provider or an MCP server has added. The person finishes it in another tab, maybe after closing its dialog.
 
 import { $ } from "../frame/page.js";
 
@@ -7,7 +7,8 @@ let hasBegun = false;
 
 function refresh() {
   // On the first page this reloads, so it waits until the dialog has been read.
-  if (hasBegun && !dialog.open) document.dispatchEvent(new Event("settings-changed"));
+  if (!hasBegun || dialog.open) return;
+  for (const name of ["settings-changed", "extensions-changed"]) document.dispatchEvent(new Event(name));
 }
 
 document.addEventListener("htmx:after:swap", () => (hasBegun ||= Boolean($("#authorization"))));

@@ -7,6 +7,24 @@ function headersIn(text) {
   return Object.fromEntries(lines.map((line) => line.trim().split(/\s*:\s*(.*)/, 2)));
 }
 
+/** Returns the changes to a list of names and values. A removed name is null, and one without a value is left as it is. */
+function changedPairs(field) {
+  const parse = (text) =>
+    text.split("\n").filter((line) => line.trim()).map((line) => {
+      const at = line.indexOf(field.dataset.pairs);
+      if (at < 1) throw new Error(`${field.name}: Write each as ${field.placeholder}`);
+      return [line.slice(0, at).trim(), line.slice(at + 1).trim()];
+    });
+  const now = new Map(parse(field.value));
+  const removed = parse(field.defaultValue).filter(([name]) => !now.has(name));
+  return Object.fromEntries([...removed.map(([name]) => [name, null]), ...[...now].filter(([, value]) => value)]);
+}
+
+function valueOf(field, name, value) {
+  if (field.dataset?.pairs) return changedPairs(field);
+  return name === "headers" ? headersIn(value) : value || null;
+}
+
 function isChanged(field) {
   if (field.options) return field.selectedIndex !== Math.max(0, [...field.options].findIndex((option) => option.defaultSelected));
   return field.type === "checkbox" ? field.checked !== field.defaultChecked : field.value !== field.defaultValue;
@@ -24,8 +42,9 @@ export function fieldsOf(source) {
   if (list) return { [list]: new FormData(source).getAll(list).filter(Boolean) };
   if (toggles) return { ...JSON.parse(fields), [toggles]: source.ariaPressed !== "true" };
   if (!source.elements) return fields && JSON.parse(fields);
-  const sent = [...new FormData(source)].filter(([name]) => isSent(source, name));
-  return Object.fromEntries(sent.map(([name, value]) => [name, name === "headers" ? headersIn(value) : value || null]));
+  const flags = [...source.querySelectorAll("[type=checkbox][name]:not([value])")].map((box) => [box.name, String(box.checked)]);
+  const sent = [...new FormData(source), ...flags].filter(([name]) => isSent(source, name));
+  return Object.fromEntries(sent.map(([name, value]) => [name, valueOf(source.elements[name], name, value)]));
 }
 
 /** Returns a path such as /api/secrets/{name} filled in, and takes those fields out of the JSON. */

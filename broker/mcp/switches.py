@@ -1,0 +1,36 @@
+"""Remembers which MCP servers the person has switched off for which project."""
+
+import hashlib
+import json
+from dataclasses import asdict
+
+from broker.store import Store
+from tools.extensions.mcp.credentials import ServerId
+
+RECORDS = "mcp_off"
+
+
+class Switches:
+    """Each switch is a record of its own, so two changes at once both hold."""
+
+    def __init__(self, store: Store, off: set[tuple[str, ServerId]]) -> None:
+        self._store = store
+        self._off = off
+
+    @classmethod
+    async def open(cls, store: Store) -> "Switches":
+        records = (await store.records(RECORDS)).values()
+        return cls(store, {(each["project"], ServerId(**each["server"])) for each in records})
+
+    def is_off(self, project: str, server: ServerId) -> bool:
+        return (project, server) in self._off
+
+    async def switch(self, project: str, server: ServerId, *, is_on: bool) -> None:
+        record = {"project": project, "server": asdict(server)}
+        key = hashlib.sha256(json.dumps(record).encode()).hexdigest()[:32]
+        if is_on:
+            await self._store.delete_record(RECORDS, key)
+            self._off.discard((project, server))
+        else:
+            await self._store.put_record(RECORDS, key, record)
+            self._off.add((project, server))
