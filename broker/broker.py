@@ -40,6 +40,7 @@ from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder, new_id
 from broker.state.session import State
 from broker.store import Store
+from broker.triggers.runs import RunStarter
 from broker.workspaces.files.service import FileService
 from broker.workspaces.new_folders import NewFolders
 from tools.base.screen import Screen
@@ -108,6 +109,7 @@ class Broker:
         self._trust_answers = TrustAnswers(services.trust, self._store, self._sessions)
         self.creator = self._sessions.creator
         self.worktrees = services.worktrees
+        self._runs = RunStarter(self._sessions, services.permissions, services.worktrees)
         self.purges = PurgeService(
             services, self._sessions, self._feed, self.transfers.wait, is_postgres=bool(options.database_url)
         )

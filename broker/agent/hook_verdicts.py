@@ -44,7 +44,7 @@ class Occasion:
 
 def agent_type(state: State) -> str:
     """Returns a sub-agent's kind. The general one goes by the name that Claude Code has for it."""
-    kind = state.profile.kind if state.profile else ""
+    kind = state.profile.kind if state.parent and state.profile else ""
     return "general-purpose" if kind == "general" else kind
 
 

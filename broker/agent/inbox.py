@@ -44,6 +44,7 @@ def _message(waiting: QueuedMessage) -> e.UserMessage:
         skill=waiting.skill,
         unattended=waiting.unattended,
         sender=waiting.sender,
+        budget=waiting.budget,
     )
 
 

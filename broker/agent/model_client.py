@@ -51,8 +51,14 @@ class ModelClient:
         return await self.catalogue.find(self.journal.state.active_model)
 
     async def is_allowed(self, model: Model) -> bool:
-        """Returns whether the next request may be made. If it may not, the person is asked."""
-        question = await self.budget.question(await self.root_state(), model)
+        """Returns whether the next request may be made. If it may not, the person is asked.
+
+        Raises TurnFailedError if a run has used up its budget.
+        """
+        root = await self.root_state()
+        if self.journal.state.turn and root.run and (overrun := root.run.overrun(root.spending)):
+            raise TurnFailedError(overrun)
+        question = await self.budget.question(root, model)
         if question is None:
             return True
 

@@ -38,6 +38,8 @@ class SessionRequest:
     """True for a worktree on a new branch, or the name of an existing branch."""
     branch_hint: str = ""
     """Words from which the new branch gets its name."""
+    opening: tuple[e.StoredEvent, ...] = ()
+    """Events that are committed together with the first."""
 
 
 class Loaded(Protocol):
@@ -63,7 +65,7 @@ class SessionCreator:
         async with self._workspace(request, replace(state, **dict(created))) as workspace:
             created = await self._placed_in(workspace, created)
             async with self._hold(state.id, LoadedSession(state, None)) as runner:
-                await runner.journal.commit(lambda state: [] if state.seq else [created])
+                await runner.journal.commit(lambda state: [] if state.seq else [created, *request.opening])
                 return runner.journal.state.session
 
     async def _first_event(self, request: SessionRequest, folder: SessionFolder) -> e.SessionCreated:
@@ -99,7 +101,9 @@ class SessionCreator:
             async with self._services.worktrees.using(state.workspace):
                 yield state.workspace
             return
-        is_limited = request.parent and (await self._parent(request.parent)).sandbox != "off"
+        is_limited = any(isinstance(each, e.RightsLimited) and each.sandbox != "off" for each in request.opening) or (
+            request.parent and (await self._parent(request.parent)).sandbox != "off"
+        )
         wanted = WorktreeRequest(
             session=state.id,
             folder=state.workspace,

@@ -121,6 +121,7 @@ def receive(state: State, message: QueuedMessage) -> Sequence[e.StoredEvent]:
             skill=message.skill,
             unattended=message.unattended,
             sender=message.sender,
+            budget=message.budget,
         ),
         *(e.Answered(question=id, value="withdrawn") for id in outdated),
         *(plans.withdrawn(state) if is_steering else ()),
@@ -144,6 +145,8 @@ def limit_rights(state: State, mode: e.Mode, sandbox: e.Sandbox) -> Sequence[e.S
 def _configure(state: State, command: c.Configure) -> Sequence[e.StoredEvent]:
     mode, sandbox = command.mode or state.mode, command.sandbox or state.sandbox
     if narrower(mode, state.max_mode) != mode or narrower_sandbox(sandbox, state.max_sandbox) != sandbox:
+        if state.trigger:
+            raise ForbiddenError(f"A run cannot have more rights than its {state.trigger.kind}. A fork of it can.")
         raise ForbiddenError("A sub-agent cannot have more rights than its parent and its kind allow.")
     wishes = {name: value for name, value in command if name in e.Configured.model_fields and value}
     changed = {name for name, value in e.Configured(**wishes).settings.items() if getattr(state, name) != value}

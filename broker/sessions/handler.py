@@ -14,9 +14,10 @@ from broker.permissions.paths import PathPolicy
 from broker.permissions.rules import Permissions
 from broker.protocol import commands as c
 from broker.sessions.creation import NEEDS_SCRATCH_WORKSPACE
-from broker.sessions.decisions import decide
+from broker.sessions.decisions import decide, receive
 from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder, job_id_for
+from broker.state.session import QueuedMessage
 from broker.store import Store
 from tools.base.tool import Tool
 from tools.skills.active import ActiveSkill
@@ -61,6 +62,13 @@ class CommandHandler:
         )
         if isinstance(command, c.StopJob):
             await self.folder.process(command.job).stop()
+
+    async def deliver(self, message: QueuedMessage, *, may_invoke_skill: bool) -> None:
+        """Commits a message that no client sent, once for its id. Raises RequestError."""
+        if may_invoke_skill:
+            skill = await self._invoked_skill(c.Send(id=message.id, type="prompt", text=message.text))
+            message = replace(message, skill=skill)
+        await self.journal.commit(lambda state: receive(state, message), command=message.id)
 
     async def _is_repeat(self, command: c.Command) -> bool:
         """Says whether the command was committed before. It is then acknowledged again, without any check."""

@@ -48,7 +48,7 @@ class AgentKinds:
         texts = []
         if has_tool(state.profile, task.name):
             texts.append(PromptText("List of agents", _listing([it for it in await self._of(state) if not it.error])))
-        if profile := state.profile:
+        if state.parent and (profile := state.profile):
             worktree = IN_A_WORKTREE if profile.has_worktree else ""
             text = "\n\n".join(filter(None, [AS_A_CHILD, worktree, profile.prompt]))
             texts.append(PromptText(f"The agent {profile.kind}", text))

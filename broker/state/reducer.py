@@ -8,6 +8,7 @@ from broker.protocol import events as e
 from broker.state import outside_text
 from broker.state.children import fold_children
 from broker.state.repetition import Repetition
+from broker.state.run import RunState
 from broker.state.session import TITLE_LENGTH, JobState, QueuedMessage, State, Turn
 from tools.common.text import one_line
 from tools.skills.active import ActiveSkill
@@ -18,6 +19,7 @@ FINISHED_JOBS_KEPT = 20
 def fold(state: State, entries: Iterable[e.LogEntry]) -> State:
     for entry in entries:
         event = entry.event
+        run = _fold_run(state, event)
         state = _fold_session(state, entry)
         state = replace(
             state,
@@ -29,6 +31,7 @@ def fold(state: State, entries: Iterable[e.LogEntry]) -> State:
             jobs=_fold_jobs(state, entry),
             children=fold_children(state.children, entry, is_stopped=state.is_stopped),
             last_sender=_fold_sender(state.last_sender, event),
+            run=run,
             skills=_fold_skills(state.skills, event),
             spending=state.spending.plus(event) if isinstance(event, e.Charge) else state.spending,
             unattended=_fold_unattended(state.unattended, event),
@@ -82,6 +85,8 @@ def _fold_session(state: State, entry: e.LogEntry) -> State:
             return replace(state, active_at=entry.at, last_end=event, ended_in=entry.seq, unread=unread)
         case e.ProfileSet():
             return replace(state, profile=event.profile)
+        case e.Triggered():
+            return replace(state, trigger=event.trigger)
         case e.RightsLimited():
             return replace(state, max_mode=event.mode, max_sandbox=event.sandbox)
         case e.ChildUpdated():
@@ -131,6 +136,12 @@ def _after_child_update(state: State, event: e.ChildUpdated) -> State:
 
 def _fold_sender(sender: e.Sender | None, event: e.StoredEvent) -> e.Sender | None:
     return event.sender if isinstance(event, e.UserMessage) else None if isinstance(event, e.TurnStarted) else sender
+
+
+def _fold_run(state: State, event: e.StoredEvent) -> RunState | None:
+    if isinstance(event, e.UserMessage):
+        return event.budget and RunState(event.message or "", event.budget, state.spending)
+    return None if isinstance(event, e.TurnStarted) and state.is_stopped else state.run
 
 
 def _rewind(state: State, event: e.Rewound) -> State:
@@ -275,6 +286,7 @@ def _fold_queue(queue: tuple[QueuedMessage, ...], event: e.StoredEvent) -> tuple
                     event.skill,
                     event.unattended,
                     event.sender,
+                    event.budget,
                 ),
             )
         case e.MessageEdited():

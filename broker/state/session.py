@@ -11,6 +11,7 @@ from broker.state.attempts import Attempts
 from broker.state.children import ChildState
 from broker.state.hooks import HookProgress
 from broker.state.repetition import Repetition
+from broker.state.run import RunState
 from tools.base.result import Artifact
 from tools.skills.active import ActiveSkill
 
@@ -29,6 +30,7 @@ class QueuedMessage:
     skill: ActiveSkill | None = None
     unattended: bool = False
     sender: e.Sender = "person"
+    budget: e.RunBudget | None = None
     held: bool = False
     """Whether an abort or an error holds it back."""
     is_being_edited: bool = False
@@ -127,7 +129,9 @@ class State:
     jobs: tuple[JobState, ...] = ()
     children: tuple[ChildState, ...] = ()
     profile: e.AgentProfile | None = None
-    """Its kind and limits, if it is a sub-agent."""
+    """Its kind and limits, if it is a sub-agent, or a run that may not use all tools."""
+    trigger: e.Trigger | None = None
+    run: RunState | None = None
     max_sandbox: e.Sandbox = "off"
     """The sandbox that allows the most of those that it may have."""
     skills: tuple[ActiveSkill, ...] = ()
@@ -289,4 +293,5 @@ class State:
             parent=self.parent,
             project=self.project,
             branch=self.branch,
+            trigger=self.trigger,
         )

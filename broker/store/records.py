@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, text
 
 from broker.store.database.tables import records, upsert
 
@@ -15,6 +15,7 @@ PARENT_TURN = "parent_turn"
 OF_A_SESSION = PARENT_TURN, INCOMPLETE, IMPORTED, OLD_CHECKPOINTS, UNINDEXED, UNINDEXED_OUTPUTS
 
 _PUT = upsert(records)
+_ADD = text("INSERT INTO records (kind, key, value) VALUES (:kind, :key, :value) ON CONFLICT DO NOTHING")
 
 
 def of_kind(connection: Connection, kind: str) -> dict[str, Any]:
@@ -40,6 +41,15 @@ def kinds_where(connection: Connection, test: Callable[[str], bool]) -> list[str
 
 def put(connection: Connection, kind: str, key: str, document: str) -> None:
     connection.execute(_PUT, {"kind": kind, "key": key, "value": document})
+
+
+def swap(connection: Connection, kind: str, key: str, old: str | None, new: str) -> bool:
+    """Stores a document only if the record is still `old`, or with None, absent. Returns whether it is stored."""
+    if old is None:
+        connection.execute(_ADD, {"kind": kind, "key": key, "value": new})
+    else:
+        connection.execute(records.update().filter_by(kind=kind, key=key, value=old).values(value=new))
+    return connection.scalar(select(records.c.value).filter_by(kind=kind, key=key)) == new
 
 
 def delete(connection: Connection, kind: str, key: str) -> None:

@@ -359,6 +359,17 @@ class Store:
         document = json.dumps(value)
         await self._writer.write(lambda connection: records.put(connection, kind, key, document))
 
+    async def record(self, kind: str, key: str) -> Any:
+        """Returns a record's value, or None if there is no such record."""
+        return await self._read(lambda connection: records.get(connection, kind, key))
+
+    async def swap_record(self, kind: str, key: str, old: Any, new: Any) -> bool:
+        """Stores `new` only if the record is still `old` as it was read, or with None, absent. Says if it is stored."""
+        before, after = None if old is None else json.dumps(old), json.dumps(new)
+        outcomes: list[bool] = []
+        await self._writer.write(lambda connection: outcomes.append(records.swap(connection, kind, key, before, after)))
+        return outcomes[-1]
+
     async def delete_record(self, kind: str, key: str) -> None:
         await self._writer.write(lambda connection: records.delete(connection, kind, key))
 

@@ -62,6 +62,7 @@ from broker.protocol.events.transient import (
     Synced,
     ToolOutput,
 )
+from broker.protocol.events.triggers import RunBudget, Trigger, Triggered
 from broker.protocol.events.trust import TrustFile, TrustItem, TrustSkipped
 from broker.protocol.events.turn import (
     AbortRequested,
@@ -158,6 +159,7 @@ __all__ = [
     "Rewound",
     "RightsLimited",
     "RuleScope",
+    "RunBudget",
     "Sandbox",
     "ScreenAwaited",
     "ScreenName",
@@ -183,6 +185,8 @@ __all__ = [
     "ToolResult",
     "ToolStarted",
     "TransientEvent",
+    "Trigger",
+    "Triggered",
     "TrustFile",
     "TrustItem",
     "TrustSkipped",

@@ -16,7 +16,7 @@ Sandbox = Literal["off", "workspace", "offline"]
 """In both, each value allows less than the one before it."""
 RuleScope = Literal["session", "workspace"]
 Delivery = Literal["steer", "follow_up"]
-Sender = Literal["person", "parent"]
+Sender = Literal["person", "parent", "schedule", "webhook"]
 EndReason = Literal["done", "aborted", "error"]
 
 END_OF_LOG = 2**31 - 1

@@ -5,6 +5,7 @@ import operator
 from pydantic import Field
 
 from broker.protocol.events.base import STATE_ONLY, Delivery, Sender, StoredEvent
+from broker.protocol.events.triggers import RunBudget
 from tools.base.result import Artifact
 from tools.common.text import Text
 from tools.skills.active import ActiveSkill
@@ -23,6 +24,7 @@ class MessageQueued(StoredEvent, frozen=True):
     skill: ActiveSkill | None = Field(default=None, description="The skill that its `/name` runs.")
     unattended: bool = Field(default=False, exclude_if=operator.not_, description="Whether nobody is there to answer.")
     sender: Sender = Field(default="person", exclude_if=lambda sender: sender == "person")
+    budget: RunBudget | None = Field(default=None, exclude_if=operator.not_, description="That of the run it begins.")
 
 
 class MessageEdited(StoredEvent, frozen=True):

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from broker.protocol.blocks import ThinkingLevel
 from broker.protocol.events.base import EndReason, Mode, Sandbox, Spending, Status, TransientEvent
+from broker.protocol.events.triggers import Trigger
 from tools.common.text import Text
 from tools.planning import Todo, progress
 
@@ -35,6 +36,7 @@ class Session(BaseModel, frozen=True):
     parent: str | None = Field(default=None, description="The session that started it, if it is a sub-agent.")
     project: str | None = Field(default=None, description="The folder that `workspace` is a worktree of.")
     branch: str | None = Field(default=None, description="That worktree's branch.")
+    trigger: Trigger | None = Field(default=None, description="The schedule or the webhook that it is a run of.")
     todos: tuple[Todo, ...] = Field(default=(), description="The agent's checklist.")
 
     @property

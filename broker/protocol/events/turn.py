@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from broker.protocol.blocks import Block, Stop, TextBlock, ToolCall
 from broker.protocol.events.base import STATE_ONLY, Charge, EndReason, EventTraits, Sender, Spending, StoredEvent
 from broker.protocol.events.screens import ScreenName
+from broker.protocol.events.triggers import RunBudget
 from broker.protocol.events.trust import TrustItem
 from tools.base.result import Artifact, FileView
 from tools.common.text import JsonObject, Text
@@ -44,6 +45,7 @@ class UserMessage(StoredEvent, frozen=True):
     skill: ActiveSkill | None = Field(default=None, description="The skill that its `/name` runs.")
     unattended: bool = Field(default=False, exclude_if=operator.not_, description="Whether nobody is there to answer.")
     sender: Sender = Field(default="person", exclude_if=lambda sender: sender == "person")
+    budget: RunBudget | None = Field(default=None, exclude_if=operator.not_, description="That of the run it begins.")
 
     @property
     def model_text(self) -> str:

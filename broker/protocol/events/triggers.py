@@ -1,0 +1,31 @@
+"""Defines what a log says of runs, which are work that a schedule or a webhook starts."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from broker.protocol.events.base import STATE_ONLY, StoredEvent
+from tools.common.text import Text
+
+
+class Trigger(BaseModel, frozen=True):
+    """A schedule or a webhook."""
+
+    kind: Literal["schedule", "webhook"]
+    id: Text
+
+
+class RunBudget(BaseModel, frozen=True, allow_inf_nan=False):
+    """The most that one run may spend, with its sub-agents. A run that needs more fails."""
+
+    dollars: float = Field(default=2, ge=0.000001, le=10**6)
+    requests: int = Field(default=100, ge=1, le=10**6)
+
+
+class Triggered(StoredEvent, frozen=True):
+    """The session was created for a run."""
+
+    type = "triggered"
+    traits = STATE_ONLY
+
+    trigger: Trigger

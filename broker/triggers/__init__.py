@@ -1,0 +1,1 @@
+"""Starts work while nobody watches: at set times, or when another service calls."""
