@@ -1,5 +1,6 @@
 """The object that a tool gets as its first argument. It implements every interface in `tools.base.context`."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -120,6 +121,8 @@ class CallContext(
         return self._checkpointing.around_write(location, old, new, is_executable=is_executable)
 
     async def save_artifact(self, name: str, data: bytes, media_type: str) -> Artifact:
+        if media_type.startswith("text/") and (masker := self.secrets.masker):  # The whole of a result that was cut.
+            data = (await asyncio.to_thread(masker.mask, data.decode(errors="replace"))).encode()
         return await self._folder.save(name, data, media_type)
 
     def locate(self, artifact: Artifact) -> Path:

@@ -46,6 +46,9 @@ def test_from_adding_a_secret_to_revoking_it(app, provider, page):
     assert provider.requests[-1].body["messages"][-1]["content"].strip() == "2"
     assert not files_with(app.home, "greengage") and "greengage" not in page.content() + str(app.get("/api/secrets"))
 
+    for format in ("markdown", "html"):
+        assert "Published." in app.http.get(f"/api/sessions/{page.url.rpartition('/')[2]}/export?format={format}").text
+
     visit(page, "/settings#secrets")
     section.get_by_role("button", name="Revoke SHOP_KEY").click()
     expect(section.get_by_role("button", name="Revoke")).to_have_count(1)

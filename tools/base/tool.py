@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -79,7 +79,9 @@ class Tool:
         return create_model(self.name, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
 
     def traits_of(self, arguments: Arguments) -> Traits:
-        return self.traits if isinstance(self.traits, Traits) else self.traits(arguments)
+        traits = self.traits if isinstance(self.traits, Traits) else self.traits(arguments)
+        names = arguments.get("secrets") if traits.runs_command else None
+        return replace(traits, secrets=tuple(names)) if isinstance(names, list) else traits
 
     def convert(self, arguments: Arguments) -> dict[str, Any]:
         """Returns the arguments in the schema's types, as far as their meaning is clear."""

@@ -34,7 +34,7 @@ class Traits:
     shows_output: bool = False
     """Its result holds what a program printed. If that says "address in use", the model is told who has the port."""
     secrets: tuple[str, ...] = ()
-    """The secrets that it gives to a program. The person allows each once for a project."""
+    """The secrets that its command gets, from the argument `secrets`. The person allows each once for a project."""
     screen: str | None = None
     """The screen that it works on. The call waits while the person has taken that screen over."""
 

@@ -53,12 +53,11 @@ def propose(context: Paths, arguments: Arguments) -> Proposal:
     return Proposal(title, "command", arguments["command"])
 
 
-def traits(arguments: Arguments) -> Traits:
-    secrets = tuple(names) if isinstance(names := arguments.get("secrets"), list) else ()
-    return Traits("write", is_sandboxed=True, runs_command=True, reattaches=True, shows_output=True, secrets=secrets)
-
-
-@tool(traits, on_abort=abort, propose=propose)
+@tool(
+    Traits("write", is_sandboxed=True, runs_command=True, reattaches=True, shows_output=True),
+    on_abort=abort,
+    propose=propose,
+)
 async def bash(
     context: Processes,
     command: Annotated[str, Field(min_length=1)],

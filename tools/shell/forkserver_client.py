@@ -77,7 +77,8 @@ class ForkserverClient:
 def _nameless_file(folder: Path) -> BinaryIO:
     """Opens a file for a request, which may hold secrets. Where the system can, it stays in memory."""
     if sys.platform == "linux" and hasattr(os, "memfd_create"):
-        return open(os.memfd_create("request"), "w+b")
+        with suppress(OSError):
+            return open(os.memfd_create("request"), "w+b")
     return tempfile.TemporaryFile(dir=folder)
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Collection
 from typing import Protocol
 
-from tools.base.context import Paths
+from tools.base.context import Paths, Secrets
 from tools.skills.active import ActiveSkill
 from tools.skills.library import SkillLibrary
 
 
-class SkillContext(Paths, Protocol):
+class SkillContext(Paths, Secrets, Protocol):
     skills: SkillLibrary
 
     @property

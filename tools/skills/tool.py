@@ -81,7 +81,9 @@ def _change(context: SkillContext, action: str, name: str, fields: Fields) -> Re
         if action == "delete":
             editor.delete(name)
             return Result(f"Deleted {name}. The person can bring it back in /skills.", details=details)
-        saved = editor.create(name, fields) if action == "create" else editor.update(name, fields)
+        saved = (
+            editor.create(name, fields) if action == "create" else editor.update(name, fields, context.secrets.masker)
+        )
     allowed = ", ".join(saved.document.allowed_tools or ())
     remarks = [*(problem.message for problem in saved.document.problems), *([] if allowed else [NO_TOOLS])]
     notes = "".join(f"\n{remark}" for remark in remarks)

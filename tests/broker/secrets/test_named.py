@@ -15,6 +15,10 @@ from tests.support.provider import Call, Say, Think
 from tests.support.secrets import VALUE
 from tests.support.terminals import files_with, terminal
 from tests.support.waiting import eventually
+from tools.base.result import Result
+from tools.base.tool import tool
+from tools.base.traits import Traits
+from tools.errors import ToolError
 
 LENGTH = 'echo "length ${#KEY}"'
 
@@ -102,6 +106,24 @@ async def test_a_value_is_masked_wherever_it_turns_up(harness, session, provider
     assert_nowhere(harness, *tab.seen)
 
 
+async def test_a_tools_progress_and_saved_text_are_masked(harness):
+    @tool(Traits("read"))
+    async def report(context) -> Result:
+        """Reports."""
+        for piece in ("Got ", VALUE[:10], VALUE[10:]):
+            context.progress(piece)
+        await context.save_artifact("whole.txt", VALUE.encode(), "text/plain")
+        raise ToolError(f"{VALUE} was refused")
+
+    harness.tools.append(report)
+    session = await harness.session()
+    await harness.broker.secrets.put("KEY", VALUE)
+    tab = await session.tab()
+    assert (await use(session, Call("report")))[0].text == "[secret:KEY] was refused"
+    assert "".join(each.text for each in of(e.ToolOutput, tab.seen)) == "Got [secret:KEY]"
+    assert_nowhere(harness, *tab.seen)
+
+
 async def test_the_persons_own_command_runs_as_typed_and_is_logged_masked(harness, session, tmp_path):
     await session.send("shell", command=f"echo {VALUE} | tee {tmp_path}/keys")
     assert of(e.JobEnded, await session.until(e.JobEnded))[0].output == "[secret:KEY]\n"
@@ -182,3 +204,11 @@ async def test_what_cannot_be_a_secret_and_one_whose_key_is_lost(harness, sessio
     assert [(info.name, info.is_readable) for info in harness.broker.secrets.all()] == [("KEY", False)]
     assert "no secret KEY" in (await use(session, bash(LENGTH, secrets=["KEY"])))[0].text
     assert (await harness.broker.secrets.put("KEY", VALUE)).is_readable
+
+
+async def test_updating_a_skill_keeps_the_value_in_its_text(harness, session):
+    await use(session, Call("skill", action="create", name="ship", description="Ships.", body="Use X.", tools=["read"]))
+    [file] = harness.home.glob("skills/ship/SKILL.md")
+    file.write_text(file.read_text().replace("Use X.", f"Use {VALUE} once."))
+    [result] = await use(session, Call("skill", action="update", name="ship", body="Use [secret:KEY] twice."))
+    assert not result.is_error and f"Use {VALUE} twice." in file.read_text()

@@ -138,7 +138,7 @@
 
     // Fills a field, which from then on counts as secret and shows dots. Returns false if it is no field of one line.
     enterSecret(value) {
-      if (control.localName !== "input" || !TYPED.has(control.type)) return false;
+      if (control.localName !== "input" || ![...TYPED, "email", "url"].includes(control.type)) return false;
       control[Symbol.for("secret")] = true;
       control.style.setProperty("-webkit-text-security", "disc", "important");
       control.autocomplete = "off"; // Or Chromium would store it, and restore it without the mark.

@@ -15,6 +15,7 @@ function* everything(root, selector) {
 }
 
 function isSecret(field) {
+  if (field[Symbol.for("secret")] === true) return true;
   if (field.localName !== "input" || !TYPED.has(field.type)) return false;
   const words = ["name", "id", "aria-label", "placeholder"].map((each) => field.getAttribute(each) ?? "");
   // The mark lasts when a "show password" button changes the field's type.

@@ -5,7 +5,9 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from tools.common.masking import NO_SECRETS, Masker
 from tools.common.text import KB, MB, human_size
+from tools.files.held_secrets import HeldSecrets
 from tools.skills.call_patterns import CallPattern
 from tools.skills.document import MAX_DESCRIPTION, Fields, SkillDocument, change, decode, parse, require_name
 from tools.skills.editing.editor import SkillEditor
@@ -38,11 +40,14 @@ class AgentSkillEditor:
             content = change(change("", Fields(name=name)), fields)
             return self._save(name, None, content, self._deleted(name), index)
 
-    def update(self, name: str, fields: Fields) -> Skill:
+    def update(self, name: str, fields: Fields, masker: Masker = NO_SECRETS) -> Skill:
         with self._library.lock:
             index = self._index(name)
             skill = self._editable(index, name)
             content = decode(read_bytes(Path(skill.path), self._library.limits.file_max_bytes))
+            if fields.body and masker.mask(content) != content:  # The agent has seen placeholders there.
+                secrets = HeldSecrets(masker, name, content, [fields.body], is_replaced=True)
+                fields = fields.model_copy(update={"body": secrets.restore(secrets.hide(fields.body))})
             return self._save(name, skill, change(content, fields), parse(content, name), index)
 
     def delete(self, name: str) -> None:
