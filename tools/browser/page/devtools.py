@@ -64,11 +64,16 @@ class DevTools:
         for name, listener in self._listeners.items():
             cdp.on(f"Runtime.{name}", listener)
         cdp.on("Runtime.executionContextCreated", self._on_context)
-        cdp.on("Runtime.executionContextDestroyed", lambda gone: self._new_contexts.discard(gone["executionContextId"]))
+        cdp.on("Runtime.executionContextDestroyed", self._on_context_gone)
         cdp.on("Runtime.executionContextsCleared", lambda _: self._new_contexts.clear())
         cdp.on("Runtime.executionContextsCleared", lambda _: self._contexts.clear())
         await cdp.send("Runtime.enable")  # It also sends the messages that came before.
         return cdp
+
+    def _on_context_gone(self, event: Event) -> None:
+        self._new_contexts.discard(event["executionContextId"])
+        gone = event.get("executionContextUniqueId")
+        self._contexts = {frame: context for frame, context in self._contexts.items() if context[1] != gone}
 
     def _on_context(self, event: Event) -> None:
         context = event["context"]
