@@ -4,10 +4,9 @@ import { loadOpenBodies } from "../conversation/loading.js";
 import { actions } from "../frame/actions.js";
 import { $, onEvent, request, session } from "../frame/page.js";
 import { swap } from "../frame/swap.js";
-import { toast } from "../frame/toasts.js";
+import { showError, toast } from "../frame/toasts.js";
 import { autoRefresh } from "../panel/refresh.js";
 import { showTab } from "../panel/index.js";
-import "./rewind.js";
 
 const [tab, view] = [$("#tab-changes"), $("#changes-view")];
 
@@ -49,6 +48,11 @@ export async function refreshBranch() {
 
 refreshBranch();
 onEvent("turn_ended", () => $("#git-status *") || refreshBranch());
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("[data-rewind]");
+  if (button) import("./rewind.js").then(({ openRewind }) => openRewind(button), showError);
+});
 
 actions.changes = () => showTab(tab.hidden ? "changes" : null);
 onEvent("restored", ({ path, files, removed }) => {

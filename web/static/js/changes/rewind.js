@@ -12,9 +12,8 @@ const dialog = $("#rewind");
 /** The draft of the edited message. It is kept after the dialog closes, until it is sent. */
 let edit;
 
-document.addEventListener("click", async ({ target }) => {
-  const button = target.closest("[data-rewind]");
-  if (!button || button.ariaBusy) return;
+export async function openRewind(button) {
+  if (button.ariaBusy) return;
   const { rewind, intent = "rewind" } = button.dataset;
   button.ariaBusy = "true";
   try {
@@ -28,7 +27,7 @@ document.addEventListener("click", async ({ target }) => {
     showError(error);
   }
   button.ariaBusy = null;
-});
+}
 
 dialog.addEventListener("input", ({ target }) => {
   if (target.matches("textarea")) edit.save(target.value === target.defaultValue ? null : target.value);
