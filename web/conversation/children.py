@@ -18,8 +18,9 @@ def card(links: SessionLinks, start: e.ChildStarted, state: State) -> Markup:
     """Renders the card of one piece of work. Only a child's latest card follows its state."""
     child = state.child(start.child)
     latest = child if child and child.start.call == start.call else None
-    cost = formatting.cost(latest.spending) if latest and latest.spending.requests else None
-    return macro(TEMPLATE, "card")(links, element_ids.key(start.call), start, latest, cost)
+    spent = latest.spending if latest else e.Spending()
+    cost = formatting.cost(spent) if spent.cost or spent.on_plan else f"{formatting.tokens(spent.usage.total)} tokens"
+    return macro(TEMPLATE, "card")(links, element_ids.key(start.call), start, latest, cost if spent.requests else None)
 
 
 def changed_card(links: SessionLinks, item: object, before: State | None, after: State) -> Markup:
