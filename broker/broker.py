@@ -9,6 +9,7 @@ from typing import Any
 
 from broker.agent import secret_use, trust_gate
 from broker.agent.prompt import PromptBuilder
+from broker.alerts import Alerts
 from broker.errors import ConflictError, NotFoundError, RequestError, StoreUnavailableError, UnreadableLogError
 from broker.log.feed import Feed, Subscription
 from broker.models.settings import ModelSettings
@@ -63,6 +64,7 @@ class Broker:
         self._checkpoints = services.checkpoints
         self._feed = Feed()
 
+        self.alerts = Alerts(self._store)
         self.queries = SessionQueries(self._store, options.home, self.state, services.secrets)
         self.changes = ChangeQueries(self._store, self._checkpoints, services.worktrees)
         self.context = ContextQueries(self._store, services.catalogue, self.state)

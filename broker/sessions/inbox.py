@@ -30,10 +30,15 @@ class Inbox:
     def count(self) -> int:
         return self.feed.open_questions
 
+    @property
+    def asking(self) -> list[str]:
+        """Returns the ids of the sessions and sub-agents that have open questions."""
+        return list(self.feed.questions)
+
     async def waiting(self, *, below: str | None = None) -> list[WaitingSession]:
         """Returns the sessions with open questions, the longest waiting first. `below` keeps only its sub-agents."""
         found = []
-        for id in list(self.feed.questions):
+        for id in self.asking:
             with suppress(NotFoundError, UnreadableLogError):
                 state = await self.load_state(id)
                 ancestors = state.profile.ancestors if state.profile else ()
