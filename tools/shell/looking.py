@@ -16,12 +16,12 @@ ANY_GIT_ARGUMENTS = re.compile(
     r"blame|cat-file|check-ignore|count-objects|diff|diff-tree|for-each-ref|grep|log|ls-files|ls-tree|merge-base"
     r"|name-rev|rev-list|rev-parse|shortlog|show|show-ref|status"
 )
-GIT_FILTER = r"--(no-)?(contains|merged)|--points-at|--sort|--format"
-"""Options of `git branch` and `git tag` that take a value, and leave them listing."""
-GIT_LISTING = rf"(\0(-[arv]+|--(all|remotes|verbose|show-current|no-color)|({GIT_FILTER})([=\0][^\0]*)?))*"
+GIT_FILTER = r"--((no-)?(contains|merged)|points-at|sort|format)[=\0][^\0]*|--(no-)?(contains|merged)\Z"
+"""Options that leave `git branch` and `git tag` listing. Each takes the next word, even one that is like an option."""
+GIT_LISTING = rf"(\0(-[arv]+|--(all|remotes|verbose|show-current|no-color)|{GIT_FILTER}))*"
 GIT_FORMS = {
     "branch": rf"{GIT_LISTING}(\0(-l|--list){GIT_LISTING}(\0[^-\0][^\0]*)*)?",
-    "tag": rf"(\0-n\d*|\0({GIT_FILTER})([=\0][^\0]*)?)*(\0(-l|--list)(\0(--sort=|[^-\0])[^\0]*)*)?",
+    "tag": rf"(\0-n\d*|\0({GIT_FILTER}))*(\0(-l|--list)(\0(--sort=|[^-\0])[^\0]*)*)?",
     "config": r"(\0--(global|local|show-origin))*\0(-l|--list|--get(-all|-regexp)?\0[^-\0][^\0]*|\w+\.[\w.-]+)",
     "describe": r"(\0(--(tags|all|always|long|abbrev=\d+)|[^-\0][^\0]*))*",
     "reflog": r"(\0show(\0.*)?|\0-.*)?",

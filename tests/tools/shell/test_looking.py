@@ -8,6 +8,7 @@ LOOKING = r"""
     sed -n '10,20p;/end/p' a.txt
     git status --short; git log --oneline -S'Oil' -5; git --no-pager diff HEAD@{1} -- src/*.py
     git -C sub branch -vv; git branch --list 'w-*'; git branch --contains abc; git tag -l 'v*'; git stash list
+    git branch -a --merged; git branch --sort -committerdate --format='%(refname)'; git tag --points-at HEAD
     git remote -v; git config --get user.name; git worktree list; git reflog -5; git describe --tags
     printf '%s\n' a; test -f a && date +%F; cat /proc/cpuinfo
 """
@@ -50,6 +51,9 @@ NOT_LOOKING = r"""
     git branch -D old
     git branch --sort a*
     git branch -v new
+    git branch --format -l new
+    git branch --format --format -D --format --format main
+    git tag --format --sort v1
     git tag v1
     git stash
     git stash show --output=a
