@@ -170,11 +170,13 @@ def require_no_own_filter(git: Git, names: list[str]) -> None:
 
 
 def require_no_links(checkout: Checkout) -> None:
-    """Raises GitError if the index, a ref or a reflog is a link, since git would write wherever it leads."""
-    for folder in {checkout.git_dir / "logs", checkout.common_dir / "logs", checkout.common_dir / "refs"}:
-        for path in (folder, *folder.rglob("*"), checkout.git_dir / "index"):
-            if path.is_symlink():
-                raise GitError(f"{path} is a link, so git would write outside the repository.")
+    """Raises GitError if a place that git writes to is a link, since it would write wherever that leads."""
+    own, common = checkout.git_dir, checkout.common_dir
+    trees = {own / "logs", common / "logs", common / "refs", common / "reftable"}
+    singles = (own / "index", common / "packed-refs", common / "worktrees", *common.glob("objects/*"))
+    for path in (*singles, *trees, *(path for tree in trees for path in tree.rglob("*"))):
+        if path.is_symlink():
+            raise GitError(f"{path} is a link, so git would write outside the repository.")
 
 
 def _is_data(key: str, value: str | None) -> bool:

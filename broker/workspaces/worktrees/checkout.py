@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
-from broker.workspaces.git.isolated import isolated_git, records_git
+from broker.workspaces.git.isolated import isolated_git, records_git, require_no_links
 from broker.workspaces.worktrees import branches, folders, included, submodules
 from broker.workspaces.worktrees.record import Worktree
 
@@ -40,6 +40,7 @@ def clear(worktree: Worktree) -> None:
 
 def _fill(worktree: Worktree, source: Path, private: Collection[Path]) -> None:
     project, branch = records_git(source), worktree.saved_on or worktree.branch
+    require_no_links(worktree.checkout)
     clear(worktree)
     if not branches.tip_of(project, branch):  # It is new, or the person has merged and deleted it.
         base = None if worktree.status == "making" else branches.tip_of(project, worktree.base)

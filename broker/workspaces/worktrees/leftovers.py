@@ -52,7 +52,7 @@ def is_linked(worktree: Worktree) -> bool:
     """Says whether the folder still belongs to its repository. It mends a `.git` that has been deleted."""
     if not os.path.lexists(pointer := worktree.path / ".git"):
         pointer.write_bytes(b"gitdir: " + os.fsencode(worktree.git_dir) + b"\n")
-    return Checkout.around(worktree.path) == Checkout(worktree.path, worktree.git_dir, worktree.common_dir)
+    return Checkout.around(worktree.path) == worktree.checkout
 
 
 def _commit(git: Git, tree: str, worktree: Worktree) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from broker.errors import RequestError
-from broker.workspaces.git.isolated import Checkout, records_git
+from broker.workspaces.git.isolated import Checkout, records_git, require_no_links
 from broker.workspaces.worktrees import branches, record
 from broker.workspaces.worktrees.record import Worktree
 
@@ -57,6 +57,7 @@ def plan(root: Path, source: Source, request: WorktreeRequest) -> Worktree:
         return known
     if os.path.lexists(path):
         raise RequestError("bad_worktree", f"{path} is in the way of the worktree.")
+    require_no_links(source.checkout)
     git, everyone = records_git(source.checkout.top), record.read_all(root)
     siblings = {each.branch: each for each in everyone if each.common_dir == source.checkout.common_dir}
     if request.branch:

@@ -10,6 +10,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from broker.store.backup import WORKTREES
+from broker.workspaces.git.isolated import Checkout
 from tools.common import durable
 
 log = logging.getLogger(__name__)
@@ -48,6 +49,10 @@ class Worktree(BaseModel, frozen=True):
     def git_dir(self) -> Path:
         """Returns the git directory of this worktree alone, with its HEAD and its index."""
         return self.common_dir / "worktrees" / self.name
+
+    @property
+    def checkout(self) -> Checkout:
+        return Checkout(self.path, self.git_dir, self.common_dir)
 
     @property
     def kept(self) -> Path:

@@ -3,7 +3,7 @@
 import os
 
 from broker.errors import ConflictError
-from broker.workspaces.git.isolated import Checkout, records_git
+from broker.workspaces.git.isolated import Checkout, records_git, require_no_links
 from broker.workspaces.git.process import Git
 from broker.workspaces.worktrees import branches, checkout, folders, leftovers, record
 from broker.workspaces.worktrees.record import Worktree
@@ -14,6 +14,7 @@ def clean_up(worktree: Worktree, *, is_needed: bool) -> None:
 
     Raises GitError, OSError or RequestError, and then leaves the folder.
     """
+    require_no_links(worktree.checkout)
     if worktree.is_checked_out():
         worktree = worktree.save(status="removing", saved_on=_save(worktree, is_needed=is_needed))
     if worktree.status != "removed" or os.path.lexists(worktree.path):

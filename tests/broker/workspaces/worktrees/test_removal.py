@@ -154,3 +154,18 @@ async def test_a_restore_leaves_worktrees_alone_and_copies_do_not_claim_them(har
     await harness.start()
     await harness.broker.delete(session.id)
     assert git(project, "show", f"{branch}:later") == "since the backup"
+
+
+async def test_git_never_writes_through_a_link_that_a_session_left_in_the_repository(harness, project, tmp_path):
+    session, folder, branch = await start(harness)
+    (outside := tmp_path / "outside").touch()
+    logs = project / ".git/logs/refs/heads"
+    for name in (branch, "moorage/next"):
+        (logs / name).unlink(missing_ok=True)
+        (logs / name).symlink_to(outside)
+    put(folder, new="work")
+    await harness.broker.delete(session.id)
+    assert not outside.read_text() and (folder / "new").exists()
+    with pytest.raises(RequestError, match="is a link"):
+        await start(harness, branch_hint="next")
+    assert not outside.read_text()
