@@ -17,6 +17,8 @@ MAX_DEPTH = 2
 """A session's children may have children, and those may not."""
 COMES_WITH = {"jobs": "bash"}
 """Tools that are of no use but with another, and that others' lists therefore leave out."""
+RUN_COMMANDS = ("terminal", "desktop")
+"""Tools that run commands as `bash` does, so that what is denied there is denied here."""
 
 
 def profile_for(parent: State, kind: AgentKind, *, has_worktree: bool) -> AgentProfile:
@@ -51,20 +53,28 @@ def has_tool(profile: AgentProfile | None, tool: str) -> bool:
         return True
     if tool == task.name and len(profile.ancestors) >= MAX_DEPTH:
         return False
-    is_denied = any(each.limit is None and each.names_tool(tool) for each in _parsed(profile.denied))
+    names = (tool, "bash") if tool in RUN_COMMANDS else (tool,)
+    is_denied = any(each.limit is None and any(map(each.names_tool, names)) for each in _parsed(profile.denied))
     is_listed = all(any(each.names_tool(tool) for each in _parsed(patterns)) for patterns in profile.allowed)
     return not is_denied and (is_listed or (tool in COMES_WITH and has_tool(profile, COMES_WITH[tool])))
 
 
 def check_call(profile: AgentProfile, tool: str, arguments: Arguments, workspace: Path) -> None:
     """Raises ToolError unless a profile allows a call of a tool that it has. It reads the disk."""
+    calls = [(tool, arguments), *([("bash", {"command": _typed(arguments)})] if tool in RUN_COMMANDS else [])]
     with path_errors(str(arguments.get("path", ""))):
         for pattern in _parsed(profile.denied):
-            if pattern.may_match(tool, arguments, workspace):
+            if any(pattern.may_match(*call, workspace) for call in calls):
                 raise ToolError(f"Refused: the agent {profile.kind} may not use {pattern}.")
         for patterns in () if tool in COMES_WITH else profile.allowed:
             if not any(each.matches(tool, arguments, workspace) for each in _parsed(patterns)):
                 raise ToolError(f"Refused: the agent {profile.kind} may use only: {shorten(', '.join(patterns), 2000)}")
+
+
+def _typed(arguments: Arguments) -> str:
+    """Returns what a call would run or type."""
+    command = arguments.get("command") or ""
+    return " ".join([*([command] if isinstance(command, str) else command), arguments.get("text") or ""])
 
 
 def _parsed(patterns: tuple[str, ...]) -> list[CallPattern]:

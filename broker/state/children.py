@@ -26,6 +26,8 @@ class ChildState:
     untold: tuple[e.ChildEnded, ...] = ()
     """Reports that the model has yet to get."""
     wakes: bool = False
+    is_dismissed: bool = False
+    """Whether the parent was stopped or rewound after it had finished, so that only a message may start it again."""
 
     @property
     def id(self) -> str:
@@ -62,7 +64,8 @@ ABOUT_CHILDREN = (
 def _fold_child(child: ChildState, entry: e.LogEntry, is_stopped: bool) -> ChildState:
     match event := entry.event:
         case e.ChildStarted(child=child.id):
-            return replace(child, start=event, seq=entry.seq, status="starting", step="", order=None, outcome=None)
+            started = replace(child, start=event, seq=entry.seq, status="starting", step="")
+            return replace(started, order=None, outcome=None, is_dismissed=False)
         case e.ChildUpdated(child=child.id):
             start = child.start.model_copy(update={"prompt": ""})
             return replace(child, start=start, status=event.status, step=event.step, spending=event.spending)
@@ -70,18 +73,20 @@ def _fold_child(child: ChildState, entry: e.LogEntry, is_stopped: bool) -> Child
             wakes = child.wakes or (event.wakes and not (is_stopped or child.is_aborted))
             untold = (*child.untold, event) if event.report else child.untold
             ended = replace(child, status="idle", order=None, outcome=event.reason, reported_to=event.ended_in)
-            return replace(ended, untold=untold, wakes=wakes and bool(untold))
+            return replace(ended, untold=untold, wakes=wakes and bool(untold), is_dismissed=False)
         case e.ChildReported(child=child.id) | e.ToolResult(details={"child": child.id, "ended_in": int()}):
             untold = child.untold[1:] if isinstance(event, e.ChildReported) else _without(child.untold, event)
             return replace(child, untold=untold, wakes=child.wakes and bool(untold))
+        case e.AbortRequested() if child.is_running:
+            return replace(child, order=("abort", entry.seq), wakes=False)
         case e.AbortRequested():
-            return replace(child, order=("abort", entry.seq) if child.is_running else None, wakes=False)
+            return replace(child, wakes=False, is_dismissed=child.outcome == "done")
         case e.Paused() | e.Resumed() if child.is_running and not child.is_aborted:
             return replace(child, order=("pause" if isinstance(event, e.Paused) else "resume", entry.seq))
         case e.TurnEnded(reason="error"):
             return replace(child, wakes=False)
         case e.Rewound() if any(first <= child.seq <= last for first, last in event.abandoned):
-            return replace(child, untold=(), wakes=False)
+            return replace(child, untold=(), wakes=False, is_dismissed=child.outcome == "done")
     return child
 
 

@@ -92,6 +92,8 @@ class ChildFollower:
         if known.order:
             command = c.COMMAND.validate_python({"type": known.order[0], "id": f"parent-{known.order[1]}"})
             await child.commit(lambda state: decide(state, command), command=command.id)
+        elif known.is_dismissed:
+            await child.commit(_stop_if_woken)
 
     async def _learn(self, child: State, known: ChildState) -> None:
         """Logs the child's progress in the parent, and its report if it has finished."""
@@ -134,3 +136,12 @@ class ChildFollower:
         await self._journal.record(
             lambda parent: [end] if known.id in (it.id for it in parent.running_children) else []
         )
+
+
+def _stop_if_woken(child: State) -> list[e.StoredEvent]:
+    """Stops a child that the end of a job, or a report, has started again."""
+    if turn := child.turn:
+        is_woken = turn.needs_reply and child.last_sender is None and not turn.aborting
+    else:
+        is_woken = child.is_woken and not child.ready_messages
+    return [e.AbortRequested()] if is_woken else []

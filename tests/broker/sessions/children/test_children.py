@@ -269,3 +269,37 @@ async def test_the_built_in_explorer_changes_nothing(harness, chat, scripts):
     scripts.add("look", Call("write", path="a", content="x"), Call("bash", command="touch b"))
     await chat.ask("lead")
     assert len(scripts.requests["look"]) == 3 and not list(harness.workspace.iterdir())
+
+
+async def test_a_kind_that_is_denied_commands_cannot_run_them_in_a_terminal(harness, chat, scripts):
+    write_kind(harness, "writer", "disallowedTools: Bash")
+    write_kind(harness, "careful", "disallowedTools: Bash(touch:*)")
+    scripts.add("lead", *(Call("task", prompt=kind, agent=kind) for kind in ("writer", "careful")))
+    for kind in ("writer", "careful"):
+        scripts.add(kind, Call("terminal", action="open", name="one", command="touch made"))
+    await chat.ask("lead")
+    assert not (harness.workspace / "made").exists()
+    assert "no tool named" in scripts.requests["writer"][1].text
+    assert "may not use bash(touch:*)" in scripts.requests["careful"][1].text
+
+
+@pytest.mark.parametrize("ending", ["abort", "rewind", None])
+async def test_a_finished_childs_job_starts_it_again_unless_the_parent_was_stopped(harness, chat, scripts, ending):
+    job = Call("bash", command="until [ -e go ]; do sleep 0.05; done", background=True)
+    scripts.add(
+        "lead", Call("task", prompt="builder"), Call("ask", question="And now?") if ending == "abort" else Say("Ok")
+    )
+    scripts.add("builder", job, Say("It builds"), Call("write", path="late", content="x"))
+    await chat.send("prompt", text="lead")
+    [child] = await children_of(chat)
+    await has_status(chat, "waiting" if ending == "abort" else "idle")
+    if ending == "abort":
+        await chat.send("abort")
+    elif ending == "rewind":
+        await chat.rewind(next(it.seq for it in await chat.entries() if isinstance(it.event, e.UserMessage)))
+    (harness.workspace / "go").touch()
+    await child.until(e.JobEnded)
+    await eventually(child.is_idle)
+    assert (harness.workspace / "late").exists() == (ending is None)
+    await child.ask("go on")
+    assert (harness.workspace / "late").exists()
