@@ -227,6 +227,8 @@ class Broker:
             with suppress(RequestError):
                 await self.state(id)  # The session is still there, and loading it lets its turn go on.
             raise
+        if condition is None:  # Nobody waits for a sweep, so one rebuild in the next quiet time serves all of it.
+            await self._store.erase_deleted_soon()
 
     @asynccontextmanager
     async def subscribe(self, id: str | None, after: int = 0) -> AsyncIterator[Subscription]:
@@ -304,7 +306,6 @@ class Broker:
         if session:
             await self.worktrees.release(session.workspace)
         await self._remove_folder(id)
-        await self._store.erase_deleted_soon()
 
     async def _remove_folder(self, id: str) -> None:
         """Removes a session's folder. A backup in progress may still need the files, so it waits for that."""

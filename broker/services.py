@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from broker.hooks.library import HookLibrary, personal_files
+from broker.hooks.library import HookLibrary
 from broker.mcp.logins import Logins
 from broker.mcp.project_policy import ProjectPolicy
 from broker.mcp.service import McpService
@@ -40,6 +40,7 @@ from tools.base.service import ToolService
 from tools.base.tool import Tool
 from tools.browser.service import BrowserService
 from tools.builtin import TOOLS
+from tools.common.user_folders import in_home
 from tools.desktop.service import DesktopService
 from tools.extensions.registry import ToolRegistry
 from tools.shell.environment import command_environment
@@ -97,6 +98,7 @@ class Services:
         logins = await Logins.open(store, Vault(options.home))
         registry = ToolRegistry((*tools, *further_tools), options.home, environment, logins)
         skills = SkillLibrary(options.home, options.skills, partial(original_top, options.home))
+        claude_settings = options.user_home and in_home(options.user_home, ".claude/settings.json")
         confinement = Confinement(
             home=options.home,
             permissions=permissions,
@@ -107,7 +109,8 @@ class Services:
             secrets=options.secrets,
             named_secrets=secrets,
             tool_services=tool_services.values(),
-            hook_files=personal_files(options.home, options.user_home),
+            hook_files=(options.home / "hooks.json", *filter(None, [claude_settings])),
+            claude_settings=claude_settings,
         )
         setup = SetupSources()
         setup.for_prompt.append(partial(secrets_setup.for_prompt, secrets))

@@ -79,7 +79,7 @@ class Agent:
         failover = Failover(journal, services.catalogue)
         retries = Retries(journal, history, failover)
         in_folders = FolderInstructions(journal, services.instructions, confinement, self.trust)
-        preparation = SkillPreparation(journal, folder, tools, confinement, self.trust)
+        preparation = SkillPreparation(journal, folder, tools, confinement, self.trust, hooks)
         self._replies = Replies(journal, history, folder, self.models, compaction, prompts, retries, in_folders)
         self._ending = ending = TurnEnding(journal, calls, checkpointing, hook_runner)
         request = partial(hooks.before_request, partial(preparation.before, self._replies.request))

@@ -49,6 +49,8 @@ class Approvals:
                     "The person denied this. " + (f"They said: {reason}" if reason else "Do not work around it.")
                 )
         needs_approval = await policy.needs_approval(state, self.confinement, tool, arguments)
+        of_settings = await policy.reason_to_ask(state, self.confinement, tool, arguments)
+        doubt = "\n".join(filter(None, [doubt, of_settings]))
         secrets = secret_use.not_allowed(self.confinement.named_secrets, state, tool, arguments)
         if not (needs_approval or doubt or secrets):
             return None

@@ -110,7 +110,7 @@ class CallContext(
     def check_path(self, path: str, access: Access) -> Path:
         if self._paths.state.restrictions != self._journal.state.restrictions:
             self._paths = PathPolicy(self._journal.state, self._confinement)
-        return self._paths.check_path(path, access)
+        return self._paths.check_for_tool(path, access)
 
     async def views_of(self, location: Path) -> Sequence[FileView]:
         return await file_views.views_of(self._history, self._journal.state, await self._models.model(), location)

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from broker.agent import inbox
+from broker.agent.hooks import Hooks
 from broker.agent.jobs import MAX_RUNNING_JOBS
 from broker.agent.trust_gate import TrustGate
 from broker.log.journal import Journal
@@ -32,6 +33,7 @@ class SkillPreparation:
     tools: ToolSet
     confinement: Confinement
     trust: TrustGate
+    hooks: Hooks
 
     async def before(self, step: Callable[[], Awaitable[None]]) -> None:
         """Runs a step of a turn, unless a skill has to be prepared first."""
@@ -68,7 +70,7 @@ class SkillPreparation:
         """Runs a line as a job, at most once, and waits for its end. Returns False if it may not run unasked."""
         while not any(each.start.job == job for each in self.journal.state.jobs):
             checked = self.journal.state
-            if not await self._may_run(checked, command, approved):
+            if not await self._may_run(checked, job, command, approved):
                 return False
             await self.folder.process(job).prepare()
             started = e.JobStarted(job=job, command=command, by="person", timeout=LINE_SECONDS, skill=name)
@@ -84,11 +86,16 @@ class SkillPreparation:
     async def _start(self, started: e.JobStarted, checked: State) -> None:
         await self.journal.record(lambda state: [started] if state.restrictions == checked.restrictions else [])
 
-    async def _may_run(self, state: State, command: str, approved: tuple[str, ...]) -> bool:
+    async def _may_run(self, state: State, job: str, command: str, approved: tuple[str, ...]) -> bool:
         if (bash := self.tools.get("bash")) is None or len(state.running_jobs) >= MAX_RUNNING_JOBS:
             return False
         state = replace(state, turn=replace(state.running_turn, approved=approved))
         try:
-            return not await policy.needs_approval(state, self.confinement, bash, bash.validate({"command": command}))
+            call = (state, self.confinement, bash, bash.validate({"command": command}))
+            if await policy.needs_approval(*call) or await policy.reason_to_ask(*call):
+                return False
+            given, doubt = await self.hooks.before_call(job, bash, call[-1])
+            # A line that a hook has changed is left to the agent, whose call is then checked as changed.
+            return given == call[-1] and not doubt
         except ToolError:
             return False

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from broker.protocol import events as e
 from tools.base.result import Result
 from tools.base.tool import Arguments, Tool
+from tools.common.shell_runs import may_run
 from tools.skills.call_patterns import CallPattern
 
 NAMES = {
@@ -44,8 +44,6 @@ RENAMED = {
 EDIT_FIELDS = {"oldText": "old_string", "newText": "new_string", "replaceAll": "replace_all"}
 TODO_STATUSES = {"active": "in_progress", "done": "completed"}
 GREP_OUTPUTS = {"lines": "content", "files": "files_with_matches"}
-SHELL_SEPARATORS = re.compile(r"[;&|\n`()]")
-SHELL_PREFIX = re.compile(r"""^\s*((\w+=("[^"]*"|'[^']*'|\S*)|if|then|else|do|while|[{!])\s+)*""")
 
 
 @dataclass(frozen=True)
@@ -155,7 +153,5 @@ def _absolute(workspace: Path, path: str) -> str:
 
 def _runs(command: str, pattern: str) -> bool:
     """Says whether any part of a command line matches a pattern. In doubt it does, so that a guard gets to look."""
-    pattern = re.sub(r":\*$", " *", pattern).replace("[", "[[]")
-    parts = (" ".join(SHELL_PREFIX.sub("", part).split()) for part in SHELL_SEPARATORS.split(command))
-    is_computed = " " in pattern.removesuffix(" *") and bool(re.search("[$`]", command))
-    return is_computed or any(fnmatchcase(part, pattern) or part == pattern.removesuffix(" *") for part in parts)
+    is_computed = " " in re.sub(r"[ :]\*$", "", pattern) and bool(re.search("[$`]", command))
+    return is_computed or may_run(command, pattern)

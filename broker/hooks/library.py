@@ -109,10 +109,6 @@ class HookLibrary:
             yield SetupItem(kind="hook", name=name, source=source, is_used=not reason, note=reason)
 
 
-def personal_files(home: Path, user_home: Path | None) -> tuple[Path, ...]:
-    return (home / "hooks.json", *([user_home / ".claude" / "settings.json"] if user_home else []))
-
-
 def _placed(file: HookFile, project: ProjectPlaces) -> HookFile:
     """Fits a repository's file that lies outside the workspace: above it, or untracked in a worktree's origin."""
     folder = file.path.parent.parent

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from broker.errors import RequestError
+from broker.permissions.prohibitions import Prohibitions
 from broker.permissions.rules import Permissions
 from broker.secrets.named import NamedSecrets
 from broker.state.folder import SessionFolder, memory_in
@@ -38,6 +39,12 @@ class Confinement:
     tool_services: Collection[ToolService]
     hook_files: tuple[Path, ...] = ()
     """The files with the person's own hooks, which run without being asked about."""
+    claude_settings: Path | None = None
+    """The person's own settings.json of Claude Code."""
+
+    def prohibitions(self, state: State) -> Prohibitions:
+        """Reads what the settings of the person and the project deny or ask about. It blocks."""
+        return Prohibitions.of(state, self.claude_settings)
 
     @property
     def hook_scripts(self) -> list[Path]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from broker.permissions.confinement import Confinement
 from broker.permissions.policy import why_read_only
+from broker.permissions.prohibitions import Prohibitions
 from broker.state.folder import SessionFolder, memory_in
 from broker.state.session import State
 from tools.base.context import Access
@@ -45,8 +46,18 @@ class PathPolicy:
             protection.require_writable(self._layout, self._confinement.home, location)
         return location
 
+    def check_for_tool(self, path: str, access: Access) -> Path:
+        """Also applies the `deny` rules. They bind the agent, and must not hide a hook or a setting from Moorage."""
+        location = self.check_path(path, access)
+        self._prohibitions.check_path(path, access)
+        return location
+
     def readable(self, path: Path) -> Path:
         return self.check_path(str(path), "read")
+
+    @cached_property
+    def _prohibitions(self) -> Prohibitions:
+        return self._confinement.prohibitions(self.state)
 
     @cached_property
     def _layout(self) -> Layout:

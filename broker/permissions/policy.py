@@ -55,6 +55,11 @@ async def needs_approval(state: State, confinement: Confinement, tool: Tool, arg
         return not await asyncio.to_thread(is_admitted, patterns, tool, arguments, Path(state.workspace))
 
 
+async def reason_to_ask(state: State, confinement: Confinement, tool: Tool, arguments: Arguments) -> str | None:
+    """Returns why the settings have a call asked about in any mode, if they do. Raises ToolError if they deny it."""
+    return await asyncio.to_thread(lambda: confinement.prohibitions(state).check_call(tool, arguments))
+
+
 def is_admitted(patterns: Sequence[CallPattern], tool: Tool, arguments: Arguments, workspace: Path) -> bool:
     """Says whether rules with these patterns allow a call. It reads the disk, so call it in a thread."""
     traits = tool.traits_of(arguments)

@@ -57,7 +57,8 @@ class SetupQueries:
             *skills.items(services.skills, index, tools, prefix, paths, services.trust),
         ]
         loaded = {item.source for item in (*items, *others)}
-        return [*items, *leftovers.items(reader.personal.user_home, reader.project, paths.readable, loaded)]
+        unused = leftovers.items(reader.personal.user_home, reader.project, paths.readable, loaded)
+        return [*items, *services.confinement.prohibitions(state).items(), *unused]
 
     def _servers(self, state: State, reports: Sequence[ExtensionReport], prefix: e.PrefixSet) -> Iterator[SetupItem]:
         cut = {section.name for section in prefix.sections if section.is_shortened}

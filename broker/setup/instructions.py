@@ -15,6 +15,7 @@ from broker.setup.places import IN_A_FOLDER, RULES, PersonalPlaces, ProjectPlace
 from broker.setup.rules import RuleScope
 from tools.common import text_file
 from tools.common.text import head, valid
+from tools.common.user_folders import in_home
 from tools.errors import ToolError
 from tools.files.disk import open_regular, path_errors
 from tools.sandbox.links import follow
@@ -111,7 +112,7 @@ class InstructionReader:
             elif os.path.lexists(path) and Path(os.path.realpath(path)) not in self._locations:
                 self._skip(InstructionFile(path, ""), "Your instructions in Settings take its place.")
         if self.personal.user_home:
-            self._add_rules(self.personal.user_home / RULES, self.project.workspace, None)
+            self._add_rules(in_home(self.personal.user_home, RULES), self.project.workspace, None)
         for folder in self.project.folders:
             self._add_folder(folder)
 

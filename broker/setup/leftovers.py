@@ -7,9 +7,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from broker.permissions.prohibitions import VERDICTS
 from broker.protocol.setup import SetupItem
 from broker.setup.places import ProjectPlaces
 from tools.common.json_file import JsonFile
+from tools.common.user_folders import in_home
 from tools.errors import ToolError
 from tools.skills.scan import PathResolver
 
@@ -20,7 +22,8 @@ READ_ENTRIES = ("CLAUDE.md", "commands", "rules", "skills", *SETTINGS)
 NO_SETTING = "Moorage has no such setting."
 KEY_REASONS = {
     "hooks": "Hooks are read only from the workspace's own .claude folder.",
-    "permissions": "Its rules do not apply here, not even `deny`. Choose a mode and a sandbox instead.",
+    "permissions.allow": "A file approves nothing. Store a rule when you allow a call.",
+    "permissions.defaultMode": "Choose the mode under the message box, or in Settings.",
     "env": "Commands get the server's environment. Keep keys as secrets, in Settings.",
     "model": "Choose the model under the message box, or in Settings.",
     "sandbox": "Choose the sandbox under the message box, or in Settings.",
@@ -65,11 +68,11 @@ def items(
     known = {*loaded, *(str(folder) for path in loaded for folder in Path(path).parents)}
     known |= {str(Path(path).with_name("hooks")) for path in loaded if path.endswith(SETTINGS)}
     if user_home:
-        yield from _named(user_home, IN_THE_HOME, known)
-        yield from _settings(user_home / ".claude" / SETTINGS[0], Path, known)
-        yield from _strays(user_home / ".claude", known, ("commands", "rules", "skills"))
+        yield from _named({in_home(user_home, name): note for name, note in IN_THE_HOME.items()}, known)
+        yield from _settings(in_home(user_home, ".claude") / SETTINGS[0], Path, known)
+        yield from _strays(in_home(user_home, ".claude"), known, ("commands", "rules", "skills"))
     for folder in (each for each in project.folders if project.holds(each) and each != user_home):
-        yield from _named(folder, IN_A_PROJECT, known)
+        yield from _named({folder / name: note for name, note in IN_A_PROJECT.items()}, known)
         for name in SETTINGS:
             if path := project.find(folder / ".claude" / name):
                 yield from _settings(path, readable, known)
@@ -77,9 +80,9 @@ def items(
             yield from _strays(claude, known, (".", "commands", "rules", "skills"))
 
 
-def _named(folder: Path, reasons: dict[str, str], known: Collection[str]) -> Iterator[SetupItem]:
-    for name, reason in reasons.items():
-        if os.path.lexists(path := folder / name) and str(path) not in known:
+def _named(reasons: dict[Path, str], known: Collection[str]) -> Iterator[SetupItem]:
+    for path, reason in reasons.items():
+        if os.path.lexists(path) and str(path) not in known:
             yield SetupItem(kind="file", name=path.name, source=str(path), is_used=False, note=reason)
 
 
@@ -93,6 +96,9 @@ def _settings(path: Path, readable: PathResolver, known: Collection[str]) -> Ite
         has_lost_hooks = file.content.get("hooks") and str(path) not in known
         read = ("$schema", *(() if has_lost_hooks else HOOK_KEYS))
         problem, keys = file.problem, [key for key in file.content if key not in read]
+        if isinstance(permissions := file.content.get("permissions"), dict):
+            keys.remove("permissions")
+            keys += [f"permissions.{key}" for key in permissions if key not in VERDICTS]
     except (ToolError, OSError) as error:
         problem, keys = str(error), []
     if problem:

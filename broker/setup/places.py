@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from broker.state.session import State
+from tools.common.user_folders import in_home
 from tools.files.work_tree import repository_of
 
 OWN_FILE = "AGENTS.md"
@@ -26,7 +27,7 @@ class PersonalPlaces:
     @property
     def other_files(self) -> list[Path]:
         """Returns the files in which other tools keep the person's instructions."""
-        return [*(self.user_home / name for name in OF_OTHER_TOOLS if self.user_home), self.pi_dir / OWN_FILE]
+        return [*(in_home(self.user_home, name) for name in OF_OTHER_TOOLS if self.user_home), self.pi_dir / OWN_FILE]
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from broker.permissions.rules import PermissionOptions
 from server.settings import Settings
 from server.startup.listener import Listener
 from tools.browser.options import BrowserOptions, SteelOptions
+from tools.common.user_folders import in_home
 from tools.desktop.service import DesktopOptions
 from tools.skills.library import HOME_COMMANDS, HOME_FOLDERS, SkillOptions
 from tools.skills.scan import ScanLimits
@@ -23,9 +24,9 @@ def broker_options(settings: Settings, listener: Listener, workspace: Path, toke
         user_dir=settings.user_skills_dir,
         shared_dirs=(
             settings.shared_skills_dir or settings.pi_dir / "skills",
-            *(Path.home() / name for name in (".pi/skills", *HOME_FOLDERS)),
+            *(in_home(Path.home(), name) for name in (".pi/skills", *HOME_FOLDERS)),
         ),
-        command_dirs=(*(Path.home() / name for name in HOME_COMMANDS), settings.pi_dir / "prompts"),
+        command_dirs=(*(in_home(Path.home(), name) for name in HOME_COMMANDS), settings.pi_dir / "prompts"),
         limits=ScanLimits(
             max_files=settings.skill_max_files,
             parse_byte_budget=settings.skill_parse_byte_budget,

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from tools.agents.kinds import AgentKind, KindSource, parse_kind
+from tools.common.user_folders import in_home
 from tools.errors import ToolError
 from tools.skills.scan import PathResolver, markdown_files, read_bytes, real_path
 
@@ -28,7 +29,7 @@ class AgentLibrary:
         """
         roots: list[tuple[KindSource, Path]] = [("user", self.folder)]
         roots += [("workspace", workspace / CLAUDE_FOLDER) for workspace in workspaces]
-        roots += [("claude", self.user_home / CLAUDE_FOLDER)] if self.user_home else []
+        roots += [("claude", in_home(self.user_home, CLAUDE_FOLDER))] if self.user_home else []
         found: list[AgentKind] = []
         winners: dict[str, AgentKind] = {}
         for source, root in (*{root: (source, root) for source, root in roots}.values(), ("builtin", BUILT_IN)):

@@ -40,10 +40,8 @@ def parts_of(command: str) -> list[Part] | None:
     """Returns the parts of a command, or None if it does more than join programs with literal arguments."""
     if len(command) > MAX_CHARACTERS:
         return None
-    from tree_sitter import Parser
-
     source = command.strip(" \t\n").encode(errors="replace")
-    root = Parser(_bash()).parse(source).root_node
+    root = parse(source)
     if root.has_error:
         return None
     parts: list[Part] = []
@@ -58,6 +56,12 @@ def parts_of(command: str) -> list[Part] | None:
         parts.append(Part(text, tuple(words), patterns, reads_a_pipe=bool(joint and joint["operator"] == b"|")))
         end = node.end_byte
     return parts if parts and AFTER.fullmatch(source, end) else None
+
+
+def parse(source: bytes) -> "Node":
+    from tree_sitter import Parser
+
+    return Parser(_bash()).parse(source).root_node
 
 
 def _commands(root: "Node") -> Iterator["Node"]:

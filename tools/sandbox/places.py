@@ -6,6 +6,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
+from tools.common.user_folders import in_home
+
 PERSONAL_SECRETS = """
     .ssh .gnupg .netrc .pgpass .pg_service.conf .postgresql .my.cnf .git-credentials .password-store .vault-token
     .aws .azure .kube .docker .oci .terraform.d .npmrc .pypirc .gem/credentials .cargo/credentials.toml
@@ -21,6 +23,7 @@ SYSTEM_SECRETS = """
     /var/log/journal /var/log/syslog /var/log/syslog.1 /var/log/user.log /var/log/messages
 """
 MOVED_BY = {".config/": "XDG_CONFIG_HOME", ".local/share/": "XDG_DATA_HOME"}
+OF_OTHER_AGENTS = (".claude/.credentials.json", ".claude/.claude.json", ".codex/auth.json")
 NAMED_BY = ("PGPASSFILE", "PGSERVICEFILE", "GNUPGHOME", "KUBECONFIG", "NETRC", "AWS_SHARED_CREDENTIALS_FILE")
 SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 PI_KEY_FILES = ("auth.json", "models.json", "mcp.json", "mcp-auth.json")
@@ -34,6 +37,7 @@ BOUND_SOCKET = re.compile(rb"^(?:\S+ +){7}(/.*)$", re.MULTILINE)
 def secrets() -> list[Path]:
     """Returns the paths that usually hold keys, passwords and sign-in links."""
     personal = [Path.home() / name for name in PERSONAL_SECRETS.split()]
+    personal += [path for name in OF_OTHER_AGENTS if (path := in_home(Path.home(), name)) not in personal]
     named = [Path(path) for variable in NAMED_BY for path in _listed(variable) if os.path.isabs(path)]
     for usual, variable in MOVED_BY.items():
         if os.path.isabs(moved := os.environ.get(variable, "")):

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from tools.common.shell_runs import may_run
 from tools.common.shell_words import STAR, simple_words
 from tools.errors import ToolError
 from tools.files.globs import WILDCARD, GlobSet
@@ -102,10 +103,9 @@ class CallPattern:
         return self.names_tool(tool) and (matcher is None or matcher.matches(arguments, workspace))
 
     def may_match(self, tool: str, arguments: Mapping[str, Any], workspace: Path) -> bool:
-        """Returns whether a pattern that forbids calls applies. It does to a command that has its words anywhere."""
+        """Returns whether a pattern that forbids calls applies. It does to a command if to any program in it."""
         if self.tool == tool == "bash" and self.limit:
-            wanted, words = (set(re.findall(r"[\w.-]+", text)) for text in (self.limit, arguments["command"]))
-            return wanted <= words or self.matches(tool, arguments, workspace)
+            return may_run(arguments["command"], self.limit) or self.matches(tool, arguments, workspace)
         return self.matches(tool, arguments, workspace)
 
     def covers(self, other: "CallPattern") -> bool:

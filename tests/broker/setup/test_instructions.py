@@ -57,7 +57,7 @@ async def test_a_projects_files_come_once_each_and_all_else_has_a_reason(harness
         ".claude/rules/web/scoped.md": "---\npaths: web/**\n---\nrule-scoped",
         "code.md": "rule-code",
         "logo.png": b"\x89PNG\0\0",
-        ".claude/settings.json": '{"permissions": {}, "env": {"KEY": "hunter2"}, /* mine */ "$schema": "",}',
+        ".claude/settings.json": '{"permissions": {"allow": []}, "env": {"KEY": "hunter2"}, /* mine */ "$schema": "",}',
         ".claude/output-styles/terse.md": "Terse.",
         ".claude/skills/flat.md": "Not in a folder.",
     }
@@ -68,7 +68,12 @@ async def test_a_projects_files_come_once_each_and_all_else_has_a_reason(harness
     assert rules_in(provider.requests[0]) == [f"rule-{name}" for name in expected]
     unused, used = await listed(chat, is_used=False), await listed(chat, is_used=True)
     reasons = {"gone.md": "not exist", "6.md": "5 deep", "logo.png": "not a text", "CLAUDE.local.md": "the same as"}
-    reasons |= {"permissions": "deny", "env": "secrets", "output-styles": "wording", "flat.md": "SKILL.md"}
+    reasons |= {
+        "permissions.allow": "approves nothing",
+        "env": "secrets",
+        "output-styles": "wording",
+        "flat.md": "SKILL.md",
+    }
     assert {name: words for name, words in reasons.items() if words in unused.get(name, "")} == reasons
     assert set(unused) == set(reasons) and "hunter2" not in str(unused)
     assert "only its start" in used["long.md"] and "not UTF-8" in used["style.md"] and "web/**" in used["scoped.md"]
@@ -142,7 +147,7 @@ async def test_a_session_in_a_subfolder_gets_the_repositorys_set_up_or_is_told_w
     put_all(harness.workspace, {".claude/settings.json": hooks, ".claude/commands/top.md": "Top.", "web/a.ts": ""})
     git(harness.workspace, "init", "-q")
     chat = await harness.session(workspace=str(harness.workspace / "web"))
-    assert "/top" in await listed(chat, is_used=True) and "hooks" in await listed(chat, is_used=False)
+    assert "/top" in await listed(chat, is_used=True) and "Stop: true" in await listed(chat, is_used=False)
 
 
 async def test_a_fork_keeps_a_folders_file_and_an_import_reads_it_anew(harness, chat, provider):
