@@ -18,6 +18,7 @@ START_SECONDS = 30
 CALL_SECONDS = 60
 MAX_CALL_SECONDS = 3600
 PREDECESSOR_WAIT_SECONDS = 3
+CANCEL_AGAIN_SECONDS = 5
 
 Kind = Literal["python", "mcp"]
 Status = Literal["starting", "ready", "failed", "disabled"]
@@ -110,9 +111,9 @@ class Extension(ABC):
         self._is_stopping = True
         if self._running_calls:
             await self._idle.wait()
-        if self._task:
-            self._task.cancel()
-            await asyncio.wait([self._task])
+        # The HTTP library can swallow a cancellation that comes while it connects.
+        while self._task and self._task.cancel():
+            await asyncio.wait([self._task], timeout=CANCEL_AGAIN_SECONDS)
         self.first_start_done.set()
 
     def _set_tools(self, tools: tuple[ExtensionTool, ...], instructions: str = "") -> None:
