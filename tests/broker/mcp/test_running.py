@@ -1,6 +1,7 @@
 """A project's `.mcp.json`: trusted first, run in the session's sandbox, switched off, and stopped when idle."""
 
 import json
+import os
 import shutil
 import sys
 from dataclasses import replace
@@ -11,6 +12,7 @@ import pytest
 from broker.mcp import running
 from broker.protocol import events as e
 from tests.support.extensions import SMALL_SERVER, put_servers, small_server
+from tests.support.git import git
 from tests.support.harness import of
 from tests.support.modes import require_sandbox
 from tests.support.provider import Call, Say
@@ -130,6 +132,18 @@ async def test_a_switch_holds_for_one_project_and_lets_its_own_server_take_the_n
     assert ["switched off" in it.note and not it.is_used for it in setup if it.kind == "mcp"] == [True, True]
     (tmp_path / "other").mkdir()
     assert '["ebb", {}]' in (await turn(await harness.session(workspace=str(tmp_path / "other"))))[0]
+
+
+async def test_a_worktree_has_its_projects_untracked_file_trust_and_switches(harness, chat):
+    put_project(harness, "touch started")
+    git(harness.workspace, "init")
+    git(harness.workspace, "add", "server.py")
+    git(harness.workspace, "commit", "-m", "Add a server")
+    await turn(chat, "allow")
+    branched = await harness.session(worktree=True)
+    assert '["ebb", {}]' in (await turn(branched))[0] and "started" in os.listdir((await branched.state()).workspace)
+    await harness.broker.mcp.switch(str(harness.workspace), "sea", "project", is_on=False)
+    assert "no tool named" in (await turn(branched))[0]
 
 
 async def test_a_sub_agent_starts_only_the_servers_that_it_may_call(harness, chat):
