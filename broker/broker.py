@@ -41,6 +41,7 @@ from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder, new_id
 from broker.state.session import State
 from broker.store import Store
+from broker.store.borrowing import open_borrowing
 from broker.triggers.runs import RunStarter
 from broker.workspaces.files.service import FileService
 from broker.workspaces.new_folders import NewFolders
@@ -126,7 +127,10 @@ class Broker:
     @classmethod
     async def open(cls, options: BrokerOptions, further_tools: Iterable[Tool] = ()) -> "Broker":
         """Opens the home and resumes every unfinished turn. Raises StartupError."""
-        store = await Store.open(options.home, options.database_url)
+        if options.borrowed_home:
+            store = await open_borrowing(options.home, options.borrowed_home, options.database_url)
+        else:
+            store = await Store.open(options.home, options.database_url)
         try:
             broker = cls(options, await Services.open(options, store, further_tools))
             await broker.transfers.clean_up()

@@ -30,3 +30,10 @@ class BrokerOptions:
     """The folders, besides a session's workspace, whose files the person may open."""
     user_home: Path | None = None
     """The person's home folder, where other tools keep their set-up. With None, none of that is read."""
+    borrowed_home: Path | None = None
+    """For a standalone run, the real home, which has the settings. `home` then holds only the run's sessions."""
+
+    @property
+    def settings_home(self) -> Path:
+        """Returns the folder with the person's skills, instructions, hooks, extensions and memory."""
+        return self.borrowed_home or self.home

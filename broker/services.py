@@ -96,9 +96,9 @@ class Services:
             await each.open()
             tools = (*tools, *each.tools)
         logins = await Logins.open(store, Vault(options.home))
-        registry = ToolRegistry((*tools, *further_tools), options.home, environment, logins)
-        skills = SkillLibrary(options.home, options.skills, partial(original_top, options.home))
         claude_settings = options.user_home and in_home(options.user_home, ".claude/settings.json")
+        registry = ToolRegistry((*tools, *further_tools), options.settings_home, environment, logins)
+        skills = SkillLibrary(options.settings_home, options.skills, partial(original_top, options.home))
         confinement = Confinement(
             home=options.home,
             permissions=permissions,
@@ -109,24 +109,27 @@ class Services:
             secrets=options.secrets,
             named_secrets=secrets,
             tool_services=tool_services.values(),
-            hook_files=(options.home / "hooks.json", *filter(None, [claude_settings])),
+            hook_files=(options.settings_home / "hooks.json", *filter(None, [claude_settings])),
             claude_settings=claude_settings,
+            borrowed_home=options.borrowed_home,
         )
         setup = SetupSources()
         setup.for_prompt.append(partial(secrets_setup.for_prompt, secrets))
         setup.for_list.append(partial(secrets_setup.for_list, secrets))
-        memory = MemoryFiles(options.home, lambda text: secrets.masker.mask(text))
+        memory = MemoryFiles(options.settings_home, lambda text: secrets.masker.mask(text))
         recall = Recall(options.home, memory, catalogue)
         setup.for_prompt.append(recall.for_prompt)
         setup.for_list.append(recall.for_list)
         worktrees = Worktrees(options.home, store, [options.models.pi_dir, *options.permissions.private])
         setup.for_prompt.append(partial(briefing, worktrees))
-        instructions = Instructions(PersonalPlaces(options.home, options.user_home, options.models.pi_dir), trust)
+        instructions = Instructions(
+            PersonalPlaces(options.settings_home, options.user_home, options.models.pi_dir), trust
+        )
         trust.sources.append(instructions.trust_items)
         hooks = HookLibrary(confinement, trust, registry)
         trust.sources.append(hooks.trust_items)
         setup.for_list.append(hooks.setup_items)
-        agent_kinds = AgentKinds(AgentLibrary(options.home / "agents", options.user_home), confinement)
+        agent_kinds = AgentKinds(AgentLibrary(options.settings_home / "agents", options.user_home), confinement)
         setup.for_prompt.append(agent_kinds.for_prompt)
         setup.for_list.append(agent_kinds.for_list)
         projects = ProjectPolicy(registry, await Switches.open(store), logins, trust, confinement, browser.addresses)

@@ -135,6 +135,7 @@ class Settings(BaseModel):
     allow_anonymous: bool = False
     allowed_origins: Annotated[tuple[Origin, ...], BeforeValidator(_items)] = ()
     public_url: Annotated[WebAddress, AfterValidator(_public_address)] | None = None
+    url: Annotated[WebAddress, AfterValidator(_public_address)] | None = None
     preview_url: Annotated[Text, AfterValidator(_preview_address)] | None = None
     file_roots: Annotated[tuple[Folder, ...], BeforeValidator(_items)] = ()
 

@@ -10,6 +10,9 @@ from tools.base.tool import tool
 from tools.base.traits import Traits
 from tools.common.masking import placeholder
 
+NOBODY = "Nobody is there to answer. Decide what is safe to decide, and report what you assumed or left."
+"""The answer that a run with no terminal and no page gives."""
+
 
 @tool(Traits("read", reattaches=True))
 async def ask(
@@ -26,7 +29,7 @@ async def ask(
             f"The person did not give {secret}. Do not ask for it in the chat.", details={"answer": "Declined"}
         )
     answer = await context.ask(question, choices or ())
-    return Result(f"The person answered: {answer}", details={"answer": answer})
+    return Result(answer if answer == NOBODY else f"The person answered: {answer}", details={"answer": answer})
 
 
 def _how_to_use(name: str) -> str:

@@ -19,4 +19,6 @@ class ModelOptions:
     local_servers: tuple[str, ...] = ()
     litellm_url: str | None = None
     litellm_key: str | None = field(default=None, repr=False)
+    key_folder: Path | None = None
+    """Where the vault's key is, if not in the home."""
     environment: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)

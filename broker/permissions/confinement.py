@@ -41,10 +41,15 @@ class Confinement:
     """The files with the person's own hooks, which run without being asked about."""
     claude_settings: Path | None = None
     """The person's own settings.json of Claude Code."""
+    borrowed_home: Path | None = None
 
     def prohibitions(self, state: State) -> Prohibitions:
         """Reads what the settings of the person and the project deny or ask about. It blocks."""
         return Prohibitions.of(state, self.claude_settings)
+
+    @property
+    def settings_home(self) -> Path:
+        return self.borrowed_home or self.home
 
     @property
     def hook_scripts(self) -> list[Path]:
@@ -62,11 +67,11 @@ class Confinement:
 
     def layout(self, state: State) -> Layout:
         """Works out from the disk what the sandbox shows. Raises ToolError for a workspace that it cannot protect."""
-        home, skills, folder = self.home, self.skills, SessionFolder(self.home, state.id)
+        home, skills, folder = self.settings_home, self.skills, SessionFolder(self.home, state.id)
         private, skill_roots = [self.pi_dir, *self.permissions.options.private], [skills.user_dir, *skills.shared_dirs]
         view = Layout(Path(state.workspace), _real(folder.temporary), is_writable=not state.is_read_only)
         with path_errors("A folder that the sandbox protects"):
-            if worktree := worktree_at(home, state.workspace):
+            if worktree := worktree_at(self.home, state.workspace):
                 is_writable = worktree.is_git_writable and not state.is_read_only
                 view.add_repository(worktree.path, worktree.common_dir, worktree.git_dir, is_writable=is_writable)
             view.freeze(places.run_outside(view.workspace))
@@ -140,9 +145,12 @@ class Confinement:
         """Returns the variables for the session's programs, without the server's secrets."""
         secrets = [*self.secrets, *self.named_secrets.values]
         if not _confines_programs(state):
-            return command_environment(self.key_variables(), secrets)
+            return self._command_environment(secrets)
         secrets += self.permissions.options.secrets
-        return bubblewrap.environment(command_environment(self.key_variables(), secrets))
+        return bubblewrap.environment(self._command_environment(secrets))
+
+    def _command_environment(self, secrets: Collection[str]) -> dict[str, str]:
+        return command_environment(self.key_variables(), secrets, is_serving=self.borrowed_home is None)
 
     async def mounts(self, state: State) -> SandboxMounts:
         """Returns what leads to the session's desktop. Whoever has it can click and type, so `read_only` gets none."""

@@ -70,14 +70,17 @@ class PathPolicy:
 
     def _memory_places(self) -> list[str]:
         """Returns where the memory is kept, along with this session's copy. Each file may be a link to elsewhere."""
-        home = self._confinement.home
-        places = [memory_in(home), *memory_in(home).glob("*.md"), SessionFolder(home, self.state.id).memory]
+        memory = memory_in(self._confinement.settings_home)
+        places = [memory, *memory.glob("*.md"), SessionFolder(self._confinement.home, self.state.id).memory]
         return list(map(os.path.realpath, places))
 
     def _protected_places(self) -> list[str]:
         """Returns where a write would get round the limits on skills, or make the server run the agent's code."""
         confinement = self._confinement
-        extensions = [confinement.extensions_dir, confinement.home / "mcp.json", confinement.home / "agents"]
+        extensions = [
+            confinement.extensions_dir,
+            *(confinement.settings_home / name for name in ("mcp.json", "agents")),
+        ]
         extensions += [*confinement.hook_files, *confinement.hook_scripts]
         with suppress(OSError):
             extensions += confinement.extensions_dir.iterdir()  # Each may be a link to elsewhere.

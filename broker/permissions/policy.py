@@ -76,7 +76,7 @@ async def _runs_unasked(state: State, confinement: Confinement, traits: Traits, 
     if state.mode == "edits" and traits.changes_files == "declared":
         path = arguments["path"]
         with path_errors(path):
-            return await asyncio.to_thread(edits.is_plain_edit, path, Path(state.workspace), confinement.home)
+            return await asyncio.to_thread(edits.is_plain_edit, path, Path(state.workspace), confinement.settings_home)
     return False
 
 

@@ -18,7 +18,7 @@ from typing import IO, BinaryIO
 
 from broker.errors import StartupError
 from broker.store.database import sqlite
-from broker.store.home import LOCK_FILE, lock_home
+from broker.store.home import LOCK_FILE, RUN_PREFIX, lock_home, require_no_runs
 from tools.common import durable
 
 MARKER = "moorage-backup"
@@ -92,7 +92,7 @@ def _pack(file: IO[bytes], home: Path, scratch: Path, *, with_database: bool) ->
             sqlite.copy(home / sqlite.FILE, scratch / sqlite.FILE)
             archive.add(scratch / sqlite.FILE, f"{ROOT}/{sqlite.FILE}")
         for top in sorted(home.iterdir()):
-            if top.name not in (LOCK_FILE, BACKUP_LOCK) and not top.name.startswith(sqlite.FILE):
+            if top.name not in (LOCK_FILE, BACKUP_LOCK) and not top.name.startswith((sqlite.FILE, RUN_PREFIX)):
                 for path in _walk_worktrees(top, scratch) if top.name == WORKTREES else _walk(top, scratch):
                     with suppress(FileNotFoundError):
                         _add(archive, path, f"{ROOT}/{path.relative_to(home)}", scratch)
@@ -139,6 +139,7 @@ def restore(home: Path, archive: Path) -> Path | None:
     home = home.resolve()
     existed = home.exists()
     occupied = home.is_dir() and any(path.name not in (LOCK_FILE, BACKUP_LOCK) for path in home.iterdir())
+    require_no_runs(home)
     lock = lock_home(home) if existed else None
     try:
         home.parent.mkdir(parents=True, exist_ok=True)

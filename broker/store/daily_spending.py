@@ -1,7 +1,7 @@
 """Adds up what was spent on each local day. The totals stay when their sessions are deleted."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date, datetime, timedelta
 from functools import reduce
 
@@ -10,8 +10,12 @@ from sqlalchemy import Connection, bindparam, select
 from broker.protocol.events import Charge, LogEntry, Spending
 from broker.store.database.tables import days, upsert
 
+STANDALONE = " standalone"
+"""Follows the day in the row of the standalone runs. It is apart, so that they never collide with the server."""
+
 _PUT = upsert(days)
 _GET = select(days).where(days.c.day.between(bindparam("first"), bindparam("last")))
+_GET_ROW = select(days.c.spending).where(days.c.day == bindparam("day"))
 
 
 def add(connection: Connection, entries: Sequence[LogEntry]) -> None:
@@ -24,8 +28,18 @@ def add(connection: Connection, entries: Sequence[LogEntry]) -> None:
 
 
 def add_charges(connection: Connection, day: date, charges: Sequence[Charge]) -> None:
-    total = reduce(Spending.plus, charges, _read(connection, [day])[day])
-    connection.execute(_PUT, {"day": day.isoformat(), "spending": total.model_dump_json()})
+    _add(connection, day.isoformat(), reduce(Spending.plus, charges, Spending()))
+
+
+def add_standalone(connection: Connection, spent: Mapping[date, Spending]) -> None:
+    for day, more in spent.items():
+        _add(connection, f"{day}{STANDALONE}", more)
+
+
+def _add(connection: Connection, row: str, more: Spending) -> None:
+    stored = connection.scalar(_GET_ROW, {"day": row})
+    total = Spending.model_validate_json(stored) + more if stored else more
+    connection.execute(_PUT, {"day": row, "spending": total.model_dump_json()})
 
 
 def recent(connection: Connection, count: int) -> dict[date, Spending]:
@@ -34,6 +48,8 @@ def recent(connection: Connection, count: int) -> dict[date, Spending]:
 
 
 def _read(connection: Connection, wanted: Sequence[date]) -> dict[date, Spending]:
-    rows = connection.execute(_GET, {"first": min(wanted).isoformat(), "last": max(wanted).isoformat()})
-    stored = {date.fromisoformat(day): Spending.model_validate_json(spending) for day, spending in rows}
-    return {day: stored.get(day, Spending()) for day in wanted}
+    rows = connection.execute(_GET, {"first": min(wanted).isoformat(), "last": f"{max(wanted)}{STANDALONE}"})
+    stored: dict[date, Spending] = defaultdict(Spending)
+    for row, spending in rows:
+        stored[date.fromisoformat(row.removesuffix(STANDALONE))] += Spending.model_validate_json(spending)
+    return {day: stored[day] for day in wanted}

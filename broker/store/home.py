@@ -1,13 +1,23 @@
 """Locks and checks the home before its database is opened."""
 
+import asyncio
+import fcntl
+import time
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from broker.errors import StartupError
+from broker.errors import StartupError, StoreUnavailableError
 from broker.state.folder import sessions_in
 
 LOCK_FILE = "moorage.lock"
+RUN_PREFIX, RUN_LOCK = "standalone-", "run.lock"
+"""Each standalone run has a folder in the home, and holds the lock in it."""
+SIGN_IN_LOCK = "sign-in.lock"
+SIGN_IN_SECONDS = 90
 
 
 def lock_home(home: Path) -> BaseFileLock:
@@ -21,6 +31,43 @@ def lock_home(home: Path) -> BaseFileLock:
     except OSError as error:
         raise StartupError(f"Cannot write to {home}: {error.strerror}. Fix it, or change MOORAGE_HOME.") from None
     return lock
+
+
+def lock_run(folder: Path, *, waits: bool = False) -> BinaryIO | None:
+    """Returns the open lock of a standalone run's folder, or None if another process has it or it has gone."""
+    with suppress(OSError), ExitStack() as unless_locked:
+        lock = unless_locked.enter_context((folder / RUN_LOCK).open("r+b"))
+        fcntl.flock(lock, fcntl.LOCK_EX | (0 if waits else fcntl.LOCK_NB))
+        unless_locked.pop_all()
+        return lock
+    return None
+
+
+def require_no_runs(home: Path) -> None:
+    """Raises StartupError while a standalone run uses the home."""
+    for path in home.glob(f"{RUN_PREFIX}*/{RUN_LOCK}"):
+        if not (lock := lock_run(path.parent)):
+            raise StartupError(f"`moorage run --standalone` is at work in {home}. Wait for it, or stop it.")
+        lock.close()
+
+
+@asynccontextmanager
+async def lock_sign_ins(home: Path) -> AsyncIterator[None]:
+    """Holds the lock that the server and standalone runs take to use a refresh token. Raises StoreUnavailableError."""
+    deadline = time.monotonic() + SIGN_IN_SECONDS
+    try:
+        lock = await asyncio.to_thread((home / SIGN_IN_LOCK).open, "ab")
+    except OSError as error:
+        raise StoreUnavailableError(f"{home / SIGN_IN_LOCK} cannot be used: {error.strerror}.") from None
+    with lock:
+        while True:
+            with suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            if time.monotonic() > deadline:
+                raise StoreUnavailableError("Another renewal of a sign-in has not ended.")
+            await asyncio.sleep(0.05)
+        yield
 
 
 def require_no_sessions(home: Path, database: str) -> None:

@@ -5,7 +5,7 @@ import json
 import sqlite3
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 from datetime import date, datetime
 from functools import partial
 from pathlib import Path
@@ -31,7 +31,7 @@ from broker.store.database.base import (
 )
 from broker.store.database.sqlite import SQLite, is_blank
 from broker.store.database.writer import DatabaseWriter
-from broker.store.home import lock_home, require_no_sessions
+from broker.store.home import lock_home, lock_sign_ins, require_no_sessions
 from broker.store.search import backlog, excerpts, long_outputs, passages, queries
 from broker.store.sessions import bulk_import, listing, log, snapshots
 from broker.store.sessions.listing import SessionPage
@@ -59,7 +59,7 @@ class Store:
     @classmethod
     async def open(cls, home: Path, url: str | None) -> Self:
         """Locks the home and the database against a second server, and migrates. Raises StartupError."""
-        return cls(home, *await asyncio.to_thread(_open, home, url))
+        return cls(home, *await asyncio.to_thread(open_database, home, url))
 
     async def close(self) -> None:
         self._indexer.cancel()
@@ -373,6 +373,10 @@ class Store:
     async def delete_record(self, kind: str, key: str) -> None:
         await self._writer.write(lambda connection: records.delete(connection, kind, key))
 
+    def lock_sign_ins(self) -> AbstractAsyncContextManager[None]:
+        """Keeps other processes from renewing or revoking a sign-in for the length of a block."""
+        return lock_sign_ins(self._home)
+
     async def _read(self, query: Callable[[Connection], T]) -> T:
         def attempt() -> T:
             with self._database.engine.connect() as connection:
@@ -394,7 +398,7 @@ class Store:
             raise as_unavailable_error(error) from error
 
 
-def _open(home: Path, url: str | None) -> tuple[Database, Connection, ExitStack]:
+def open_database(home: Path, url: str | None) -> tuple[Database, Connection, ExitStack]:
     with ExitStack() as resources:
         resources.callback(lock_home(home).release)
         database = choose_database(home, url)

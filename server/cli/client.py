@@ -1,14 +1,16 @@
-"""Talks to the server that runs on this home. Across a restart, no event is missed or repeated."""
+"""Talks to a server. Across a restart, no event is missed or repeated."""
 
 import asyncio
 import json
+import shutil
 import time
 import uuid
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from contextlib import closing, suppress
-from http.client import HTTPConnection, HTTPException
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any, BinaryIO
+from urllib.parse import urlsplit
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -27,42 +29,80 @@ NO_SUCH_SESSION = 4404
 
 
 class ServerAddress:
-    """Finds the running server, and makes HTTP requests to it."""
+    """Finds the server, at the address in the settings or else on the home, and makes HTTP requests to it."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        url = home.running_at(settings.home)
+        running = home.running_at(settings.home)
+        url = settings.url or running
         if url is None:
-            raise RequestError("no_server", f"No server runs on {settings.home}. Start `moorage`, or set MOORAGE_HOME.")
+            raise RequestError(
+                "no_server",
+                f"No server runs on {settings.home}. Start `moorage`, set MOORAGE_HOME, or give --url. "
+                "`moorage run --standalone` needs no server.",
+            )
         self.url = url
+        own = (running, running.replace("//127.0.0.1:", "//localhost:"), settings.public_url) if running else ()
+        self.is_of_home = url in own
+        self.page_url = (self.is_of_home and settings.public_url) or url
+
+    def locate(self) -> bool:
+        """Finds the home's server again, which may have restarted on another port. Returns whether to try it."""
+        url = self.settings.url or home.running_at(self.settings.home)
+        self.url = url or self.url
+        return url is not None
+
+    def token(self) -> str | None:
+        """Returns the token to send. The one in the home goes to no other server than the home's."""
+        return home.known_token(self.settings) if self.is_of_home else self.settings.token
 
     def headers(self) -> dict[str, str]:
-        token = home.known_token(self.settings)
-        return {"Authorization": f"Bearer {token}"} if token else {}
+        return {"Authorization": f"Bearer {token}"} if (token := self.token()) else {}
 
-    def call(self, method: str, path: str, body: Json | None = None) -> Json:
+    def call(self, method: str, path: str, body: Json | None = None, seconds: int = TIMEOUT_SECONDS) -> Json:
         """Makes a JSON request and returns the answer. Raises RequestError."""
-        return self._request(method, path, json.dumps(body) if body else None, {"Content-Type": "application/json"})[1]
+        with self._request(method, path, json.dumps(body) if body else None, "application/json", seconds) as response:
+            return self._parse(response)
 
     def upload(self, path: str, file: BinaryIO) -> tuple[int, Json]:
         """Posts a file, and returns the status and the answer. Raises RequestError."""
-        return self._request("POST", path, file, {"Content-Type": "application/octet-stream"}, UPLOAD_SECONDS)
+        with self._request("POST", path, file, "application/octet-stream", UPLOAD_SECONDS) as response:
+            return response.status, self._parse(response)
 
+    def download(self, path: str, file: BinaryIO) -> None:
+        """Raises RequestError."""
+        with self._request("GET", path, None, "application/json", TIMEOUT_SECONDS) as response:
+            shutil.copyfileobj(response, file)
+
+    @contextmanager
     def _request(
-        self, method: str, path: str, body: str | BinaryIO | None, headers: Json, seconds: int = TIMEOUT_SECONDS
-    ) -> tuple[int, Json]:
+        self, method: str, path: str, body: str | BinaryIO | None, media_type: str, seconds: int
+    ) -> Iterator[HTTPResponse]:
+        parts = urlsplit(self.url)
+        kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
         try:
-            with closing(HTTPConnection(self.url.removeprefix("http://"), timeout=seconds)) as connection:
-                connection.request(method, path, body, self.headers() | headers)
+            with closing(kind(parts.netloc, timeout=seconds)) as connection:
+                connection.request(method, parts.path + path, body, self.headers() | {"Content-Type": media_type})
                 response = connection.getresponse()
-                answer: Json = json.load(response)
+                if response.status == 401:
+                    raise _wrong_token()
+                if response.status >= 300:
+                    error = self._parse(response).get("error")
+                    if not (isinstance(error, dict) and "code" in error and "message" in error):
+                        raise self._not_moorage(response)
+                    raise RequestError(error["code"], error["message"])
+                yield response
         except (OSError, HTTPException) as error:
             raise RequestError("no_server", f"The server at {self.url} does not answer: {error}.") from None
-        if response.status == 401:
-            raise _wrong_token()
-        if response.status >= 400:
-            raise RequestError(**answer["error"])
-        return response.status, answer
+
+    def _parse(self, response: HTTPResponse) -> Json:
+        with suppress(ValueError):
+            if isinstance(answer := {} if response.status == 204 else json.load(response), dict):
+                return answer
+        raise self._not_moorage(response)
+
+    def _not_moorage(self, response: HTTPResponse) -> RequestError:
+        return RequestError("no_server", f"The answer from {self.url} (status {response.status}) is not Moorage's.")
 
 
 class ServerClient:
@@ -78,14 +118,14 @@ class ServerClient:
         self._yielded: Counter[str] = Counter()
         """How much of the unfinished answer has been yielded, by kind of text."""
 
-    def send(self, type: str, **fields: str | bool) -> str:
+    def send(self, type: str, **fields: Any) -> str:
         """Queues a command, and returns its id."""
         id = uuid.uuid4().hex
         self._unanswered[id] = {"id": id, "type": type, **fields}
         self._has_unsent.set()
         return id
 
-    async def frames(self) -> AsyncIterator[Json]:
+    async def frames(self) -> AsyncGenerator[Json]:
         """Yields the frames from now on, reconnecting as needed. Raises RequestError once that is hopeless."""
         while True:
             async with await self._connect() as socket:
@@ -100,7 +140,8 @@ class ServerClient:
     async def _connect(self) -> ClientConnection:
         deadline = time.monotonic() + TIMEOUT_SECONDS
         while time.monotonic() < deadline:
-            if url := home.running_at(self._server.settings.home):
+            if self._server.locate():
+                url = self._server.url
                 address = f"ws{url.removeprefix('http')}/api/ws?session={self._session}&after={self._seq}"
                 try:
                     return await connect(address, additional_headers=self._server.headers(), proxy=None, max_size=None)

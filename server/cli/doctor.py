@@ -57,7 +57,7 @@ def _home(settings: Settings) -> str:
 
 
 def _database(settings: Settings) -> str:
-    if url := home.running_at(settings.home):
+    if url := settings.url or home.running_at(settings.home):
         ServerAddress(settings).call("GET", "/api/sessions?limit=1")
         return f"It answers the server at {url}."
     asyncio.run(maintenance.check_database(settings.home, settings.database_url))
@@ -65,7 +65,7 @@ def _database(settings: Settings) -> str:
 
 
 def _models(settings: Settings) -> str:
-    if home.running_at(settings.home):
+    if settings.url or home.running_at(settings.home):
         answer = ServerAddress(settings).call("GET", "/api/models")
         count, default, problems = len(answer["models"]), answer["default"], list[str]()
     else:

@@ -17,6 +17,8 @@ from typer import Argument, Context, Option, Typer
 
 from broker.errors import RequestError, StartupError
 
+Url = Annotated[str | None, Option("--url", metavar="URL", help="The server, if not this home's. [env: MOORAGE_URL]")]
+
 cli = Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 
 
@@ -70,14 +72,25 @@ def start(
 @cli.command()
 def run(
     prompt: Annotated[
-        list[str] | None, Argument(metavar="PROMPT", help="The prompt. Without one, or for `-`, stdin is read.")
+        list[str] | None,
+        Argument(metavar="PROMPT", help="The prompt. What is piped is added to it, or replaces a `-`."),
     ] = None,
     session: Annotated[str | None, Option("--session", "-s", metavar="ID", help="Continue this session.")] = None,
     latest: Annotated[bool, Option("--continue", "-c", help="Continue this folder's latest session.")] = False,
     model: Annotated[str | None, Option("--model", "-m", metavar="PROVIDER/ID", help="The model to use.")] = None,
+    mode: Annotated[str | None, Option("--mode", metavar="M", help="full, edits, ask, plan or read_only.")] = None,
+    sandbox: Annotated[str | None, Option("--sandbox", metavar="S", help="off, workspace or offline.")] = None,
+    workspace: Annotated[str | None, Option(metavar="DIR", help="The folder to work in, if not this one.")] = None,
+    worktree: Annotated[bool, Option("--worktree", help="Work on a new branch, in a worktree.")] = False,
+    files: Annotated[list[Path] | None, Option("--file", "-f", metavar="FILE", help="Attach it. Repeatable.")] = None,
+    timeout: Annotated[float | None, Option(metavar="SECONDS", help="Stop the turn after this long.")] = None,
+    url: Url = None,
+    standalone: Annotated[bool, Option("--standalone", help="Need no server, and keep no session.")] = False,
+    export: Annotated[Path | None, Option(metavar="FILE", help="Save the session, for `moorage import`.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the turn's events as JSON lines.")] = False,
+    as_result: Annotated[bool, Option("--result", help="Print one JSON object: the outcome, text and cost.")] = False,
 ) -> None:
-    """Send a prompt to the running server, and print the answer.
+    """Run a prompt, and print the answer.
 
     \b
     Exit status:
@@ -85,21 +98,69 @@ def run(
       1    the turn ended with an error
       2    the prompt could not be sent, or the server did not come back
       3    the turn was stopped from another client
-      4    the turn waits for an answer in the page
-      130  Ctrl-C stopped the turn
+      4    the turn needed a person, and there was no terminal
+      5    the model declined
+      124  --timeout stopped the turn
+      130  Ctrl-C stopped the turn (143: SIGTERM)
     """
+    from server.cli.run import RunCommand, RunOptions
+
+    options = RunOptions(
+        words=prompt or (),
+        session=session,
+        latest=latest,
+        model=model,
+        mode=mode,
+        sandbox=sandbox,
+        workspace=workspace,
+        worktree=worktree,
+        files=files or (),
+        timeout=timeout,
+        url=url,
+        standalone=standalone,
+        export=export,
+        as_json=as_json,
+        as_result=as_result,
+    )
+    sys.exit(RunCommand(options).run())
+
+
+@cli.command()
+def sessions(
+    action: Annotated[str, Argument(metavar="[list|show|follow|stop]")] = "list",
+    id: Annotated[str | None, Argument(metavar="[ID]")] = None,
+    limit: Annotated[int, Option(min=1, metavar="N", help="How many sessions to list.")] = 30,
+    archived: Annotated[bool, Option("--archived", help="List the archived ones.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON lines.")] = False,
+    url: Url = None,
+) -> None:
+    """List the server's sessions, or show, follow or stop one.
+
+    \b
+    Examples:
+      moorage sessions
+      moorage sessions show ID      print the conversation
+      moorage sessions follow ID    print what it does until it is idle; Ctrl-C only leaves
+      moorage sessions stop ID      stop its turn
+    """
+    from server.cli import sessions as commands
     from server.cli.client import ServerAddress
-    from server.cli.run import Outcome, PromptRun, choose_session, read_prompt
     from server.settings import Settings
 
     try:
-        if latest and session is not None:
-            raise RequestError("invalid", "Give either --session or --continue.")
-        server, text = ServerAddress(Settings.read()), read_prompt(prompt or [])
-        id = choose_session(server, id=session, latest=latest, model=model)
-        sys.exit(asyncio.run(PromptRun(server, id, text, as_json=as_json).follow()).value)
-    except (StartupError, RequestError, FileNotFoundError) as error:
-        _fail(error, Outcome.CLIENT_ERROR.value)
+        if action not in ("list", "show", "follow", "stop") or (action == "list") != (id is None):
+            raise RequestError("invalid", "Give `list`, or `show`, `follow` or `stop` with a session's id.")
+        server = ServerAddress(Settings.read(url=url))
+        if id is None:
+            commands.list_sessions(server, limit=limit, archived=archived, as_json=as_json)
+        elif action == "show":
+            commands.show(server, id, as_json=as_json)
+        elif action == "follow":
+            sys.exit(asyncio.run(commands.follow(server, id, as_json=as_json)).status)
+        else:
+            commands.stop(server, id)
+    except (StartupError, RequestError) as error:
+        _fail(error, 2)
 
 
 @cli.command("import")
@@ -108,6 +169,7 @@ def import_sessions(
         list[Path] | None, Argument(metavar="PATH", help="Files or folders. By default, Pi's sessions folder.")
     ] = None,
     again: Annotated[bool, Option("--again", help="Also import files that have been imported before.")] = False,
+    url: Url = None,
 ) -> None:
     """Import Pi's sessions, or exported ones, into the running server.
 
@@ -122,7 +184,7 @@ def import_sessions(
     from server.settings import Settings
 
     try:
-        settings = Settings.read()
+        settings = Settings.read(url=url)
         files = session_files(paths or [], settings.pi_dir)
         sys.exit(0 if import_files(ServerAddress(settings), files, again=again) else 1)
     except (StartupError, RequestError) as error:
@@ -133,6 +195,7 @@ def import_sessions(
 def token(
     plain: Annotated[bool, Option("--plain", help="Print the token alone, for a script.")] = False,
     pair: Annotated[bool, Option("--pair", help="Print a QR code and a link that works once, for 2 minutes.")] = False,
+    url: Url = None,
 ) -> None:
     """Print the sign-in link."""
     from server.cli.token import print_link, print_pairing
@@ -142,9 +205,9 @@ def token(
         if pair and plain:
             raise RequestError("invalid", "Give either --plain or --pair.")
         if pair:
-            print_pairing(Settings.read())
+            print_pairing(Settings.read(url=url))
         else:
-            print_link(Settings.read(), token_only=plain)
+            print_link(Settings.read(url=url), token_only=plain)
     except RequestError as error:
         _fail(error, 1)
 
@@ -182,7 +245,7 @@ def restore(file: Annotated[Path, Argument(help="A file that `moorage backup` wr
 
 
 @cli.command()
-def doctor() -> None:
+def doctor(url: Url = None) -> None:
     """Check what Moorage needs, and say how to fix what is missing.
 
     The status is 1 if the agent could not work at all, and 0 if at most an optional part is missing.
@@ -190,7 +253,7 @@ def doctor() -> None:
     from server.cli.doctor import examine
     from server.settings import Settings
 
-    sys.exit(0 if examine(Settings.read()) else 1)
+    sys.exit(0 if examine(Settings.read(url=url)) else 1)
 
 
 @cli.command()

@@ -12,8 +12,9 @@ from server.startup.listener import WILDCARDS
 
 def print_link(settings: Settings, *, token_only: bool) -> None:
     """Prints the sign-in link. It asks a running server, which knows its public address and checks the token."""
-    if home.running_at(settings.home):
-        url, token = ServerAddress(settings).call("GET", "/api/devices")["url"], home.known_token(settings)
+    if settings.url or home.running_at(settings.home):
+        server = ServerAddress(settings)
+        url, token = server.call("GET", "/api/devices")["url"], server.token()
     else:
         home.prepare(settings)
         url = settings.public_url or f"http://{authority(WILDCARDS.get(settings.host, settings.host), settings.port)}"

@@ -10,6 +10,7 @@ from broker.models.providers.presets import ALL_PRESETS
 from broker.options import BrokerOptions
 from broker.permissions.rules import PermissionOptions
 from server.settings import Settings
+from server.startup.home import running_at
 from server.startup.listener import Listener
 from tools.browser.options import BrowserOptions, SteelOptions
 from tools.common.user_folders import in_home
@@ -19,7 +20,7 @@ from tools.skills.scan import ScanLimits
 from tools.web.options import WebOptions
 
 
-def broker_options(settings: Settings, listener: Listener, workspace: Path, token: str | None) -> BrokerOptions:
+def broker_options(settings: Settings, listener: Listener | None, workspace: Path, token: str | None) -> BrokerOptions:
     skills = SkillOptions(
         user_dir=settings.user_skills_dir,
         shared_dirs=(
@@ -95,7 +96,7 @@ def _permission_options(settings: Settings) -> PermissionOptions:
     )
 
 
-def _browser_options(settings: Settings, listener: Listener) -> BrowserOptions:
+def _browser_options(settings: Settings, listener: Listener | None) -> BrowserOptions:
     steel = SteelOptions(
         api_key=settings.steel_api_key,
         base_url=settings.steel_base_url,
@@ -111,5 +112,6 @@ def _browser_options(settings: Settings, listener: Listener) -> BrowserOptions:
         proxy_url=settings.steel_proxy_url,
         solve_captcha=settings.steel_solve_captcha,
     )
-    own = (listener.url, *filter(None, [settings.public_url]), *settings.allowed_origins)
+    url = listener.url if listener else running_at(settings.home)
+    own = (*filter(None, [url, settings.public_url]), *settings.allowed_origins)
     return BrowserOptions(own, settings.chromium, settings.chromium_profile, settings.browser_cdp_url, steel)

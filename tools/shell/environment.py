@@ -34,13 +34,15 @@ UNATTENDED = {
 }
 
 
-def command_environment(hidden_names: Collection[str], secrets: Collection[str]) -> dict[str, str]:
+def command_environment(
+    hidden_names: Collection[str], secrets: Collection[str], *, is_serving: bool = True
+) -> dict[str, str]:
     """Returns the server's variables without its settings and secrets, plus those that keep programs from prompting."""
     values = (os.environ.get(name, "").strip() for name in hidden_names)
     secrets = [*secrets, *(value for value in values if len(value) >= SHORTEST_KEY)]
 
     def is_hidden(name: str, value: str) -> bool:
-        if name.upper().startswith(SETTING_PREFIXES) or name in SETTING_NAMES or name in hidden_names:
+        if name.upper().startswith(SETTING_PREFIXES) or (is_serving and name in SETTING_NAMES) or name in hidden_names:
             return True
         return name not in ESSENTIAL_NAMES and any(_holds(value, secret) for secret in secrets if secret)
 

@@ -4,8 +4,8 @@ import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Generic, Literal, TypeVar
 
 from pydantic import BaseModel
@@ -88,7 +88,7 @@ class OAuthSignIn(ABC, Generic[R]):
 
     async def sign_out(self) -> bool:
         """Revokes the tokens and forgets them. Returns False if they may still be valid at the service."""
-        async with self._lock:
+        async with self._lock, self._newest():
             if not self.is_signed_in:
                 return True
             try:
@@ -117,9 +117,10 @@ class OAuthSignIn(ABC, Generic[R]):
             if not self.is_signed_in:
                 return None
             try:
-                if _is_due(tokens := await self._opened(), rejected):
-                    renewed = await self._renew(tokens)
-                    await self._keep("signed_in" if renewed else "ended", renewed)
+                if _is_due(await self._opened(), rejected):
+                    await self._renew_unless_done(rejected)
+            except RequestError as error:
+                return OAuthError(f"The sign-in to {self.name} could not be renewed. {error}", is_transient=True)
             except DecryptionError:
                 problem = f"The sign-in to {self.name} cannot be read: {self._vault.path} was lost or replaced."
                 return OAuthError(f"{problem} Restore it, or sign in again in /settings.")
@@ -127,6 +128,23 @@ class OAuthSignIn(ABC, Generic[R]):
                 problem = f"The sign-in to {self.name} could not be renewed. {error.message}"
                 return OAuthError(problem, is_transient=error.is_transient)
             return None
+
+    async def _renew_unless_done(self, rejected: str | None) -> None:
+        async with self._newest():
+            if self.is_signed_in and _is_due(tokens := await self._opened(), rejected):
+                renewed = await self._renew(tokens)
+                await self._keep("signed_in" if renewed else "ended", renewed)
+
+    @asynccontextmanager
+    async def _newest(self) -> AsyncIterator[None]:
+        """Takes up what a standalone run or the server has stored meanwhile, and keeps them off during the block."""
+        async with self._store.lock_sign_ins():
+            if self._saving is None or self._saving.done():  # Or else ours are the newest.
+                record = (await self._store.records(self.records)).get(self.id)
+                stored = self.saved.model_validate(record or {"registration": self.saved.registration})
+                if stored.sealed != self.saved.sealed:
+                    self._adopt(stored, None)
+            yield
 
     async def _opened(self) -> Tokens:
         if self._tokens is None:

@@ -16,6 +16,8 @@ from tools.common import durable
 
 FILE = "moorage.db"
 WAL_BYTES_KEPT = 16 * 2**20
+WRITES = "moorage_writes"
+"""The execution option of a connection that writes."""
 
 _index = table("passage_index", column("rowid"), column("passage_index"))
 _postings = table("passage_index_postings", column("term"), column("doc"))
@@ -41,7 +43,7 @@ class SQLite:
         # SQLite gives its side files the mode of this one.
         with suppress(FileExistsError):
             self._path.touch(0o600, exist_ok=False)
-        return self.engine.connect()
+        return self.engine.execution_options(**{WRITES: True}).connect()
 
     def prepare(self, connection: Connection) -> None:
         # SQLAlchemy would begin a transaction, inside which the mode cannot change.
@@ -127,7 +129,8 @@ def _begin(connection: Connection) -> None:
     """Begins a transaction. The driver alone would run reads and schema changes outside it."""
     if _driver(connection).in_transaction:  # a commit that failed can leave it open
         connection.exec_driver_sql("ROLLBACK")
-    connection.exec_driver_sql("BEGIN")
+    # A write that follows a read would fail, and not wait, if a standalone run had written in between.
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get(WRITES) else "BEGIN")
 
 
 def _driver(connection: Connection) -> sqlite3.Connection:
