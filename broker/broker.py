@@ -37,6 +37,9 @@ from broker.sessions.transfer.service import TransferService
 from broker.sessions.trust_answers import TrustAnswers
 from broker.setup.agent_files import AgentFiles
 from broker.setup.personal import PersonalInstructions
+from broker.sharing.guests import GuestQueries
+from broker.sharing.links import ShareLinks
+from broker.sharing.scan import KeyScanner
 from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder, new_id
 from broker.state.session import State
@@ -73,6 +76,9 @@ class Broker:
         self.personal_instructions = PersonalInstructions(services.instructions.places)
         self.overview = RunningOverview(services.programs, self.state, self.queries.folder)
         self.inbox = Inbox(self._feed, self._store, self.state)
+        self.shares = ShareLinks(self._store)
+        self.key_scanner = KeyScanner(self.queries)
+        self.guests = GuestQueries(self.queries, self.key_scanner)
         self.agent_files = AgentFiles(services.agent_kinds.library, options.workspace)
         self.files = FileService(
             options.home, options.workspace, options.file_roots, options.models.pi_dir, self._checkpoints.tracker
@@ -287,12 +293,14 @@ class Broker:
                 await self._store.mark_unreadable(id)
                 await self._checkpoints.forget(id)
         if is_restored:
+            await self.shares.revoke_all()  # Some may have been revoked since the backup.
             await self._store.clear_restored_mark()
 
     async def _delete(self, id: str, condition: retention.Condition | None) -> None:
         async with self._sessions.ended(id, condition) as is_ended:
             if not is_ended:
                 return
+            await self.shares.revoke_all(id)
             for child in await self._store.children(id):
                 with suppress(NotFoundError):
                     await self._delete(child, None)

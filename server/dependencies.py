@@ -30,6 +30,9 @@ from broker.sessions.setup import SetupQueries
 from broker.sessions.transfer.service import TransferService
 from broker.setup.agent_files import AgentFiles
 from broker.setup.personal import PersonalInstructions
+from broker.sharing.guests import GuestQueries
+from broker.sharing.links import ShareLinks
+from broker.sharing.scan import KeyScanner
 from broker.skills.service import SkillService
 from broker.terminals import TerminalControl
 from broker.workspaces.files.reader import FileReader
@@ -92,6 +95,9 @@ FilesDep = Annotated[FileService, _provide(lambda app: app.broker.files)]
 WorktreesDep = Annotated[Worktrees, _provide(lambda app: app.broker.worktrees)]
 NewFoldersDep = Annotated[NewFolders, _provide(lambda app: app.broker.new_folders)]
 SkillsDep = Annotated[SkillService, _provide(lambda app: app.broker.skills)]
+SharesDep = Annotated[ShareLinks, _provide(lambda app: app.broker.shares)]
+GuestsDep = Annotated[GuestQueries, _provide(lambda app: app.broker.guests)]
+KeyScannerDep = Annotated[KeyScanner, _provide(lambda app: app.broker.key_scanner)]
 TransfersDep = Annotated[TransferService, _provide(lambda app: app.broker.transfers)]
 CatalogueDep = Annotated[Catalogue, _provide(lambda app: app.broker.catalogue)]
 ModelSettingsDep = Annotated[ModelSettings, _provide(lambda app: app.broker.model_settings)]

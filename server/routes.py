@@ -33,6 +33,7 @@ from server.api import (
     secrets,
     sessions,
     setup,
+    shares,
     skills,
     spending,
     terminals,
@@ -51,6 +52,7 @@ from server.pages import devices as devices_pages
 from server.pages import extensions as extensions_pages
 from server.pages import files as files_pages
 from server.pages import git as git_pages
+from server.pages import guests as guests_pages
 from server.pages import inbox as inbox_pages
 from server.pages import memory as memory_pages
 from server.pages import model_picker as model_picker_pages
@@ -62,12 +64,14 @@ from server.pages import secrets as secrets_pages
 from server.pages import sessions as sessions_pages
 from server.pages import settings as settings_pages
 from server.pages import setup as setup_pages
+from server.pages import shares as shares_pages
 from server.pages import sidebar as sidebar_pages
 from server.pages import signin as signin_pages
 from server.pages import skills as skills_pages
 from server.pages import transfer as transfer_pages
 from server.pages import trust as trust_pages
 from server.pages import worktrees as worktrees_pages
+from server.sockets import guests as guests_socket
 from server.sockets import screens as screens_socket
 from server.sockets import session as session_socket
 from server.sockets import terminals as terminals_socket
@@ -108,6 +112,7 @@ ROUTERS = (
     screens.router,
     secrets.router,
     setup.router,
+    shares.router,
     skills.router,
     spending.router,
     terminals.router,
@@ -115,6 +120,7 @@ ROUTERS = (
     trust.router,
     worktrees.router,
     # WebSockets
+    guests_socket.router,
     screens_socket.router,
     terminals_socket.router,
     # HTML
@@ -129,6 +135,7 @@ ROUTERS = (
     extensions_pages.router,
     files_pages.router,
     git_pages.router,
+    guests_pages.router,
     memory_pages.router,
     inbox_pages.router,
     model_picker_pages.router,
@@ -140,6 +147,7 @@ ROUTERS = (
     sessions_pages.router,
     settings_pages.router,
     setup_pages.router,
+    shares_pages.router,
     sidebar_pages.router,
     signin_pages.router,
     skills_pages.router,

@@ -109,6 +109,11 @@ class SessionFolder:
         await asyncio.to_thread(shutil.rmtree, self.path, ignore_errors=True)
 
 
+def is_named_after(name: str, content: bytes) -> bool:
+    """Says whether an artifact's name shows that it was saved with this content. An upload's name never does."""
+    return name.startswith(f"{_prefix_for(content)}-")
+
+
 def _prefix_for(content: bytes | BinaryIO) -> str:
     """Returns the start of an artifact's name. Equal bytes get the same one, so a repeated picture is recognised."""
     if not isinstance(content, bytes):

@@ -1,8 +1,9 @@
-"""Limits the size of a request's body and the number of open sockets."""
+"""Limits the size of a request's body, the number of open sockets, and the work that guests cause."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
@@ -16,6 +17,10 @@ MAX_BODY_BYTES = 8 * MB  # A prompt of 1 MB takes up to six when JSON escapes it
 MAX_UNAUTHENTICATED_BODY_BYTES = 64 * KB
 MAX_SOCKETS = 2000
 MAX_LIVE_VIEWS = 100
+GUEST_FOLDER = "/shared/"
+MAX_GUESTS = 100
+MAX_GUESTS_PER_LINK = 25
+MAX_WAITING_PER_LINK = 64
 
 
 def allow_upload(connection: HTTPConnection, limit: int) -> None:
@@ -64,7 +69,7 @@ class TooManySocketsError(RequestError):
 
 
 class SocketLimit:
-    """Counts open sockets. Live views are counted apart, so that they can never keep a tab from its session."""
+    """Counts open sockets. Live views and guests are counted apart, so that they never keep a tab from its session."""
 
     def __init__(self) -> None:
         self._open: Counter[str] = Counter()
@@ -74,6 +79,8 @@ class SocketLimit:
         """Counts a socket as open for the length of the block. Raises TooManySocketsError."""
         is_live_view = "/screens/" in path or "/terminals/" in path
         limit, kind = (MAX_LIVE_VIEWS, "live views") if is_live_view else (MAX_SOCKETS, "sockets")
+        if path.startswith(GUEST_FOLDER):
+            limit, kind = MAX_GUESTS, "shared views"
         if self._open[kind] >= limit:
             raise TooManySocketsError(limit, kind)
         self._open[kind] += 1
@@ -81,3 +88,31 @@ class SocketLimit:
             yield
         finally:
             self._open[kind] -= 1
+
+
+class TooManyGuestsError(HTTPException):
+    def __init__(self) -> None:
+        super().__init__(429, "This link is busy. Try again in a moment.", {"Retry-After": "1"})
+
+
+class GuestWork:
+    """Serves one guest at a time, so that guests together can occupy only one thread."""
+
+    def __init__(self) -> None:
+        self._waiting: Counter[str] = Counter()
+        self._serving = asyncio.Lock()
+
+    @asynccontextmanager
+    async def turn(self, link: str) -> AsyncIterator[None]:
+        """Waits for the guests who came before. Raises TooManyGuestsError."""
+        if self._waiting[link] >= MAX_WAITING_PER_LINK:
+            raise TooManyGuestsError
+        self._waiting[link] += 1
+        try:
+            async with self._serving:
+                yield
+        finally:
+            self._waiting -= Counter([link])
+
+
+guest_work = GuestWork()

@@ -11,7 +11,13 @@ from server.auth.origins import Origins
 from server.auth.signin import CHALLENGE, SignIn
 from server.auth.throttle import ThrottledError
 from server.middleware.errors import ErrorReport, report_error, wants_json
-from server.middleware.limits import MAX_BODY_BYTES, MAX_UNAUTHENTICATED_BODY_BYTES, SocketLimit, limit_body
+from server.middleware.limits import (
+    GUEST_FOLDER,
+    MAX_BODY_BYTES,
+    MAX_UNAUTHENTICATED_BODY_BYTES,
+    SocketLimit,
+    limit_body,
+)
 from web.site import Site
 
 SIGN_IN_PATHS = frozenset({"/signin", "/signin/device", "/signout"})
@@ -30,6 +36,7 @@ DEFAULT_HEADERS = {
     "referrer-policy": "same-origin",  # With `no-referrer`, a form's Origin would be `null`.
     "x-content-type-options": "nosniff",
 }
+GUEST_HEADERS = {"referrer-policy": "no-referrer", "x-robots-tag": "noindex, nofollow, noarchive"}
 NO_CREDENTIALS = ErrorReport(
     401, "unauthorized", "Sign in, or send the token as `Authorization: Bearer TOKEN`.", CHALLENGE
 )
@@ -53,6 +60,8 @@ class SecurityMiddleware:
             has_answered = True
             if message["type"] == "http.response.start":
                 _add_default_headers(MutableHeaders(scope=message))
+                if scope["path"].startswith(GUEST_FOLDER):
+                    MutableHeaders(scope=message).update(GUEST_HEADERS)
             elif message["type"] == "websocket.accept":
                 credentials.choose_protocol(scope, message)
             await send(message)
@@ -80,6 +89,8 @@ class SecurityMiddleware:
         connection.state.body_limit = MAX_UNAUTHENTICATED_BODY_BYTES
         path: str = connection.scope["path"]
         if path in PUBLIC_PATHS or path.startswith(PUBLIC_FOLDERS):
+            return None
+        if path.startswith(GUEST_FOLDER):  # Its routes check the link's secret.
             return None
         is_authenticated = await self._authenticate(connection)
         is_page_request = connection.scope.get("method") in ("GET", "HEAD") and not wants_json(connection)

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from broker.protocol.commands import MAX_ATTACHMENTS, MAX_TEXT_BYTES
 from broker.protocol.events import END_OF_LOG
-from server.dependencies import CatalogueDep, FilesDep, HistoryDep, PermissionsDep, SettingsDep, SiteDep
+from server.dependencies import CatalogueDep, FilesDep, HistoryDep, PermissionsDep, SettingsDep, SharesDep, SiteDep
 from server.files.uploads import MAX_UPLOAD_BYTES
 from server.pages.layout import LayoutDep
 from web.conversation import pagination, status
@@ -38,6 +38,7 @@ async def session(
     history: HistoryDep,
     site: SiteDep,
     settings: SettingsDep,
+    shares: SharesDep,
     at: Annotated[int | None, Query(ge=1, lt=END_OF_LOG)] = None,
 ) -> Response:
     state = history.state
@@ -46,6 +47,7 @@ async def session(
         state,
         conversation=await pagination.render(history, site, limit=settings.message_page_limit, at=at),
         dock=status.dock(site, state),
+        is_shared=bool(await shares.active(state.id)),
         controls=await controls.for_session(history.catalogue, state),
         **COMPOSER_LIMITS,
     )

@@ -1,4 +1,4 @@
-"""Reads the live branch in chunks of a bounded size, none of which separates a call from its result."""
+"""Reads what is exported in chunks of a bounded size, none of which separates a call from its result."""
 
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -6,18 +6,18 @@ from dataclasses import replace
 from broker.protocol import events as e
 from broker.secrets.events import masked
 from broker.sessions.queries import MESSAGES, SessionQueries
+from broker.sharing.excerpts import ExportExcerpt
 from broker.state.session import State
 
 CHUNK_CHARACTERS = 200_000
-REWIND_EVENTS = (e.Rewound, e.Restored)
-"""Their rows are about a branch that is not exported."""
 
 
 async def chunks_of(queries: SessionQueries, state: State) -> AsyncIterator[list[e.LogEntry]]:
     chunk: list[e.LogEntry] = []
     size = 0
-    async for entry in queries.stream_live_entries(state, after=1):
-        if isinstance(entry.event, REWIND_EVENTS):
+    excerpt = ExportExcerpt(queries.folder(state.id))
+    async for stored in queries.stream_live_entries(state, after=1):
+        if (entry := excerpt.of(stored)) is None:
             continue
         if size >= CHUNK_CHARACTERS and isinstance(entry.event, MESSAGES):
             yield chunk

@@ -6,7 +6,6 @@ The page's own renderer draws the rows. What needs the server is then taken out 
 import asyncio
 import base64
 import os
-import re
 from collections.abc import AsyncIterator, Sequence
 from urllib.parse import unquote_to_bytes
 
@@ -17,22 +16,15 @@ from broker.protocol import events as e
 from broker.workspaces.files.reader import FileReader
 from web.conversation.lookups import LogLookup, calls_in
 from web.conversation.rows import RowRenderer, Rows
+from web.export import static_rows
 from web.export.chunks import chunks_of
 from web.files import pictures
 from web.links import CONVERTED, SessionLinks
 from web.site import STATIC_FOLDER, Site
 from web.templating import macro
-from web.text.markdown import REMOTE
 
 TEMPLATE = "transfer/export.html"
 STYLES = ("base", "conversation", "code", "export")
-
-# Text and attributes are escaped, so every `<` and `>` in a row belongs to one of the renderer's own tags.
-CONTROL = re.compile(r"<(button|form)\b.*?</\1>", re.DOTALL)
-TAG = re.compile(r"<(a|details|div|article)\b([^>]*)>")
-PICTURE = re.compile(r"<img\b([^>]*)>")
-ATTRIBUTE = re.compile(r"""([\w-]+)(?:=("[^"]*"|'[^']*'))?""")
-KEPT_ATTRIBUTES = ("class", "dir", "title", "rel", "aria-label", "tabindex", "data-tool")
 
 
 async def write(history: LogLookup, site: Site, reader: FileReader) -> AsyncIterator[str]:
@@ -42,7 +34,7 @@ async def write(history: LogLookup, site: Site, reader: FileReader) -> AsyncIter
     yield await asyncio.to_thread(lambda: macro(TEMPLATE, "start")(state.session, model, _styles()))
 
     def draw(renderers: Sequence[RowRenderer]) -> list[str]:
-        return PICTURE.split("".join(TAG.sub(_static_tag, CONTROL.sub("", renderer())) for renderer in renderers))
+        return static_rows.pieces(renderer() for renderer in renderers)
 
     async for entries in chunks_of(history.queries, state):
         calls, renderers = calls_in(entries), []
@@ -53,27 +45,12 @@ async def write(history: LogLookup, site: Site, reader: FileReader) -> AsyncIter
                 renderers.append(renderer)
         # One picture at a time, since a row may name any number.
         for index, piece in enumerate(await asyncio.to_thread(draw, renderers)):
-            yield await _picture(_attributes(piece), links, reader) if index % 2 else piece
+            yield await _picture(static_rows.attributes(piece), links, reader) if index % 2 else piece
     yield macro(TEMPLATE, "end")(site)
 
 
 def _styles() -> Markup:
     return Markup("\n".join((STATIC_FOLDER / "css" / f"{name}.css").read_text("utf-8") for name in STYLES))
-
-
-def _attributes(tag: str) -> dict[str, str]:
-    """Returns a tag's attributes, with their values still escaped."""
-    return {name: value[1:-1] for name, value in ATTRIBUTE.findall(tag)}
-
-
-def _static_tag(tag: re.Match[str]) -> str:
-    given = _attributes(tag[2])
-    kept = {name: value for name, value in given.items() if name in KEPT_ATTRIBUTES}
-    if "class" in kept:
-        kept["class"] = " ".join(name for name in kept["class"].split() if name != "match")
-    if REMOTE.match(given.get("href", "")):
-        kept["href"] = given["href"]
-    return f"<{tag[1]}" + "".join(f' {name}="{value}"' for name, value in kept.items()) + ">"
 
 
 async def _picture(attributes: dict[str, str], links: SessionLinks, reader: FileReader) -> str:

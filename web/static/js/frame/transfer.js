@@ -1,9 +1,10 @@
-// Adds the Fork, Export and Import actions.
+// Adds the Fork, Share, Export and Import actions.
 
 import { actions } from "./actions.js";
-import { $, $$, base, request, session } from "./page.js";
+import { base, request, session } from "./page.js";
 import { showError, toastOnNextPage } from "./toasts.js";
 
+const dialogs = () => import("../sharing/dialogs.js");
 let isForking = false;
 
 async function fork(id, seq) {
@@ -22,10 +23,8 @@ async function fork(id, seq) {
 Object.assign(actions, {
   fork: ({ id }) => fork(id),
   import: () => location.assign(`${base}/import`),
-  export({ id }) {
-    for (const link of $$("#export a")) link.href = `${base}/api/sessions/${id}/export?format=${link.dataset.format}`;
-    $("#export").showModal();
-  },
+  share: async ({ id }) => (await dialogs()).openShare(id),
+  export: async ({ id }) => (await dialogs()).openExport(id),
 });
 
 document.addEventListener("click", ({ target }) => {

@@ -1,0 +1,1 @@
+"""Decides what of a session other people get, through a link or in an exported file."""

@@ -1,0 +1,119 @@
+"""Chooses what a guest sees of a conversation, and what an export for reading holds."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from broker.protocol import events as e
+from broker.protocol.blocks import Block, TextBlock, ToolCall
+from broker.sharing.keys import HIDDEN
+from broker.state.folder import SessionFolder, memory_in
+from tools.builtin import TOOLS
+from tools.extensions.lookup import FIND, USE
+
+M = TypeVar("M", bound=BaseModel)
+
+# A guest sees only what is listed here. So a new event, field, detail or built-in tool is hidden until it is added.
+GUEST_FIELDS: dict[type[BaseModel], tuple[str, ...]] = {
+    e.UserMessage: ("text", "attachments", "sender"),
+    e.AssistantMessage: ("blocks", "stop", "model", "model_name"),
+    e.ToolStarted: ("call", "asked_in"),
+    e.ToolResult: ("call", "asked_in", "text", "is_error", "details", "pictures"),
+    e.JobStarted: ("job", "command", "by"),
+    e.JobEnded: ("job", "outcome", "output", "is_error", "stopped"),
+    e.PlanReviewed: ("text", "is_approved", "is_edited", "comment"),
+    e.ChildReported: ("child", "description", "report"),
+    e.TurnEnded: ("reason",),
+    TextBlock: ("text",),
+    ToolCall: ("id", "name", "arguments", "malformed"),
+}
+GUEST_DETAILS = frozenset(
+    {"outcome", "seconds", "answer", "kind", "first_line", "lines", "is_numbered", "matches", "truncated"}
+    | {"diff", "added", "removed", "created", "status", "bytes", "results", "steps", "title", "element", "role", "name"}
+)
+GUEST_TOOLS = frozenset(
+    {"read", "write", "edit", "grep", "find", "bash", "jobs", "terminal", "web", "web_search", "browser", "desktop"}
+    | {"ask", "plan", "todo", "task"}
+)
+"""Of the built-in tools. The calls of the person's own tools and of MCP servers are shown."""
+HIDDEN_TOOLS = frozenset({*(tool.name for tool in TOOLS), FIND, USE}) - GUEST_TOOLS
+TYPED = {"browser": ("text", "fields"), "desktop": ("text",)}
+"""The arguments that hold what is typed into a page or a program. That may be a password that no scan could tell."""
+HOOK_OUTPUT = re.compile(r"(Blocked by a hook\.|the person's approval, and nobody is there\.).*", re.DOTALL)
+NO_SUMMARY = "The summary is left out, since it may repeat the memory or other sessions."
+
+
+class ExportExcerpt:
+    """Leaves out the memory and passages from other sessions. It takes the live branch's entries in order."""
+
+    def __init__(self, folder: SessionFolder) -> None:
+        memory = memory_in(folder.path.parent.parent)
+        self._memory_paths = f"{memory.parent.name}/{memory.name}", f"{folder.from_home}/{folder.memory.name}"
+        self._shown_calls: set[str] = set()
+        self._has_hidden_a_call = False
+
+    def of(self, entry: e.LogEntry) -> e.LogEntry | None:
+        """Returns what is passed on of an entry, if anything."""
+        event = self._event(entry.event)
+        return None if event is None else entry if event is entry.event else replace(entry, event=event)
+
+    def _event(self, event: e.StoredEvent) -> e.StoredEvent | None:
+        match event:
+            case e.AssistantMessage():
+                blocks = tuple(self._blocks(event))
+                return event.model_copy(update={"blocks": blocks}) if blocks or not event.calls else None
+            case e.ToolStarted() | e.ToolResult():
+                return event if event.call in self._shown_calls else None
+            case e.Compacted() if self._has_hidden_a_call:
+                return event.model_copy(update={"summary": NO_SUMMARY})
+            case e.MemoryChanged() | e.MemoryUndone():
+                return None
+            case e.Rewound() | e.Restored():  # Their rows are about a branch that is left out.
+                return None
+        return event if event.traits.shown else None
+
+    def _blocks(self, answer: e.AssistantMessage) -> Iterator[Block]:
+        for block in answer.blocks:
+            if isinstance(block, ToolCall):
+                if self._hides(block):
+                    self._has_hidden_a_call = True
+                    continue
+                self._shown_calls.add(block.id)
+            yield block
+
+    def _hides(self, call: ToolCall) -> bool:
+        arguments = json.dumps(call.arguments, ensure_ascii=False)
+        return call.name == "memory" or any(path in arguments for path in self._memory_paths)
+
+
+class GuestExcerpt(ExportExcerpt):
+    """Keeps only what is listed for guests. Thinking and summaries are not, since they quote the system prompt."""
+
+    def _event(self, event: e.StoredEvent) -> e.StoredEvent | None:
+        if type(event) not in GUEST_FIELDS or (isinstance(event, e.JobStarted) and event.skill):
+            return None
+        match kept := super()._event(event):
+            case e.ToolResult():
+                details = {name: value for name, value in kept.details.items() if name in GUEST_DETAILS}
+                return _listed(kept, details=details, text=HOOK_OUTPUT.sub(r"\1", kept.text))
+        return kept and _listed(kept)
+
+    def _blocks(self, answer: e.AssistantMessage) -> Iterator[Block]:
+        for block in super()._blocks(answer):
+            if isinstance(block, ToolCall):
+                typed = {name: HIDDEN for name in TYPED.get(block.name, ()) if name in block.arguments}
+                yield _listed(block, arguments=block.arguments | typed)
+            elif type(block) in GUEST_FIELDS:
+                yield _listed(block)
+
+    def _hides(self, call: ToolCall) -> bool:
+        return call.name in HIDDEN_TOOLS or super()._hides(call)
+
+
+def _listed(value: M, **changes: Any) -> M:
+    """Builds an event or a block anew from its listed fields."""
+    return type(value)(**{name: getattr(value, name) for name in GUEST_FIELDS[type(value)]} | changes)

@@ -1,0 +1,1 @@
+"""Renders a shared session for guests."""

@@ -1,0 +1,78 @@
+// Runs the dialogs that share and export a session. Each first shows what looks like a key.
+
+import { actions } from "../frame/actions.js";
+import { $, $$, base, request, session } from "../frame/page.js";
+
+const dialog = Object.assign(document.createElement("dialog"), { id: "share", className: "dialog" });
+dialog.setAttribute("aria-labelledby", "share-heading");
+dialog.onclose = () => dialog.open || dialog.replaceChildren(); // A link's secret does not stay in the page.
+document.body.append(dialog);
+
+await new Promise((resolve) => {
+  const href = new URL("../../css/sharing.css", import.meta.url);
+  document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href, onload: resolve, onerror: resolve }));
+});
+
+const fragment = async (path, options) => (await request(path, options)).text();
+
+/** Shows the scan's findings in a dialog. Resolves to false if a later scan has taken the place. */
+async function scan(within, id, purpose) {
+  const place = Object.assign($(".keys", within).cloneNode(), { textContent: "Looking for keys…" });
+  $(".keys", within).replaceWith(place);
+  place.onclick = ({ target }) => target.dataset.purge && actions.purge({}, target.dataset.purge);
+  try {
+    place.innerHTML = await fragment(`/s/${id}/keys?purpose=${purpose}`);
+  } catch ({ message }) {
+    place.textContent = `The session could not be checked for keys. ${message}`;
+  }
+  return place.isConnected;
+}
+
+export async function openExport(id) {
+  const links = $$("#export a[data-format]");
+  links.forEach((link) => link.removeAttribute("href"));
+  const scanning = scan($("#export"), id, "export");
+  $("#export").showModal();
+  if (await scanning) for (const link of links) link.href = `${base}/api/sessions/${id}/export?format=${link.dataset.format}`;
+}
+
+export async function openShare(id) {
+  dialog.innerHTML = await fragment(`/s/${id}/share`);
+  const [form, problem, create] = [$("form", dialog), $(".note.danger", dialog), $("[name=create]", dialog)];
+
+  async function change(button, work) {
+    [button.disabled, problem.hidden] = [true, true];
+    await work().catch(({ message }) => Object.assign(problem, { textContent: message, hidden: false }));
+    button.disabled = false;
+    const links = await fragment(`/s/${id}/shares`).catch(() => null);
+    if (links !== null && form.isConnected) $(".links", dialog).innerHTML = links;
+    if (links !== null && id === session) $("#shared").hidden = !links.trim();
+  }
+
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    change(create, async () => {
+      const json = { expires_in: Number(form.elements.expires_in.value) };
+      const made = await (await request(`/api/sessions/${id}/shares`, { method: "POST", json })).json();
+      form.dataset.made = made.id;
+      form.elements.url.value = made.url;
+      form.elements.url.select();
+      form.elements.url.focus();
+    });
+  };
+  form.onclick = async ({ target }) => {
+    const { revoke } = target.dataset;
+    if (revoke) {
+      await change(target, async () => {
+        await request(`/api/sessions/${id}/shares/${revoke}`, { method: "DELETE" });
+        if (form.dataset.made === revoke) delete form.dataset.made;
+      });
+      $("[data-close]", form).focus();
+    } else if (target.name === "copy") {
+      form.elements.url.select();
+      if (document.execCommand("copy")) target.textContent = "Copied"; // Plain HTTP has no clipboard API.
+    }
+  };
+  if (!dialog.open) dialog.showModal();
+  if (await scan(dialog, id, "share")) create.disabled = false;
+}
