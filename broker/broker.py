@@ -183,7 +183,7 @@ class Broker:
                 await self._trust_answers.handle(runner, command)
             elif isinstance(command, c.Send | c.Shell | c.Rewind | c.Revert):
                 async with self.worktrees.using(runner.journal.state.workspace):
-                    await runner.commands.handle(command)
+                    await runner.handle(command)
             else:
                 await runner.handle(command)
             is_allowed_more = runner.journal.state.overspending_allowed != before.overspending_allowed

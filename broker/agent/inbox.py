@@ -55,7 +55,17 @@ def notices(state: State) -> list[e.StoredEvent]:
         for child in state.children
         for end in child.untold
     )
-    return [*of_jobs, *of_children]
+    of_git = "\n".join(map(_git_news, state.untold_git))
+    return [*of_jobs, *of_children, *([e.GitReported(text=of_git)] if of_git else [])]
+
+
+def _git_news(done: e.GitAction) -> str:
+    return {
+        "commit": f"The person made the commit {done.commit[:12]}: {done.subject}",
+        "merge": f"The person merged {done.branch} into {done.target}. Read its files again before you change them.",
+        "push": f"The person pushed {done.branch} to {done.target}.",
+        "pull_request": f"The person pushed {done.branch}, and opened the pull request {done.url}",
+    }[done.action]
 
 
 def _news(job: JobState, end: e.JobEnded) -> str:

@@ -1,8 +1,8 @@
 """Decides which events a command adds to the log, as a pure function of the session's state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import assert_never
+from typing import TypeVar, assert_never
 
 from broker.agent import plans
 from broker.agent.approvals import withdrawn
@@ -21,6 +21,8 @@ from tools.base.result import Artifact
 from tools.skills.active import ActiveSkill
 
 MAX_WAITING_MESSAGES = 50
+
+Right = TypeVar("Right", e.Mode, e.Sandbox)
 
 
 def decide(
@@ -132,14 +134,26 @@ def limit_rights(state: State, mode: e.Mode, sandbox: e.Sandbox) -> Sequence[e.S
     """Returns the events that hold a session to new limits. One that had all that it could have still does."""
     if (mode, sandbox) == (state.max_mode, state.max_sandbox):
         return []
+    limits = e.RightsLimited(
+        mode=mode,
+        sandbox=sandbox,
+        chosen_mode=_chosen(state.mode, state.max_mode, state.chosen_mode, narrower),
+        chosen_sandbox=_chosen(state.sandbox, state.max_sandbox, state.chosen_sandbox, narrower_sandbox),
+    )
     change = c.Configure(
         id="limit",
         type="configure",
-        mode=mode if state.mode == state.max_mode else narrower(state.mode, mode),
-        sandbox=sandbox if state.sandbox == state.max_sandbox else narrower_sandbox(state.sandbox, sandbox),
+        mode=narrower(limits.chosen_mode or mode, mode),
+        sandbox=narrower_sandbox(limits.chosen_sandbox or sandbox, sandbox),
     )
-    limited = replace(state, max_mode=mode, max_sandbox=sandbox)
-    return [e.RightsLimited(mode=mode, sandbox=sandbox), *_configure(limited, change)]
+    return [limits, *_configure(replace(state, max_mode=mode, max_sandbox=sandbox), change)]
+
+
+def _chosen(now: Right, limit: Right, earlier: Right | None, lower: Callable[[Right, Right], Right]) -> Right | None:
+    """Returns what the person has lowered a mode or a sandbox to, even if the limit has since gone below that."""
+    if earlier and lower(earlier, limit) == now:
+        return earlier
+    return None if now == limit else now
 
 
 def _configure(state: State, command: c.Configure) -> Sequence[e.StoredEvent]:

@@ -72,12 +72,15 @@ class SessionRunner:
         return bool(self._tasks)
 
     async def handle(self, command: c.Command) -> None:
-        """Commits a command. New limits and a stop have reached the running children by the time it returns."""
-        if isinstance(command, c.Configure):
-            await self.root_state()  # A child that was idle has not heard of its parent's latest limits.
+        """Commits a command. New limits and a stop have reached the children by the time it returns."""
+        if isinstance(command, c.Configure | c.Send | c.Shell):
+            await self.root_state()  # After a crash, an idle child may not have heard of its parent's latest limits.
         await self.commands.handle(command)
-        if isinstance(command, c.Configure | c.Abort):
-            await self.children.sync_all()
+        state = self.journal.state
+        if isinstance(command, c.Abort):
+            await self.children.sync_all(state.running_children)
+        elif isinstance(command, c.Configure) and (command.mode or command.sandbox):
+            await self.children.sync_all(state.children)
 
     async def root_state(self) -> State:
         """Returns the state of the session at the top of the tree, once it has heard of all that this one did."""

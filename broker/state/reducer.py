@@ -14,6 +14,7 @@ from tools.common.text import one_line
 from tools.skills.active import ActiveSkill
 
 FINISHED_JOBS_KEPT = 20
+GIT_ACTIONS_TOLD = 20
 
 
 def fold(state: State, entries: Iterable[e.LogEntry]) -> State:
@@ -83,12 +84,17 @@ def _fold_session(state: State, entry: e.LogEntry) -> State:
         case e.TurnEnded():
             unread = event.reason != "aborted"
             return replace(state, active_at=entry.at, last_end=event, ended_in=entry.seq, unread=unread)
+        case e.GitAction():
+            return replace(state, untold_git=(*state.untold_git, event)[-GIT_ACTIONS_TOLD:])
+        case e.GitReported():
+            return replace(state, untold_git=())
         case e.ProfileSet():
             return replace(state, profile=event.profile)
         case e.Triggered():
             return replace(state, trigger=event.trigger)
         case e.RightsLimited():
-            return replace(state, max_mode=event.mode, max_sandbox=event.sandbox)
+            limited = replace(state, max_mode=event.mode, max_sandbox=event.sandbox)
+            return replace(limited, chosen_mode=event.chosen_mode, chosen_sandbox=event.chosen_sandbox)
         case e.ChildUpdated():
             return _after_child_update(state, event)
         case e.Paused() | e.Resumed():  # A call that is under way goes on into a pause.

@@ -128,12 +128,17 @@ class State:
     queue: tuple[QueuedMessage, ...] = ()
     jobs: tuple[JobState, ...] = ()
     children: tuple[ChildState, ...] = ()
+    untold_git: tuple[e.GitAction, ...] = ()
+    """The person's latest git actions, until the model has been told of them."""
     profile: e.AgentProfile | None = None
     """Its kind and limits, if it is a sub-agent, or a run that may not use all tools."""
     trigger: e.Trigger | None = None
     run: RunState | None = None
     max_sandbox: e.Sandbox = "off"
     """The sandbox that allows the most of those that it may have."""
+    chosen_mode: e.Mode | None = None
+    chosen_sandbox: e.Sandbox | None = None
+    """What the person had lowered a child to when its limits last changed. It goes back to no more than that."""
     skills: tuple[ActiveSkill, ...] = ()
     """The skills of the running turn, or else of the last one, which a retry or a job may continue."""
     agenda: e.Agenda = field(default_factory=e.Agenda)

@@ -57,6 +57,8 @@ def _commit(app):
     (project / "notes.txt").write_text("Buy tea.\n")
     session = app.session(workspace=str(project))
     _call(app, "POST", f"{session.path}/git/commit", json={"message": "Add notes", "paths": ["notes.txt"]})
+    app.provider.script(Say("You have committed the notes."))
+    session.ask("What is new?")
     return session
 
 

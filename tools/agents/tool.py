@@ -43,5 +43,5 @@ async def task(
     session: str | None = None,
 ) -> Result:
     """Have a sub-agent do a job, knowing only your prompt. Calls in one answer run in parallel. session gives an
-    earlier one more work."""
+    earlier one more work. A worktree has only what is committed."""
     return await context.delegate(Assignment(prompt, description, agent, model, worktree, background, session))

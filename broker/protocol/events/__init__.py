@@ -26,7 +26,7 @@ from broker.protocol.events.children import (
     RightsLimited,
 )
 from broker.protocol.events.compaction import Compacted, CompactionFailed, CompactionRequested
-from broker.protocol.events.git import GitAction
+from broker.protocol.events.git import GitAction, GitReported
 from broker.protocol.events.hooks import HookFeedback, HookReported, HookRun, HooksEnded, HooksStarted, MessageBlocked
 from broker.protocol.events.jobs import JobEnded, JobStarted
 from broker.protocol.events.memory import MemoryChanged, MemoryUndone
@@ -119,6 +119,7 @@ __all__ = [
     "Filed",
     "Forked",
     "GitAction",
+    "GitReported",
     "Heartbeat",
     "HookFeedback",
     "HookReported",

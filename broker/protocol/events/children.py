@@ -101,3 +101,5 @@ class RightsLimited(StoredEvent, frozen=True):
 
     mode: Mode
     sandbox: Sandbox
+    chosen_mode: Mode | None = Field(default=None, description="A lower one that the person has chosen there.")
+    chosen_sandbox: Sandbox | None = None

@@ -1,4 +1,4 @@
-"""Defines the event about what the person did with git."""
+"""Defines the events about what the person did with git."""
 
 from typing import Literal
 
@@ -20,3 +20,16 @@ class GitAction(StoredEvent, frozen=True):
     subject: Text = Field(default="", description="The first line of a commit's message, or a pull request's title.")
     target: Text | None = Field(default=None, description="The branch merged into, or the remote pushed to.")
     url: Text | None = Field(default=None, description="The pull request's address.")
+
+
+class GitReported(StoredEvent, frozen=True):
+    """The model is told of the person's git actions. That waits for its next request, so its past stays as it was."""
+
+    type = "git_reported"
+    traits = EventTraits(copied=("text",), to_model=True, shown=False, searched=())
+
+    text: Text
+
+    @property
+    def model_text(self) -> str:
+        return self.text

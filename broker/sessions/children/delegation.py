@@ -123,6 +123,7 @@ class Delegator:
         profile = profiles.profile_for(parent, kind, has_worktree=has_worktree)
         title = one_line(assignment.description or assignment.prompt, TITLE_LENGTH) or kind.name
         mode, model = profiles.max_mode(parent, profile), assignment.model or await self._model_of(kind)
+        limits = e.RightsLimited(mode=mode, sandbox=parent.sandbox)
         await self._create(
             SessionRequest(
                 id=id,
@@ -134,11 +135,10 @@ class Delegator:
                 thinking=None if model else parent.thinking,
                 mode=mode,
                 sandbox=parent.sandbox,
+                opening=(e.ProfileSet(profile=profile), limits, e.Titled(title=title, by="model")),
             )
         )
-        first = (e.ProfileSet(profile=profile), e.RightsLimited(mode=mode, sandbox=parent.sandbox))
         async with self._hold(id) as child:
-            await child.commit(lambda state: [] if state.profile else [*first, e.Titled(title=title, by="model")])
             return child.state
 
     async def _model_of(self, kind: AgentKind) -> str | None:

@@ -24,7 +24,7 @@ from broker.workspaces.worktrees.service import Worktrees
 HoldJournal = Callable[[str], AbstractAsyncContextManager[Journal]]
 """Loads a session for the length of a block. Raises NotFoundError or UnreadableLogError."""
 
-FOR_CHILDREN = (e.AbortRequested, e.Paused, e.Resumed, e.Configured, e.RightsLimited)
+FOR_CHILDREN = (e.AbortRequested, e.Paused, e.Resumed)
 FOR_THE_PARENT = (
     *(e.TurnStarted, e.TurnEnded, e.Charge, e.Question, e.Answered, e.Paused, e.Resumed),
     *(e.ScreenAwaited, e.ScreenReturned, e.ChildUpdated, e.ChildEnded, e.AbortRequested),
@@ -50,12 +50,15 @@ class ChildFollower:
             self.due.add(event.child)
         elif isinstance(event, FOR_CHILDREN):
             self.check_all()
+        elif isinstance(event, e.RightsLimited) or (isinstance(event, e.Configured) and (event.mode or event.sandbox)):
+            # Also those that have finished, since the person can still run a command or commit there.
+            self.due.update(child.id for child in self._journal.state.children)
 
     def check_all(self) -> None:
         self.due.update(child.id for child in self._journal.state.running_children)
 
-    async def sync_all(self) -> None:
-        await asyncio.gather(*(self.sync(child.id) for child in self._journal.state.running_children))
+    async def sync_all(self, children: Sequence[ChildState]) -> None:
+        await asyncio.gather(*(self.sync(child.id) for child in children))
 
     async def sync(self, id: str) -> None:
         async with self._locks[id]:

@@ -303,3 +303,13 @@ async def test_a_finished_childs_job_starts_it_again_unless_the_parent_was_stopp
     assert (harness.workspace / "late").exists() == (ending is None)
     await child.ask("go on")
     assert (harness.workspace / "late").exists()
+
+
+async def test_a_finished_child_follows_its_parents_mode_and_keeps_what_the_person_chose(chat, scripts):
+    scripts.add("lead", Call("task", prompt="one"), Call("task", prompt="two"))
+    await chat.ask("lead")
+    one, two = await children_of(chat, 2)
+    await two.send("configure", mode="ask")
+    for mode, expected in (("plan", ["read_only"] * 2), ("edits", ["edits", "ask"]), ("full", ["full", "ask"])):
+        await chat.send("configure", mode=mode)
+        assert [(await each.state()).mode for each in (one, two)] == expected

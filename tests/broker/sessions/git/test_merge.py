@@ -96,3 +96,13 @@ async def test_a_reflog_that_is_a_link_is_not_written_through(harness, project, 
     log.symlink_to(tmp_path / "other")
     assert await refusal(actions.merge(state)) == "git_failed"
     assert not (tmp_path / "other").exists()
+
+
+async def test_the_parents_model_is_told_of_a_merge_once_with_its_next_request(harness, project, actions):
+    parent = await harness.session()
+    child = await branched(harness, parent.id, a="one\n")
+    await actions.merge(child)
+    assert await parent.is_idle()
+    await parent.ask("And now?")
+    await parent.ask("And then?")
+    assert harness.provider.requests[-1].text.count(f"The person merged {child.branch} into main.") == 1
