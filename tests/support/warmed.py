@@ -11,6 +11,7 @@ for module in (
     "alembic.command",
     "sqlalchemy.dialects.sqlite",
     "server.cli.run",
+    "server.cli.standalone",
     "broker.models.adapters.chat",
     "broker.models.adapters.messages",
     "broker.models.adapters.responses",

@@ -3,13 +3,15 @@ import os
 import pty
 import signal
 import socket
+import subprocess
+import termios
 import threading
 import uuid
 from contextlib import suppress
 
 import pytest
 
-from tests.support.provider import Call, Fail, Hold, Raw, Say
+from tests.support.provider import Call, CutOff, Fail, Hold, Raw, Say
 from tests.support.provider.gemini import ending
 from tests.support.server import data_of
 from tests.support.waiting import wait
@@ -104,10 +106,12 @@ def test_it_fails_rather_than_wait_for_a_quota(shared_app, shared_provider):
         (["-s", "no/such", "hi"], "", {}, "no"),
         (["-c", "hi"], "", {}, "no session in"),
         (["-m", "nobody/nothing", "hi"], "", {}, "nobody/nothing"),
+        (["--sandbox", "ofline", "hi"], "", {}, "offline"),
+        (["--file", "missing.txt", "hi"], "", {}, "missing.txt"),
         (["hi"], "", {"MOORAGE_TOKEN": "wrong"}, "MOORAGE_TOKEN"),
         (["hi"], "", {"MOORAGE_HOME": "elsewhere"}, "No server"),
     ],
-    ids=["empty", "huge", "session", "continue", "model", "token", "home"],
+    ids=["empty", "huge", "session", "continue", "model", "sandbox", "file", "token", "home"],
 )
 def test_what_cannot_start_is_status_2_and_one_line(shared_app, tmp_path, arguments, input, environment, told):
     ended = shared_app.command("run", *arguments, input=input, cwd=tmp_path, env=shared_app.env | environment)
@@ -159,6 +163,8 @@ def test_a_question_with_no_terminal_stays_open_for_the_page(shared_app, shared_
     ended = shared_app.command("run", "-s", shared_session.id, "Pick")
     assert ended.returncode == 4 and "Which one?" in ended.stderr
     assert shared_app.get(shared_session.path)["status"] == "waiting"
+    behind = shared_app.command("run", "-s", shared_session.id, "And then")
+    assert behind.returncode == 4 and "waits behind it" in behind.stderr
 
 
 def test_a_terminal_is_asked_and_is_sent_no_escapes(shared_app, shared_provider, shared_session):
@@ -181,6 +187,53 @@ def test_a_terminal_is_asked_and_is_sent_no_escapes(shared_app, shared_provider,
     assert [answer["value"] for answer in data_of("answered", shared_session.events())] == ["green", "tab"]
     os.close(keyboard)
     os.close(terminal)
+
+
+def test_a_background_childs_questions_are_asked_and_the_result_covers_it(unstarted, provider):
+    app, value = unstarted, "a-value-that-nobody-sees"
+    (app.home / "models.json").write_text(json.dumps(provider.models_json(cost={"input": 10, "output": 10})))
+    child = iter([Call("ask", question="The key?", secret="KEY"), Call("bash", command="touch a"), Say("Found.")])
+    provider.script(Call("task", prompt="Dig", background=True))
+
+    def reply(request):
+        if "Delegate" not in request.text:
+            return next(child)
+        return Say("Final." if "Found." in request.text else "Started.")
+
+    provider.otherwise = reply
+    keyboard, terminal = pty.openpty()
+    run = app.start().spawn("run", "--result", "--mode", "ask", "Delegate", stdout=subprocess.PIPE, stderr=terminal)
+    screen = bytearray()
+    for shown, typed in ((b"value of KEY", value), (b"Any other text", "not that file")):
+        while shown not in screen:
+            screen.extend(os.read(keyboard, 4096))
+        os.write(keyboard, f"{typed}\n".encode())
+    result = json.loads(run.communicate(timeout=90)[0])
+    assert (run.returncode, result["text"]) == (0, "Final.") and b"A sub-agent asks" in screen
+    assert result["cost"] > app.get("/api/sessions", parent=result["session"])["sessions"][0]["spending"]["cost"] > 0
+    assert value.encode() not in screen and termios.tcgetattr(terminal)[3] & termios.ECHO
+    assert app.get("/api/secrets")["secrets"][0]["name"] == "KEY"
+    assert any("They said: not that file" in each.text for each in provider.requests)
+    os.close(keyboard)
+    os.close(terminal)
+
+
+@pytest.mark.parametrize(
+    ("reply", "status", "outcome"),
+    [(Raw([ending("SAFETY")]), 5, "declined"), ([Say("Half"), CutOff()], 1, "error")],
+)
+def test_an_answer_that_is_declined_or_cut_off_is_no_success(shared_app, shared_provider, reply, status, outcome):
+    shared_provider.script(reply)
+    ended = shared_app.command("run", "--result", "-m", "google-generative-ai/m", "hello")
+    assert (ended.returncode, json.loads(ended.stdout)["outcome"]) == (status, outcome)
+
+
+def test_a_timeout_stops_the_turn(shared_app, shared_provider, shared_session):
+    shared_provider.otherwise, usual = (lambda _: [Hold(threading.Event())]), shared_provider.otherwise
+    ended = shared_app.command("run", "-s", shared_session.id, "--timeout", "0.8", "--result", "Talk")
+    shared_provider.otherwise = usual
+    assert (ended.returncode, json.loads(ended.stdout)["outcome"]) == (124, "timeout")
+    assert shared_app.get(shared_session.path)["status"] == "idle"
 
 
 def test_a_broken_connection_repeats_no_text(app, provider, session):

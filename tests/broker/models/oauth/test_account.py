@@ -8,9 +8,11 @@ from broker.errors import RequestError, StoreUnavailableError
 from broker.models.exchange import ModelError, ModelReply, ModelRequest, UserInput
 from broker.models.meter import Meter
 from broker.models.oauth import account, chatgpt
+from broker.models.oauth.accounts import Accounts
 from broker.models.settings import ModelForm
 from broker.models.settings.authorizations import AuthorizationForm, Authorizations, ReturnAddress
 from broker.store.backup import RESTORED_MARK
+from broker.store.borrowing import open_borrowing
 from tests.support.provider import Raw
 from tests.support.sign_in_services import plan_error, query_of
 from tests.support.waiting import eventually
@@ -56,6 +58,19 @@ async def test_the_plans_models_are_listed_in_its_order_and_have_no_price(machin
     levels = (await machine.catalogue.find(SOL)).thinking_levels
     assert [level for level, name in levels.items() if name] == ["low", "high"]
     assert (await machine.settings.test("chatgpt")).ok
+
+
+async def test_standalone_runs_and_the_server_never_use_one_refresh_token_twice(machine, openai, tmp_path_factory):
+    await sign_in(machine, openai, NEARLY_EXPIRED)
+    server = machine.catalogue
+    stores = [await open_borrowing(tmp_path_factory.mktemp("run"), server.options.home, None) for _ in range(2)]
+    runs = [Accounts(store, server.sources.vault, lambda: None) for store in stores]
+    for accounts in runs:
+        await accounts.load()
+    tokens = await asyncio.gather(*(accounts.by_id["chatgpt"].token() for accounts in runs))
+    assert tokens[0] == tokens[1] and await answers(machine) and openai.refreshes == 1
+    for store in stores:
+        await store.close()
 
 
 async def test_many_requests_share_one_refresh_which_outlives_them_and_the_server(machine, openai):
