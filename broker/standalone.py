@@ -74,7 +74,8 @@ async def _clean_up_after_killed_runs(home: Path, tell: Tell) -> None:
             with lock:
                 try:
                     await asyncio.to_thread((folder / RESTORED_MARK).touch)  # Its turns are ended, not resumed.
-                    options = BrokerOptions(folder, folder, ModelOptions(folder, folder), checkpoints=False)
+                    models = ModelOptions(folder, folder, environment={})
+                    options = BrokerOptions(folder, folder, models, checkpoints=False)
                     await _end(await Broker.open(options), tell)
                     await asyncio.to_thread(_remove, folder, tell)
                 except (StartupError, RequestError, OSError) as error:
