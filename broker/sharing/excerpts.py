@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -52,8 +53,10 @@ class ExportExcerpt:
 
     def __init__(self, folder: SessionFolder) -> None:
         memory = memory_in(folder.path.parent.parent)
-        self._memory_paths = f"{memory.parent.name}/{memory.name}", f"{folder.from_home}/{folder.memory.name}"
+        ends = (_from_user_home(memory), f"{folder.from_home}/{folder.memory.name}")
+        self._memory_path = re.compile("|".join(rf"{re.escape(end)}(?![\w.-])" for end in ends))
         self._shown_calls: set[str] = set()
+        self._hidden_jobs: set[str] = set()
         self._has_hidden_a_call = False
 
     def of(self, entry: e.LogEntry) -> e.LogEntry | None:
@@ -68,7 +71,12 @@ class ExportExcerpt:
                 return event.model_copy(update={"blocks": blocks}) if blocks or not event.calls else None
             case e.ToolStarted() | e.ToolResult():
                 return event if event.call in self._shown_calls else None
-            case e.Compacted() if self._has_hidden_a_call:
+            case e.JobStarted() if self._memory_path.search(event.command):
+                self._hidden_jobs.add(event.job)
+                return None
+            case e.JobEnded() if event.job in self._hidden_jobs:
+                return None
+            case e.Compacted() if self._has_hidden_a_call or self._hidden_jobs:
                 return event.model_copy(update={"summary": NO_SUMMARY})
             case e.MemoryChanged() | e.MemoryUndone():
                 return None
@@ -87,15 +95,17 @@ class ExportExcerpt:
 
     def _hides(self, call: ToolCall) -> bool:
         arguments = json.dumps(call.arguments, ensure_ascii=False)
-        return call.name == "memory" or any(path in arguments for path in self._memory_paths)
+        return call.name == "memory" or bool(self._memory_path.search(arguments))
 
 
 class GuestExcerpt(ExportExcerpt):
     """Keeps only what is listed for guests. Thinking and summaries are not, since they quote the system prompt."""
 
     def _event(self, event: e.StoredEvent) -> e.StoredEvent | None:
-        if type(event) not in GUEST_FIELDS or (isinstance(event, e.JobStarted) and event.skill):
+        if type(event) not in GUEST_FIELDS:
             return None
+        if isinstance(event, e.JobStarted) and event.skill:
+            return None  # A skill's shell line is part of its instructions. A job's end shows only with its start.
         match kept := super()._event(event):
             case e.ToolResult():
                 details = {name: value for name, value in kept.details.items() if name in GUEST_DETAILS}
@@ -112,6 +122,11 @@ class GuestExcerpt(ExportExcerpt):
 
     def _hides(self, call: ToolCall) -> bool:
         return call.name in HIDDEN_TOOLS or super()._hides(call)
+
+
+def _from_user_home(path: Path) -> str:
+    """Returns the part of a path that is the same whether it is written in full or from `~`."""
+    return str(path).removeprefix(str(Path.home()).rstrip("/"))
 
 
 def _listed(value: M, **changes: Any) -> M:

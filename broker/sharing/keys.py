@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
-from tools.common.masking import Masker, mask_cut_parts
+from tools.common.masking import PLACEHOLDER, SHORTEST_SECRET, Masker, mask_cut_parts
 
 HIDDEN = "[hidden]"
 
@@ -46,9 +46,12 @@ IN_CONTEXT = {
     ),
 }
 """Values that are known by what stands before them."""
-STAND_IN = re.compile(r"(?i)^[$%{\[*./~]|^https?:|^(?:your|my)[_-]|^pass(?:word)?$|xxxx|\*\*\*|\.\.\.|…|placeholder")
+STAND_IN = re.compile(
+    r"(?i)^\$[a-z_{(]+\}?$|^[{\[]|^(?:\.{1,2}|~)/|^/[a-z]{3,4}/|^https?:|^your[_-]|^(?:pass|password|postgres)$"
+    r"|xxxx|\*\*\*|\.\.\.|placeholder"
+)
 COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
-WORDS = re.compile(r"[A-Za-z_.:/-]+|[0-9_.:-]+")
+WORDS = re.compile(r"[A-Za-z_.:/=*|-]+|[0-9_.:-]+|(?:_*[A-Za-z][a-z_]+[0-9]{0,3}\.)+[A-Za-z_]+[0-9]{0,3}")
 
 
 class Key(NamedTuple):
@@ -60,6 +63,7 @@ def keys_in(text: str) -> Iterator[Key]:
     """Yields what looks like a key. A value may come twice, with its most exact kind first."""
     private, prefixed, in_context = _patterns()
     text = COLOUR.sub("", text)  # A colour may start in the middle of a key.
+    text = PLACEHOLDER.sub("[]", text)
     yield from (Key("Private key", found[0]) for found in private.finditer(text))
     kinds = list(PREFIXED)
     yield from (Key(kinds[(found.lastindex or 1) - 1], found[0]) for found in prefixed.finditer(text))
@@ -93,6 +97,9 @@ class KeyMasker(Masker):
     def mask(self, text: str) -> str:
         text = self._named.mask(COLOUR.sub("", text))
         for value in sorted(self._known | {key.value for key in keys_in(text)}, key=len, reverse=True):
+            if len(value) < SHORTEST_SECRET:  # A password in an address, which may be a common word elsewhere.
+                text = text.replace(f":{value}@", f":{HIDDEN}@")
+                continue
             text = text.replace(value, HIDDEN)
             if "…" in text:
                 text = mask_cut_parts(text, value, HIDDEN)

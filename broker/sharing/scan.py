@@ -1,10 +1,13 @@
 """Looks through a session for keys, before it is shared or exported and while guests watch it."""
 
 import asyncio
+import codecs
+import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import takewhile
+from typing import BinaryIO, Literal
 
 from pydantic import BaseModel, Field
 
@@ -16,13 +19,14 @@ from broker.sessions.transfer.files import ReferencedFiles, open_regular
 from broker.sharing.excerpts import ExportExcerpt, GuestExcerpt
 from broker.sharing.keys import Key, KeyMasker, keys_in, keys_in_json
 from broker.state.session import State
-from tools.common.text import MB
+from tools.common.text import KB
 from tools.files.encoding import SNIFFED_BYTES, is_binary
 
 MAX_FINDINGS = 100
 SCAN_SECONDS = 20
 MAX_KNOWN_KEYS = 500
 REMEMBERED_SESSIONS = 16
+CHUNK_BYTES = 128 * KB  # A pattern holds the interpreter for as long as it runs.
 OVERLAP_BYTES = 10_000
 PLACES = {
     e.UserMessage: "a message",
@@ -84,11 +88,8 @@ class KeyScanner:
             for path in files.paths():
                 if file := open_regular(folder.path / path):
                     with file:
-                        keys, data = set[Key](), b""
-                        while not found.must_stop() and (more := file.read(MB)) and not is_binary(more[:SNIFFED_BYTES]):
-                            data = data[-OVERLAP_BYTES:] + more
-                            keys.update(keys_in(masker.mask(data.decode(errors="replace"))))
-                        found.add(sorted(keys), f"the file {path}")
+                        pieces = takewhile(lambda _: not found.must_stop(), _pieces_of(file))
+                        found.add((key for it in pieces for key in keys_in(masker.mask(it))), f"the file {path}")
 
         async for entries in self._batches(state, after=0):
             if found.must_stop():
@@ -140,6 +141,15 @@ class _Findings:
                 self.by_value[value] = Finding(kind=kind, hint=hint, place=place, seq=seq, value=value)
             else:
                 self.is_complete = False
+
+
+def _pieces_of(file: BinaryIO) -> Iterator[str]:
+    """Yields a text file in whole lines, each piece with the end of the one before. A binary file yields nothing."""
+    start, data = os.pread(file.fileno(), SNIFFED_BYTES, 0), b""
+    is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    while (is_wide or not is_binary(start)) and (more := file.read(CHUNK_BYTES)):
+        data = data[-OVERLAP_BYTES:] + more + file.readline(OVERLAP_BYTES)
+        yield (data.replace(b"\0", b"") if is_wide else data).decode(errors="replace")  # Keys are ASCII.
 
 
 def _keys_of(event: e.StoredEvent) -> Iterator[Key]:

@@ -19,6 +19,8 @@ PEM = f"-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\n{RANDOM}"
         ("{}\nafter", f"{PEM}\n-----END RSA PRIVATE KEY-----", "Private key"),
         ("cut: {}", PEM, "Private key"),
         ("postgres://app:{}@db/app", "greengage", "Password in an address"),
+        ("app: redis://:{}@cache", "t3st", "Password in an address"),
+        ("PASSWORD='{}'", "$ecr3t!pw9", "Password or key"),
         ("-H 'Authorization: Bearer {}'", RANDOM, "Authorization header"),
         ("DB_PASSWORD={}\r\n", "greengage", "Password or key"),
         ('  "apiKey": "{}",', RANDOM, "Password or key"),
@@ -36,9 +38,10 @@ def test_a_key_is_found_and_hidden(around, value, kind):
     [
         "token = self.access_token",
         'api_key = os.environ["API_KEY"]',
+        "token = oauth2.token_v2",
         "secret = b64decode(raw)",
         "password: Optional[str]",
-        "API_KEY=${API_KEY_2} TOKEN=[secret:NAME] API_KEY=your-key-here1",
+        "API_KEY=${API_KEY_2} TOKEN=[secret:SHOP_KEY2:base64] API_KEY=your-key-here1",
         "postgres://app:$PASSWORD@db and http://localhost:8000/a@b",
         "pip install sk-learn-extras-for-all-of-the-things task-4f9c2e7a1b3d5f6a8c9e0d1f",
         "commit 4f9c2e7a1b3d5f6a8c9e0d1f2a3b4c5d6e7f8a9b, max_token: 10000000",
@@ -51,7 +54,8 @@ def test_code_and_placeholders_are_not_keys(text):
 
 def test_a_field_s_name_a_colour_and_a_cut_do_not_hide_a_key():
     assert [key.value for key in keys_in_json({"login": {"password": "greengage"}})] == ["greengage"]
-    masker = KeyMasker(NO_SECRETS, [RANDOM])
+    masker = KeyMasker(NO_SECRETS, [RANDOM, "test"])
+    assert masker.mask("A test") == "A test"
     assert masker.mask(f"\x1b[31mghp_\x1b[m{RANDOM[::-1]}") == HIDDEN
     assert masker.mask(f"Try {RANDOM[:12]}…") == f"Try {HIDDEN}…"
 

@@ -65,10 +65,13 @@ def test_a_guest_and_an_export_get_the_conversation_and_nothing_behind_it(app, p
         Say("I logged in with greengage. <b>Done</b>, see [it](tea.py)."),
     )
     session.ask(f"Use {KEY}")
+    for command in (f"cat {app.home}/memory/user.md", "echo PRINTED"):
+        session.send("shell", command=command)
+    session.until("job_ended", 2)
     log = json.dumps(session.events())
     hidden = ("INSTRUCTED", "REMEMBERED", "ELSEWHERE", "ABANDONED", "HOOKED", "greengage", KEY)
     assert all(word in log for word in hidden)
-    for html in (read_until(socket, "Done"), link.get().text):
+    for html in (read_until(socket, "PRINTED"), link.get().text):
         assert not [word for word in (*hidden, session.id, other.id, "/api/", '"type"', "<b>") if word in html]
     page = link.get()
     assert "I logged in with [hidden]" in page.text and "steep" in page.text and "Blocked by a hook." in page.text
@@ -132,6 +135,10 @@ def test_a_key_in_a_long_output_is_found_in_the_exported_file(shared_app, shared
     [finding] = shared_app.get(f"{session.path}/keys")["findings"]
     assert finding["place"].startswith("the file ") and finding["hint"] == f"{KEY[:10]}…"
     assert not shared_app.get(f"{session.path}/keys", format="markdown")["findings"]
+
+    wide = shared_app.http.post(f"{session.path}/artifacts?name=a.env", content="PASSWORD=greengage".encode("utf-16"))
+    session.ask("And this", attachments=[wide.json()["name"]])
+    assert len(shared_app.get(f"{session.path}/keys")["findings"]) == 2
 
 
 def test_revoking_expiring_and_deleting_each_close_the_view(shared_app):
