@@ -4,12 +4,13 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from broker.agent import secret_use, trust_gate
 from broker.agent.prompt import PromptBuilder
 from broker.alerts import Alerts
+from broker.cluster.cluster import Cluster, application, own_facts
 from broker.errors import ConflictError, NotFoundError, RequestError, StoreUnavailableError, UnreadableLogError
 from broker.log.feed import Feed, Subscription
 from broker.models.settings import ModelSettings
@@ -45,6 +46,7 @@ from broker.state.folder import SessionFolder, new_id
 from broker.state.session import State
 from broker.store import Store
 from broker.store.borrowing import open_borrowing
+from broker.store.machines import Machine
 from broker.triggers.runs import RunStarter
 from broker.workspaces.files.service import FileService
 from broker.workspaces.new_folders import NewFolders
@@ -68,6 +70,7 @@ class Broker:
         self._checkpoints = services.checkpoints
         self._feed = Feed()
 
+        self.cluster = services.cluster
         self.alerts = Alerts(self._store)
         self.queries = SessionQueries(self._store, options.home, self.state, services.secrets)
         self.changes = ChangeQueries(self._store, self._checkpoints, services.worktrees)
@@ -136,14 +139,23 @@ class Broker:
         if options.borrowed_home:
             store = await open_borrowing(options.home, options.borrowed_home, options.database_url)
         else:
-            store = await Store.open(options.home, options.database_url)
+            joining = options.cluster and await application(options.cluster, options.workspace)
+            store = await Store.open(options.home, options.database_url, options.machine, joining)
+        cluster = None
         try:
-            broker = cls(options, await Services.open(options, store, further_tools))
+            if options.cluster and not options.borrowed_home:
+                cluster = await Cluster.open(options.cluster, store, options.workspace)
+            broker = cls(options, await Services.open(options, store, cluster, further_tools))
             await broker.transfers.clean_up()
             await broker.new_folders.clean_up()
             await broker.purges.resume()
             await broker._resume()
+            if cluster:
+                cluster.count_working = lambda: broker.working
+                await cluster.start()
         except BaseException:
+            if cluster:
+                await cluster.close()
             await store.close()
             raise
         broker.tools.start()
@@ -261,6 +273,14 @@ class Broker:
     def working(self) -> int:
         """Counts the sessions that are working."""
         return sum(runner.busy for runner in self._sessions.runners.values())
+
+    async def machines(self) -> list[Machine]:
+        """Returns the machines that share this Moorage, which may be only this one."""
+        if self.cluster:
+            await self.cluster.refresh()
+            return list(self.cluster.machines.values())
+        facts = own_facts(self.options.workspace, working=self.working, has_nats=False)
+        return [Machine(name=self.options.machine, online=True, seen_at=datetime.now(UTC), **dict(facts))]
 
     @property
     def clients(self) -> int:

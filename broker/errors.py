@@ -6,7 +6,9 @@ RequestError                 a request cannot be carried out; `code` says why, f
 ├── TooLargeError
 ├── ConflictError            the session has moved on
 │   ├── UnreadableLogError
+│   ├── OtherMachineError    the session lives on another machine
 │   └── NoCheckpointError    in workspaces/checkpoints
+├── MachineAwayError         another machine cannot be reached; safe to try again
 └── StoreUnavailableError    safe to try again
     ├── LogConflictError     in store: the log holds events that the writer has not seen
     ├── StillReadError       in store
@@ -49,6 +51,21 @@ class UnreadableLogError(ConflictError):
 
     def __init__(self, reason: str) -> None:
         super().__init__("unreadable_session", f"This session has been set aside. {reason}")
+
+
+class OtherMachineError(ConflictError):
+    """Only the machine that has a session may load or write it."""
+
+    def __init__(self, machine: str) -> None:
+        super().__init__("other_machine", f"This session is on the machine {machine}.")
+        self.machine = machine
+
+
+class MachineAwayError(RequestError):
+    """Another machine, or NATS, is out of reach. A request that was already sent may have been carried out."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("machine_away", message)
 
 
 class StoreUnavailableError(RequestError):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from broker.cluster.options import ClusterOptions
 from broker.models.options import ModelOptions
 from broker.permissions.rules import PermissionOptions
 from tools.browser.options import BrowserOptions
@@ -17,6 +18,9 @@ class BrokerOptions:
     workspace: Path
     models: ModelOptions
     database_url: str | None = None
+    machine: str = "local"
+    """This machine's name."""
+    cluster: ClusterOptions | None = None
     secrets: tuple[str, ...] = ()
     """Values, such as the token, that no variable of a command's environment may hold."""
     retention_days: float | None = None

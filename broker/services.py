@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from broker.cluster.cluster import Cluster
 from broker.hooks.library import HookLibrary
 from broker.mcp.logins import Logins
 from broker.mcp.project_policy import ProjectPolicy
@@ -53,6 +54,8 @@ from tools.web.tool import web_tools
 class Services:
     home: Path
     store: Store
+    cluster: Cluster | None
+    """The other machines; None for a Moorage of one."""
     catalogue: Catalogue
     adapters: Adapters
     budget: Budget
@@ -77,10 +80,13 @@ class Services:
     """By the name of their screen."""
 
     @classmethod
-    async def open(cls, options: BrokerOptions, store: Store, further_tools: Iterable[Tool]) -> "Services":
+    async def open(
+        cls, options: BrokerOptions, store: Store, cluster: Cluster | None, further_tools: Iterable[Tool]
+    ) -> "Services":
+        vault = Vault(options.home, options.models.secrets_key)
         permissions = await Permissions.open(store, options.permissions)
         trust = await Trust.open(store)
-        secrets = await NamedSecrets.open(store, Vault(options.home))
+        secrets = await NamedSecrets.open(store, vault)
         adapters = Adapters()
         catalogue = await Catalogue.open(options.models, store, adapters)
 
@@ -95,7 +101,7 @@ class Services:
         for each in tool_services.values():
             await each.open()
             tools = (*tools, *each.tools)
-        logins = await Logins.open(store, Vault(options.home))
+        logins = await Logins.open(store, vault)
         claude_settings = options.user_home and in_home(options.user_home, ".claude/settings.json")
         registry = ToolRegistry((*tools, *further_tools), options.settings_home, environment, logins)
         skills = SkillLibrary(options.settings_home, options.skills, partial(original_top, options.home))
@@ -133,13 +139,14 @@ class Services:
         setup.for_prompt.append(agent_kinds.for_prompt)
         setup.for_list.append(agent_kinds.for_list)
         projects = ProjectPolicy(registry, await Switches.open(store), logins, trust, confinement, browser.addresses)
-        mcp = McpService(projects, Vault(options.home), environment)
+        mcp = McpService(projects, vault, environment)
         trust.sources.append(projects.to_trust)
         setup.for_list.append(mcp.setup_items)
         checkpoints = Checkpoints(options.home, store, is_on=options.checkpoints)
         return cls(
             home=options.home,
             store=store,
+            cluster=cluster,
             catalogue=catalogue,
             adapters=adapters,
             budget=await Budget.open(store),
@@ -171,4 +178,6 @@ class Services:
         await self.checkpoints.close()
         await self.catalogue.close()
         await self.adapters.close()
+        if self.cluster:
+            await self.cluster.close()
         await self.store.close()

@@ -99,6 +99,22 @@ def _model_ref(ref: str) -> str:
     return ref
 
 
+def _machine_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,62}", name, re.ASCII):
+        raise ValueError("should be up to 63 letters, digits, dots and hyphens")
+    return name
+
+
+def _host_name() -> str:
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", os.uname().nodename.partition(".")[0]).strip("-")[:63] or "local"
+
+
+def _nats_address(url: str) -> str:
+    if not re.fullmatch(r"(nats|tls)://\S+", url):
+        raise ValueError("should be an address such as nats://host:4222 or tls://user:password@host:4222")
+    return url
+
+
 def header_safe(token: str) -> str:
     if not (token.isascii() and token.isprintable()):
         raise ValueError("should be one line of ASCII, since it travels in a header")
@@ -113,6 +129,7 @@ LOWER_CASE = BeforeValidator(lambda word: str(word).lower())
 Folder = Annotated[Path, AfterValidator(lambda path: Path(os.path.realpath(os.path.expanduser(path))))]
 WebAddress = Annotated[Text, AfterValidator(_web_address)]
 Origin = Annotated[WebAddress, AfterValidator(origin_of)]
+NatsAddress = Annotated[str, AfterValidator(_nats_address)]
 PageSize = Annotated[PositiveInt, Field(le=10_000)]
 
 
@@ -143,6 +160,12 @@ class Settings(BaseModel):
     sandbox: Sandbox | None = None
 
     database_url: str | None = Field(default=None, repr=False)
+    machine: Annotated[str, AfterValidator(_machine_name)] = Field(default_factory=_host_name)
+    nats_url: Annotated[tuple[NatsAddress, ...], BeforeValidator(_items)] = Field(default=(), repr=False)
+    nats_credentials: Folder | None = None
+    nats_ca: Folder | None = None
+    nats_certificate: Folder | None = None
+    secrets_key: str | None = Field(default=None, min_length=32, repr=False)
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
     checkpoints: bool = True
     notify_urls: Annotated[tuple[str, ...], BeforeValidator(_notify_urls)] = Field(default=(), repr=False)

@@ -21,4 +21,6 @@ class ModelOptions:
     litellm_key: str | None = field(default=None, repr=False)
     key_folder: Path | None = None
     """Where the vault's key is, if not in the home."""
+    secrets_key: str | None = field(default=None, repr=False)
+    """Takes the place of that key."""
     environment: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)

@@ -1,7 +1,11 @@
 """Encrypts secrets with AES-GCM, under a key that is kept outside the database."""
 
 import base64
+import hashlib
 import secrets
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from tools.common import durable
@@ -16,16 +20,20 @@ class DecryptionError(Exception):
 
 
 class Vault:
-    """Encrypts and decrypts secrets. The key file is read at each use, so one that is restored works at once."""
+    """Encrypts and decrypts secrets. The key file is read at each use, so one that is restored works at once.
 
-    def __init__(self, home: Path) -> None:
+    A `passphrase` takes the place of the file, which then only opens what was sealed before.
+    """
+
+    def __init__(self, home: Path, passphrase: str | None = None) -> None:
         self.path = home / KEY_FILE
+        self._passphrase = passphrase
 
     def prepare(self) -> None:
         """Makes the key file if there is none, and keeps it private."""
-        if not self.path.exists():
+        if not (self._passphrase or self.path.exists()):
             self._make_key()
-        elif self.path.stat().st_mode & 0o077:
+        elif self.path.exists() and self.path.stat().st_mode & 0o077:
             self.path.chmod(0o600)
 
     def encrypt(self, secret: str, purpose: str) -> str:
@@ -35,18 +43,25 @@ class Vault:
         """
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-        key, nonce = self._key() or self._make_key(), secrets.token_bytes(NONCE_BYTES)
+        key, nonce = next(self._keys(), None) or self._make_key(), secrets.token_bytes(NONCE_BYTES)
         return base64.b64encode(nonce + AESGCM(key).encrypt(nonce, secret.encode(), purpose.encode())).decode()
 
     def decrypt(self, encrypted: str, purpose: str) -> str:
         from cryptography.exceptions import InvalidTag
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-        try:
+        with suppress(ValueError, OSError):
             data = base64.b64decode(encrypted)
-            return AESGCM(self._key() or b"").decrypt(data[:NONCE_BYTES], data[NONCE_BYTES:], purpose.encode()).decode()
-        except (InvalidTag, ValueError, OSError):
-            raise DecryptionError from None
+            for key in self._keys():
+                with suppress(InvalidTag):
+                    return AESGCM(key).decrypt(data[:NONCE_BYTES], data[NONCE_BYTES:], purpose.encode()).decode()
+        raise DecryptionError
+
+    def _keys(self) -> Iterator[bytes]:
+        if self._passphrase:
+            yield derive_key(self._passphrase, "vault")
+        if key := self._key():
+            yield key
 
     def _key(self) -> bytes | None:
         try:
@@ -61,3 +76,9 @@ class Vault:
             self.path.replace(self.path.with_suffix(".damaged"))
         durable.write(self.path, f"{key.hex()}\n".encode())
         return key
+
+
+@cache
+def derive_key(passphrase: str, purpose: str) -> bytes:
+    """Derives a key from MOORAGE_SECRETS_KEY. It is slow on purpose, so call it in a thread."""
+    return hashlib.scrypt(passphrase.encode(), salt=f"moorage {purpose}".encode(), n=2**14, r=8, p=1, dklen=KEY_BYTES)

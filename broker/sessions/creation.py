@@ -60,7 +60,7 @@ class SessionCreator:
         """Creates a session, unless one has the request's id. Raises RequestError."""
         if request.id and (existing := await self._services.store.session(request.id)):
             return existing
-        state = State(id=request.id or new_id(16))
+        state = State(id=request.id or new_id(16), machine=self._services.store.machine)
         created = await self._first_event(request, SessionFolder(self._services.home, state.id))
         async with self._workspace(request, replace(state, **dict(created))) as workspace:
             created = await self._placed_in(workspace, created)

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 
-from broker.errors import NotFoundError, UnreadableLogError
+from broker.errors import NotFoundError, OtherMachineError, UnreadableLogError
 from broker.log.feed import Feed
 from broker.log.journal import Journal
 from broker.services import Services
@@ -108,6 +108,8 @@ class SessionRegistry:
         loaded = new or (await self._services.store.load(id) if id.isascii() and id.isalnum() else None)
         if loaded is None:
             raise NotFoundError("There is no such session.")
+        if loaded.state.machine != self._services.store.machine:
+            raise OtherMachineError(loaded.state.machine)
         parent = await self._keep_loaded(loaded.state.parent) if loaded.state.parent else None
         runner = self.runners[id] = SessionRunner(
             loaded,

@@ -101,6 +101,8 @@ class State:
     created_at: datetime = EPOCH
     active_at: datetime = EPOCH
     workspace: str = ""
+    machine: str = ""
+    """The machine that has it. That comes from the session's row, and not from its log."""
     parent: str | None = None
     project: str | None = None
     branch: str | None = None
@@ -295,6 +297,7 @@ class State:
             active_at=self.active_at,
             spending=self.spending,
             todos=self.agenda.todos,
+            machine=self.machine,
             parent=self.parent,
             project=self.project,
             branch=self.branch,

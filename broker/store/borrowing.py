@@ -26,7 +26,8 @@ from broker.store.database import schema
 from broker.store.database.base import Database, as_unavailable_error, first_line_of
 from broker.store.database.sqlite import WRITES, is_blank
 from broker.store.home import lock_sign_ins
-from broker.store.store import Store, choose_database, open_database
+from broker.store.opening import choose_database, open_database
+from broker.store.store import Store
 
 T = TypeVar("T")
 

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, select
 
 from broker.protocol.events import Charge, LogEntry, Spending
 from broker.store.database.tables import days, upsert
+from broker.store.ownership import owner_of
 
 STANDALONE = " standalone"
 """Follows the day in the row of the standalone runs. It is apart, so that they never collide with the server."""
@@ -28,7 +29,8 @@ def add(connection: Connection, entries: Sequence[LogEntry]) -> None:
 
 
 def add_charges(connection: Connection, day: date, charges: Sequence[Charge]) -> None:
-    _add(connection, day.isoformat(), reduce(Spending.plus, charges, Spending()))
+    machine = owner_of(connection).stored_name  # Each has a row of its own, for the same reason.
+    _add(connection, f"{day} on {machine}" if machine else day.isoformat(), reduce(Spending.plus, charges, Spending()))
 
 
 def add_standalone(connection: Connection, spent: Mapping[date, Spending]) -> None:
@@ -48,8 +50,8 @@ def recent(connection: Connection, count: int) -> dict[date, Spending]:
 
 
 def _read(connection: Connection, wanted: Sequence[date]) -> dict[date, Spending]:
-    rows = connection.execute(_GET, {"first": min(wanted).isoformat(), "last": f"{max(wanted)}{STANDALONE}"})
+    rows = connection.execute(_GET, {"first": min(wanted).isoformat(), "last": str(max(wanted) + timedelta(days=1))})
     stored: dict[date, Spending] = defaultdict(Spending)
     for row, spending in rows:
-        stored[date.fromisoformat(row.removesuffix(STANDALONE))] += Spending.model_validate_json(spending)
+        stored[date.fromisoformat(row.partition(" ")[0])] += Spending.model_validate_json(spending)
     return {day: stored[day] for day in wanted}

@@ -2,6 +2,8 @@
 
 import asyncio
 import fcntl
+import hashlib
+import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -12,8 +14,10 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from broker.errors import StartupError, StoreUnavailableError
 from broker.state.folder import sessions_in
+from tools.common import durable
 
 LOCK_FILE = "moorage.lock"
+ID_FILE = "home-id"
 RUN_PREFIX, RUN_LOCK = "standalone-", "run.lock"
 """Each standalone run has a folder in the home, and holds the lock in it."""
 SIGN_IN_LOCK = "sign-in.lock"
@@ -68,6 +72,14 @@ async def lock_sign_ins(home: Path) -> AsyncIterator[None]:
                 raise StoreUnavailableError("Another renewal of a sign-in has not ended.")
             await asyncio.sleep(0.05)
         yield
+
+
+def id_of_home(home: Path) -> str:
+    """Returns the id by which a shared database knows a home, and makes one if there is none."""
+    path = home / ID_FILE
+    if not (path.exists() and path.stat().st_size):
+        durable.write(path, secrets.token_hex(16).encode())
+    return hashlib.sha256(path.read_bytes().strip()).hexdigest()[:32]
 
 
 def require_no_sessions(home: Path, database: str) -> None:

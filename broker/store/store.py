@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sqlite3
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, ExitStack, suppress
@@ -14,24 +13,23 @@ from typing import Any, BinaryIO, Self, TypeVar
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
-from broker.errors import StartupError, StoreUnavailableError
+from broker.errors import StoreUnavailableError
 from broker.protocol.events import AssistantMessage, Charge, LogEntry, Session, Spending, StoredEvent
 from broker.protocol.file_change import FileChange
 from broker.state.session import State
-from broker.store import backup, checkpoints, daily_spending, erasing, records, rewriting
+from broker.store import backup, checkpoints, daily_spending, erasing, machines, records, rewriting
 from broker.store.checkpoints import WorkspaceRecord
-from broker.store.database import schema
 from broker.store.database.base import (
     READERS,
     Database,
-    DatabaseInUseError,
     as_unavailable_error,
-    first_line_of,
     is_disconnect,
 )
-from broker.store.database.sqlite import SQLite, is_blank
 from broker.store.database.writer import DatabaseWriter
-from broker.store.home import lock_home, lock_sign_ins, require_no_sessions
+from broker.store.home import lock_sign_ins
+from broker.store.machines import Machine, MachineFacts
+from broker.store.opening import Joining, open_database
+from broker.store.ownership import owner_of
 from broker.store.search import backlog, excerpts, long_outputs, passages, queries
 from broker.store.sessions import bulk_import, listing, log, snapshots
 from broker.store.sessions.listing import SessionPage
@@ -47,6 +45,7 @@ class Store:
 
     def __init__(self, home: Path, database: Database, connection: Connection, resources: ExitStack) -> None:
         self._home = home
+        self.machine = owner_of(connection).name
         self._database = database
         self._resources = resources
         self._writer = DatabaseWriter(database, connection)
@@ -57,9 +56,12 @@ class Store:
         self._eraser = erasing.Eraser(database, self._writer)
 
     @classmethod
-    async def open(cls, home: Path, url: str | None) -> Self:
-        """Locks the home and the database against a second server, and migrates. Raises StartupError."""
-        return cls(home, *await asyncio.to_thread(open_database, home, url))
+    async def open(cls, home: Path, url: str | None, machine: str = "local", joining: Joining | None = None) -> Self:
+        """Locks the home and the database against a second server, and migrates. Raises StartupError.
+
+        With `joining` it shares the database with other machines instead.
+        """
+        return cls(home, *await asyncio.to_thread(open_database, home, url, machine, joining))
 
     async def close(self) -> None:
         self._indexer.cancel()
@@ -337,6 +339,14 @@ class Store:
     async def needed_blobs(self, project: str) -> dict[str, str]:
         return await self._read(lambda connection: checkpoints.needed_blobs(connection, project))
 
+    # Machines
+
+    async def machines(self) -> list[Machine]:
+        return await self._read(machines.all_machines)
+
+    async def renew_lease(self, facts: MachineFacts, *, has_left: bool = False) -> None:
+        await self._writer.write(lambda connection: machines.renew(connection, self.machine, facts, has_left=has_left))
+
     # Backups
 
     async def lock_out_backups(self) -> BinaryIO | None:
@@ -396,31 +406,3 @@ class Store:
             return await asyncio.get_running_loop().run_in_executor(self._readers, run)
         except SQLAlchemyError as error:
             raise as_unavailable_error(error) from error
-
-
-def open_database(home: Path, url: str | None) -> tuple[Database, Connection, ExitStack]:
-    with ExitStack() as resources:
-        resources.callback(lock_home(home).release)
-        database = choose_database(home, url)
-        resources.callback(database.engine.dispose)
-        try:
-            if not url and is_blank(home):  # SQLite would delete the write-ahead log, which may hold the sessions.
-                require_no_sessions(home, database.name)
-            connection = resources.enter_context(database.connect_writer())
-            # A home that moves from SQLite to PostgreSQL keeps its sessions' folders.
-            if schema.revision_of(connection) is None and (not url or is_blank(home)):
-                require_no_sessions(home, database.name)
-            schema.migrate(database, connection)
-        except DatabaseInUseError as error:
-            raise StartupError(error.message) from None
-        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
-            raise StartupError(f"{database.name} cannot be opened: {first_line_of(error)}.") from None
-        return database, connection, resources.pop_all()
-
-
-def choose_database(home: Path, url: str | None) -> Database:
-    if not url:
-        return SQLite(home)
-    from broker.store.database.postgres import Postgres  # Its dialect takes memory that SQLite's users don't need.
-
-    return Postgres(url)

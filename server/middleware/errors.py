@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from broker.errors import (
     ConflictError,
     ForbiddenError,
+    MachineAwayError,
     NotFoundError,
     RequestError,
     StoreUnavailableError,
@@ -35,6 +36,7 @@ STATUSES = {
     TooLargeError: 413,
     TooManySocketsError: 429,
     StoreUnavailableError: 503,
+    MachineAwayError: 503,
 }
 HTTP_CODES = {
     400: "invalid",

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
+from broker.cluster.options import ClusterOptions
+from broker.errors import StartupError
 from broker.models.options import ModelOptions
 from broker.models.providers.presets import ALL_PRESETS
 from broker.options import BrokerOptions
@@ -43,12 +45,14 @@ def broker_options(settings: Settings, listener: Listener | None, workspace: Pat
         workspace,
         model_options(settings),
         settings.database_url,
-        _keys(settings, token),
-        settings.retention_days,
-        skills,
-        browser,
-        _permission_options(settings),
-        desktop,
+        machine=settings.machine,
+        cluster=cluster_options(settings),
+        secrets=(*_keys(settings, token), *_cluster_secrets(settings)),
+        retention_days=settings.retention_days,
+        skills=skills,
+        browser=browser,
+        permissions=_permission_options(settings),
+        desktop=desktop,
         checkpoints=settings.checkpoints,
         file_roots=settings.file_roots,
         user_home=Path.home().resolve(),
@@ -66,6 +70,24 @@ def model_options(settings: Settings) -> ModelOptions:
         local_servers=settings.local_servers,
         litellm_url=settings.litellm_url,
         litellm_key=settings.litellm_key,
+        secrets_key=settings.secrets_key,
+    )
+
+
+def cluster_options(settings: Settings) -> ClusterOptions | None:
+    """Returns how to join the other machines, or None without MOORAGE_NATS_URL. Raises StartupError."""
+    if not settings.nats_url:
+        return None
+    if not settings.database_url:
+        raise StartupError("MOORAGE_NATS_URL needs MOORAGE_DATABASE_URL: the machines share one PostgreSQL database.")
+    if not settings.secrets_key:
+        raise StartupError("MOORAGE_NATS_URL needs MOORAGE_SECRETS_KEY: 32 characters or more, the same everywhere.")
+    return ClusterOptions(
+        settings.nats_url,
+        settings.secrets_key,
+        credentials=settings.nats_credentials,
+        ca_file=settings.nats_ca,
+        certificate=settings.nats_certificate,
     )
 
 
@@ -73,11 +95,21 @@ def secrets(settings: Settings, token: str | None) -> tuple[str, ...]:
     """Returns the settings' values, and the providers' keys in the environment, that must never be shown."""
     keys = [os.environ.get(name, "").strip() for preset in ALL_PRESETS for name in preset.key_variables]
     addresses = (settings.browser_cdp_url, settings.steel_proxy_url, *settings.notify_urls)
-    return tuple(filter(None, (*_keys(settings, token), *keys, *_database_secrets(settings), *addresses)))
+    return tuple(
+        filter(
+            None,
+            (*_keys(settings, token), *keys, *_database_secrets(settings), *_cluster_secrets(settings), *addresses),
+        )
+    )
 
 
 def _keys(settings: Settings, token: str | None) -> tuple[str, ...]:
     return tuple(filter(None, (token, settings.litellm_key, settings.steel_api_key, settings.exa_api_key)))
+
+
+def _cluster_secrets(settings: Settings) -> tuple[str, ...]:
+    passwords = [password for url in settings.nats_url for password in re.findall(r"://(?:[^:/]*:)?(.+)@", url)]
+    return tuple(filter(None, (settings.secrets_key, *passwords, *map(unquote, passwords))))
 
 
 def _database_secrets(settings: Settings) -> tuple[str, ...]:
@@ -91,7 +123,7 @@ def _permission_options(settings: Settings) -> PermissionOptions:
         mode=settings.mode,
         sandbox=settings.sandbox,
         is_anonymous=settings.allow_anonymous,
-        private=tuple(filter(None, [settings.chromium_profile])),
+        private=tuple(filter(None, [settings.chromium_profile, settings.nats_credentials, settings.nats_certificate])),
         secrets=_database_secrets(settings),
     )
 

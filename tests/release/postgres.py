@@ -7,7 +7,7 @@ import psycopg
 from sqlalchemy import select
 
 from broker.store.database import schema, tables
-from broker.store.store import choose_database
+from broker.store.opening import choose_database
 from tests.release.releases import MADE_IN
 from tests.support.postgres import shared_postgres
 

@@ -42,7 +42,8 @@ class Harness:
         return self.broker._checkpoints
 
     async def start(self):
-        models = ModelOptions(self.home, self.home / "pi", default_model="openai-completions/m", environment={})
+        key = self.options["cluster"].secrets_key if self.options.get("cluster") else None
+        models = ModelOptions(self.home, self.home / "pi", "openai-completions/m", secrets_key=key, environment={})
         self.broker = await Broker.open(BrokerOptions(self.home, self.workspace, models, **self.options), self.tools)
 
     async def stop(self):

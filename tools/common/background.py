@@ -25,6 +25,11 @@ class BackgroundTasks:
         task.add_done_callback(self._finish)
         return task
 
+    async def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await self.done()
+
     async def done(self) -> None:
         """Waits until no task is left."""
         while self._tasks:

@@ -26,7 +26,7 @@ class ProviderSources:
     def __init__(self, options: ModelOptions, saved: SavedSettings) -> None:
         self._options = options
         self._saved = saved
-        self.vault = Vault(options.key_folder or options.home)
+        self.vault = Vault(options.key_folder or options.home, options.secrets_key)
         self._vault_stamp: Stamp = None
         self.home_file: JsonFile[dict[str, Provider]] = JsonFile(options.home / "models.json", home_providers, {})
         self._pi_file: JsonFile[dict[str, Provider]] = JsonFile(options.pi_dir / "models.json", pi_providers, {})

@@ -33,6 +33,7 @@ class Session(BaseModel, frozen=True):
     created_at: datetime
     active_at: datetime
     spending: Spending
+    machine: str = Field(default="", description="The machine that has its workspace.")
     parent: str | None = Field(default=None, description="The session that started it, if it is a sub-agent.")
     project: str | None = Field(default=None, description="The folder that `workspace` is a worktree of.")
     branch: str | None = Field(default=None, description="That worktree's branch.")

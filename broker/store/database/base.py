@@ -1,14 +1,16 @@
 """Defines what the store needs of a database beyond common SQL."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
-from sqlalchemy import ColumnElement, Connection, Engine
+from sqlalchemy import ColumnElement, Connection, Engine, func, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from broker.errors import StoreUnavailableError
+from broker.store.database.tables import passages
 
 READERS = 4
+LAST_PASSAGE = select(func.coalesce(func.max(passages.c.id), 0))
 
 
 class Database(Protocol):
@@ -36,6 +38,9 @@ class Database(Protocol):
     def create_index(self, connection: Connection) -> None:
         """Creates `passage_index`, which has a different form on each database."""
 
+    def new_passage_ids(self, connection: Connection, count: int) -> Sequence[int]:
+        """Returns ids that no passage has, in rising order."""
+
     def index(self, connection: Connection, folded: Mapping[int, str]) -> None:
         """Adds passages, by id, to the index."""
 
@@ -49,8 +54,10 @@ class Database(Protocol):
 
 
 class DatabaseInUseError(StoreUnavailableError):
-    def __init__(self) -> None:
-        super().__init__("Another Moorage server is using this database. Stop it, or change MOORAGE_DATABASE_URL.")
+    def __init__(self, message: str | None = None) -> None:
+        super().__init__(
+            message or "Another Moorage server is using this database. Stop it, or change MOORAGE_DATABASE_URL."
+        )
 
 
 class StillReadError(StoreUnavailableError):
@@ -69,6 +76,12 @@ def as_unavailable_error(error: SQLAlchemyError) -> StoreUnavailableError:
 
 def is_disconnect(error: Exception) -> bool:
     return isinstance(error, DBAPIError) and error.connection_invalidated
+
+
+def after_the_last_passage(connection: Connection, count: int) -> range:
+    """Returns new ids for a database that has one writer."""
+    first = connection.execute(LAST_PASSAGE).scalar_one() + 1
+    return range(first, first + count)
 
 
 def trigrams(term: str) -> list[str]:

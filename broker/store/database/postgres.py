@@ -1,7 +1,7 @@
 """Implements `Database` for PostgreSQL."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import (
@@ -24,7 +24,7 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from broker.errors import StartupError
-from broker.store.database.base import READERS, DatabaseInUseError, StillReadError, trigrams
+from broker.store.database.base import READERS, DatabaseInUseError, StillReadError, after_the_last_passage, trigrams
 from broker.store.database.pooler import shares_sessions
 from broker.store.database.tables import metadata, passages
 
@@ -65,6 +65,7 @@ _END_BACKEND = text(
 class Postgres:
     name = "The database of MOORAGE_DATABASE_URL"
     ping_seconds: float | None = 2
+    writer_isolation = "REPEATABLE READ"
 
     def __init__(self, url: str) -> None:
         try:
@@ -98,20 +99,26 @@ class Postgres:
                 "MOORAGE_DATABASE_URL leads to a pooler in transaction mode, where Moorage cannot hold its lock. "
                 "Use PostgreSQL's own address, or a pool in session mode (PgBouncer: pool_mode = session)."
             )
-        connection = self.engine.connect()
+        connection = self.engine.connect().execution_options(isolation_level=self.writer_isolation)
         try:
             with connection.begin():
                 if self._last_writer:  # the server may not have noticed yet that we lost it
                     connection.execute(_END_BACKEND, self._last_writer)
                 self._last_writer = connection.execute(_WHO_AM_I).one()._asdict()
-                connection.execute(select(func.pg_advisory_lock(LOCK)))
-        except DBAPIError as error:
+                self._lock(connection)
+        except (DBAPIError, DatabaseInUseError) as error:
             connection.invalidate()  # never back into the pool: the next attempt ends this backend
             connection.close()
-            if getattr(error.orig, "sqlstate", None) == LOCK_NOT_AVAILABLE:
+            if isinstance(error, DBAPIError) and getattr(error.orig, "sqlstate", None) == LOCK_NOT_AVAILABLE:
                 raise DatabaseInUseError from None
             raise
         return connection
+
+    def _lock(self, connection: Connection) -> None:
+        connection.execute(select(func.pg_advisory_lock(LOCK)))
+
+    def new_passage_ids(self, connection: Connection, count: int) -> Sequence[int]:
+        return after_the_last_passage(connection, count)
 
     def prepare(self, connection: Connection) -> None:
         with connection.begin():
@@ -139,7 +146,7 @@ class Postgres:
                 connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) passage_index, {', '.join(metadata.tables)}")
         finally:
             if not connection.invalidated:
-                connection.execution_options(isolation_level="REPEATABLE READ")
+                connection.execution_options(isolation_level=self.writer_isolation)
 
     def create_index(self, connection: Connection) -> None:
         connection.exec_driver_sql("CREATE TABLE passage_index (id bigint PRIMARY KEY, grams tsvector NOT NULL)")

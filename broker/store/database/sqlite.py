@@ -2,7 +2,7 @@
 
 import sqlite3
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import URL, ColumnElement, Connection, column, create_engine, event, func, select, table, text
 
 from broker.errors import StartupError, StoreUnavailableError
-from broker.store.database.base import READERS, StillReadError, trigrams
+from broker.store.database.base import READERS, StillReadError, after_the_last_passage, trigrams
 from broker.store.database.tables import passages
 from tools.common import durable
 
@@ -44,6 +44,9 @@ class SQLite:
         with suppress(FileExistsError):
             self._path.touch(0o600, exist_ok=False)
         return self.engine.execution_options(**{WRITES: True}).connect()
+
+    def new_passage_ids(self, connection: Connection, count: int) -> Sequence[int]:
+        return after_the_last_passage(connection, count)
 
     def prepare(self, connection: Connection) -> None:
         # SQLAlchemy would begin a transaction, inside which the mode cannot change.

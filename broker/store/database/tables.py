@@ -76,6 +76,7 @@ sessions = Table(
     Column("summary", Text, nullable=False),
     Column("parent", KeyColumn),
     Column("project", KeyColumn),
+    Column("machine", KeyColumn),
     Index("sessions_by_activity", "active_at", "id"),
     Index("sessions_by_parent", "parent"),
 )
@@ -151,6 +152,17 @@ file_changes = Table(
     Column("new", Text),
     Column("note", Text, nullable=False),
     Index("file_changes_by_session", "session", "seq"),
+)
+
+machines = Table(
+    "machines",
+    metadata,
+    Column("name", KeyColumn, primary_key=True),
+    Column("home", Text, nullable=False),
+    Column("epoch", BigInteger, nullable=False),
+    Column("seen_at", UtcDateTime, nullable=False),
+    Column("has_left", Boolean, nullable=False),
+    Column("facts", Text, nullable=False),
 )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, select
 
 from broker.protocol import events as e
 from broker.state.session import State
@@ -18,7 +18,6 @@ TITLE_SEQ = 1
 """The title is filed under the session's first event, which has no text of its own."""
 BATCH = 200
 
-LAST_ID = select(func.coalesce(func.max(passages.c.id), 0))
 _ADD = passages.insert()
 
 
@@ -74,7 +73,7 @@ def insert_pieces(
         {"session": session, "seq": seq, "start": start, "folded": fold_text(text)} for seq, start, text in pieces
     ]
     if rows:
-        for id, row in enumerate(rows, connection.execute(LAST_ID).scalar_one() + 1):
+        for id, row in zip(database.new_passage_ids(connection, len(rows)), rows, strict=True):
             row |= {"id": id, "live": is_live(row["seq"])}
         connection.execute(_ADD, rows)
         database.index(connection, {row["id"]: row["folded"] for row in rows})

@@ -15,11 +15,11 @@ from sqlalchemy import ColumnElement, Connection, intersect, select
 
 from broker.errors import RequestError
 from broker.protocol.events import Session
-from broker.store.database.base import Database
+from broker.store.database.base import LAST_PASSAGE, Database
 from broker.store.database.tables import passages, sessions
 from broker.store.search import long_outputs
 from broker.store.search.normalize import fold_text, locate
-from broker.store.search.passages import LAST_ID, LENGTH, OVERLAP, TITLE_SEQ, text_of
+from broker.store.search.passages import LENGTH, OVERLAP, TITLE_SEQ, text_of
 from broker.store.sessions import listing, log
 from broker.store.sessions.listing import Hit, SessionPage
 
@@ -76,7 +76,7 @@ def search(
 
 def _terms(connection: Connection, database: Database, words: Sequence[str]) -> list[_Term]:
     """Turns words into terms, the rarest first, and among equals the longest."""
-    last = connection.execute(LAST_ID).scalar_one()
+    last = connection.execute(LAST_PASSAGE).scalar_one()
     ids = random.Random(0).sample(range(1, last + 1), min(last, SAMPLE))
     sample = connection.scalars(select(passages.c.folded).where(passages.c.id.in_(ids)).order_by(passages.c.id)).all()
     texts = dict.fromkeys(word[at : at + TERM_LENGTH] for word in words for at in range(0, len(word), TERM_LENGTH))

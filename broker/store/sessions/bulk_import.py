@@ -13,6 +13,7 @@ from broker.state.session import State
 from broker.store import records
 from broker.store.database.tables import events, sessions
 from broker.store.database.tables import records as record_table
+from broker.store.ownership import owner_of
 from broker.store.sessions import log, snapshots
 
 
@@ -30,7 +31,9 @@ def publish(connection: Connection, state: State, digest: str | None) -> bool:
     """Makes the session visible. Returns False if it was already."""
     if log.head(connection, state.id) is not None:
         return False
-    connection.execute(sessions.insert(), {"id": state.id, **log.session_row(state)})
+    connection.execute(
+        sessions.insert(), {"id": state.id, "machine": owner_of(connection).stored_name, **log.session_row(state)}
+    )
     snapshots.save(connection, state)
     records.delete(connection, records.INCOMPLETE, state.id)
     if digest:

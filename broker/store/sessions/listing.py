@@ -4,14 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, func, select, tuple_
 
 from broker.errors import RequestError
 from broker.protocol.events import Session
 from broker.state.session import EPOCH
 from broker.store.database.tables import MILLISECOND, sessions
+from broker.store.ownership import is_own, machine_named
 
+_SUMMARY = (sessions.c.summary, sessions.c.machine)
 _CURSOR = re.compile(r"([0-9]{1,14})\.(.+)")
 
 
@@ -41,14 +44,14 @@ def page(
     workspace: str | None,
 ) -> SessionPage:
     """Returns a page of sessions, most recently active first. A cursor stays valid while sessions come and go."""
-    query = select(sessions.c.active_at, sessions.c.id, sessions.c.summary)
+    query = select(sessions.c.active_at, sessions.c.id, *_SUMMARY)
     if workspace is not None:
         query = query.where((sessions.c.project == workspace) | (sessions.c.workspace == workspace))
     if cursor:
         query = query.where(tuple_(sessions.c.active_at, sessions.c.id) < _parse_cursor(cursor))
     query = query.where(*conditions).order_by(sessions.c.active_at.desc(), sessions.c.id.desc())
     rows = connection.execute(query.limit(limit + 1)).all()
-    shown = [Session.model_validate_json(row.summary) for row in rows[:limit]]
+    shown = [_session(connection, row) for row in rows[:limit]]
     return SessionPage(shown, _cursor(shown[-1]) if shown and len(rows) > limit else None)
 
 
@@ -73,8 +76,14 @@ def children(connection: Connection, parent: str) -> list[str]:
 
 
 def one(connection: Connection, session: str) -> Session | None:
-    summary = connection.scalar(select(sessions.c.summary).where(sessions.c.id == session))
-    return Session.model_validate_json(summary) if summary else None
+    row = connection.execute(select(*_SUMMARY).where(sessions.c.id == session)).first()
+    return _session(connection, row) if row else None
+
+
+def _session(connection: Connection, row: Row[Any]) -> Session:
+    return Session.model_validate_json(row.summary).model_copy(
+        update={"machine": machine_named(connection, row.machine)}
+    )
 
 
 def workspaces(connection: Connection, limit: int) -> list[str]:
@@ -84,17 +93,18 @@ def workspaces(connection: Connection, limit: int) -> list[str]:
 
 def under(connection: Connection, folder: str) -> list[Session]:
     is_inside = (sessions.c.workspace == folder) | sessions.c.workspace.startswith(f"{folder}/", autoescape=True)
-    query = select(sessions.c.summary).where(is_inside).order_by(sessions.c.active_at.desc())
-    return [Session.model_validate_json(summary) for summary in connection.scalars(query)]
+    query = select(*_SUMMARY).where(is_inside, is_own(connection)).order_by(sessions.c.active_at.desc())
+    return [_session(connection, row) for row in connection.execute(query)]
 
 
 def unfinished(connection: Connection) -> list[str]:
-    return list(connection.scalars(select(sessions.c.id).where(sessions.c.unfinished).order_by(sessions.c.active_at)))
+    query = select(sessions.c.id).where(sessions.c.unfinished, is_own(connection))
+    return list(connection.scalars(query.order_by(sessions.c.active_at)))
 
 
 def archived_before(connection: Connection, moment: datetime, limit: int, session: str | None = None) -> list[str]:
     old = sessions.c.archived & sessions.c.parent.is_(None) & ~sessions.c.unfinished & (sessions.c.archived_at < moment)
-    query = select(sessions.c.id).where(old, sessions.c.active_at < moment)
+    query = select(sessions.c.id).where(old, sessions.c.active_at < moment, is_own(connection))
     if session:
         query = query.where(sessions.c.id == session)
     return list(connection.scalars(query.order_by(sessions.c.active_at).limit(limit)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
 from itertools import accumulate
@@ -11,13 +11,14 @@ from typing import Any
 from pydantic import ValidationError
 from sqlalchemy import Connection, Executable, bindparam, select, union_all
 
-from broker.errors import StoreUnavailableError, UnreadableLogError
+from broker.errors import OtherMachineError, StoreUnavailableError, UnreadableLogError
 from broker.protocol import events as e
 from broker.state.reducer import fold
 from broker.state.session import State
 from broker.store import daily_spending
 from broker.store.database import tables
 from broker.store.database.tables import commands, drafts, events, sessions, upsert
+from broker.store.ownership import machine_named, owner_of
 from broker.store.sessions import snapshots
 
 PAGE_CHARACTERS = 4_000_000
@@ -26,6 +27,8 @@ PAGE_ENTRIES = 5_000
 # These run at every commit, and building a statement takes more CPU than running it.
 _HEAD = select(sessions.c.seq).where(sessions.c.id == bindparam("id"))
 _ADVANCE = sessions.update().where(sessions.c.id == bindparam("session"), sessions.c.seq == bindparam("head"))
+_ADVANCE_OWN = _ADVANCE.where(sessions.c.machine == bindparam("owner"))
+_PLACE = select(sessions.c.seq, sessions.c.machine).where(sessions.c.id == bindparam("id"))
 _ADD_EVENTS = events.insert()
 _GET_EVENTS = (
     select(events.c.seq, events.c.at, events.c.type, events.c.data)
@@ -56,14 +59,14 @@ def append(connection: Connection, state: State, entries: Sequence[e.LogEntry], 
     """Adds entries to the log, and updates what is derived from them. Returns whether any was new."""
     is_new = False
     if not entries:
-        if head(connection, state.id) is None:
-            raise LogConflictError
+        _require_own(connection, state.id)
     elif is_new := _advance(connection, state, entries):
         connection.execute(_ADD_EVENTS, [event_row(state.id, entry) for entry in entries])
         daily_spending.add(connection, entries)
         if snapshots.is_due(entries):
             snapshots.save(connection, state)
     elif not all(_is_stored(connection, state.id, entry) for entry in entries):
+        _require_own(connection, state.id)
         raise LogConflictError
     # Entries that are all stored already come from a commit whose answer was lost. Repeating it succeeds.
     if command is not None:
@@ -79,12 +82,23 @@ def _advance(connection: Connection, state: State, entries: Sequence[e.LogEntry]
     for entry in entries:
         if isinstance(entry.event, e.Filed) and entry.event.archived:
             row["archived_at"] = entry.at
+    owner = owner_of(connection).stored_name
     if entries[0].seq > 1:
-        return connection.execute(_ADVANCE, {"session": state.id, "head": entries[0].seq - 1, **row}).rowcount == 1
+        row |= {"session": state.id, "head": entries[0].seq - 1}
+        statement, values = (_ADVANCE_OWN, row | {"owner": owner}) if owner else (_ADVANCE, row)
+        return connection.execute(statement, values).rowcount == 1
     if head(connection, state.id) is not None:
         return False
-    connection.execute(sessions.insert(), {"id": state.id, **row})
+    connection.execute(sessions.insert(), {"id": state.id, "machine": owner, **row})
     return True
+
+
+def _require_own(connection: Connection, session: str) -> None:
+    row = connection.execute(_PLACE, {"id": session}).first()
+    if row is None:
+        raise LogConflictError
+    if (machine := machine_named(connection, row.machine)) != owner_of(connection).name:
+        raise OtherMachineError(machine)
 
 
 def session_row(state: State) -> dict[str, Any]:
@@ -151,10 +165,10 @@ def knows_command(connection: Connection, session: str, command: str) -> bool:
 
 def load(connection: Connection, session: str) -> tuple[LoadedSession | None, int]:
     """Folds a session's state from its snapshot and later entries. Also returns how many entries that took."""
-    end = head(connection, session)
-    if end is None:
+    row = connection.execute(_PLACE, {"id": session}).first()
+    if row is None:
         return None, 0
-    state = snapshots.latest(connection, session)
+    end, state = row.seq, replace(snapshots.latest(connection, session), machine=machine_named(connection, row.machine))
     missing = end - state.seq
     while state.seq < end and (entries := page(connection, session, after=state.seq, limit=PAGE_ENTRIES)):
         state = fold(state, entries)

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from broker.errors import StartupError
 from broker.store import Store
 from broker.store.database import schema, tables
-from broker.store.store import choose_database
+from broker.store.opening import choose_database
 from tests.support.logs import Log, said
 from tests.support.postgres import PASSWORD
 

@@ -1,0 +1,75 @@
+"""Implements `Database` for a PostgreSQL that several machines write to.
+
+Each machine's writing connection holds a lock on its name, and checks that its epoch is still the latest. So once a
+server has taken a name, nothing that an earlier one sends can be committed.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, func, select, text
+
+from broker.store.database.base import DatabaseInUseError
+from broker.store.database.postgres import LOCK, Postgres
+from broker.store.database.tables import machines
+
+JOIN_LOCK = LOCK + 1
+NAME_LOCKS = int.from_bytes(b"moor")
+
+# A machine that freezes in a transaction must not hold up the others for longer than this.
+_WRITER_SETTINGS = text("SET idle_in_transaction_session_timeout = '10s'")
+_NAME_LOCK = text(f"SELECT pg_advisory_lock({NAME_LOCKS}, hashtext(:name))")
+_END_HOLDER = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 "
+    f"AND classid = {NAME_LOCKS} AND objid = hashtext(:name)::oid AND pid <> pg_backend_pid() "
+    "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+)
+_PREPARE_IDS = """
+    CREATE SEQUENCE IF NOT EXISTS passage_ids;
+    SELECT setval('passage_ids', max(id)) FROM passages
+        HAVING max(id) > (SELECT CASE WHEN is_called THEN last_value ELSE 0 END FROM passage_ids)
+"""
+_NEW_IDS = text("SELECT nextval('passage_ids') FROM generate_series(1, :count)")
+
+
+class SharedPostgres(Postgres):
+    writer_isolation = "READ COMMITTED"
+    """At a stricter level, two machines' writes to one row would fail instead of waiting."""
+
+    def __init__(self, url: str, machine: str) -> None:
+        super().__init__(url)
+        self._machine = machine
+        self._epoch: int | None = None
+
+    @contextmanager
+    def joining(self, connection: Connection) -> Iterator[None]:
+        """Keeps other machines from migrating or joining for the length of the block."""
+        with connection.begin():
+            connection.execute(text("SET LOCAL lock_timeout = '60s'"))
+            connection.execute(select(func.pg_advisory_lock(JOIN_LOCK)))
+        yield  # After a failure the engine is disposed of, which frees the lock.
+        with connection.begin():
+            connection.execute(select(func.pg_advisory_unlock(JOIN_LOCK)))
+
+    def take_name(self, connection: Connection, epoch: int) -> None:
+        """Cuts off any earlier server of this name. Called once the new epoch is committed."""
+        self._epoch = epoch
+        with connection.begin():
+            connection.exec_driver_sql(_PREPARE_IDS)
+            connection.execute(_END_HOLDER, {"name": self._machine})
+            connection.execute(_NAME_LOCK, {"name": self._machine})
+
+    def new_passage_ids(self, connection: Connection, count: int) -> Sequence[int]:
+        return sorted(connection.scalars(_NEW_IDS, {"count": count}))
+
+    def _lock(self, connection: Connection) -> None:
+        connection.execute(_WRITER_SETTINGS)
+        connection.execute(select(func.pg_advisory_lock_shared(LOCK)))  # It keeps out a server that works alone.
+        if self._epoch is not None:
+            self._require_latest(connection)  # First, so that a stale server never holds the name's lock for long.
+            connection.execute(_NAME_LOCK, {"name": self._machine})
+            self._require_latest(connection)
+
+    def _require_latest(self, connection: Connection) -> None:
+        if connection.scalar(select(machines.c.epoch).where(machines.c.name == self._machine)) != self._epoch:
+            raise DatabaseInUseError(f"Another server has taken the name {self._machine}. Stop this one.")

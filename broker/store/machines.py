@@ -1,0 +1,114 @@
+"""Stores which machines have joined, and when each was last seen. All times are the database's own."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Connection, Row, func, inspect, select
+
+from broker.errors import StartupError
+from broker.store import records
+from broker.store.database.tables import machines, sessions, upsert
+
+PROTOCOL = 1
+"""Raised when machines of two versions could no longer work together."""
+LEASE = timedelta(seconds=20)
+CLUSTER, KEY_CHECK, LAST_HOME = "cluster", "key_check", "last_home"
+
+_PUT = upsert(machines)
+
+
+class MachineFacts(BaseModel, frozen=True):
+    """What a machine says of itself."""
+
+    version: str = ""
+    protocol: int = PROTOCOL
+    workspace: str = Field(default="", description="Its default workspace.")
+    working: int = Field(default=0, description="How many of its sessions are working.")
+    load: float = Field(default=0, description="Its load average over a minute, for each core.")
+    has_nats: bool = Field(default=True, description="Whether it reaches NATS.")
+
+
+class Machine(MachineFacts, frozen=True):
+    name: str
+    online: bool
+    seen_at: datetime
+    epoch: int = Field(default=0, description="Counts its starts.")
+
+
+@dataclass(frozen=True)
+class Applicant:
+    """A server that wants to join."""
+
+    name: str
+    home: str
+    """The id of its home. Only the home that has had a name can take it again."""
+    key_check: str
+    """Derived from MOORAGE_SECRETS_KEY."""
+    facts: MachineFacts
+
+
+def all_machines(connection: Connection) -> list[Machine]:
+    now = _now(connection)
+    return [_machine(row, now) for row in connection.execute(select(machines).order_by(machines.c.name))]
+
+
+def exist(connection: Connection) -> bool:
+    """Says whether the database has the table of machines yet. Called outside a transaction."""
+    with connection.begin():
+        return inspect(connection).has_table(machines.name)
+
+
+def require_welcome(connection: Connection, applicant: Applicant) -> None:
+    """Raises StartupError unless a server may join under its name."""
+    name = applicant.name
+    if records.get(connection, CLUSTER, KEY_CHECK) not in (None, applicant.key_check):
+        raise StartupError("MOORAGE_SECRETS_KEY is not the one that the other machines have.")
+    for other in all_machines(connection):
+        if other.online and other.name != name and other.protocol != applicant.facts.protocol:
+            raise StartupError(
+                f"Moorage {applicant.facts.version} cannot work with {other.version}, which {other.name} runs. "
+                "Stop the machines of the older version, and upgrade them."
+            )
+    for row in connection.execute(select(machines.c.name, machines.c.home)).all():
+        if row.name == name and row.home != applicant.home:
+            raise StartupError(f"Another home has the name {name}. Set MOORAGE_MACHINE to a name of this one's own.")
+        if row.name != name and row.home == applicant.home:
+            raise StartupError(f"This home has joined as {row.name}. Set MOORAGE_MACHINE={row.name}.")
+
+
+def admit(connection: Connection, applicant: Applicant) -> int:
+    """Gives a welcome server its name, and returns its new epoch. The caller keeps other joins out."""
+    name = applicant.name
+    epoch: int = (connection.scalar(select(machines.c.epoch).where(machines.c.name == name)) or 0) + 1
+    records.put(connection, CLUSTER, KEY_CHECK, f'"{applicant.key_check}"')
+    state = {"epoch": epoch, "seen_at": _now(connection), "has_left": False}
+    connection.execute(
+        _PUT, {"name": name, "home": applicant.home, "facts": applicant.facts.model_dump_json(), **state}
+    )
+    if records.get(connection, CLUSTER, LAST_HOME) in (None, applicant.home):  # They are from when it was alone.
+        connection.execute(sessions.update().where(sessions.c.machine.is_(None)).values(machine=name))
+    return epoch
+
+
+def admit_alone(connection: Connection, home: str) -> None:
+    """Checks that a server without NATS may have the whole database. Raises StartupError."""
+    if others := list(connection.scalars(select(machines.c.name).where(machines.c.home != home))):
+        raise StartupError(f"This database is shared with the machine {others[0]}. Set MOORAGE_NATS_URL to join it.")
+    records.put(connection, CLUSTER, LAST_HOME, f'"{home}"')
+
+
+def renew(connection: Connection, name: str, facts: MachineFacts, *, has_left: bool = False) -> None:
+    values = {"seen_at": _now(connection), "has_left": has_left, "facts": facts.model_dump_json()}
+    connection.execute(machines.update().where(machines.c.name == name).values(values))
+
+
+def _now(connection: Connection) -> datetime:
+    now: datetime = connection.scalar(select(func.clock_timestamp()))
+    return now
+
+
+def _machine(row: Row[tuple[object, ...]], now: datetime) -> Machine:
+    facts = MachineFacts.model_validate_json(row.facts)
+    online = not row.has_left and now - row.seen_at < LEASE
+    return Machine(name=row.name, online=online, seen_at=row.seen_at, epoch=row.epoch, **dict(facts))

@@ -1,0 +1,80 @@
+"""Opens a home's database: takes the locks, migrates it, and joins the other machines if there are any."""
+
+import sqlite3
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
+
+from broker.errors import StartupError
+from broker.store import machines
+from broker.store.database import schema
+from broker.store.database.base import Database, DatabaseInUseError, first_line_of
+from broker.store.database.sqlite import SQLite, is_blank
+from broker.store.home import id_of_home, lock_home, require_no_sessions
+from broker.store.ownership import Owner, set_owner
+
+
+@dataclass(frozen=True)
+class Joining:
+    """What a server shows when it joins other machines."""
+
+    key_check: str
+    facts: machines.MachineFacts
+
+
+def open_database(
+    home: Path, url: str | None, machine: str = "local", joining: Joining | None = None
+) -> tuple[Database, Connection, ExitStack]:
+    """Returns the database, its writing connection, and what closes both. Raises StartupError."""
+    with ExitStack() as resources:
+        resources.callback(lock_home(home).release)
+        database = choose_database(home, url, machine if joining else None)
+        resources.callback(database.engine.dispose)
+        set_owner(database.engine, Owner(machine, is_in_cluster=joining is not None))
+        try:
+            if not url and is_blank(home):  # SQLite would delete the write-ahead log, which may hold the sessions.
+                require_no_sessions(home, database.name)
+            connection = resources.enter_context(database.connect_writer())
+            # A home that moves from SQLite to PostgreSQL keeps its sessions' folders.
+            if schema.revision_of(connection) is None and (not url or is_blank(home)):
+                require_no_sessions(home, database.name)
+            if joining:
+                _join(database, connection, machines.Applicant(machine, id_of_home(home), **vars(joining)))
+            else:
+                schema.migrate(database, connection)
+            if url and not joining:
+                with connection.begin():
+                    machines.admit_alone(connection, id_of_home(home))
+        except DatabaseInUseError as error:
+            raise StartupError(error.message) from None
+        except (SQLAlchemyError, sqlite3.Error, OSError) as error:
+            raise StartupError(f"{database.name} cannot be opened: {first_line_of(error)}.") from None
+        return database, connection, resources.pop_all()
+
+
+def choose_database(home: Path, url: str | None, shared_as: str | None = None) -> Database:
+    """`shared_as` is this machine's name, if others write to the database too."""
+    if not url:
+        return SQLite(home)
+    # Their dialect takes memory that SQLite's users don't need.
+    from broker.store.database.postgres import Postgres
+    from broker.store.database.shared_postgres import SharedPostgres
+
+    return SharedPostgres(url, shared_as) if shared_as else Postgres(url)
+
+
+def _join(database: Database, connection: Connection, applicant: machines.Applicant) -> None:
+    from broker.store.database.shared_postgres import SharedPostgres
+
+    assert isinstance(database, SharedPostgres)
+    with database.joining(connection):
+        if machines.exist(connection):  # A server that is refused must not have migrated the database first.
+            with connection.begin():
+                machines.require_welcome(connection, applicant)
+        schema.migrate(database, connection)
+        with connection.begin():
+            epoch = machines.admit(connection, applicant)
+        database.take_name(connection, epoch)
