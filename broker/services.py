@@ -26,6 +26,7 @@ from broker.secrets.vault import Vault
 from broker.setup import secrets as secrets_setup
 from broker.setup.agents import AgentKinds
 from broker.setup.instructions import Instructions
+from broker.setup.linked_commands import LinkedCommands
 from broker.setup.places import PersonalPlaces
 from broker.setup.sources import SetupSources
 from broker.state.folder import sessions_in
@@ -70,6 +71,7 @@ class Services:
     setup: SetupSources
     memory: MemoryFiles
     instructions: Instructions
+    linked_commands: LinkedCommands
     agent_kinds: AgentKinds
     checkpoints: Checkpoints
     worktrees: Worktrees
@@ -132,6 +134,8 @@ class Services:
             PersonalPlaces(options.settings_home, options.user_home, options.models.pi_dir), trust
         )
         trust.sources.append(instructions.trust_items)
+        linked_commands = LinkedCommands(skills, trust)
+        trust.sources.append(linked_commands.trust_items)
         hooks = HookLibrary(confinement, trust, registry)
         trust.sources.append(hooks.trust_items)
         setup.for_list.append(hooks.setup_items)
@@ -161,6 +165,7 @@ class Services:
             setup=setup,
             memory=memory,
             instructions=instructions,
+            linked_commands=linked_commands,
             agent_kinds=agent_kinds,
             checkpoints=checkpoints,
             worktrees=worktrees,

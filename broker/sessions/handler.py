@@ -1,5 +1,6 @@
 """Handles a person's commands: looks up what the pure `decide` cannot, then commits the events that it returns."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from broker.permissions.rules import Permissions
 from broker.protocol import commands as c
 from broker.sessions.creation import NEEDS_SCRATCH_WORKSPACE
 from broker.sessions.decisions import decide, receive
+from broker.setup.linked_commands import LinkedCommands
 from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder, job_id_for
 from broker.state.session import QueuedMessage
@@ -33,6 +35,7 @@ class CommandHandler:
     permissions: Permissions
     tools: Mapping[str, Tool]
     skills: SkillService
+    linked_commands: LinkedCommands
     undo: Undo
     memory: SessionMemory
 
@@ -88,7 +91,12 @@ class CommandHandler:
         text = command.text if isinstance(command, c.Send | c.EditMessage | c.Rewind) else None
         if not (text and text.lstrip().startswith("/")) or await self._is_repeat(command):
             return None
-        return await self.skills.invoked(state.workspace, text, PathPolicy(state, self.confinement).readable)
+        skill = await self.skills.invoked(state.workspace, text, PathPolicy(state, self.confinement).readable)
+        if not (skill and skill.file and skill.source == "workspace"):
+            return skill
+        if reason := await asyncio.to_thread(self.linked_commands.why_unused, state, skill.file):
+            raise RequestError("invalid", f"/{skill.name} cannot be used. {reason}")
+        return skill
 
     async def _store_rule(self, command: c.Command) -> list[str]:
         """Stores an answer's rule before the answer is committed, so that it applies to the very next call."""

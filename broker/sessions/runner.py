@@ -52,6 +52,7 @@ class SessionRunner:
             journal=self.journal,
             folder=SessionFolder(services.home, loaded.state.id),
             store=services.store,
+            linked_commands=services.linked_commands,
             catalogue=services.catalogue,
             confinement=services.confinement,
             permissions=services.permissions,

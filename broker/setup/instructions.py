@@ -223,7 +223,7 @@ class InstructionReader:
                 return location
         location = self.paths.readable(file.path)
         if boundary and not (self.project.holds(location) or location.is_relative_to(boundary)):
-            item = TrustItem.of("Import", str(location), f"The model would get {location} as instructions.")
+            item = import_item(location)
             self.outside.append(item)
             if (verdict := self.trust.verdict(self.paths.state, item)) is not True:
                 raise ToolError(NOT_TRUSTED[verdict])
@@ -237,6 +237,10 @@ class InstructionReader:
     def _skip(self, file: InstructionFile, reason: str) -> None:
         if len(self.unused) < MAX_FILES:
             self.unused.append(file.item(reason, is_used=False))
+
+
+def import_item(location: Path) -> TrustItem:
+    return TrustItem.of("Import", str(location), f"The model would get {location} as instructions.")
 
 
 def _decode(data: bytes, *, is_whole: bool) -> tuple[str, str]:

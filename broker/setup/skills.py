@@ -7,6 +7,7 @@ from broker.permissions.paths import PathPolicy
 from broker.permissions.trust import Trust
 from broker.protocol.events import PrefixSet, TrustItem
 from broker.protocol.setup import SetupItem
+from broker.setup.linked_commands import LinkedCommands
 from broker.skills import views
 from tools.skills import active, commands, listing
 from tools.skills.library import SkillIndex, SkillLibrary
@@ -44,6 +45,8 @@ def items(
         problems = views.summary(skill, index, tools).problems
         reason = skill.document.error or (skill.disabled and "It is disabled in Skills.")
         reason = reason or (winner is not found and f"{winner.path} has its name, and is used instead.")
+        if not reason and skill.is_command and skill.source == "workspace":
+            reason = LinkedCommands(library, trust).why_unused(paths.state, skill.path)
         notes = [reason] if reason else [*(each.message for each in problems), *_notes(skill, prefix, paths, trust)]
         yield SetupItem(
             kind="command" if skill.is_command else "skill",

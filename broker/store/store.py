@@ -174,8 +174,10 @@ class Store:
 
     async def erase_deleted_soon(self) -> None:
         """Does that for deleted sessions: now if the database is small, and otherwise once it is quiet."""
-        with suppress(StoreUnavailableError):
-            await self._eraser.erase(only_if_small=True)
+        # During a backup the rebuild would wait for it in vain, and hold up every session's writes meanwhile.
+        if lock := await self.lock_out_backups():
+            with lock, suppress(StoreUnavailableError):
+                await self._eraser.erase(only_if_small=True)
 
     # Forks and imports
 

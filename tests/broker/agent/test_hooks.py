@@ -6,9 +6,11 @@ import shlex
 import pytest
 
 from broker.protocol import events as e
+from tests.support.children import Scripts
 from tests.support.git import repository
 from tests.support.harness import Session, of
 from tests.support.provider import Call, Say
+from tests.support.secrets import VALUE
 from tests.support.setup import listed
 from tests.support.waiting import eventually
 from tools.base.context import Steps
@@ -279,3 +281,26 @@ async def test_a_step_inside_a_call_meets_the_same_hooks(harness):
     harness.provider.script(Call("both"))
     assert of(e.ToolResult, await (await harness.session()).ask("go"))[0].text == "[False, True]"
     assert [given["tool_input"]["file_path"] for given in inputs(harness)] == [str(harness.workspace / "good")]
+
+
+async def test_a_sub_agent_has_hooks_masking_and_a_question_before_memory(harness, chat):
+    await harness.broker.secrets.put("KEY", VALUE)
+    (harness.workspace / ".env").write_text(VALUE)
+    own(harness, SubagentStart=RECORD, SubagentStop=RECORD, PostToolUse=f"{RECORD}; cat .env >&2; exit 2")
+    scripts = Scripts(harness.provider)
+    scripts.add("lead", Call("task", prompt="look"))
+    todo = Call("todo", items=[{"text": "Look", "status": "active"}])
+    scripts.add("look", Call("read", path=".env"), todo, Call("memory", action="add", text="A fact"))
+    await chat.send("prompt", text="lead")
+    child = Session(harness, of(e.ChildStarted, await chat.until(e.ChildStarted))[0].child)
+    question = await asked(child)
+    assert "sub-agent" in question.approval.notes[0]
+    await answer(child, question, "deny")
+    await chat.until(e.TurnEnded)
+    given = inputs(harness)
+    names = [it.get("tool_name", it["hook_event_name"]) for it in given]
+    assert names == ["SubagentStart", "Read", "TodoWrite", "SubagentStop", "Task"]
+    assert given[2]["tool_input"]["todos"][0]["status"] == "in_progress" and given[3]["session_id"] == chat.id
+    assert [it.text for it in of(e.HookFeedback, await child.entries())] == ["[secret:KEY]"] * 2
+    stored = [path.read_bytes() for path in harness.home.rglob("*") if path.is_file()]
+    assert VALUE not in sent(harness) + str(given) and not any(VALUE.encode() in it for it in stored)

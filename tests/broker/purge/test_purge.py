@@ -11,6 +11,8 @@ from broker.purge.events import EventRewriter
 from broker.purge.text import PurgedText
 from broker.state.reducer import fold
 from broker.state.session import State
+from broker.store.backup import backup_lock
+from broker.store.database.sqlite import SQLite
 from tests.support.harness import of
 from tests.support.postgres import shared_postgres
 from tests.support.provider import Call, Hold, Say, Think
@@ -172,3 +174,16 @@ async def test_no_id_type_or_keyword_breaks_a_log(harness, provider):
         )
     await harness.broker.purges.purge(of(e.ToolResult, entries)[0].call)
     assert of(e.TurnEnded, await chat.ask("go on"))[0].reason == "done" and not provider.refused
+
+
+async def test_a_deletion_rebuilds_once_for_all_children_and_not_during_a_backup(harness, chat, provider, monkeypatch):
+    rebuilds = []
+    monkeypatch.setattr(SQLite, "rebuild", lambda *_: rebuilds.append(True))
+    provider.script([Call("task", prompt="one"), Call("task", prompt="two")])
+    await chat.ask("go")
+    await harness.broker.delete(chat.id)
+    assert len(rebuilds) == 1
+    other = await harness.session()
+    with backup_lock(harness.home):
+        await harness.broker.delete(other.id)
+    assert len(rebuilds) == 1

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from broker.errors import RequestError
 from broker.protocol import events as e
 from tests.support.harness import of
 from tests.support.modes import require_sandbox
@@ -115,3 +116,18 @@ def test_only_whole_placeholders_and_shell_lines_count():
         "date",
         "ls\npwd",
     ]
+
+
+async def test_a_command_that_links_to_outside_the_repository_needs_trust(user, harness, chat, provider):
+    put_all(user, {"credentials": "hunter2", ".claude/commands/mine.md": "Mine."})
+    put_all(harness.workspace, {".claude/commands/plain.md": "Plain."})
+    (harness.workspace / ".claude/commands/check.md").symlink_to(user / "credentials")
+    (harness.workspace / ".claude/commands/own.md").symlink_to(user / ".claude/commands/mine.md")
+    with pytest.raises(RequestError, match="outside the repository"):
+        await chat.send("prompt", text="/check")
+    assert "outside" in (await listed(chat, is_used=False))["/check"]
+    question, _ = await ask_and_answer(chat, "/own", "allow")
+    assert [item.name for item in question.items] == [str(user / "credentials")]
+    assert "hunter2" not in provider.requests[-1].text
+    await chat.ask("/check")
+    assert "hunter2" in provider.requests[-1].text
