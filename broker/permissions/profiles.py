@@ -11,14 +11,12 @@ from tools.base.tool import Arguments
 from tools.common.text import shorten
 from tools.errors import ToolError
 from tools.files.disk import path_errors
-from tools.skills.call_patterns import CallPattern
+from tools.skills.call_patterns import RUN_COMMANDS, CallPattern
 
 MAX_DEPTH = 2
 """A session's children may have children, and those may not."""
 COMES_WITH = {"jobs": "bash"}
 """Tools that are of no use but with another, and that others' lists therefore leave out."""
-RUN_COMMANDS = ("terminal", "desktop")
-"""Tools that run commands as `bash` does, so that what is denied there is denied here."""
 
 
 def profile_for(parent: State, kind: AgentKind, *, has_worktree: bool) -> AgentProfile:
@@ -61,20 +59,13 @@ def has_tool(profile: AgentProfile | None, tool: str) -> bool:
 
 def check_call(profile: AgentProfile, tool: str, arguments: Arguments, workspace: Path) -> None:
     """Raises ToolError unless a profile allows a call of a tool that it has. It reads the disk."""
-    calls = [(tool, arguments), *([("bash", {"command": _typed(arguments)})] if tool in RUN_COMMANDS else [])]
     with path_errors(str(arguments.get("path", ""))):
         for pattern in _parsed(profile.denied):
-            if any(pattern.may_match(*call, workspace) for call in calls):
+            if pattern.may_match(tool, arguments, workspace):
                 raise ToolError(f"Refused: the agent {profile.kind} may not use {pattern}.")
         for patterns in () if tool in COMES_WITH else profile.allowed:
             if not any(each.matches(tool, arguments, workspace) for each in _parsed(patterns)):
                 raise ToolError(f"Refused: the agent {profile.kind} may use only: {shorten(', '.join(patterns), 2000)}")
-
-
-def _typed(arguments: Arguments) -> str:
-    """Returns what a call would run or type."""
-    command = arguments.get("command") or ""
-    return " ".join([*([command] if isinstance(command, str) else command), arguments.get("text") or ""])
 
 
 def _parsed(patterns: tuple[str, ...]) -> list[CallPattern]:

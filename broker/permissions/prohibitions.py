@@ -16,12 +16,12 @@ from tools.base.context import Access
 from tools.base.tool import Arguments, Tool
 from tools.common import json_file
 from tools.common.addresses import file_path
-from tools.common.shell_runs import may_run, runs_of
+from tools.common.shell_runs import runs_of
 from tools.errors import ToolError
 from tools.files.disk import path_errors
 from tools.files.globs import WILDCARD, GlobSet
 from tools.files.work_tree import repository_of
-from tools.skills.call_patterns import EXACTLY, PATH_TOOLS, SYNTAX, CallPattern, locate
+from tools.skills.call_patterns import PATH_TOOLS, SYNTAX, CallPattern, command_in, locate
 
 PROJECT_FILES = (".claude/settings.json", ".claude/settings.local.json")
 VERDICTS = ("deny", "ask")
@@ -79,15 +79,14 @@ class Prohibitions:
         if not self.files:
             return None
         with path_errors(str(arguments.get("path", ""))):
-            command = _command(tool, arguments).replace("\0", "")
-            touched = list(self._touched(tool, arguments, command))
+            touched = [(form, access) for path, access in self._touched(tool, arguments) for form in _forms(path)]
             for verdict in VERDICTS:
                 for rule in self._rules(verdict):
-                    if _names(rule, tool, arguments, command) or any(self._covers(rule, *each) for each in touched):
+                    if _names(rule, tool, arguments) or any(self._covers(rule, *each) for each in touched):
                         if verdict == "deny":
                             raise _refusal(rule)
                         return f"{rule}."
-            written = {os.path.realpath(path) for path, access in touched if access == "write"}
+            written = {path for path, access in touched if access == "write"}
         for file in self.files:
             if file.problem:  # A slip of the keyboard must not let through what the rules would have stopped.
                 return f"The rules in {file.path} did not check this: {file.problem}."
@@ -97,8 +96,9 @@ class Prohibitions:
 
     def check_path(self, path: str, access: Access) -> None:
         """Raises ToolError if a rule denies a path. It is for those that a tool comes upon, as a search does."""
+        forms = _forms(self._absolute(path)) if self.files else ()
         for rule in self._rules("deny"):
-            if self._covers(rule, self._absolute(path), access):
+            if any(self._covers(rule, form, access) for form in forms):
                 raise _refusal(rule)
 
     def items(self) -> Iterator[SetupItem]:
@@ -117,7 +117,7 @@ class Prohibitions:
     def _absolute(self, path: str) -> str:
         return os.path.join(self.workspace, os.path.expanduser(path))
 
-    def _touched(self, tool: Tool, arguments: Arguments, command: str) -> Iterator[tuple[str, Access]]:
+    def _touched(self, tool: Tool, arguments: Arguments) -> Iterator[tuple[str, Access]]:
         """Yields the paths that a call is seen to read or write."""
         if tool.name in PATH_TOOLS:
             path = arguments["path"]
@@ -126,7 +126,7 @@ class Prohibitions:
                 yield self._absolute(each), tool.traits_of(arguments).access
         elif tool.name == "web" and (path := file_path(str(arguments.get("url")))):
             yield path, "read"
-        elif command:
+        elif command := command_in(tool.name, arguments):
             runs = runs_of(command)
             read = [word for name, *words in runs.programs if READERS.fullmatch(name) for word in words]
             written = [word for name, *words in runs.programs if name == "tee" for word in words]
@@ -137,17 +137,20 @@ class Prohibitions:
             yield from ((self._absolute(word), "write") for word in (*runs.outputs, *written))
 
     def _covers(self, rule: Prohibition, path: str, access: Access) -> bool:
-        """Says whether a rule's glob matches a path, where it leads, or a folder above either, as in .gitignore."""
+        """Says whether a rule's glob matches a path or a folder above it, as in .gitignore."""
         tool, limit = rule.pattern.tool, rule.pattern.limit
         if not limit or tool not in PATH_TOOLS or (access == "write") != (tool in ("write", "edit")):
             return False
         for start, globs in _anchored(limit, rule.source, tuple(self.roots)):
-            for each in {os.path.normpath(path), os.path.realpath(path)}:
-                if each.startswith(start):
-                    names = each.removeprefix(start).split("/")
-                    if any(globs.matches(names[: end + 1], True) for end in range(len(names))):
-                        return True
+            names = path.removeprefix(start).split("/") if path.startswith(start) else []
+            if any(globs.matches(names[: end + 1], True) for end in range(len(names))):
+                return True
         return False
+
+
+def _forms(path: str) -> set[str]:
+    """Returns an absolute path as it is written, and where it really leads."""
+    return {os.path.normpath(path), os.path.realpath(path)}
 
 
 def _up_to_the_top(workspace: Path) -> list[Path]:
@@ -159,28 +162,19 @@ def _refusal(rule: Prohibition) -> ToolError:
     return ToolError(f"Refused: {rule}. Do not work around it.")
 
 
-def _command(tool: Tool, arguments: Arguments) -> str:
-    """Returns what a call gives to a shell. A terminal counts, or it would be the way round a rule."""
-    if tool.name == "terminal":
-        return str(arguments["text" if arguments["action"] == "send" else "command"])
-    return str(arguments["command"]) if tool.name == "bash" else ""
-
-
-def _names(rule: Prohibition, tool: Tool, arguments: Arguments, command: str) -> bool:
+def _names(rule: Prohibition, tool: Tool, arguments: Arguments) -> bool:
     """Says whether a rule is about a call, other than by a path."""
     pattern, limit = rule.pattern, rule.pattern.limit
     if rule.text.startswith("mcp__") and not tool.mcp_server:
         return False
-    if pattern.tool == "bash":
-        return bool(command) and (limit is None or may_run(command, limit.removeprefix(EXACTLY)))
-    if limit is None:
-        return pattern.names_tool(tool.name) or (pattern.tool, tool.name) == ("edit", "write")
-    if pattern.tool == tool.name == "task":
+    if limit is None and (pattern.tool, tool.name) == ("edit", "write"):
+        return True
+    if limit and pattern.tool == tool.name == "task":
         return (arguments.get("agent") or "general").casefold() in (limit.casefold(), limit.removesuffix("-purpose"))
     if pattern.tool == tool.name == "skill" and (form := SYNTAX.fullmatch(rule.text)) and form[1] == "Skill":
         name = re.sub(r"[ :]\*$", "", form[2] or "*")
         return arguments["action"] == "load" and fnmatchcase(arguments.get("name") or "", name)
-    return pattern.tool not in PATH_TOOLS and pattern.matches(tool.name, arguments, Path())
+    return not (limit and pattern.tool in PATH_TOOLS) and pattern.may_match(tool.name, arguments, Path())
 
 
 @lru_cache(maxsize=4 * MAX_RULES)

@@ -55,8 +55,8 @@ def _collect(command: str, runs: Runs, depth: int) -> None:
         node = waiting.pop()
         waiting += node.named_children
         if node.type == "command":
-            words = (*node.children_by_field_name("name"), *node.children_by_field_name("argument"))
-            found.append([_unquoted(each.text) for each in words])
+            pieces = (*node.children_by_field_name("name"), *node.children_by_field_name("argument"))
+            found.append([_unquoted(each.text) for each in pieces])
         elif node.type == "file_redirect" and (target := node.child_by_field_name("destination")):
             is_output = any(">" in child.type for child in node.children)
             (runs.outputs if is_output else runs.inputs).append(_unquoted(target.text))

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from tools.errors import ToolError
 from tools.files.globs import WILDCARD, GlobSet
 
 PATH_TOOLS = ("read", "write", "edit", "grep", "find")
+RUN_COMMANDS = ("terminal", "desktop")
+"""Tools that run commands as `bash` does, so that what is denied there is denied here."""
 TOOL_ALIASES = {
     "agent": "task",
     "askuserquestion": "ask",
@@ -57,6 +60,15 @@ def split(text: str) -> list[str]:
 def locate(workspace: Path, path: str) -> Path:
     """Returns where a path that a tool is given really leads."""
     return Path(os.path.realpath(os.path.join(workspace, os.path.expanduser(path))))
+
+
+def command_in(tool: str, arguments: Mapping[str, Any]) -> str:
+    """Returns what a call would run or type, where a shell may get it."""
+    if tool not in ("bash", *RUN_COMMANDS):
+        return ""
+    command = arguments.get("command") or ""
+    lines = (command if isinstance(command, str) else shlex.join(command), arguments.get("text"))
+    return "\n".join(filter(None, lines)).replace("\0", "")
 
 
 @dataclass(frozen=True)
@@ -104,8 +116,8 @@ class CallPattern:
 
     def may_match(self, tool: str, arguments: Mapping[str, Any], workspace: Path) -> bool:
         """Returns whether a pattern that forbids calls applies. It does to a command if to any program in it."""
-        if self.tool == tool == "bash" and self.limit:
-            return may_run(arguments["command"], self.limit) or self.matches(tool, arguments, workspace)
+        if self.tool == "bash" and (command := command_in(tool, arguments)):
+            return not self.limit or may_run(command, self.limit.removeprefix(EXACTLY))
         return self.matches(tool, arguments, workspace)
 
     def covers(self, other: "CallPattern") -> bool:

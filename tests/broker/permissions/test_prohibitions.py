@@ -71,6 +71,8 @@ async def test_a_worktree_has_the_rules_that_git_does_not_track(harness):
     ("settings", "call", "reason"),
     [
         (rules(ask=["Bash(echo:*)"]), bash("echo hi"), "under `ask`"),
+        (rules(ask=["Edit"]), Call("write", path="new", content=""), "under `ask`"),
+        (rules(ask=["Agent"]), Call("task", prompt="look"), "under `ask`"),
         (rules(ask=["Read(notes)"]), Call("read", path="notes"), "under `ask`"),
         (rules(deny=["WebFetch"]), bash("echo {} > .claude/settings.json"), "limit the agent"),
         ({".claude/settings.json": '{"permissions": {"deny": ["a" "b"]}}'}, bash("true"), "not valid JSON"),
