@@ -48,6 +48,12 @@ from broker.store import Store
 from broker.store.borrowing import open_borrowing
 from broker.store.machines import Machine
 from broker.triggers.runs import RunStarter
+from broker.triggers.schedules.book import ScheduleBook
+from broker.triggers.schedules.calls import ScheduleCalls
+from broker.triggers.schedules.editor import ScheduleEditor
+from broker.triggers.schedules.scheduler import Scheduler
+from broker.triggers.schedules.views import ScheduleViews
+from broker.triggers.schedules.worker import RunWorker
 from broker.workspaces.files.service import FileService
 from broker.workspaces.new_folders import NewFolders
 from tools.base.screen import Screen
@@ -117,13 +123,25 @@ class Broker:
         self.records: Records = services.store
         self.counters = self._feed.counters
 
-        self._sessions = SessionRegistry(services, self.skills, self._feed, options.workspace)
+        self._schedules = ScheduleBook(self._store)
+        self.schedule_editor = ScheduleEditor(self._schedules, services, options.workspace)
+        self.schedule_views = ScheduleViews(self._schedules, self._store, services.secrets, self.state)
+        schedule_calls = ScheduleCalls(self._schedules, self.schedule_editor, services.confinement)
+        self._sessions = SessionRegistry(services, self.skills, self._feed, options.workspace, schedule_calls.carry_out)
         self._trust_answers = TrustAnswers(services.trust, self._store, self._sessions)
         self.creator = self._sessions.creator
         self.worktrees = services.worktrees
         self._runs = RunStarter(self._sessions, services.permissions, services.worktrees)
+        self._scheduler = Scheduler(
+            self._schedules, RunWorker(self._schedules, services, self._sessions, self._runs).carry_out
+        )
         self.purges = PurgeService(
-            services, self._sessions, self._feed, self.transfers.wait, is_postgres=bool(options.database_url)
+            services,
+            self._sessions,
+            self._feed,
+            self.transfers.wait,
+            self._schedules,
+            is_postgres=bool(options.database_url),
         )
         git_access = GitAccess(services.confinement, services.worktrees)
         self.git = GitQueries(git_access, self.changes, self.files)
@@ -131,6 +149,7 @@ class Broker:
         self._deletions: set[asyncio.Task[None]] = set()
         self._removals: set[asyncio.Task[None]] = set()
         self._retention_task: asyncio.Task[None] | None = None
+        self._scheduler_task: asyncio.Task[None] | None = None
         self._worktrees_task: asyncio.Task[None] | None = None
 
     @classmethod
@@ -148,6 +167,7 @@ class Broker:
             broker = cls(options, await Services.open(options, store, cluster, further_tools))
             await broker.transfers.clean_up()
             await broker.new_folders.clean_up()
+            await broker._schedules.load()
             await broker.purges.resume()
             await broker._resume()
             if cluster:
@@ -159,6 +179,7 @@ class Broker:
             await store.close()
             raise
         broker.tools.start()
+        broker._scheduler_task = asyncio.create_task(broker._scheduler.run())
         broker._worktrees_task = asyncio.create_task(broker.worktrees.sweep_forever())
         if options.retention_days is not None:
             age = timedelta(days=options.retention_days)
@@ -169,6 +190,9 @@ class Broker:
         """Suspends all work so that the next server can resume it. Returns the commands that keep running."""
         for task in filter(None, [self._retention_task, self._worktrees_task, *self._removals]):
             task.cancel()
+        if self._scheduler_task:
+            self._scheduler_task.cancel()
+            await asyncio.wait([self._scheduler_task])
         await self.purges.close()
         await asyncio.gather(*self._deletions, return_exceptions=True)
         runners = await self._sessions.suspend_all()
@@ -314,6 +338,7 @@ class Broker:
                 await self._checkpoints.forget(id)
         if is_restored:
             await self.shares.revoke_all()  # Some may have been revoked since the backup.
+            await self.schedule_editor.hold_all()
             await self._store.clear_restored_mark()
 
     async def _delete(self, id: str, condition: retention.Condition | None) -> None:

@@ -35,6 +35,8 @@ from broker.sharing.links import ShareLinks
 from broker.sharing.scan import KeyScanner
 from broker.skills.service import SkillService
 from broker.terminals import TerminalControl
+from broker.triggers.schedules.editor import ScheduleEditor
+from broker.triggers.schedules.views import ScheduleViews
 from broker.workspaces.files.reader import FileReader
 from broker.workspaces.files.service import FileService
 from broker.workspaces.new_folders import NewFolders
@@ -102,6 +104,8 @@ TransfersDep = Annotated[TransferService, _provide(lambda app: app.broker.transf
 CatalogueDep = Annotated[Catalogue, _provide(lambda app: app.broker.catalogue)]
 ModelSettingsDep = Annotated[ModelSettings, _provide(lambda app: app.broker.model_settings)]
 AuthorizationsDep = Annotated[Authorizations, _provide(lambda app: app.broker.authorizations)]
+ScheduleEditorDep = Annotated[ScheduleEditor, _provide(lambda app: app.broker.schedule_editor)]
+ScheduleViewsDep = Annotated[ScheduleViews, _provide(lambda app: app.broker.schedule_views)]
 MemoryDep = Annotated[MemoryFiles, _provide(lambda app: app.broker.memory)]
 PurgeDep = Annotated[PurgeService, _provide(lambda app: app.broker.purges)]
 BudgetDep = Annotated[Budget, _provide(lambda app: app.broker.budget)]

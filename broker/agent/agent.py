@@ -5,7 +5,7 @@ from functools import partial
 
 from broker.agent import inbox, loop
 from broker.agent.approvals import Approvals
-from broker.agent.call_context import CallContext, Delegate
+from broker.agent.call_context import CallContext, Delegate, ScheduleCall
 from broker.agent.checkpointing import Checkpointing
 from broker.agent.compaction import Compaction
 from broker.agent.ending import TurnEnding
@@ -38,7 +38,9 @@ from broker.workspaces.worktrees.service import Worktrees
 class Agent:
     """The agent of one loaded session. It keeps nothing that has to outlast a restart."""
 
-    def __init__(self, journal: Journal, services: Services, delegate: Delegate, root_state: RootState) -> None:
+    def __init__(
+        self, journal: Journal, services: Services, delegate: Delegate, schedule: ScheduleCall, root_state: RootState
+    ) -> None:
         self._journal = journal
         store, confinement = services.store, services.confinement
         self.tools = tools = SessionTools(services.tools, services.mcp, lambda: journal.state)
@@ -67,6 +69,7 @@ class Agent:
             terminals=SessionTerminals(services.terminal_control, lambda: journal.state),
             tools=tools,
             delegate=delegate,
+            schedule=schedule,
         )
         hook_processes = HookProcesses(folder, confinement)
         hook_runner = HookRunner(journal, history, services.hooks, self.trust, hook_processes, checkpointing)

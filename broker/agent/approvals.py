@@ -44,10 +44,7 @@ class Approvals:
         state, id_prefix = self.journal.state, _id_prefix(call, step)
         for id, value in state.running_turn.answers.items():
             if id.startswith(id_prefix) and value == "deny":
-                reason = state.running_turn.reasons.get(id)
-                raise DeniedError(
-                    "The person denied this. " + (f"They said: {reason}" if reason else "Do not work around it.")
-                )
+                raise denial(state.running_turn, id)
         needs_approval = await policy.needs_approval(state, self.confinement, tool, arguments)
         of_settings = await policy.reason_to_ask(state, self.confinement, tool, arguments)
         doubt = "\n".join(filter(None, [doubt, of_settings]))
@@ -104,6 +101,11 @@ class Approvals:
     def _notes(self, screen: str, arguments: Arguments) -> tuple[str, ...]:
         """Names the elements on the screen that a call refers to. A restart forgets them, so the id leaves them out."""
         return tuple(map(proposal.visible, self.tool_services[screen].describe_refs(self.journal.state.id, arguments)))
+
+
+def denial(turn: Turn, question: str) -> DeniedError:
+    reason = turn.reasons.get(question)
+    return DeniedError("The person denied this. " + (f"They said: {reason}" if reason else "Do not work around it."))
 
 
 def withdrawn(state: State, call: str | None = None) -> list[e.Answered]:

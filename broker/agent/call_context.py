@@ -1,16 +1,20 @@
 """The object that a tool gets as its first argument. It implements every interface in `tools.base.context`."""
 
 import asyncio
+import hashlib
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from broker.agent import file_views, screens, secret_use
+from broker.agent.approvals import denial
 from broker.agent.checkpointing import Checkpointing
 from broker.agent.history import History
 from broker.agent.jobs import MAX_RUNNING_JOBS, TOO_MANY_JOBS, Jobs
 from broker.agent.model_client import ModelClient
+from broker.agent.proposal import visible
 from broker.log.journal import Journal
 from broker.models.exchange import ModelError
 from broker.permissions.confinement import Confinement
@@ -28,6 +32,7 @@ from tools.errors import CallSuspendedError, ToolError
 from tools.files.context import FileChanges
 from tools.memory.context import AgentMemory, MemoryContext
 from tools.planning import Planning, Todo
+from tools.schedule import Scheduling
 from tools.shell.context import JobInfo, Processes
 from tools.shell.process import Process
 from tools.skills.active import ActiveSkill
@@ -36,6 +41,9 @@ from tools.skills.library import SkillLibrary
 from tools.terminal.context import AgentTerminals, TerminalContext
 
 Delegate = Callable[[str, Assignment], Awaitable[Result]]
+Confirm = Callable[[str, Sequence[str]], Awaitable[None]]
+"""Has the person allow a text, which comes with notes. Raises ToolError if they deny it."""
+ScheduleCall = Callable[[State, str, Arguments, Confirm], Awaitable[Result]]
 RunStep = Callable[[str, Arguments], Awaitable[Result]]
 
 
@@ -52,6 +60,7 @@ class CallContext(
     ModelQuestions,
     Planning,
     Delegation,
+    Scheduling,
 ):
     def __init__(
         self,
@@ -71,6 +80,7 @@ class CallContext(
         terminals: AgentTerminals,
         tools: Mapping[str, Tool],
         delegate: Delegate,
+        schedule: ScheduleCall,
     ) -> None:
         self.call = call
         self.session = journal.state.id
@@ -90,6 +100,7 @@ class CallContext(
         self._confinement = confinement
         self._tools = tools
         self._delegate = delegate
+        self._schedule = schedule
         self._questions_asked = 0
         self._progress = MaskedText(journal.masker)
         self._admitted_under = journal.state.restrictions
@@ -181,6 +192,22 @@ class CallContext(
     async def delegate(self, assignment: Assignment) -> Result:
         return await self._delegate(self.call, assignment)
 
+    # Schedules
+
+    async def schedule(self, arguments: Arguments) -> Result:
+        return await self._schedule(self._journal.state, self.call, arguments, partial(self._confirm, "schedule"))
+
+    async def _confirm(self, tool: str, text: str, notes: Sequence[str]) -> None:
+        """Asks for an approval that no mode or rule gives. An answer holds only for the text that was shown."""
+        id = f"{self.call}-{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+        approval = e.Approval(tool=tool, form="text", notes=tuple(notes), takes_rule=False)
+        fields = {"kind": "approval", "text": visible(text), "choices": ("allow", "deny"), "approval": approval}
+        answer = await self._answer_to(id, **fields)
+        if answer == "deny":
+            raise denial(self._journal.state.running_turn, id)
+        if answer != "allow":
+            raise ToolError("Not done: the mode or the sandbox has just changed. Send the call again.")
+
     # The person and the model
 
     @property
@@ -223,10 +250,10 @@ class CallContext(
         traits = [self._tools[call.name].traits_of(call.arguments) for call in calls if call.name in self._tools]
         return any(each.reattaches and each.access == "read" and not each.screen for each in traits)
 
-    async def _answer_to(self, **fields: Any) -> str:
+    async def _answer_to(self, id: str | None = None, /, **fields: Any) -> str:
         # The id is the same each time the call runs, so after a restart it finds its question, or its answer.
         self._questions_asked += 1
-        id = f"{self.call}-{self._questions_asked}"
+        id = id or f"{self.call}-{self._questions_asked}"
         question = e.Question(question=id, call=self.call, suspends=self._can_suspend(), **fields)
 
         def put(state: State) -> list[e.StoredEvent]:

@@ -51,6 +51,10 @@ class Journal:
         """What masks every event before it is stored or published."""
         return self._secrets.masker
 
+    @property
+    def is_closed(self) -> bool:
+        return self._closed
+
     async def commit(self, decide: Decision, *, command: str | None = None) -> None:
         """Appends the events that `decide` returns for the state, atomically. A repeated command does nothing."""
         await self._attempt(_Write(decide, command))
@@ -92,6 +96,7 @@ class Journal:
         """Waits for the writes under way, then refuses later ones if the condition holds. Returns whether it did."""
         async with self._lock:
             self._closed = self._closed or condition is None or await condition()
+            self._wake_waiters()
             return self._closed
 
     async def _attempt(self, write: _Write) -> None:
@@ -146,10 +151,13 @@ class Journal:
         if _list_row(before) != _list_row(self.state):
             self._feed.announce(self.state.session)
         self._feed.count_questions(self.state)
-        self._changed.set()
-        self._changed = asyncio.Event()
+        self._wake_waiters()
         for entry in entries:
             self._on_change(entry)
+
+    def _wake_waiters(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
 
 
 def _list_row(state: State) -> object:

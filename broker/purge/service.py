@@ -6,6 +6,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from broker.errors import NotFoundError, RequestError, StoreUnavailableError, UnreadableLogError
 from broker.log import transcript
@@ -23,6 +24,7 @@ from broker.sessions.registry import SessionRegistry
 from broker.state.folder import SessionFolder
 from broker.state.session import State
 from broker.store.database.sqlite import FILE as DATABASE_FILE
+from broker.triggers.schedules.book import ScheduleBook
 from tools.browser.tabs.registry import RECORD as BROWSER_TABS
 from tools.common.background import ignore_failure
 from tools.errors import ToolError
@@ -40,6 +42,7 @@ class PurgeService:
         sessions: SessionRegistry,
         feed: Feed,
         wait_for_transfers: Callable[[], Awaitable[None]],
+        schedules: ScheduleBook,
         *,
         is_postgres: bool,
     ) -> None:
@@ -48,6 +51,7 @@ class PurgeService:
         self._sessions = sessions
         self._feed = feed
         self._wait_for_transfers = wait_for_transfers
+        self._schedules = schedules
         self._is_postgres = is_postgres
         self._pending = PendingPurges(services.home)
         self._lock = asyncio.Lock()
@@ -57,7 +61,7 @@ class PurgeService:
         """Says where a text is, and changes nothing. Raises RequestError."""
         text, surveys = await asyncio.to_thread(PurgedText, checked(given)), dict[str, SessionSurvey]()
         await self._look(text, surveys)
-        return await self._report(text, surveys, await self._memories_holding(text), len(self._rules_holding(text)))
+        return await self._report(text, surveys, await self._find_outside_sessions(text))
 
     async def purge(self, given: str) -> PurgeReport:
         """Removes a text, and says where it was. It goes on even if the caller leaves. Raises RequestError."""
@@ -97,19 +101,19 @@ class PurgeService:
         pending, surveys = await self._pending.read(), dict[str, SessionSurvey]()
         due = pending.setdefault(text.text, [])
         await self._pending.write(pending)
-        memories, rules = await self._memories_holding(text), self._rules_holding(text)
+        outside = await self._find_outside_sessions(text)
         # A later pass finds what working sessions and forks have copied meanwhile.
         for _ in range(MAX_PASSES):
             await self._remove_outside_sessions(text)
             await self._wait_for_transfers()
             due[:] = dict.fromkeys([*due, *await self._look(text, surveys)])
             if not due:
-                return await self._report(text, surveys, memories, len(rules))
+                return await self._report(text, surveys, outside)
             await self._pending.write(pending)
             for id in due:
                 await self._rewrite_session(id, text)
             due.clear()
-        report = await self._report(text, surveys, memories, len(rules))
+        report = await self._report(text, surveys, outside)
         report.kept.append("A working session keeps producing it. Stop that session, and purge again")
         return report
 
@@ -156,7 +160,14 @@ class PurgeService:
         for key, tabs in (await self._store.records(BROWSER_TABS)).items():
             if text.is_in_json(json.dumps(tabs, ensure_ascii=False)):
                 await self._store.delete_record(BROWSER_TABS, key)
+        await self._schedules.purge(text.mask)
         await self._services.checkpoints.tracker.mask_commands(text.mask)
+
+    async def _find_outside_sessions(self, text: PurgedText) -> dict[str, Any]:
+        """Returns the report's fields about memories, rules and schedules."""
+        memories = [str(self._services.memory.path(project)) for project in await self._memories_holding(text)]
+        schedules = await self._schedules.holding(text.mask)
+        return {"memories": memories, "rules": len(self._rules_holding(text)), "schedules": schedules}
 
     async def _memories_holding(self, text: PurgedText) -> list[str | None]:
         memory = self._services.memory
@@ -167,7 +178,7 @@ class PurgeService:
         return [rule.id for rule in self._services.permissions.rules if text.mask(rule.pattern) != rule.pattern]
 
     async def _report(
-        self, text: PurgedText, surveys: dict[str, SessionSurvey], memories: list[str | None], rules: int
+        self, text: PurgedText, surveys: dict[str, SessionSurvey], outside: dict[str, Any]
     ) -> PurgeReport:
         findings, kept, providers = [], [], set()
         for survey in surveys.values():
@@ -183,12 +194,12 @@ class PurgeService:
                 kept += [f"In “{title}”, in the command of the terminal {it}. Close it" for it in survey.terminals]
                 providers |= await self._providers(survey, session)
         kinds = await self._store.record_kinds(text.is_in_json)
+        kinds = [kind for kind in kinds if not (outside["schedules"] and kind.startswith((SCHEDULES, RUNS_OF)))]
         kept += [f"In a setting of the kind “{kind}”" for kind in kinds if kind not in (BROWSER_TABS, RULES)]
         copies = await asyncio.to_thread(lambda: sorted(self._services.home.glob(f"{DATABASE_FILE}.*.bak")))
         return PurgeReport(
             sessions=findings,
-            memories=[str(self._services.memory.path(project)) for project in memories],
-            rules=rules,
+            **outside,
             providers=sorted(providers),
             kept=kept,
             unreachable=[

@@ -43,6 +43,7 @@ class PurgeReport(BaseModel):
     sessions: list[SessionFinding]
     memories: list[str] = Field(description="The paths of the memory files that hold it.")
     rules: int = Field(description="How many stored rules hold it. A purge revokes them.")
+    schedules: int = Field(description="How many schedules hold it. One whose prompt or command does is paused.")
     providers: list[str] = Field(description="The ids of the providers that were asked after it had appeared.")
     kept: list[str] = Field(description="Where it was found and stays.")
     unreachable: list[str] = Field(description="Where a purge does not look.")

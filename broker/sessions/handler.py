@@ -66,11 +66,11 @@ class CommandHandler:
         if isinstance(command, c.StopJob):
             await self.folder.process(command.job).stop()
 
-    async def deliver(self, message: QueuedMessage, *, may_invoke_skill: bool) -> None:
-        """Commits a message that no client sent, once for its id. Raises RequestError."""
-        if may_invoke_skill:
-            skill = await self._invoked_skill(c.Send(id=message.id, type="prompt", text=message.text))
-            message = replace(message, skill=skill)
+    async def deliver(self, message: QueuedMessage, *, invocation: str) -> None:
+        """Commits a message that no client sent, once for its id. `invocation` may run a skill. Raises RequestError."""
+        if skill := await self._invoked_skill(c.Send(id=message.id, type="prompt", text=invocation)):
+            instructions = skill.instructions + message.text.removeprefix(invocation)
+            message = replace(message, skill=skill.model_copy(update={"instructions": instructions}))
         await self.journal.commit(lambda state: receive(state, message), command=message.id)
 
     async def _is_repeat(self, command: c.Command) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from pathlib import Path
 
+from broker.agent.call_context import ScheduleCall
 from broker.errors import NotFoundError, OtherMachineError, UnreadableLogError
 from broker.log.feed import Feed
 from broker.log.journal import Journal
@@ -19,12 +20,15 @@ from broker.store import LoadedSession
 class SessionRegistry:
     """A loaded child keeps its parent loaded, so that it can always reach it."""
 
-    def __init__(self, services: Services, skills: SkillService, feed: Feed, default_workspace: Path) -> None:
+    def __init__(
+        self, services: Services, skills: SkillService, feed: Feed, default_workspace: Path, schedule: ScheduleCall
+    ) -> None:
         self.runners: dict[str, SessionRunner] = {}
         self.creator = SessionCreator(services, default_workspace, self.hold)
         self._services = services
         self._skills = skills
         self._feed = feed
+        self._schedule = schedule
         self._loading: dict[str, asyncio.Lock] = {}
         self._holders: Counter[str] = Counter()
         self._unfinished: set[str] = set()
@@ -119,6 +123,7 @@ class SessionRegistry:
             parent=parent,
             hold=self._hold_journal,
             create=self.creator.create,
+            schedule=self._schedule,
             on_idle=lambda: self._unload_if_idle(id),
         )
         self._feed.count_questions(loaded.state)

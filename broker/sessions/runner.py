@@ -8,6 +8,7 @@ from typing import Any
 
 from broker.agent import loop, model_client, recovery, title
 from broker.agent.agent import Agent
+from broker.agent.call_context import ScheduleCall
 from broker.errors import StoreUnavailableError
 from broker.log.feed import Feed
 from broker.log.journal import Journal
@@ -41,13 +42,14 @@ class SessionRunner:
         parent: "SessionRunner | None",
         hold: HoldJournal,
         create: CreateSession,
+        schedule: ScheduleCall,
         on_idle: Callable[[], None],
     ) -> None:
         self.journal = Journal(loaded.state, services.store, feed, services.secrets, self._on_commit)
         self.parent = parent
         self.children = ChildFollower(self.journal, services.store, services.worktrees, hold)
         delegator = Delegator(self.journal, services.agent_kinds, services.catalogue, hold, create)
-        self.agent = Agent(self.journal, services, delegator.delegate, self.root_state)
+        self.agent = Agent(self.journal, services, delegator.delegate, schedule, self.root_state)
         self.commands = CommandHandler(
             journal=self.journal,
             folder=SessionFolder(services.home, loaded.state.id),

@@ -45,6 +45,8 @@ class RunRequest:
     """Tells this run from the trigger's others: a due time, or a delivery's id."""
     title: str
     text: str
+    appendix: tuple[str, ...] = ()
+    """Paragraphs that follow the text, and never become a skill's arguments."""
     settings: RunSettings
     limits: RunLimits | None = None
     session: str | None = None
@@ -76,11 +78,12 @@ class RunStarter:
     async def start(self, run: RunRequest) -> str:
         """Sends a run's message, and returns the id of its session. Raises RequestError."""
         id = run.session or (await self._sessions.creator.create(self.session_request(run))).id
+        text = "\n\n".join([run.text, *run.appendix])
         message = QueuedMessage(
-            run.id, run.text, "follow_up", unattended=True, sender=run.trigger.kind, budget=run.settings.budget
+            run.id, text, "follow_up", unattended=True, sender=run.trigger.kind, budget=run.settings.budget
         )
         async with self._sessions.hold(id) as runner, self._worktrees.using(runner.journal.state.workspace):
-            await runner.commands.deliver(message, may_invoke_skill=run.may_invoke_skill)
+            await runner.commands.deliver(message, invocation=run.text if run.may_invoke_skill else "")
         return id
 
     def session_request(self, run: RunRequest) -> SessionRequest:

@@ -21,6 +21,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
 from tests.crash.audit import MESSAGES, audit
+from tests.crash.schedules import PROMPT, Planner
 from tests.support.git import repository
 from tests.support.postgres import shared_postgres
 from tests.support.provider import Call, Drop, Fail, Provider, Say, Think
@@ -47,6 +48,8 @@ class Model:
         words = Say([f"w{index} " for index in range(dice.choice([3, 20, 120]))], gap=0.02)
         if "You are a sub-agent" in request.text:
             return self.as_a_child(request, words)
+        if PROMPT in request.text:
+            return words
         if self.winding_down:
             return Say("Done.")
         roll = dice.random()
@@ -187,6 +190,10 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
             person.sender.start()
             person.watcher.start()
 
+        planner = Planner(app, random.Random(dice.random()))
+        cleanup.callback(vars(planner).update, is_adding=False)
+        planner.thread.start()
+
         for kill in range(kills):
             if kill and dice.random() < 0.2:
                 time.sleep(dice.random() * start_seconds)  # While it starts, or has only just recovered.
@@ -211,6 +218,7 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
             log = person.session.events()
             wait(lambda person=person, log=log: len(person.delivered) >= len(log), 60)
             violations += [f"{person.session.id}: {each}" for each in audit(person, log, app.workspace, counts)]
+        violations += planner.audit(counts)
         hooked = Counter((app.workspace / "hooked").read_text().splitlines())
         counts["hook runs"] = hooked.total()
         violations += [f"a hook ran {times} times: {run}" for run, times in hooked.items() if times > 1]

@@ -8,7 +8,7 @@ from web.conversation.presenter import TEMPLATE as CALLS
 from web.templating import macro
 from web.text.highlight import highlight, language_of
 
-LANGUAGES = {"command": "bash", "arguments": "json"}
+LANGUAGES = {"command": "bash", "arguments": "json", "text": "text"}
 LINES_IN_VIEW = 8
 CHARACTERS_IN_VIEW = 300
 

@@ -166,7 +166,7 @@ class Approval(BaseModel, frozen=True):
     """The call that an approval is for. The question's `text` is a title, then the command, diff or arguments."""
 
     tool: Text
-    form: Literal["command", "diff", "arguments"]
+    form: Literal["command", "diff", "arguments", "text"]
     path: Text | None = Field(default=None, description="The file that a diff would change.")
     rule: Text | None = Field(default=None, description="A rule that would allow this call from now on.")
     notes: tuple[Text, ...] = Field(default=(), description="What the refs among the arguments stand for, if known.")

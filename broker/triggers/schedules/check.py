@@ -1,0 +1,48 @@
+"""Runs the command that decides whether a run has anything to do. A restart finds it again, so it runs once."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from broker.errors import RequestError
+from broker.permissions.confinement import Confinement
+from broker.state.folder import SessionFolder
+from broker.state.session import State
+from tools.common.text import one_line
+from tools.errors import ToolError
+
+TIMEOUT_SECONDS = 120
+OUTPUT_BYTES = 16_000
+NOTHING_TO_DO = 1
+
+
+class Check:
+    def __init__(self, confinement: Confinement, run: str) -> None:
+        self._confinement = confinement
+        self._folder = SessionFolder(confinement.home, f"check{run}")
+        self._process = self._folder.process("check")
+
+    async def output(self, command: str, rights: State) -> str | None:
+        """Returns what the command printed, or None if it found nothing to do. Raises RequestError if it failed."""
+        state, confinement = replace(rights, id=self._folder.session), self._confinement
+        try:
+            await self._process.start(
+                command,
+                cwd=Path(state.workspace),
+                env=confinement.environment(state),
+                timeout=TIMEOUT_SECONDS,
+                wrapper=await confinement.wrapper(state),
+                masker=confinement.named_secrets.masker,
+            )
+        except ToolError as error:
+            raise RequestError("bad_schedule", str(error)) from None
+        end = await self._process.wait(lambda _: None)
+        output = (await self._process.output(OUTPUT_BYTES)).strip()
+        if (end.reason, end.code) == ("exited", NOTHING_TO_DO):
+            return None
+        if end.failed:
+            raise RequestError("bad_schedule", f"Its command failed ({end.outcome}). {one_line(output[-300:], 300)}")
+        return output
+
+    async def remove(self) -> None:
+        await self._folder.stop_processes()
+        await self._folder.remove()

@@ -1,0 +1,157 @@
+"""Adds, edits, pauses and removes schedules."""
+
+import asyncio
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from broker.errors import ConflictError, RequestError
+from broker.services import Services
+from broker.sessions.creation import NEEDS_SCRATCH_WORKSPACE, existing_folder
+from broker.state.folder import new_id
+from broker.state.session import State
+from broker.triggers.runs import RunLimits
+from broker.triggers.schedules import timing
+from broker.triggers.schedules.book import ScheduleBook
+from broker.triggers.schedules.records import NewSchedule, RunRecord, Schedule, ScheduleWork
+from broker.triggers.schedules.timing import Timing
+
+MAX_SCHEDULES = 2000
+FINISHED_KEPT = timedelta(days=30)
+PAST_ALLOWED = timedelta(minutes=1)
+
+
+class ScheduleEditor:
+    """Its methods raise RequestError."""
+
+    def __init__(self, book: ScheduleBook, services: Services, default_workspace: Path) -> None:
+        self._book = book
+        self._services = services
+        self._default_workspace = default_workspace
+
+    async def add(self, new: NewSchedule) -> Schedule:
+        work, when = await self.checked(new)
+        require_future(when)
+        return await self.store(new_id(12), work, when)
+
+    async def store(
+        self, id: str, work: ScheduleWork, when: Timing, made_by: str | None = None, limits: RunLimits | None = None
+    ) -> Schedule:
+        now = timing.now()
+        for old in list(self._book.schedules.values()):
+            if not (old.next_at or old.open_run) and now - old.counted_from > FINISHED_KEPT:
+                await self._book.remove(old.id)
+        if len(self._book.schedules) >= MAX_SCHEDULES:
+            raise RequestError("bad_schedule", f"There are {MAX_SCHEDULES:,} schedules already. Delete one first.")
+        times: dict[str, Any] = {"created_at": now, "counted_from": now, "next_at": when.first(now)}
+        return await self._book.add(Schedule(id=id, work=work, timing=when, made_by=made_by, limits=limits, **times))
+
+    async def checked(self, new: NewSchedule) -> tuple[ScheduleWork, Timing]:
+        """Checks a schedule and fills in the defaults, so that what the person agreed to is what runs."""
+        if not new.prompt.strip():
+            raise RequestError("bad_schedule", "The prompt is empty.")
+        when = await asyncio.to_thread(Timing.parse, new.cron, new.at, new.timezone)
+        mask = self._services.secrets.masker.mask
+        texts = {name: mask(getattr(new, name).strip()) for name in ("prompt", "name", "command")}
+        place = await (self._in_session(new.session) if new.session else self._in_new_sessions(new))
+        return ScheduleWork(**texts, **place, budget=new.budget, archive_if_quiet=new.archive_if_quiet), when
+
+    async def edit(self, id: str, changes: dict[str, Any], revision: int | None = None) -> Schedule:
+        """Changes some fields of a `NewSchedule`. A time that has come stays due unless the timing changes."""
+        old = self._book.get(id)
+        typed = {"cron": old.timing.cron, "at": old.timing.at and old.timing.at.isoformat()}
+        given = {} if changes.keys() & typed.keys() else typed
+        work, when = await self.checked(parsed(dict(old.work) | given | {"timezone": old.timing.timezone} | changes))
+        if when.at != old.timing.at:
+            require_future(when)
+
+        def apply(schedule: Schedule) -> dict[str, Any]:
+            if schedule.revision != (revision or old.revision):
+                raise ConflictError("changed_elsewhere", "This schedule was changed elsewhere after you opened it.")
+            update = {"work": work, "timing": when, "revision": schedule.revision + 1}
+            if (when.cron, when.at) != (schedule.timing.cron, schedule.timing.at) or (
+                when.cron and when.timezone != schedule.timing.timezone
+            ):
+                update["next_at"] = when.first(max(timing.now(), schedule.counted_from))
+            if schedule.limits:  # The person may give more than the agent had.
+                chosen = {name: it for name in ("mode", "sandbox") if (it := getattr(work, name))}
+                update["limits"] = schedule.limits.model_copy(update=chosen)
+            return update
+
+        return await self._book.change(id, apply)
+
+    async def pause(self, id: str) -> Schedule:
+        return await self._book.change(id, lambda schedule: {} if schedule.paused else {"paused": "person"})
+
+    async def resume(self, id: str) -> Schedule:
+        """Lets a schedule go on. Repeats that fell into the pause are not made up for; a single time is."""
+
+        def apply(schedule: Schedule) -> dict[str, Any]:
+            next_at = schedule.next_at and schedule.timing.first(max(timing.now(), schedule.counted_from))
+            return {"paused": None, "failures": 0, "next_at": next_at} if schedule.paused else {}
+
+        return await self._book.change(id, apply)
+
+    async def run_now(self, id: str) -> Schedule:
+        def apply(schedule: Schedule) -> dict[str, Any]:
+            if schedule.open_run:
+                raise ConflictError("run_open", "Its last run has not ended yet.")
+            now, target = timing.now(), schedule.work.session
+            return {"open_run": RunRecord(key=new_id(12), due=now, claimed_at=now, is_manual=True, target=target)}
+
+        return await self._book.change(id, apply)
+
+    async def remove(self, id: str) -> None:
+        """Deletes a schedule. The sessions of its runs stay, and one that works goes on."""
+        await self._book.remove(self._book.get(id).id)
+
+    async def hold_all(self) -> None:
+        """Pauses the schedules of a restored home. The home that it was copied from may still be running them."""
+
+        def hold(schedule: Schedule) -> dict[str, Any]:
+            run = schedule.open_run
+            stopped = {"open_run": run.model_copy(update={"outcome": "stopped"})} if run and not run.outcome else {}
+            return stopped | ({"paused": "restore"} if schedule.due_at else {})
+
+        await asyncio.gather(*(self._book.change(id, hold) for id in list(self._book.schedules)))
+
+    async def uses_plan(self, work: ScheduleWork) -> bool:
+        """Says whether a ChatGPT plan would pay for a run, also as a fallback."""
+        catalogue = self._services.catalogue
+        session = await self._services.store.session(work.session) if work.session else None
+        refs = [session.model if session else work.model, *catalogue.saved.preferences.fallbacks]
+        return any([(model := await catalogue.usable(ref)) and model.on_plan for ref in refs])
+
+    async def _in_session(self, id: str) -> dict[str, Any]:
+        if await self._services.store.session(id) is None:
+            raise RequestError("bad_schedule", "There is no such session.")
+        return {"session": id}
+
+    async def _in_new_sessions(self, new: NewSchedule) -> dict[str, Any]:
+        services, defaults = self._services, self._services.permissions.defaults
+        model = await services.catalogue.find(new.model)
+        if model.scratch_only:
+            raise RequestError("unknown_model", NEEDS_SCRATCH_WORKSPACE)
+        await services.worktrees.ensure(new.workspace or ".")
+        workspace = await asyncio.to_thread(existing_folder, self._default_workspace, new.workspace or ".")
+        mode, sandbox = new.mode or defaults.mode, new.sandbox or defaults.sandbox
+        await services.confinement.require(State("new", workspace=workspace, mode=mode, sandbox=sandbox))
+        if new.worktree and not await services.worktrees.choices(workspace):
+            raise RequestError("bad_worktree", "A worktree needs a git repository that has a commit.")
+        chosen = {"workspace": workspace, "model": model.ref, "mode": mode, "sandbox": sandbox}
+        return chosen | {"thinking": new.thinking, "worktree": new.worktree}
+
+
+def parsed(fields: dict[str, Any]) -> NewSchedule:
+    try:
+        return NewSchedule(**fields)
+    except ValidationError as error:
+        faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()[:5])
+        raise RequestError("invalid", faults) from None
+
+
+def require_future(when: Timing) -> None:
+    if when.at and when.at < timing.now() - PAST_ALLOWED:
+        raise RequestError("bad_schedule", f"That time has passed. It is {when.show(timing.now())} in {when.timezone}.")
