@@ -124,7 +124,7 @@ class Broker:
         self.counters = self._feed.counters
 
         self._schedules = ScheduleBook(self._store)
-        self.schedule_editor = ScheduleEditor(self._schedules, services, options.workspace)
+        self.schedule_editor = ScheduleEditor(self._schedules, services, self.alerts, options.workspace)
         self.schedule_views = ScheduleViews(self._schedules, self._store, services.secrets, self.state)
         schedule_calls = ScheduleCalls(self._schedules, self.schedule_editor, services.confinement)
         self._sessions = SessionRegistry(services, self.skills, self._feed, options.workspace, schedule_calls.carry_out)
@@ -132,9 +132,8 @@ class Broker:
         self.creator = self._sessions.creator
         self.worktrees = services.worktrees
         self._runs = RunStarter(self._sessions, services.permissions, services.worktrees)
-        self._scheduler = Scheduler(
-            self._schedules, RunWorker(self._schedules, services, self._sessions, self._runs).carry_out
-        )
+        worker = RunWorker(self._schedules, services, self._sessions, self._runs, self.alerts)
+        self._scheduler = Scheduler(self._schedules, worker.carry_out)
         self.purges = PurgeService(
             services,
             self._sessions,

@@ -62,6 +62,7 @@ from server.pages import permissions as permissions_pages
 from server.pages import previews as previews_pages
 from server.pages import purge as purge_pages
 from server.pages import running as running_pages
+from server.pages import schedules as schedules_pages
 from server.pages import secrets as secrets_pages
 from server.pages import sessions as sessions_pages
 from server.pages import settings as settings_pages
@@ -147,6 +148,7 @@ ROUTERS = (
     previews_pages.router,
     purge_pages.router,
     running_pages.router,
+    schedules_pages.router,
     secrets_pages.router,
     sessions_pages.router,
     settings_pages.router,

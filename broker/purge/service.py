@@ -24,7 +24,7 @@ from broker.sessions.registry import SessionRegistry
 from broker.state.folder import SessionFolder
 from broker.state.session import State
 from broker.store.database.sqlite import FILE as DATABASE_FILE
-from broker.triggers.schedules.book import ScheduleBook
+from broker.triggers.schedules.book import RUNS_OF, SCHEDULES, ScheduleBook
 from tools.browser.tabs.registry import RECORD as BROWSER_TABS
 from tools.common.background import ignore_failure
 from tools.errors import ToolError

@@ -69,8 +69,8 @@ class CommandHandler:
     async def deliver(self, message: QueuedMessage, *, invocation: str) -> None:
         """Commits a message that no client sent, once for its id. `invocation` may run a skill. Raises RequestError."""
         if skill := await self._invoked_skill(c.Send(id=message.id, type="prompt", text=invocation)):
-            instructions = skill.instructions + message.text.removeprefix(invocation)
-            message = replace(message, skill=skill.model_copy(update={"instructions": instructions}))
+            body = skill.body + message.text.removeprefix(invocation)
+            message = replace(message, skill=skill.model_copy(update={"body": body}))
         await self.journal.commit(lambda state: receive(state, message), command=message.id)
 
     async def _is_repeat(self, command: c.Command) -> bool:

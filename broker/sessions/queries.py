@@ -45,13 +45,21 @@ class SessionQueries:
         archived: bool = False,
         pinned: bool | None = None,
         parent: str | None = None,
+        runs_each: int | None = None,
     ) -> SessionPage:
         """Returns a page of the archived sessions or of the others, the most recently active first.
 
-        With `parent` they are that session's children, and otherwise none is a child.
+        With `parent` they are that session's children, and otherwise none is a child. `runs_each` limits the
+        finished runs of each schedule and webhook.
         """
         return await self._store.sessions(
-            limit=limit, cursor=cursor, workspace=workspace, archived=archived, pinned=pinned, parent=parent
+            limit=limit,
+            cursor=cursor,
+            workspace=workspace,
+            archived=archived,
+            pinned=pinned,
+            parent=parent,
+            runs_each=runs_each,
         )
 
     async def search(

@@ -232,9 +232,11 @@ class Store:
         archived: bool = False,
         pinned: bool | None = None,
         parent: str | None = None,
+        runs_each: int | None = None,
     ) -> SessionPage:
         """Returns a page of either the archived sessions or the others, most recently active first."""
         filed = listing.filters_for(archived, pinned, parent)
+        filed += [] if runs_each is None else [listing.without_old_runs(runs_each)]
         return await self._read(
             lambda connection: listing.page(connection, filed, limit=limit, cursor=cursor, workspace=workspace)
         )

@@ -8,7 +8,7 @@ from starlette.responses import HTMLResponse, Response
 
 from broker.sessions.queries import SessionQueries
 from broker.state.session import State
-from server.dependencies import AuthenticatorDep, InboxDep, QueriesDep, SettingsDep, SiteDep
+from server.dependencies import AuthenticatorDep, InboxDep, QueriesDep, ScheduleViewsDep, SettingsDep, SiteDep
 from web.pages import sidebar
 from web.site import Site
 from web.templating import render_in_thread
@@ -20,22 +20,34 @@ class PageLayout:
     site: Site
     sidebar_limit: int
     open_questions: int
+    stuck_schedules: int
     can_sign_out: bool
 
     async def page(self, template: str, state: State | None = None, **context: object) -> Response:
         """Renders a template that extends base.html. With a `state`, the page's socket follows that session."""
         context |= await sidebar.context(self.queries, limit=self.sidebar_limit)
         context["open_questions"] = self.open_questions
+        context["stuck_schedules"] = self.stuck_schedules
         context["parent"] = state and state.parent and await self.queries.find(state.parent)
         html = await render_in_thread(template, self.site, state=state, can_sign_out=self.can_sign_out, **context)
         return HTMLResponse(html)
 
 
 async def _layout(
-    queries: QueriesDep, site: SiteDep, settings: SettingsDep, authenticator: AuthenticatorDep, inbox: InboxDep
+    queries: QueriesDep,
+    site: SiteDep,
+    settings: SettingsDep,
+    authenticator: AuthenticatorDep,
+    inbox: InboxDep,
+    schedules: ScheduleViewsDep,
 ) -> PageLayout:
     return PageLayout(
-        queries, site, settings.session_list_limit, inbox.count, can_sign_out=not authenticator.is_anonymous
+        queries,
+        site,
+        settings.session_list_limit,
+        inbox.count,
+        schedules.needing_attention,
+        can_sign_out=not authenticator.is_anonymous,
     )
 
 

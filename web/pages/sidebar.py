@@ -9,6 +9,7 @@ from broker.sessions.queries import SessionPage, SessionQueries
 
 MAX_ROWS = 1000
 MAX_WORKSPACES = 50
+MAX_RUNS_EACH = 10
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ async def listing(queries: SessionQueries, filter: Filter, *, limit: int, cursor
         return await queries.search(filter.q, limit=limit, cursor=cursor, workspace=workspace)
     if filter.archived:
         return await queries.recent(limit=limit, cursor=cursor, workspace=workspace, archived=True)
-    page = await queries.recent(limit=limit, cursor=cursor, workspace=workspace, pinned=False)
+    page = await queries.recent(limit=limit, cursor=cursor, workspace=workspace, pinned=False, runs_each=MAX_RUNS_EACH)
     if cursor:
         return page
     pinned = await queries.recent(limit=MAX_ROWS, workspace=workspace, pinned=True)

@@ -77,6 +77,8 @@ sessions = Table(
     Column("parent", KeyColumn),
     Column("project", KeyColumn),
     Column("machine", KeyColumn),
+    Column("started_by", KeyColumn),
+    Index("sessions_by_trigger", "started_by", "archived", "active_at"),
     Index("sessions_by_activity", "active_at", "id"),
     Index("sessions_by_parent", "parent"),
 )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, false, func, select, tuple_
 
 from broker.errors import RequestError
 from broker.protocol.events import Session
@@ -69,6 +69,14 @@ def _parse_cursor(cursor: str) -> tuple[datetime, str]:
 def filters_for(archived: bool, pinned: bool | None, parent: str | None) -> list[ColumnElement[bool]]:
     pins = [] if pinned is None else [sessions.c.pinned == pinned]
     return [sessions.c.archived == archived, sessions.c.parent == parent, *pins]
+
+
+def without_old_runs(kept: int) -> ColumnElement[bool]:
+    """Leaves out all but the newest runs of each schedule and webhook, unless they are unfinished."""
+    other = sessions.alias()
+    siblings = select(other.c.id).where(other.c.started_by == sessions.c.started_by, other.c.archived == false())
+    newest = siblings.order_by(other.c.active_at.desc()).limit(kept).correlate(sessions)
+    return sessions.c.started_by.is_(None) | sessions.c.unfinished | sessions.c.id.in_(newest)
 
 
 def children(connection: Connection, parent: str) -> list[str]:

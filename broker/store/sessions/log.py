@@ -107,6 +107,7 @@ def session_row(state: State) -> dict[str, Any]:
         "workspace": state.workspace,
         "parent": state.parent,
         "project": state.project_folder,
+        "started_by": state.trigger and state.trigger.id,
         "active_at": state.active_at,
         "pinned": state.pinned,
         "archived": state.archived,

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import os
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -63,8 +62,8 @@ class ScheduleCalls:
             if not any(question.startswith(call) for question in state.running_turn.answers):
                 require_future(when)  # A time that passes while the card waits is due at once.
             delay = new.at if new.at and timing.delay_in(new.at) is not None else None
-            times = [] if when.at else [f"Next: {', '.join(map(when.show, islice(when.after(timing.now()), 3)))}"]
-            await confirm(_card(work, when, delay), [*times, *[PLAN_NOTE] * await self._editor.uses_plan(work)])
+            notes = [when.next_in_words, PLAN_NOTE if await self._editor.uses_plan(work) else ""]
+            await confirm(_card(work, when, delay), list(filter(None, notes)))
             await self._editor.store(id, work, when, state.id, limits)
         return Result(f"Scheduled. {_line(self._book.get(id))}", details={"schedule": id})
 

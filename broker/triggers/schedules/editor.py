@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from broker.alerts import Alert, Alerts
 from broker.errors import ConflictError, RequestError
 from broker.services import Services
 from broker.sessions.creation import NEEDS_SCRATCH_WORKSPACE, existing_folder
@@ -20,13 +21,15 @@ from broker.triggers.schedules.timing import Timing
 
 MAX_SCHEDULES = 2000
 FINISHED_KEPT = timedelta(days=30)
+RESTORED = "schedules-restored"
 PAST_ALLOWED = timedelta(minutes=1)
 
 
 class ScheduleEditor:
     """Its methods raise RequestError."""
 
-    def __init__(self, book: ScheduleBook, services: Services, default_workspace: Path) -> None:
+    def __init__(self, book: ScheduleBook, services: Services, alerts: Alerts, default_workspace: Path) -> None:
+        self._alerts = alerts
         self._book = book
         self._services = services
         self._default_workspace = default_workspace
@@ -42,7 +45,7 @@ class ScheduleEditor:
         now = timing.now()
         for old in list(self._book.schedules.values()):
             if not (old.next_at or old.open_run) and now - old.counted_from > FINISHED_KEPT:
-                await self._book.remove(old.id)
+                await self.remove(old.id)
         if len(self._book.schedules) >= MAX_SCHEDULES:
             raise RequestError("bad_schedule", f"There are {MAX_SCHEDULES:,} schedules already. Delete one first.")
         times: dict[str, Any] = {"created_at": now, "counted_from": now, "next_at": when.first(now)}
@@ -92,6 +95,8 @@ class ScheduleEditor:
             next_at = schedule.next_at and schedule.timing.first(max(timing.now(), schedule.counted_from))
             return {"paused": None, "failures": 0, "next_at": next_at} if schedule.paused else {}
 
+        await self._alerts.remove(self._book.get(id).alert_key)
+        await self._alerts.remove(RESTORED)
         return await self._book.change(id, apply)
 
     async def run_now(self, id: str) -> Schedule:
@@ -105,7 +110,8 @@ class ScheduleEditor:
 
     async def remove(self, id: str) -> None:
         """Deletes a schedule. The sessions of its runs stay, and one that works goes on."""
-        await self._book.remove(self._book.get(id).id)
+        await self._alerts.remove(self._book.get(id).alert_key)
+        await self._book.remove(id)
 
     async def hold_all(self) -> None:
         """Pauses the schedules of a restored home. The home that it was copied from may still be running them."""
@@ -116,6 +122,17 @@ class ScheduleEditor:
             return stopped | ({"paused": "restore"} if schedule.due_at else {})
 
         await asyncio.gather(*(self._book.change(id, hold) for id in list(self._book.schedules)))
+        if any(each.paused == "restore" for each in self._book.schedules.values()):
+            text = "This home was restored from a backup. Its schedules wait until you resume them."
+            await self._alerts.add(RESTORED, Alert(title="Schedules are held", text=text, path="/schedules"))
+
+    async def preview(self, new: NewSchedule) -> str:
+        """Says when a schedule would run, or what is wrong with its timing."""
+        try:
+            when = await asyncio.to_thread(Timing.parse, new.cron, new.at, new.timezone)
+        except RequestError as error:
+            return error.message if new.cron or new.at else ""
+        return f"{when.words}. {when.next_in_words}"
 
     async def uses_plan(self, work: ScheduleWork) -> bool:
         """Says whether a ChatGPT plan would pay for a run, also as a fallback."""

@@ -86,5 +86,16 @@ class Schedule(BaseModel, frozen=True):
         return e.Trigger(kind="schedule", id=self.id)
 
     @property
+    def alert_key(self) -> str:
+        return f"schedule-{self.id}"
+
+    @property
+    def needs_attention(self) -> bool:
+        """Returns whether it has paused by itself, or its only time came and it could not start."""
+        run = self.last_run
+        is_lost = run is not None and run.outcome == "failed" and not (run.session or self.next_at)
+        return is_lost or self.paused not in (None, "person")
+
+    @property
     def due_at(self) -> datetime | None:
         return None if self.paused else self.next_at

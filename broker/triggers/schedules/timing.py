@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from broker.errors import RequestError
 
 MAX_COUNTED_MISSES = 100
+NEXT_TIMES = 3
 NICKNAMES = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -78,6 +79,10 @@ class Timing:
         from cronsim import CronSim
 
         return f"{CronSim(self.cron or '', now()).explain()} ({self.timezone})"
+
+    @property
+    def next_in_words(self) -> str:
+        return f"Next: {', '.join(map(self.show, islice(self.after(now()), NEXT_TIMES)))}" if self.cron else ""
 
     def show(self, moment: datetime) -> str:
         there = moment.astimezone(ZoneInfo(self.timezone))

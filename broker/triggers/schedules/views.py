@@ -20,8 +20,6 @@ from broker.triggers.schedules.records import PauseReason, RunOutcome, RunRecord
 from broker.triggers.schedules.worker import is_queued
 from tools.common.text import one_line
 
-NEXT_TIMES = 3
-
 
 class ScheduleInfo(ScheduleWork, frozen=True):
     id: str
@@ -61,12 +59,16 @@ class ScheduleViews:
         """Returns the schedules in the order in which they were made, those that are over last."""
         return sorted(self._book.schedules.values(), key=lambda each: (each.next_at is None, each.created_at))
 
+    @property
+    def needing_attention(self) -> int:
+        return sum(each.needs_attention for each in self._book.schedules.values())
+
     def get(self, id: str) -> Schedule:
         return self._book.get(id)
 
     def describe(self, schedule: Schedule) -> ScheduleInfo:
         when, due, mask = schedule.timing, schedule.due_at, self._secrets.masker.mask
-        later = islice(when.after(max(due, timing.now())), NEXT_TIMES - 1) if due else ()
+        later = islice(when.after(max(due, timing.now())), timing.NEXT_TIMES - 1) if due else ()
         # A secret may have been stored after the schedule.
         texts = {name: mask(getattr(schedule.work, name)) for name in ("prompt", "name", "command")}
         return ScheduleInfo(

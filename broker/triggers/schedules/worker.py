@@ -6,14 +6,13 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
-from broker.agent.inbox import open_turn
+from broker.alerts import Alert, Alerts
 from broker.errors import NotFoundError, RequestError, StoreUnavailableError
 from broker.protocol import commands as c
 from broker.protocol import events as e
 from broker.services import Services
-from broker.sessions.creation import SessionRequest
 from broker.sessions.registry import SessionRegistry
-from broker.state.session import QueuedMessage, State
+from broker.state.session import State
 from broker.triggers.runs import RunRequest, RunSettings, RunStarter, run_id
 from broker.triggers.schedules import results, timing
 from broker.triggers.schedules.book import ScheduleBook
@@ -33,7 +32,10 @@ SESSION_DELETED = "The session that it writes to has been deleted."
 
 
 class RunWorker:
-    def __init__(self, book: ScheduleBook, services: Services, sessions: SessionRegistry, starter: RunStarter) -> None:
+    def __init__(
+        self, book: ScheduleBook, services: Services, sessions: SessionRegistry, starter: RunStarter, alerts: Alerts
+    ) -> None:
+        self._alerts = alerts
         self._book = book
         self._services = services
         self._sessions = sessions
@@ -129,30 +131,16 @@ class RunWorker:
             pause = "session_deleted" if run.problem == SESSION_DELETED else None
             pause = pause or ("failures" if failures >= MAX_FAILURES else None)
         if pause or (is_failure and not (run.session or run.is_manual or schedule.next_at)):
-            await self._tell(schedule, run, pause)
+            await self._alert(schedule, run, pause)
         for old in earlier[WORKTREES_KEPT : WORKTREES_KEPT + 1] if schedule.work.worktree else ():
             await self._clean_up_worktree(old)
         closed = {"open_run": None, "last_run": run, "failures": failures} | ({"paused": pause} if pause else {})
         await self._book.change(schedule.id, lambda now: closed if now.open_run == run else {})
 
-    async def _tell(self, schedule: Schedule, run: RunRecord, pause: PauseReason | None) -> None:
-        """Says in a session of its own that a schedule has given up, which shows in the list and notifies."""
-        title, id = schedule.work.title, run_id(schedule.trigger, f"{run.key} notice")
-        what = {"failures": f"has paused after {MAX_FAILURES} failures in a row", "session_deleted": "has paused"}
-        text = f"The schedule “{title}” {what.get(pause or '', 'could not run')}. See Schedules to mend it."
-        end = e.TurnEnded(reason="error", message=await results.result_of(self._services.store, run))
-        opening = (e.Titled(title=f"{'Paused' if pause else 'Not run'}: {title}", by="model"),)
-        try:
-            await self._sessions.creator.create(SessionRequest(id=id, mode="read_only", opening=opening))
-        except StoreUnavailableError:
-            raise
-        except RequestError:  # The server's own workspace is gone too. The page of schedules still says it.
-            return
-        message = QueuedMessage(id, text, "follow_up", sender="schedule")
-        async with self._sessions.hold(id) as runner:
-            await runner.journal.commit(
-                lambda state: [] if state.turn else [*open_turn(state, message), end], command=id
-            )
+    async def _alert(self, schedule: Schedule, run: RunRecord, pause: PauseReason | None) -> None:
+        what = f"Paused after {MAX_FAILURES} failures in a row." if pause == "failures" else "It could not run."
+        text = f"{what} {await results.result_of(self._services.store, run)}"
+        await self._alerts.add(schedule.alert_key, Alert(title=schedule.work.title, text=text, path="/schedules"))
 
     async def _clean_up_worktree(self, run: RunRecord) -> None:
         """Removes the folder of an older run. Its work stays on its branch, and the folder comes back when used."""

@@ -30,6 +30,7 @@ export const actions = {
   settings: () => location.assign(`${base}/settings`),
   skills: ({ workspace }) => location.assign(`${base}/skills${workspace ? `?${new URLSearchParams({ workspace })}` : ""}`),
   inbox: () => location.assign(`${base}/inbox`),
+  schedules: () => location.assign(`${base}/schedules`),
   running: () => location.assign(`${base}/running`),
   stop: () => send({ type: "abort" }),
   pause: () => send({ type: "pause" }),

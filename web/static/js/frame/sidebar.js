@@ -11,6 +11,7 @@ const rows = () => $$(".row", scroller);
 
 /** The number of requests in flight. Updates wait for them, because a response may be older than an update. */
 let loading = 0;
+let groups;
 
 const isSearch = () => Boolean(list().dataset.q);
 const isPinned = (row) => !isSearch() && hasFlag(row, "pinned") && !hasFlag(row, "archived");
@@ -60,6 +61,7 @@ function applyUpdates() {
 /** Sorts the rows with few moves, drops those that a later page repeats, and adds the days' headings. */
 function sortRows() {
   const focused = document.activeElement;
+  const runs = $(".row[data-trigger], .runs", scroller);
   $$(".day", scroller).forEach((heading) => heading.remove());
   const latest = new Map(rows().map((row) => [row.id, row]));
   rows().forEach((row) => latest.get(row.id) === row || row.remove());
@@ -72,6 +74,8 @@ function sortRows() {
     if (day !== group) row.before(heading((group = day)));
     $("a", row).ariaCurrent = row.dataset.id === session ? "page" : null;
   }
+  if (runs && groups) groups.group(list());
+  else if (runs) import("./run-groups.js").then((module) => (groups = module).group(list()));
   if (scroller.contains(focused)) focused.focus({ preventScroll: true });
 }
 
@@ -149,7 +153,7 @@ $("#sidebar").addEventListener("htmx:before:request", ({ detail: { ctx } }) => {
 // Up and Down lead from the search field through the rows.
 $("#sidebar").addEventListener("keydown", (event) => {
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-  const focusable = [form.elements.q, ...$$(".row > a", scroller)];
+  const focusable = [form.elements.q, ...$$(".row:not([hidden]) > a", scroller)];
   if (!step || event.altKey || !focusable.includes(event.target)) return;
   event.preventDefault();
   focusable[focusable.indexOf(event.target) + step]?.focus();

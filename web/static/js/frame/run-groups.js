@@ -1,0 +1,50 @@
+// Folds the runs of a schedule or a webhook under the newest one. The sidebar loads this when it first has a run.
+
+import { $$, base, hasFlag, readStorage, session, writeStorage } from "./page.js";
+
+document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href: new URL("../../css/run-groups.css", import.meta.url) }));
+
+const KEY = `open-runs${base}`;
+const opened = new Set(readStorage(KEY, sessionStorage));
+
+/** Regroups a list whose rows are sorted. A run that waits, works or is on screen is never hidden. */
+export function group(list) {
+  const focused = document.activeElement.closest(".runs")?.dataset.of;
+  $$(".runs", list).forEach((item) => item.remove());
+  const groups = new Map();
+  for (const row of $$(".row[data-trigger]", list)) {
+    row.hidden = false;
+    row.classList.remove("earlier");
+    const { trigger } = row.dataset;
+    if (!list.dataset.q && !hasFlag(row, "pinned")) groups.set(trigger, [...(groups.get(trigger) ?? []), row]);
+  }
+  for (const [trigger, [newest, ...earlier]] of groups) {
+    if (!earlier.length) continue;
+    for (const row of earlier) {
+      row.classList.add("earlier");
+      row.hidden = !(opened.has(trigger) || hasFlag(row, "busy") || row.dataset.id === session);
+    }
+    const item = toggle(list, trigger, earlier);
+    newest.after(item, ...earlier);
+    if (focused === trigger) item.firstChild.focus({ preventScroll: true });
+  }
+  for (const day of $$(".day", list)) day.hidden = !day.nextElementSibling?.matches(".row");
+}
+
+function toggle(list, trigger, earlier) {
+  const unread = earlier.filter((row) => hasFlag(row, "unread")).length;
+  const button = Object.assign(document.createElement("button"), {
+    className: "button quiet small",
+    textContent: `${earlier.length} earlier run${earlier.length > 1 ? "s" : ""}${unread ? `, ${unread} unread` : ""}`,
+    ariaExpanded: opened.has(trigger),
+    onclick() {
+      if (!opened.delete(trigger)) opened.add(trigger);
+      writeStorage(KEY, [...opened], sessionStorage);
+      group(list);
+    },
+  });
+  const item = Object.assign(document.createElement("li"), { className: "runs" });
+  item.dataset.of = trigger;
+  item.append(button);
+  return item;
+}
