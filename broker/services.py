@@ -45,6 +45,7 @@ from tools.builtin import TOOLS
 from tools.common.user_folders import in_home
 from tools.desktop.service import DesktopService
 from tools.extensions.registry import ToolRegistry
+from tools.schedule import schedule
 from tools.shell.environment import command_environment
 from tools.skills.library import SkillLibrary
 from tools.terminal.service import TerminalService
@@ -100,6 +101,8 @@ class Services:
         terminals = TerminalService(sessions_in(options.home))
         tool_services: dict[str, ToolService] = {"browser": browser, "desktop": desktop, "terminal": terminals}
         tools = (*TOOLS, *web_tools(options.web, browser))
+        if options.borrowed_home:  # A schedule would end with the run.
+            tools = tuple(each for each in tools if each is not schedule)
         for each in tool_services.values():
             await each.open()
             tools = (*tools, *each.tools)

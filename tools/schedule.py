@@ -11,7 +11,7 @@ from tools.errors import ToolError
 ACTIONS = ["add", "list", "remove"]
 DECLARATION = Declaration(
     "schedule",
-    "Run a prompt later or repeatedly. Load its skill first.",
+    "Run a prompt later. Load its skill first.",
     {
         "type": "object",
         "properties": {

@@ -25,6 +25,7 @@ def play(app):
     sessions["imported"] = Session(app, _call(app, "POST", "/api/sessions/import", content=imported)["id"])
     _call(app, "PATCH", sessions["imported"].path, json={"archived": True})
     sessions["committed"] = _commit(app)
+    sessions["scheduled"] = _run_on_schedule(app)
     return sessions | {"waiting": _leave_waiting(app)}
 
 
@@ -50,6 +51,12 @@ def _set_up(app):
         _call(app, "PUT", "/api/skills/user/tidy", json={"content": content})
     _call(app, "PUT", "/api/skills/user/spare", json={"content": SKILL.replace("tidy", "spare")})
     _call(app, "PATCH", "/api/skills/user/spare", json={"disabled": True})
+
+
+def _run_on_schedule(app):
+    schedule = _call(app, "POST", "/api/schedules", json={"prompt": "Water the tea plants", "at": "+0s"})
+    [run] = wait(lambda: [it for it in app.get(f"/api/schedules/{schedule['id']}/runs")["runs"] if it["result"]])
+    return Session(app, run["session"])
 
 
 def _commit(app):

@@ -113,7 +113,11 @@ def tool(
 
 
 def _offered(argument: dict[str, Any]) -> dict[str, Any]:
-    """Offers an object that has no properties as JSON text, since some providers refuse its schema."""
+    """Offers an object that has no properties as JSON text, since some providers refuse its schema.
+
+    That a text may not be empty goes without saying.
+    """
+    argument = {key: value for key, value in argument.items() if (key, value) != ("minLength", 1)}
     if argument.get("type") != "object" or "properties" in argument:
         return argument
     return {"type": "string", "description": argument.get("description", "A JSON object")}

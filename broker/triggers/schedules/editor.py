@@ -83,6 +83,7 @@ class ScheduleEditor:
                 update["limits"] = schedule.limits.model_copy(update=chosen)
             return update
 
+        await self._alerts.remove(old.alert_key)
         return await self._book.change(id, apply)
 
     async def pause(self, id: str) -> Schedule:

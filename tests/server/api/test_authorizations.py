@@ -28,6 +28,13 @@ def test_a_plan_works_through_a_kill_under_a_cap_and_its_tokens_show_nowhere(uns
     today = app.get("/api/spending")["days"][0]
     assert (today["cost"], today["unpriced"], today["on_plan"]) == (0, 0, today["requests"])
 
+    planned = {"prompt": "Report", "cron": "@daily"}
+    assert "your ChatGPT plan" in app.http.post("/schedules/preview", json=planned).text
+    openai.api.script(Call("schedule", action="add", **planned))
+    planner = app.session()
+    planner.send("prompt", text="Every day")
+    assert "your ChatGPT plan" in data_of("question", planner.until("question"))[0]["approval"]["notes"][-1]
+
     exports = [f"{session.path}/export?format={format}" for format in ("jsonl", "html")]
     pages = [app.http.get(path) for path in (f"/s/{session.id}", "/settings", "/api/settings", *exports)]
     assert all(page.is_success for page in pages)

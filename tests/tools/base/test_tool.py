@@ -16,7 +16,7 @@ def test_the_builtin_schemas_are_small_and_plain():
 
 
 def test_a_count_too_large_for_a_grammar_is_checked_but_not_in_the_schema():
-    assert ask.parameters["properties"]["question"] == {"type": "string", "minLength": 1}
+    assert ask.parameters["properties"]["question"] == {"type": "string"}
     assert ask.parameters["properties"]["choices"]["maxItems"] == 12
     with pytest.raises(ToolError, match="at most 4000 characters"):
         ask.validate({"question": "?" * 4001})

@@ -41,7 +41,7 @@ async def test_a_denied_schedule_is_not_made(harness, planning, provider):
 async def test_a_run_keeps_the_mode_and_the_skills_scope_of_its_maker(harness, planning, provider):
     (harness.home / "skills/narrow").mkdir(parents=True)
     (harness.home / "skills/narrow/SKILL.md").write_text(
-        "---\nname: narrow\ndescription: d\ntools: [schedule]\n---\nGo"
+        "---\nname: narrow\ndescription: d\nallowed-tools: schedule\n---\nGo"
     )
     chat = await harness.session(mode="edits")
     question = await propose(chat, provider, "/narrow", cron="0 8 * * *")

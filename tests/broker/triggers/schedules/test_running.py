@@ -73,8 +73,8 @@ async def test_a_command_decides_and_a_quiet_run_archives_itself(harness, planni
 
 
 async def test_a_command_file_gets_the_output_but_not_as_its_arguments(harness, planning, provider):
-    (harness.home / "commands").mkdir()
-    (harness.home / "commands/triage.md").write_text("Sort [$ARGUMENTS]")
+    (harness.workspace / ".claude/commands").mkdir(parents=True)
+    (harness.workspace / ".claude/commands/triage.md").write_text("Sort [$ARGUMENTS]")
     await planning.runs(await planning.add(prompt="/triage all", command="echo new mail", at="+0s"), "done")
     assert "Sort [all]" in provider.requests[0].text and "new mail" in provider.requests[0].text
 
