@@ -146,7 +146,7 @@ def _fold_sender(sender: e.Sender | None, event: e.StoredEvent) -> e.Sender | No
 
 def _fold_run(state: State, event: e.StoredEvent) -> RunState | None:
     if isinstance(event, e.UserMessage):
-        return event.budget and RunState(event.message or "", event.budget, state.spending)
+        return RunState(event.message or "", event.budget, state.spending) if event.budget else None
     return None if isinstance(event, e.TurnStarted) and state.is_stopped else state.run
 
 

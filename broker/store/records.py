@@ -49,7 +49,7 @@ def swap(connection: Connection, kind: str, key: str, old: str | None, new: str)
         connection.execute(_ADD, {"kind": kind, "key": key, "value": new})
     else:
         connection.execute(records.update().filter_by(kind=kind, key=key, value=old).values(value=new))
-    return connection.scalar(select(records.c.value).filter_by(kind=kind, key=key)) == new
+    return bool(connection.scalar(select(records.c.value).filter_by(kind=kind, key=key)) == new)
 
 
 def delete(connection: Connection, kind: str, key: str) -> None:

@@ -31,7 +31,8 @@ class ScheduleChange(NewSchedule, frozen=True, extra="forbid"):
 
 @router.get("/api/schedules")
 async def list_schedules(views: ScheduleViewsDep) -> Schedules:
-    return Schedules(schedules=await asyncio.to_thread(list, map(views.describe, views.all())))
+    schedules = views.all()
+    return Schedules(schedules=await asyncio.to_thread(lambda: [views.describe(each) for each in schedules]))
 
 
 @router.post("/api/schedules", status_code=201)
