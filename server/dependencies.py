@@ -44,6 +44,7 @@ from broker.workspaces.worktrees.service import Worktrees
 from server.auth.authenticator import Authenticator
 from server.auth.origins import Origins
 from server.auth.signin import SignIn
+from server.notifications.service import Notifications
 from server.preview.credentials import PreviewCredentials
 from server.preview.registry import PreviewRegistry
 from server.settings import Settings
@@ -64,6 +65,7 @@ class AppState:
     broker: Broker
     previews: PreviewRegistry
     preview_credentials: PreviewCredentials
+    notifications: Notifications
 
 
 def _provide(select: Callable[[AppState], object]) -> Any:
@@ -78,6 +80,7 @@ SiteDep = Annotated[Site, _provide(lambda app: app.site)]
 OriginsDep = Annotated[Origins, _provide(lambda app: app.origins)]
 SignInDep = Annotated[SignIn, _provide(lambda app: app.signin)]
 AuthenticatorDep = Annotated[Authenticator, _provide(lambda app: app.signin.authenticator)]
+NotificationsDep = Annotated[Notifications, _provide(lambda app: app.notifications)]
 PreviewsDep = Annotated[PreviewRegistry, _provide(lambda app: app.previews)]
 PreviewCredentialsDep = Annotated[PreviewCredentials, _provide(lambda app: app.preview_credentials)]
 

@@ -22,6 +22,7 @@ from server.api import (
     metrics,
     models,
     new_folders,
+    notifications,
     permissions,
     previews,
     prompts,
@@ -58,6 +59,7 @@ from server.pages import guests as guests_pages
 from server.pages import inbox as inbox_pages
 from server.pages import memory as memory_pages
 from server.pages import model_picker as model_picker_pages
+from server.pages import notifications as notifications_pages
 from server.pages import permissions as permissions_pages
 from server.pages import previews as previews_pages
 from server.pages import purge as purge_pages
@@ -105,6 +107,7 @@ ROUTERS = (
     metrics.router,
     models.router,
     new_folders.router,
+    notifications.router,
     permissions.router,
     previews.router,
     prompts.router,
@@ -144,6 +147,7 @@ ROUTERS = (
     memory_pages.router,
     inbox_pages.router,
     model_picker_pages.router,
+    notifications_pages.router,
     permissions_pages.router,
     previews_pages.router,
     purge_pages.router,

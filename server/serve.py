@@ -24,8 +24,8 @@ from server.auth.authenticator import Authenticator
 from server.auth.origins import Origins, is_local, origin_of
 from server.dependencies import AppState
 from server.middleware.limits import MAX_SOCKETS
-from server.notifications import push
-from server.notifications.notifier import notifying
+from server.notifications import apprise_address
+from server.notifications.service import Notifications
 from server.preview.credentials import PreviewCredentials
 from server.preview.registry import PreviewRegistry
 from server.settings import Settings
@@ -57,7 +57,7 @@ async def _serve(settings: Settings, listener: Listener, workspace: Path, *, ope
     _raise_open_file_limit()
     token = None if settings.allow_anonymous else home.ensure_token(settings)
     logs.configure(settings.log_level, settings.log_format, options.secrets(settings, token))
-    recipients = await push.recipients(settings.notify_urls, settings.title)
+    notify_to = await apprise_address.from_variable(settings.notify_urls, settings.title)
     broker = await Broker.open(options.broker_options(settings, listener, workspace, token))
     try:
         authenticator = await Authenticator.open(broker.records, token)
@@ -66,7 +66,11 @@ async def _serve(settings: Settings, listener: Listener, workspace: Path, *, ope
         site = Site(title=settings.title, base=settings.base)
         sign_in = signin.SignIn(authenticator, broker.files.previews, site)
         previews = PreviewRegistry(settings, listener, broker.records, broker.overview.programs)
-        state = AppState(settings, site, origins, sign_in, broker, previews, PreviewCredentials(authenticator))
+        address = settings.public_url or listener.url
+        notifications = Notifications(broker, authenticator, site, address, notify_to, settings.push_hosts)
+        state = AppState(
+            settings, site, origins, sign_in, broker, previews, PreviewCredentials(authenticator), notifications
+        )
         # Compression costs each socket memory and each frame time, and pays only across a network.
         server = HttpServer(create_app(state), deflate=bool(listed) or not listener.on_loopback)
         stopping.add_done_callback(lambda _: setattr(server, "should_exit", True))
@@ -79,7 +83,7 @@ async def _serve(settings: Settings, listener: Listener, workspace: Path, *, ope
             gc.freeze()  # What exists by now is never freed, and walking it would lengthen each pause for garbage.
             gc.enable()
             async with (
-                notifying(broker, recipients, settings.public_url or listener.url),
+                notifications.running(),
                 previews.serving(server.serve_also),
             ):
                 await server.serve([listener.socket])

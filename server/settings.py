@@ -169,6 +169,7 @@ class Settings(BaseModel):
     retention_days: float | None = Field(default=None, gt=0, le=36_500)
     checkpoints: bool = True
     notify_urls: Annotated[tuple[str, ...], BeforeValidator(_notify_urls)] = Field(default=(), repr=False)
+    push_hosts: Annotated[tuple[str, ...], BeforeValidator(_items)] = ()
 
     model: Annotated[Text, AfterValidator(_model_ref)] | None = None
     restrict_models_to_scoped: bool = False

@@ -1,4 +1,4 @@
-"""Notifies the Apprise addresses when a turn has ended, or waits, and nobody has looked.
+"""Watches the sessions and the alerts, and puts into the outbox what nobody has looked at, or has dealt with since.
 
 A tab that is in front clears a session's unread mark within a moment. So a mark that outlasts a grace period means
 that nobody saw the news, whatever sockets are open.
@@ -7,146 +7,123 @@ that nobody saw the news, whatever sockets are open.
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Iterable
+from dataclasses import replace
 
 from broker.broker import Broker
-from broker.errors import NotFoundError, StoreUnavailableError
-from broker.log.feed import Subscription
+from broker.errors import StoreUnavailableError
+from broker.log.feed import FeedItem
 from broker.protocol import events as e
-from broker.sessions.queries import SessionQueries
-from broker.state.session import State
-from server.notifications.push import Notification, Recipient
-from tools.base.service import Records
-from tools.common.text import one_line
+from server.notifications.news import ALERT, News
+from server.notifications.notification import Notification
+from server.notifications.outbox import KEPT_SECONDS, STALE_SECONDS, Delivery, Outbox
+from server.notifications.recipients import Recipient, Recipients
 
 log = logging.getLogger(__name__)
 
 GRACE_SECONDS = 5
-STALE_SECONDS = 3600
 RECENT_SESSIONS = 200
-QUOTED_CHARACTERS = 200
-RECORD_KIND, SENT_KEY = "notifications", "told"  # Both names are stored in existing homes.
-
-
-@asynccontextmanager
-async def notifying(broker: Broker, recipients: Sequence[Recipient], address: str) -> AsyncIterator[None]:
-    """Sends notifications for the length of the block. Their links start with `address`."""
-    notifier = Notifier(lambda: broker.subscribe(None), broker.queries, broker.records, recipients, address)
-    task = asyncio.create_task(notifier.watch()) if recipients else None
-    try:
-        yield
-    finally:
-        if task:
-            task.cancel()
-            await asyncio.wait([task])
 
 
 class Notifier:
-    def __init__(
-        self,
-        subscribe: Callable[[], AbstractAsyncContextManager[Subscription]],
-        queries: SessionQueries,
-        records: Records,
-        recipients: Sequence[Recipient],
-        address: str,
-    ) -> None:
-        self._subscribe = subscribe
-        self._queries = queries
-        self._records = records
+    def __init__(self, broker: Broker, recipients: Recipients, outbox: Outbox, news: News) -> None:
+        self._broker = broker
         self._recipients = recipients
-        self._address = address
+        self._outbox = outbox
+        self._news = news
         self._due: dict[str, float] = {}
-        """When the grace period of each session with news ends, the earliest first."""
+        """When to look at each subject that may have changed."""
         self._has_due = asyncio.Event()
 
-    async def watch(self) -> None:
-        await asyncio.gather(self._follow_sessions(), self._notify_when_due())
+    async def run(self) -> None:
+        await asyncio.gather(self._follow_sessions(), self._follow_alerts(), self._review_when_due())
 
     async def _follow_sessions(self) -> None:
         while True:
+            while not self._recipients.all():
+                self._recipients.added.clear()
+                await self._recipients.added.wait()
             try:
-                async with self._subscribe() as subscription:
+                async with self._broker.subscribe(None) as subscription:
                     await self._catch_up()
                     async for item in subscription:
-                        for session in item.sessions if isinstance(item, e.SessionsChanged) else ():
-                            self._track(session)
+                        self._schedule(self._subjects_of(item))
             except StoreUnavailableError:
                 await asyncio.sleep(GRACE_SECONDS)
 
     async def _catch_up(self) -> None:
-        """Tracks the sessions that changed just before a restart, or while the subscription was dropped."""
-        recent = (await self._queries.recent(limit=RECENT_SESSIONS)).sessions
-        fresh = (session for session in recent if time.time() - session.active_at.timestamp() < STALE_SECONDS)
-        for session in (*fresh, *await self._queries.unfinished()):
-            self._track(session)
+        """Schedules what changed just before a restart, or while the subscription was dropped."""
+        recent = (await self._broker.queries.recent(limit=RECENT_SESSIONS)).sessions
+        self._schedule(it.id for it in recent if it.unread and time.time() - it.active_at.timestamp() < STALE_SECONDS)
+        self._schedule([*self._broker.inbox.asking, *(it.subject for it in self._outbox.unsettled())])
 
-    def _track(self, session: e.Session) -> None:
-        if _is_unseen(session):
-            self._schedule(session.id)
-        else:
-            self._due.pop(session.id, None)
+    def _subjects_of(self, item: FeedItem) -> list[str]:
+        match item:
+            case e.SessionsChanged():
+                return [*(it.id for it in item.sessions if it.unread), *self._told_of({it.id for it in item.sessions})]
+            case e.SessionDeleted():
+                return self._told_of({item.id})
+            case e.InboxChanged():  # Sub-agents are in no list of sessions.
+                return [*self._broker.inbox.asking, *(it.subject for it in self._outbox.unsettled() if it.root)]
+        return []
 
-    def _schedule(self, id: str) -> None:
-        self._due.setdefault(id, time.monotonic() + GRACE_SECONDS)
-        self._has_due.set()
+    def _told_of(self, sessions: set[str]) -> list[str]:
+        return [it.subject for it in self._outbox.unsettled() if it.subject in sessions or it.root in sessions]
 
-    async def _notify_when_due(self) -> None:
+    async def _follow_alerts(self) -> None:
+        alerts = self._broker.alerts
+        while True:
+            alerts.changed.clear()
+            try:
+                for key, alert in (await alerts.all()).items():
+                    if time.time() - alert.at > KEPT_SECONDS:
+                        await alerts.remove(key)
+                    else:
+                        self._schedule([ALERT + key])
+                self._schedule(it.subject for it in self._outbox.unsettled() if it.subject.startswith(ALERT))
+                await alerts.changed.wait()
+            except StoreUnavailableError:
+                await asyncio.sleep(GRACE_SECONDS)
+
+    def _schedule(self, subjects: Iterable[str], seconds: float | None = None) -> None:
+        for subject in subjects:
+            self._due.setdefault(subject, time.monotonic() + (GRACE_SECONDS if seconds is None else seconds))
+            self._has_due.set()
+
+    async def _review_when_due(self) -> None:
         while await self._has_due.wait():
             self._has_due.clear()
             while self._due:
-                id, due = next(iter(self._due.items()))
-                if due > time.monotonic():
-                    await asyncio.sleep(due - time.monotonic())
-                    continue
-                del self._due[id]
+                await asyncio.sleep(min(self._due.values()) - time.monotonic())
+                due = [subject for subject, at in self._due.items() if at <= time.monotonic()]
                 try:
-                    await self._notify(await self._queries.state(id))
-                except NotFoundError:
-                    pass
+                    for subject in sorted(due, key=self._due.__getitem__):
+                        del self._due[subject]
+                        await self._review(subject)
+                    await self._outbox.trim({recipient.id for recipient in self._recipients.all()})
                 except StoreUnavailableError:
-                    self._schedule(id)
+                    self._schedule(due)
                 except Exception:
-                    log.exception("No notification could be made for session %s", id)
+                    log.exception("A notification could not be made")
 
-    async def _notify(self, state: State) -> None:
-        if not _is_unseen(state.session):
+    async def _review(self, subject: str) -> None:
+        notification = await self._news.about(subject)
+        if notification and 0 <= (age := time.time() - notification.at) < GRACE_SECONDS:
+            self._schedule([subject], GRACE_SECONDS - age)
             return
-        kinds = (e.TurnEnded, e.Question)
-        [entry] = await self._queries.entries(state.id, before=state.seq + 1, limit=1, types=kinds, newest=True)
-        message = self._message(state)
-        if message and await self._mark_as_sent(f"{state.id}:{entry.seq}", entry.at.timestamp()):
-            for recipient in self._recipients:
-                recipient.send(message)
-
-    async def _mark_as_sent(self, key: str, at: float) -> bool:
-        """Stores that a notification is being sent, so that no restart repeats it. Returns False if it must not be."""
-        oldest = time.time() - STALE_SECONDS
-        sent: dict[str, float] = (await self._records.records(RECORD_KIND)).get(SENT_KEY, {})
-        if at < oldest or key in sent:
-            return False
-        kept = {other: then for other, then in sent.items() if then >= oldest}
-        await self._records.put_record(RECORD_KIND, SENT_KEY, kept | {key: at})
-        return True
-
-    def _message(self, state: State) -> Notification | None:
-        title, link = self._queries.masker.mask(state.session.title), f"{self._address}/s/{state.id}"
-        if state.turn and state.turn.questions:
-            question = state.turn.questions[0]
-            # A command or a diff may hold a secret, and is no use in part.
-            text = (
-                f"Approval needed: {question.text.splitlines()[0]}"
-                if question.approval
-                else f"Waiting for you: {question.text}"
-            )
-            return Notification(title, f"{one_line(text, QUOTED_CHARACTERS)}\n{link}", "warning")
-        if state.last_end and state.last_end.reason == "error":
-            return Notification(
-                title, f"Failed: {one_line(state.last_end.message or '', QUOTED_CHARACTERS)}\n{link}", "failure"
-            )
-        return Notification(title, f"Finished.\n{link}", "success") if state.last_end else None
+        for recipient in self._recipients.all():
+            old = self._outbox.find(recipient.id, subject)
+            if (new := _next_delivery(recipient, old, notification)) and not await self._outbox.swap(old, new):
+                self._schedule([subject])
 
 
-def _is_unseen(session: e.Session) -> bool:
-    """Says whether a session has stopped with unread news. A stop or a pause by the person leaves none."""
-    return session.unread and session.status != "working"
+def _next_delivery(recipient: Recipient, old: Delivery | None, news: Notification | None) -> Delivery | None:
+    """Returns what a recipient is owed now, or None if that has not changed."""
+    now = time.time()
+    if news and old and news.at == old.at:
+        return None
+    if news and news.at >= max(recipient.since, now - STALE_SECONDS):
+        return Delivery(recipient.id, news.subject, news.at, news.root, due=now, is_shown=bool(old and old.is_shown))
+    if old and not (old.is_finished or old.is_dealt_with):
+        return replace(old, is_dealt_with=True, due=now, attempts=0)
+    return None

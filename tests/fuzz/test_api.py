@@ -27,6 +27,8 @@ def confine(case, app, session):
         body["command"] = "true"
     if case.path.startswith("/api/mcp/servers") and isinstance(case.body, dict):
         body.update(target="true", env={})
+    if case.path == "/api/notifications/addresses" and isinstance(case.body, dict):
+        body.update(url=f"json://127.0.0.1:{app.port}/healthz")
     if case.path.startswith("/api/providers"):
         path.update({"id": "own"} if path else {})
         if case.method in ("POST", "PATCH") and isinstance(case.body, dict):

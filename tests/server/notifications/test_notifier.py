@@ -131,4 +131,8 @@ def test_a_bad_address_ends_the_start_with_one_line_that_keeps_its_secret(unstar
 def test_apprise_is_not_loaded_without_an_address(unstarted):
     unstarted.env["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = unstarted.start().log.read_text()
-    assert " server.notifications.push" in imported and " apprise" not in imported and " pypdfium2" not in imported
+    assert (
+        " server.notifications.apprise_address" in imported
+        and " apprise" not in imported
+        and " pypdfium2" not in imported
+    )

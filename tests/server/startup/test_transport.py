@@ -17,6 +17,7 @@ from server.auth.authenticator import Authenticator
 from server.auth.origins import Origins
 from server.auth.signin import SignIn
 from server.dependencies import AppState
+from server.notifications.service import Notifications
 from server.preview.credentials import PreviewCredentials
 from server.preview.registry import PreviewRegistry
 from server.settings import Settings
@@ -37,7 +38,17 @@ async def server(tmp_path, monkeypatch):
     signin = SignIn(await Authenticator.open(broker.records, None), broker.files.previews, Site("", ""))
     settings, listener = Settings.model_construct(), socket.create_server(("127.0.0.1", 0))
     previews = PreviewRegistry(settings, Listener(listener, "", True, None), broker.records, broker.overview.programs)
-    parts = AppState(settings, signin.site, origins, signin, broker, previews, PreviewCredentials(signin.authenticator))
+    notifications = Notifications(broker, signin.authenticator, signin.site, "")
+    parts = AppState(
+        settings,
+        signin.site,
+        origins,
+        signin,
+        broker,
+        previews,
+        PreviewCredentials(signin.authenticator),
+        notifications,
+    )
     server = HttpServer(create_app(parts), deflate=False)
     server.url = f"ws://127.0.0.1:{listener.getsockname()[1]}/api/ws"
     serving = asyncio.create_task(server.serve([listener]))

@@ -86,7 +86,7 @@ export const actions = {
 
   async notify() {
     const isAllowed = (await Notification.requestPermission()) === "granted";
-    toast(isAllowed ? "This browser will notify you when a session needs you." : "Notifications stay off.");
+    toast(isAllowed ? "Open tabs will notify you. Settings has push." : "Notifications stay off.");
   },
 };
 

@@ -14,6 +14,7 @@ const statuses = new Map();
 const unseen = new Set();
 
 const head = () => $("#session-head");
+const hasPush = () => readStorage(`push${base}`);
 const isFocused = () => document.visibilityState === "visible" && document.hasFocus();
 
 export const canAskToNotify = () => window.isSecureContext && window.Notification?.permission === "default";
@@ -37,7 +38,7 @@ function notify(id, title, status) {
   unseen.add(id);
   renderBadge();
   // Android has the class, but lets only a service worker use it.
-  if (window.Notification?.permission !== "granted" || /Android/.test(navigator.userAgent)) return;
+  if (hasPush() || window.Notification?.permission !== "granted" || /Android/.test(navigator.userAgent)) return;
   const notification = new Notification(title, { body: MESSAGES[status], tag: id, icon: $("link[rel=apple-touch-icon]").href });
   notification.onclick = () => {
     focus();
@@ -72,6 +73,9 @@ if (session) {
 }
 $$(".row").forEach((row) => row.dataset.id === session || observe(row));
 document.addEventListener("moorage:session", ({ detail: row }) => row.dataset.id === session || observe(row));
+const refreshPush = () => hasPush() && !document.hidden && import("../push/subscription.js").then((push) => push.refresh());
+addEventListener("visibilitychange", refreshPush);
+refreshPush();
 for (const change of ["focus", "blur", "visibilitychange"]) addEventListener(change, onFocusChange);
 onEvent("synced", onFocusChange);
 onFocusChange();
