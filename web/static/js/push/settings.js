@@ -30,7 +30,6 @@ button.addEventListener("click", async () => {
   clearOutcome(offer);
   try {
     await turnOn();
-    document.dispatchEvent(new Event("recipients-changed"));
   } catch ({ name, message }) {
     const isRefused = name === "AbortError"; // As in a private window, or where the browser's push service is off.
     showOutcome(offer, { message: isRefused ? `The browser could not subscribe with its push service. ${message}` : message });

@@ -29,6 +29,7 @@ async function subscribe() {
   writeStorage(RECIPIENT, id);
   writeStorage(ENDPOINT, subscription.endpoint);
   if (earlier && earlier !== id) await remove(earlier);
+  document.dispatchEvent(new Event("recipients-changed"));
 }
 
 const remove = (id) => request(`/api/notifications/recipients/${id}`, { method: "DELETE" }).catch(() => {});
@@ -36,6 +37,7 @@ const remove = (id) => request(`/api/notifications/recipients/${id}`, { method: 
 async function forget(registration) {
   for (const key of [RECIPIENT, ENDPOINT]) writeStorage(key, null);
   await registration?.unregister();
+  document.dispatchEvent(new Event("recipients-changed"));
 }
 
 async function compare() {
