@@ -40,7 +40,7 @@ class News:
 
     async def _alert(self, subject: str) -> Notification | None:
         alert = await self.alerts.find(subject.removeprefix(ALERT))
-        return alert and Notification(subject, alert.at, alert.title, alert.text, alert.path)
+        return Notification(subject, alert.at, alert.title, alert.text, alert.path) if alert else None
 
     async def _session(self, id: str) -> Notification | None:
         session = await self.queries.get(id)

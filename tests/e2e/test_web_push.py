@@ -24,7 +24,7 @@ PushManager.prototype.subscribe = async function ({ applicationServerKey }) {
 document.hasFocus = () => false;
 window.Notification = class extends Notification { constructor() { throw new Error("The tab notified too."); } };
 """
-SHOWN = "registration.getNotifications().then(all => all.map(each => `${each.title}: ${each.body}`))"
+SHOWN = "inTurn(() => registration.getNotifications()).then(all => all.map(each => `${each.title}: ${each.body}`))"
 # Nothing can click a real notification, and only a real click may open a window.
 CLICK = """async () => {
   const [notification] = await registration.getNotifications();
@@ -94,7 +94,7 @@ def test_push_is_turned_on_shown_opened_cleared_renewed_and_removed(unstarted, p
         second.send("mark_seen")
         deliver(3)
         shows("Moorage: Dealt with.")
-        wait(lambda: worker.evaluate("Boolean(self.later?.())"))
+        worker.evaluate("later()")
         shows()
 
         problems.allow("status of 40[049]")

@@ -45,7 +45,8 @@ async function compare() {
   if (!id) return;
   const registration = await navigator.serviceWorker.getRegistration(FOLDER);
   if (Notification.permission !== "granted") return remove(id).then(() => forget(registration));
-  const shown = (await registration?.getNotifications()) ?? []; // Read first, so that none is newer than the answer.
+  // Read first, so that none is newer than the answer. The lock is the worker's.
+  const shown = await navigator.locks.request("notifications", () => registration?.getNotifications() ?? []);
   const status = await call("GET", `recipients/${id}`).catch((error) => (error.code === "not_found" ? null : Promise.reject(error)));
   if (!status) return forget(registration);
   for (const each of shown) if (!status.open.includes(each.tag) || base + each.data.path === location.pathname) each.close();

@@ -6,6 +6,9 @@ const CLEAR_AFTER_MS = 5000;
 
 const windows = () => clients.matchAll({ type: "window", includeUncontrolled: true });
 
+/** Runs one piece of work at a time. Chromium can lose track of a notification if the list is read while it appears. */
+const inTurn = (work) => navigator.locks.request("notifications", work);
+
 async function closeWhere(test) {
   for (const notification of await registration.getNotifications()) if (test(notification)) notification.close();
 }
@@ -16,12 +19,13 @@ async function receive({ tag, title, body, path, clears, sent_at: sentAt, open }
   const newer = shown.find((each) => each.tag === tag && each.data.sentAt > sentAt);
   if (newer) return registration.showNotification(newer.title, { tag, body: newer.body, icon: newer.icon, data: newer.data, silent: true });
 
+  if (!clears || !(await windows()).some((each) => each.focused)) {
+    const sound = clears ? { silent: true } : { renotify: true };
+    await registration.showNotification(title, { tag, body, icon: `${BASE}/static/icons/icon-192.png`, data: { path, sentAt }, ...sound });
+  }
   // Apple's devices replace nothing by its tag, and get no push that clears, so each push tidies up.
   await closeWhere((each) => each.data.sentAt < sentAt && (each.tag === tag || !open.includes(each.tag)));
-  if (clears && (await windows()).some((each) => each.focused)) return;
-  const icon = `${BASE}/static/icons/icon-192.png`;
-  await registration.showNotification(title, { tag, body, icon, data: { path, sentAt }, silent: clears || null });
-  if (clears) setTimeout(() => closeWhere((each) => each.tag === tag && each.data.sentAt === sentAt), CLEAR_AFTER_MS);
+  if (clears) setTimeout(() => inTurn(() => closeWhere((each) => each.tag === tag && each.data.sentAt === sentAt)), CLEAR_AFTER_MS);
 }
 
 async function openPage(url) {
@@ -29,7 +33,7 @@ async function openPage(url) {
   await (existing ? existing.focus() : clients.openWindow(url));
 }
 
-addEventListener("push", (event) => event.waitUntil(receive(event.data.json())));
+addEventListener("push", (event) => event.waitUntil(inTurn(() => receive(event.data.json()))));
 
 addEventListener("notificationclick", (event) => {
   event.notification.close();
