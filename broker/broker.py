@@ -54,6 +54,7 @@ from broker.triggers.schedules.editor import ScheduleEditor
 from broker.triggers.schedules.scheduler import Scheduler
 from broker.triggers.schedules.views import ScheduleViews
 from broker.triggers.schedules.worker import RunWorker
+from broker.triggers.webhooks.service import WebhookService
 from broker.workspaces.files.service import FileService
 from broker.workspaces.new_folders import NewFolders
 from tools.base.screen import Screen
@@ -134,6 +135,7 @@ class Broker:
         self._runs = RunStarter(self._sessions, services.permissions, services.worktrees)
         worker = RunWorker(self._schedules, services, self._sessions, self._runs, self.alerts)
         self._scheduler = Scheduler(self._schedules, worker.carry_out)
+        self.webhooks = WebhookService(services, self._runs, options.workspace)
         self.purges = PurgeService(
             services,
             self._sessions,
@@ -172,6 +174,7 @@ class Broker:
             if cluster:
                 cluster.count_working = lambda: broker.working
                 await cluster.start()
+            await broker.webhooks.resume()
         except BaseException:
             if cluster:
                 await cluster.close()
@@ -192,6 +195,7 @@ class Broker:
         if self._scheduler_task:
             self._scheduler_task.cancel()
             await asyncio.wait([self._scheduler_task])
+        await self.webhooks.close()
         await self.purges.close()
         await asyncio.gather(*self._deletions, return_exceptions=True)
         runners = await self._sessions.suspend_all()
@@ -338,6 +342,7 @@ class Broker:
         if is_restored:
             await self.shares.revoke_all()  # Some may have been revoked since the backup.
             await self.schedule_editor.hold_all()
+            await self.webhooks.hold()
             await self._store.clear_restored_mark()
 
     async def _delete(self, id: str, condition: retention.Condition | None) -> None:

@@ -37,6 +37,7 @@ from broker.skills.service import SkillService
 from broker.terminals import TerminalControl
 from broker.triggers.schedules.editor import ScheduleEditor
 from broker.triggers.schedules.views import ScheduleViews
+from broker.triggers.webhooks.service import WebhookService
 from broker.workspaces.files.reader import FileReader
 from broker.workspaces.files.service import FileService
 from broker.workspaces.new_folders import NewFolders
@@ -115,6 +116,7 @@ BudgetDep = Annotated[Budget, _provide(lambda app: app.broker.budget)]
 PermissionsDep = Annotated[Permissions, _provide(lambda app: app.broker.permissions)]
 TrustDep = Annotated[Trust, _provide(lambda app: app.broker.trust)]
 SecretsDep = Annotated[NamedSecrets, _provide(lambda app: app.broker.secrets)]
+WebhooksDep = Annotated[WebhookService, _provide(lambda app: app.broker.webhooks)]
 McpDep = Annotated[McpService, _provide(lambda app: app.broker.mcp)]
 ToolsDep = Annotated[ToolRegistry, _provide(lambda app: app.broker.tools)]
 TerminalControlDep = Annotated[TerminalControl, _provide(lambda app: app.broker.terminal_control)]

@@ -42,6 +42,7 @@ from server.api import (
     terminals,
     transfer,
     trust,
+    webhooks,
     worktrees,
 )
 from server.pages import agents as agents_pages
@@ -126,6 +127,7 @@ ROUTERS = (
     terminals.router,
     transfer.router,
     trust.router,
+    webhooks.router,
     worktrees.router,
     # WebSockets
     guests_socket.router,

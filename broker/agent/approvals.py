@@ -10,7 +10,7 @@ from pathlib import Path
 from broker.agent import proposal, screens, secret_use
 from broker.errors import RequestError
 from broker.log.journal import Journal
-from broker.permissions import policy
+from broker.permissions import isolation, policy
 from broker.permissions.confinement import Confinement
 from broker.permissions.paths import PathPolicy
 from broker.permissions.rules import Permissions
@@ -62,6 +62,8 @@ class Approvals:
             approval = approval.model_copy(update={"notes": self._notes(screen, arguments)})
         if reason := policy.distrust(state, tool.traits_of(arguments)):
             approval = approval.model_copy(update={"notes": (reason,), "takes_rule": False})
+        elif state.isolation:
+            approval = approval.model_copy(update={"notes": (*approval.notes, isolation.MAY_BE_STEERED)})
         if doubt:
             notes = (*approval.notes, proposal.visible(doubt))
             approval = approval.model_copy(update={"notes": notes, "takes_rule": False})

@@ -17,15 +17,15 @@ from broker.agent.model_client import ModelClient
 from broker.agent.proposal import visible
 from broker.log.journal import Journal
 from broker.models.exchange import ModelError
+from broker.permissions import isolation
 from broker.permissions.confinement import Confinement
 from broker.permissions.paths import PathPolicy
 from broker.protocol import events as e
-from broker.secrets.named import NamedSecrets
 from broker.secrets.streams import MaskedText
 from broker.state.folder import SessionFolder
 from broker.state.session import State
 from tools.agents.tool import Assignment, Delegation
-from tools.base.context import Access, Artifacts, ModelQuestions, Person, Programs, Steps
+from tools.base.context import Access, Artifacts, HostSecrets, ModelQuestions, Person, Programs, Steps
 from tools.base.result import Artifact, FileView, Result
 from tools.base.tool import Arguments, Tool
 from tools.errors import CallSuspendedError, ToolError
@@ -110,8 +110,9 @@ class CallContext(
         self._journal.in_flight.output(self.call, self._progress.feed(text) + self._progress.release())
 
     @property
-    def secrets(self) -> NamedSecrets:
-        return self._confinement.named_secrets
+    def secrets(self) -> HostSecrets:
+        secrets = self._confinement.named_secrets
+        return isolation.WithheldSecrets(secrets) if self._journal.state.lacks("secrets") else secrets
 
     async def step(self, tool: str, arguments: Arguments) -> Result:
         return await self._run_step(tool, arguments)
@@ -228,9 +229,11 @@ class CallContext(
         await self._journal.record(lambda state: [] if state.agenda.todos == changed.items else [changed])
 
     async def ask_for_secret(self, name: str, reason: str) -> bool:
-        request = secret_use.request_for(self.secrets, name)
+        isolation.require_secrets(self._journal.state)
+        secrets = self._confinement.named_secrets
+        request = secret_use.request_for(secrets, name)
         answer = await self._answer_to(kind="secret", text=reason, secret=request)
-        return answer == "allow" and self.secrets.find(name) is not None
+        return answer == "allow" and secrets.find(name) is not None
 
     async def wait_for_screen(self) -> None:
         await screens.wait_for(self._journal, self.call, self._screen)

@@ -87,7 +87,7 @@ class Compaction:
             self.journal.in_flight.show(None)
         if isinstance(notes, ModelError):
             return notes
-        tasks = [entry.event.text for entry in older if isinstance(entry.event, e.UserMessage)]
+        tasks = [entry.event.instructions for entry in older if isinstance(entry.event, e.UserMessage)]
         spare = min(free // 3, left - 2 * tokens) * BYTES_PER_TOKEN
         agenda = state.agenda.for_summary(spare // 2 if state.skills else spare)
         compacted = e.Compacted(

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Collection, Iterator
 
 from broker.mcp.service import McpService
+from broker.permissions import isolation
 from broker.permissions.profiles import has_tool
 from broker.state.session import State
 from tools.base.tool import Tool
@@ -69,4 +70,4 @@ class SessionTools(ToolSet):
 
     def _allows(self, tool: Tool) -> bool:
         """Says whether the session has a tool. One that it lacks is neither offered, found nor run."""
-        return has_tool(self._state().profile, tool.name)
+        return has_tool(self._state().profile, tool.name) and isolation.has_tool(self._state(), tool)

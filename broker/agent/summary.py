@@ -8,7 +8,7 @@ from broker.models.exchange import ModelError
 from broker.models.meter import BYTES_PER_TOKEN
 from broker.protocol import events as e
 from tools.common.text import shorten
-from tools.common.untrusted import fence
+from tools.common.untrusted import fence, unfence
 
 MAX_PARTS = 6
 MIN_INPUT_TOKENS = 500
@@ -63,7 +63,9 @@ def _lines(event: e.StoredEvent) -> Iterator[str]:
     match event:
         case e.UserMessage():
             attached = "".join(f" [attached: {each.name}]" for each in event.attachments)
-            yield f"Person: {shorten(event.text, MESSAGE_CHARACTERS)}{attached}"
+            yield f"Person: {shorten(event.instructions, MESSAGE_CHARACTERS)}{attached}"
+            if payload := event.text.removeprefix(event.instructions):
+                yield f"Payload, not the person's: {fence('webhook', shorten(unfence(payload), MESSAGE_CHARACTERS))}"
         case e.AssistantMessage():
             if event.text:
                 yield f"Agent: {shorten(event.text, MESSAGE_CHARACTERS)}"

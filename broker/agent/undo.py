@@ -105,7 +105,12 @@ class Undo:
             text, skill = (event.text, event.skill) if command.text is None else (command.text, skill)
             following.append(
                 e.MessageQueued(
-                    message=command.id, text=text, delivery="follow_up", attachments=event.attachments, skill=skill
+                    message=command.id,
+                    text=text,
+                    delivery="follow_up",
+                    attachments=event.attachments,
+                    skill=skill,
+                    sender="webhook" if event.sender == "webhook" and "<untrusted_webhook>" in text else "person",
                 )
             )
         rewound = await branch.rewound(store, self.journal.state, seq)

@@ -83,6 +83,8 @@ class ProjectPolicy:
         own = self.registry.mcp_json.content.get(server.name)
         if isinstance(own, McpEntry) and not self.switches.is_off(project, ServerId(server.name)):
             return SHADOWED
+        if state.lacks("extensions"):
+            return "The session's webhook does not allow MCP servers."
         if state.profile and not _may_call(state.profile, server.name):
             return NOT_FOR_THIS_AGENT
         return OFFLINE if entry.url and state.sandbox == "offline" else None

@@ -48,6 +48,8 @@ class Recall:
     catalogue: Catalogue
 
     async def for_prompt(self, state: State) -> list[PromptText]:
+        if state.lacks("memory"):
+            return []
         texts = []
         for scope, heading in HEADINGS.items():
             if not state.prefix_at:
@@ -57,6 +59,8 @@ class Recall:
         return texts
 
     async def for_list(self, state: State) -> list[SetupItem]:
+        if state.lacks("memory"):
+            return [SetupItem(kind="memory", name="Memory", is_used=False, note="Its webhook does not allow it.")]
         items = []
         for scope, name in NAMES.items():
             source = str(self.files.path(project_of(state, scope)))

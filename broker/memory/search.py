@@ -64,4 +64,7 @@ def _describe(excerpt: Excerpt, state: State) -> str:
     title = one_line(session.title, 80).translate(str.maketrans("[]", "()"))
     link = f"[{'Earlier in this session' if session.id == state.id else title}](/s/{session.id}?at={excerpt.seq})"
     where = "" if session.project_folder == state.project_folder else f", in {session.project_folder}"
-    return f"{link}, {excerpt.at.astimezone():%Y-%m-%d}{where}, {SPEAKERS.get(excerpt.type, 'output')}:\n{excerpt.text}"
+    speaker = SPEAKERS.get(excerpt.type, "output")
+    if excerpt.type == "user_message" and session.trigger:
+        speaker = f"a message in a {session.trigger.kind}'s run"
+    return f"{link}, {excerpt.at.astimezone():%Y-%m-%d}{where}, {speaker}:\n{excerpt.text}"

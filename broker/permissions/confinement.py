@@ -144,17 +144,17 @@ class Confinement:
     def environment(self, state: State) -> dict[str, str]:
         """Returns the variables for the session's programs, without the server's secrets."""
         secrets = [*self.secrets, *self.named_secrets.values]
-        if not _confines_programs(state):
+        if not (_confines_programs(state) or state.lacks("secrets")):
             return self._command_environment(secrets)
-        secrets += self.permissions.options.secrets
-        return bubblewrap.environment(self._command_environment(secrets))
+        variables = self._command_environment([*secrets, *self.permissions.options.secrets])
+        return (bubblewrap.environment if _confines_programs(state) else bubblewrap.without_credentials)(variables)
 
     def _command_environment(self, secrets: Collection[str]) -> dict[str, str]:
         return command_environment(self.key_variables(), secrets, is_serving=self.borrowed_home is None)
 
     async def mounts(self, state: State) -> SandboxMounts:
         """Returns what leads to the session's desktop. Whoever has it can click and type, so `read_only` gets none."""
-        if state.is_read_only:
+        if state.is_read_only or state.lacks("browser"):
             return SandboxMounts()
         mounts = [await each.mounts(state.id) for each in self.tool_services]
         variables = {name: value for each in mounts for name, value in each.environment.items()}

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from broker.permissions.confinement import Confinement
+from broker.permissions.isolation import OFF_LIMITS, Reach
 from broker.permissions.policy import why_read_only
 from broker.permissions.prohibitions import Prohibitions
 from broker.state.folder import SessionFolder, memory_in
@@ -38,7 +39,10 @@ class PathPolicy:
         if access == "write" and _leads_into(self._memory_places(), self.workspace / os.path.expanduser(path)):
             raise ToolError("Refused: the memory cannot be changed this way. Use the memory tool.")
         if self.state.sandbox == "off":
-            return locate(self.workspace, path)
+            location = locate(self.workspace, path)
+            if self.state.isolation and self._reach.is_closed(location):
+                raise ToolError(OFF_LIMITS)
+            return location
         location = self._layout.locate(path)
         if not (access == "read" and self._is_own_output(location)):
             self._layout.require(location, access)
@@ -62,6 +66,10 @@ class PathPolicy:
     @cached_property
     def _layout(self) -> Layout:
         return self._confinement.layout(self.state)
+
+    @cached_property
+    def _reach(self) -> Reach:
+        return Reach(self.state, self._confinement)
 
     def _is_own_output(self, location: Path) -> bool:
         """Tools may read a command's output. Programs may not, since the pipes that control it lie beside it."""

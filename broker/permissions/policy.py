@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
-from broker.permissions import commands, edits
+from broker.permissions import commands, edits, isolation
 from broker.permissions.confinement import Confinement
 from broker.permissions.profiles import check_call
 from broker.permissions.rules import NEEDS_A_TOKEN
@@ -30,6 +30,7 @@ async def needs_approval(state: State, confinement: Confinement, tool: Tool, arg
         raise ToolError(f"Refused. {NEEDS_A_TOKEN}")  # The session was made when the server had a token.
     if state.sandbox == "offline" and traits.uses_network:
         raise ToolError(OFFLINE)
+    isolation.check_call(state, traits)
     if writes and state.is_read_only:
         if not traits.is_sandboxed:
             raise ToolError(why_read_only(state))
@@ -44,6 +45,11 @@ async def needs_approval(state: State, confinement: Confinement, tool: Tool, arg
         await asyncio.to_thread(check_scope, state.active_skills, tool.name, arguments, Path(state.workspace))
     if distrust(state, traits):
         return True
+    if state.isolation:
+        rules = [CallPattern.parse(rule.pattern) for rule in permissions.rules_for(state)]
+        with path_errors(str(arguments.get("path", ""))):
+            if await asyncio.to_thread(isolation.must_ask, state, confinement, tool, arguments, rules):
+                return True
     if not ((writes and state.mode in ("ask", "edits")) or leaves_the_sandbox(state, traits)):
         return False
     if not leaves_the_sandbox(state, traits) and await _runs_unasked(state, confinement, traits, arguments):
@@ -90,6 +96,8 @@ def distrust(state: State, traits: Traits) -> str | None:
     """Returns why a call needs an approval that no rule can give, if it does."""
     if not traits.instructs_others:
         return None
+    if state.isolation:
+        return isolation.MAY_BE_STEERED
     if state.has_read_outside_text:
         return "The agent has read text from outside in this turn, which may be behind this."
     if state.parent:

@@ -103,10 +103,13 @@ class Permissions:
 
     def rules_for(self, state: State) -> list[Rule]:
         project = state.project_folder
-        sessions = (None, state.id, *(state.profile.ancestors if state.profile else ()))
+        own = (state.id, *(state.profile.ancestors if state.profile else ()))
+        sessions = own if state.lacks("rules") else (None, *own)
         return [rule for rule in self.rules if rule.workspace == project and rule.session in sessions]
 
     async def add_rule(self, state: State, pattern: CallPattern, scope: e.RuleScope) -> Rule:
+        if scope != "session" and state.lacks("rules"):  # The workspace's rule would not hold where it was made.
+            await self.add_rule(state, pattern, "session")
         session = state.id if scope == "session" else None
         id = hashlib.sha256(repr((state.project_folder, session, str(pattern))).encode()).hexdigest()[:16]
         if id not in self._rules:

@@ -10,8 +10,8 @@ FOR_HOSTS = (
 )
 
 
-async def for_prompt(secrets: NamedSecrets, _: State) -> list[PromptText]:
-    if not (usable := [info for info in secrets.all() if info.is_readable]):
+async def for_prompt(secrets: NamedSecrets, state: State) -> list[PromptText]:
+    if state.lacks("secrets") or not (usable := [info for info in secrets.all() if info.is_readable]):
         return []
     lines = ["# Secrets", "You never see their values: [secret:NAME] stands for one. Do not try to reveal them."]
     if free := [info.name for info in usable if not info.hosts]:
@@ -21,7 +21,9 @@ async def for_prompt(secrets: NamedSecrets, _: State) -> list[PromptText]:
     return [PromptText("Secrets", "\n".join(lines))]
 
 
-async def for_list(secrets: NamedSecrets, _: State) -> list[SetupItem]:
+async def for_list(secrets: NamedSecrets, state: State) -> list[SetupItem]:
+    if state.lacks("secrets"):
+        return [SetupItem(kind="secret", name="Secrets", is_used=False, note="Its webhook does not allow them.")]
     unreadable = "It was sealed with another secrets.key. Enter it again in Settings."
     return [
         SetupItem(kind="secret", name=info.name, is_used=info.is_readable, note="" if info.is_readable else unreadable)

@@ -13,6 +13,8 @@ FETCHES = re.compile(r"\b(?:curl|wget|gh|glab|lynx|w3m)\s|\bhttps?://(?!localhos
 def fold(state: State, event: e.StoredEvent) -> bool:
     if isinstance(event, e.TurnStarted) and not event.continues:
         return False
+    if isinstance(event, e.UserMessage) and event.sender == "webhook":
+        return True
     if state.has_read_outside_text or not event.traits.to_model or isinstance(event, e.UserMessage):
         return state.has_read_outside_text
     if isinstance(event, e.AssistantMessage):

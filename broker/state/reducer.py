@@ -90,6 +90,8 @@ def _fold_session(state: State, entry: e.LogEntry) -> State:
             return replace(state, untold_git=())
         case e.ProfileSet():
             return replace(state, profile=event.profile)
+        case e.Isolated():
+            return replace(state, isolation=event)
         case e.Triggered():
             return replace(state, trigger=event.trigger)
         case e.RightsLimited():

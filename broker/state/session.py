@@ -136,6 +136,8 @@ class State:
     """Its kind and limits, if it is a sub-agent, or a run that may not use all tools."""
     trigger: e.Trigger | None = None
     run: RunState | None = None
+    isolation: e.Isolated | None = None
+    """Set in a webhook's run, and in its sub-agents and forks."""
     max_sandbox: e.Sandbox = "off"
     """The sandbox that allows the most of those that it may have."""
     chosen_mode: e.Mode | None = None
@@ -238,6 +240,10 @@ class State:
     def is_read_only(self) -> bool:
         """Returns whether the mode lets the agent change nothing."""
         return self.mode in ("plan", "read_only")
+
+    def lacks(self, grant: str | None) -> bool:
+        """Says whether the session is isolated, and the person has not allowed it this."""
+        return self.isolation is not None and grant is not None and grant not in self.isolation.allows
 
     def is_live(self, seq: int) -> bool:
         return not any(first <= seq <= last for first, last in self.abandoned)

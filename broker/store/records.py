@@ -52,5 +52,9 @@ def swap(connection: Connection, kind: str, key: str, old: str | None, new: str)
     return bool(connection.scalar(select(records.c.value).filter_by(kind=kind, key=key)) == new)
 
 
+def delete_all(connection: Connection, kind: str) -> None:
+    connection.execute(records.delete().where(records.c.kind == kind))
+
+
 def delete(connection: Connection, kind: str, key: str) -> None:
     connection.execute(records.delete().where(records.c.kind == kind, records.c.key == key))

@@ -384,6 +384,9 @@ class Store:
         await self._writer.write(lambda connection: outcomes.append(records.swap(connection, kind, key, before, after)))
         return outcomes[-1]
 
+    async def delete_records(self, kind: str) -> None:
+        await self._writer.write(lambda connection: records.delete_all(connection, kind))
+
     async def delete_record(self, kind: str, key: str) -> None:
         await self._writer.write(lambda connection: records.delete(connection, kind, key))
 

@@ -49,6 +49,7 @@ class RunRequest:
     """Paragraphs that follow the text, and never become a skill's arguments."""
     settings: RunSettings
     limits: RunLimits | None = None
+    isolation: e.Isolated | None = None
     session: str | None = None
     """An existing session to send the message to. Of the settings, only the budget then applies."""
     may_invoke_skill: bool = False
@@ -95,6 +96,8 @@ class RunStarter:
             opening=(e.Triggered(trigger=run.trigger), e.Titled(title=one_line(run.title, TITLE_LENGTH), by="model")),
             **settings.model_dump(exclude={"budget"}),
         )
+        if run.isolation:
+            request = replace(request, opening=(*request.opening, run.isolation))
         if limits is None:
             return request
         profile = e.AgentProfile(kind=run.trigger.kind, allowed=limits.allowed, denied=limits.denied, ancestors=())

@@ -26,7 +26,7 @@ async def list_prompts(
 
 def _as_typed(event: e.StoredEvent) -> str:
     match event:
-        case e.UserMessage():
+        case e.UserMessage(sender="person"):
             return event.text
         case e.JobStarted(by="person"):
             return f"!{event.command}"

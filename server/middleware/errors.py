@@ -70,7 +70,9 @@ class ErrorReport:
 
 def wants_json(connection: HTTPConnection) -> bool:
     path: str = connection.scope["path"]
-    is_for_programs = path.startswith("/api/") or path == "/metrics" or connection.scope["type"] == "websocket"
+    is_for_programs = (
+        path.startswith(("/api/", "/hooks/")) or path == "/metrics" or connection.scope["type"] == "websocket"
+    )
     return is_for_programs or "hx-request" in connection.headers
 
 

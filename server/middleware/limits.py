@@ -15,6 +15,7 @@ from tools.common.text import KB, MB, human_size
 
 MAX_BODY_BYTES = 8 * MB  # A prompt of 1 MB takes up to six when JSON escapes it.
 MAX_UNAUTHENTICATED_BODY_BYTES = 64 * KB
+MAX_PAYLOAD_BYTES = 1 * MB
 MAX_SOCKETS = 2000
 MAX_LIVE_VIEWS = 100
 GUEST_FOLDER = "/shared/"

@@ -83,6 +83,10 @@ class SecurityMiddleware:
 
     async def _intercept(self, connection: HTTPConnection) -> Response | None:
         """Returns the response to a request that must not reach the routes, or else None."""
+        if connection.scope.get("method") == "POST" and connection.scope["path"].startswith("/hooks/"):
+            # Only its signature counts, which no browser adds by itself. So any tunnel may bring it, under any name.
+            connection.state.body_limit = MAX_UNAUTHENTICATED_BODY_BYTES
+            return None
         if error := self._check_host_and_origin(connection):
             return error.response(connection, self._site)
         credentials.identify(connection, self._signin.authenticator, self._site.base)

@@ -12,6 +12,10 @@ class Traits:
     """A `read` call changes nothing: it needs no approval, runs beside other reads, and is repeated after a crash."""
     uses_network: bool = False
     """It reaches the network from outside the sandbox, so an offline session refuses it."""
+    uses: Literal["memory", "browser", "schedules"] | None = None
+    """What it uses of the person's. A webhook's run gets that only if it is allowed."""
+    reads_path: bool = False
+    """It reads what lies at its argument `path`."""
     changes_files: Literal["any", "declared", "none"] = "any"
     """What a `write` call does to the workspace. For `any`, undo compares the files before and after the call.
     For `declared`, the tool reports each change through `FileChanges.undoable`."""

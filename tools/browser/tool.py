@@ -83,7 +83,12 @@ class BrowserTool:
         name = str(given.get("action"))
         access = self.actions[name].access if name in self.actions else "read"  # An unknown one changes nothing.
         return Traits(
-            access, uses_network=True, changes_files="none", only_takes_steps=name == CELL_ACTION, screen=NAME
+            access,
+            uses_network=True,
+            uses="browser",
+            changes_files="none",
+            only_takes_steps=name == CELL_ACTION,
+            screen=NAME,
         )
 
     async def _call(self, context: BrowserCall, /, **given: Any) -> Result:

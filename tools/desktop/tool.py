@@ -58,7 +58,10 @@ REQUIRED_ARGUMENTS: dict[str, tuple[tuple[str, ...], ...]] = {
 def traits(arguments: Arguments) -> Traits:
     action = arguments.get("action")
     return Traits(
-        "read" if action in get_args(ReadAction) else "write", only_takes_steps=action == CELL_ACTION, screen="desktop"
+        "read" if action in get_args(ReadAction) else "write",
+        uses="browser",
+        only_takes_steps=action == CELL_ACTION,
+        screen="desktop",
     )
 
 

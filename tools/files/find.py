@@ -13,7 +13,7 @@ from tools.files.names import SearchRoot
 from tools.files.search import Search, run_search
 
 
-@tool(Traits("read"))
+@tool(Traits("read", reads_path=True))
 async def find(
     context: Paths,
     pattern: Annotated[str, Field(min_length=1, max_length=1000)],

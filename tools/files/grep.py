@@ -51,7 +51,7 @@ READING_SECONDS = 2.0
 """The part of a search's time that ripgrep must leave for reading what it has found."""
 
 
-@tool(Traits("read"))
+@tool(Traits("read", reads_path=True))
 async def grep(
     context: FileSearches,
     pattern: Annotated[str, Field(min_length=1, max_length=4000)],

@@ -52,7 +52,7 @@ class LinePage:
     """Whether its one line is too long to show whole."""
 
 
-@tool(Traits("read"))
+@tool(Traits("read", reads_path=True))
 async def read(
     context: FileReads,
     path: PathArgument,

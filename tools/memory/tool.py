@@ -21,8 +21,8 @@ PLACES = {"user": "your memory, which every session gets", "project": "this proj
 
 def traits(arguments: Arguments) -> Traits:
     if arguments.get("action") == "search":
-        return Traits("read")
-    return Traits("write", changes_files="none", instructs_others=True)
+        return Traits("read", uses="memory")
+    return Traits("write", uses="memory", changes_files="none", instructs_others=True)
 
 
 def propose(_: Paths, arguments: Arguments) -> Proposal:

@@ -68,7 +68,11 @@ def ending_with_parent(words: Sequence[str]) -> list[str]:
 
 def environment(outside: Mapping[str, str]) -> dict[str, str]:
     """Returns the variables for a sandboxed program, without credentials or the way to the person's desktop."""
-    return {name: value for name, value in outside.items() if not _is_dropped(name)} | WRITABLE_FOLDERS
+    return without_credentials(outside) | WRITABLE_FOLDERS
+
+
+def without_credentials(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if not _is_dropped(name)}
 
 
 def _is_dropped(name: str) -> bool:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from tools.base.result import Result
-from tools.base.tool import Tool, tool
+from tools.base.tool import Arguments, Tool, tool
 from tools.base.traits import Traits
 from tools.browser.page.markdown import DOM_CHARACTERS, scrape
 from tools.browser.page.secrets import SecretFields
@@ -25,12 +25,16 @@ from tools.web.searxng import Searxng
 from tools.web.visit import open_visit
 
 
+def _traits(arguments: Arguments) -> Traits:
+    return Traits("read", uses_network=True, uses=None if arguments.get("mode", "fetch") == "fetch" else "browser")
+
+
 def web_tools(options: WebOptions, browser: PageProvider) -> tuple[Tool, ...]:
     """Returns `web`, and `web_search` too if a search engine is set up."""
     exa = Exa(options.exa_url, options.exa_key) if options.exa_key else None
     engine = Searxng(options.searxng_url) if options.searxng_url else exa
 
-    @tool(Traits("read", uses_network=True))
+    @tool(_traits)
     async def web(
         context: WebCall,
         url: Annotated[str, Field(min_length=1)],

@@ -62,7 +62,7 @@ from broker.protocol.events.transient import (
     Synced,
     ToolOutput,
 )
-from broker.protocol.events.triggers import RunBudget, Trigger, Triggered
+from broker.protocol.events.triggers import Grant, Isolated, RunBudget, Trigger, Triggered
 from broker.protocol.events.trust import TrustFile, TrustItem, TrustSkipped
 from broker.protocol.events.turn import (
     AbortRequested,
@@ -120,6 +120,7 @@ __all__ = [
     "Forked",
     "GitAction",
     "GitReported",
+    "Grant",
     "Heartbeat",
     "HookFeedback",
     "HookReported",
@@ -129,6 +130,7 @@ __all__ = [
     "Imported",
     "InboxChanged",
     "InstructionsAdded",
+    "Isolated",
     "JobEnded",
     "JobStarted",
     "LeftOutTool",

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from broker.protocol.events.base import STATE_ONLY, StoredEvent
+from broker.protocol.events.base import STATE_ONLY, EventTraits, StoredEvent
 from tools.common.text import Text
 
 
@@ -29,3 +29,17 @@ class Triggered(StoredEvent, frozen=True):
     traits = STATE_ONLY
 
     trigger: Trigger
+
+
+Grant = Literal["memory", "secrets", "browser", "extensions", "rules"]
+"""What an isolated session has only if the person allows it. `memory` includes searching other sessions, `browser` the
+desktop, and `extensions` MCP servers."""
+
+
+class Isolated(StoredEvent, frozen=True):
+    """The session works on a stranger's text, so it gets nothing of the person's but what is allowed here."""
+
+    type = "isolated"
+    traits = EventTraits(copied=("allows",), to_model=False, shown=False, searched=())
+
+    allows: tuple[Grant, ...] = ()

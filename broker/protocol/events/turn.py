@@ -52,6 +52,11 @@ class UserMessage(StoredEvent, frozen=True):
         return self.skill.instructions if self.skill else self.text
 
     @property
+    def instructions(self) -> str:
+        """Returns the text without a webhook's payload, which must not pass for the person's words."""
+        return self.text.partition("\n\n<untrusted_webhook>")[0] if self.sender == "webhook" else self.text
+
+    @property
     def attachment_names(self) -> list[str]:
         return [attachment.name for attachment in self.attachments]
 

@@ -135,7 +135,12 @@ class Delegator:
                 thinking=None if model else parent.thinking,
                 mode=mode,
                 sandbox=parent.sandbox,
-                opening=(e.ProfileSet(profile=profile), limits, e.Titled(title=title, by="model")),
+                opening=(
+                    e.ProfileSet(profile=profile),
+                    limits,
+                    e.Titled(title=title, by="model"),
+                    *([parent.isolation] if parent.isolation else []),
+                ),
             )
         )
         async with self._hold(id) as child:

@@ -1,0 +1,1 @@
+"""Starts a run when another service sends a signed request."""

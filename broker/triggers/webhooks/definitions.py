@@ -1,0 +1,156 @@
+"""Stores the person's webhooks. Each is read from the database when it is needed, and its secret only there, sealed."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from broker.errors import ConflictError, NotFoundError, RequestError
+from broker.permissions.modes import narrower
+from broker.protocol import events as e
+from broker.secrets.vault import DecryptionError, Vault
+from broker.services import Services
+from broker.sessions.creation import existing_folder
+from broker.triggers.runs import RunSettings
+from broker.triggers.webhooks.signatures import new_secret
+from tools.common.text import Text, one_line
+
+RECORD = "webhook"
+MAX_WEBHOOKS = 100
+PROMPT_CHARACTERS = 20_000
+NAME_CHARACTERS = 80
+SEALED_OTHERWISE = "Its secret was sealed with another secrets.key. Give the webhook a new secret."
+
+WebhookPrompt = Annotated[Text, Field(max_length=PROMPT_CHARACTERS)]
+WebhookName = Annotated[Text, Field(max_length=NAME_CHARACTERS)]
+EventName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_.:/-]{1,100}$")]
+
+
+class WebhookSettings(RunSettings, frozen=True):
+    """What the person chooses."""
+
+    prompt: WebhookPrompt
+    name: WebhookName = ""
+    events: tuple[EventName, ...] = Field(default=(), max_length=50, description="With none, every event starts a run.")
+    allows: tuple[e.Grant, ...] = Field(default=(), max_length=10, description="What its runs get of the person's.")
+    runs_per_hour: int = Field(default=60, ge=1, le=1000)
+
+    @property
+    def run(self) -> RunSettings:
+        return RunSettings(**{name: getattr(self, name) for name in RunSettings.model_fields})
+
+
+class Webhook(WebhookSettings, frozen=True):
+    id: str
+    created_at: datetime
+    paused_by: Literal["person", "restore"] | None = None
+
+
+class _Stored(BaseModel):
+    webhook: Webhook
+    sealed: str
+
+
+class WebhookDefinitions:
+    def __init__(self, services: Services, default_workspace: Path) -> None:
+        self._services = services
+        self._store = services.store
+        self._vault = Vault(services.home)
+        self._default_workspace = default_workspace
+
+    async def all(self) -> list[Webhook]:
+        """Returns the webhooks, oldest first."""
+        found = [_Stored.model_validate(each).webhook for each in (await self._store.records(RECORD)).values()]
+        return sorted(found, key=lambda webhook: webhook.created_at)
+
+    async def get(self, id: str) -> Webhook:
+        return _Stored.model_validate(await self._record(id)).webhook
+
+    async def with_secret(self, id: str) -> tuple[Webhook, str]:
+        """Raises NotFoundError, or ConflictError if the secret cannot be read."""
+        stored = _Stored.model_validate(await self._record(id))
+        try:
+            return stored.webhook, await asyncio.to_thread(self._vault.decrypt, stored.sealed, f"{RECORD} {id}")
+        except DecryptionError:
+            raise ConflictError("unreadable_secret", SEALED_OTHERWISE) from None
+
+    async def add(self, settings: WebhookSettings) -> tuple[Webhook, str]:
+        """Returns a new webhook and its secret. Raises RequestError."""
+        if len(await self._store.records(RECORD)) >= MAX_WEBHOOKS:
+            raise ConflictError("too_many_webhooks", f"There are {MAX_WEBHOOKS} webhooks already. Delete one first.")
+        fields = await self._checked(dict(settings))
+        webhook = Webhook(id=secrets.token_hex(16), created_at=datetime.now(UTC), **fields)
+        secret, sealed = await self._new_secret(webhook.id)
+        await self._store.put_record(
+            RECORD, webhook.id, _Stored(webhook=webhook, sealed=sealed).model_dump(mode="json")
+        )
+        return webhook, secret
+
+    async def change(self, id: str, changes: Mapping[str, Any]) -> Webhook:
+        """Changes some of a webhook's fields. Raises RequestError."""
+        if {"sandbox", "mode"} & set(changes):  # The default of each depends on the other.
+            now = await self.get(id)
+            changes = {"sandbox": now.sandbox, "mode": now.mode, **changes}
+        checked = await self._checked(changes)
+
+        def changed(stored: _Stored) -> _Stored:
+            webhook = Webhook(**dict(stored.webhook) | checked)
+            name = webhook.name or one_line(webhook.prompt, NAME_CHARACTERS)
+            return _Stored(webhook=webhook.model_copy(update={"name": name}), sealed=stored.sealed)
+
+        return await self._update(id, changed)
+
+    async def rotate(self, id: str) -> tuple[Webhook, str]:
+        """Gives a webhook a new secret. The old one stops working at once."""
+        secret, sealed = await self._new_secret(id)
+        return await self._update(id, lambda stored: _Stored(webhook=stored.webhook, sealed=sealed)), secret
+
+    async def remove(self, id: str) -> None:
+        await self._record(id)
+        await self._store.delete_record(RECORD, id)
+
+    async def _record(self, id: str) -> Any:
+        if not (id.isascii() and id.isalnum()) or (record := await self._store.record(RECORD, id)) is None:
+            raise NotFoundError("There is no such webhook.")
+        return record
+
+    async def _update(self, id: str, change: Callable[[_Stored], _Stored]) -> Webhook:
+        while True:
+            new = change(_Stored.model_validate(old := await self._record(id)))
+            if await self._store.swap_record(RECORD, id, old, new.model_dump(mode="json")):
+                return new.webhook
+
+    async def _new_secret(self, id: str) -> tuple[str, str]:
+        secret = new_secret()
+        return secret, await asyncio.to_thread(self._vault.encrypt, secret, f"{RECORD} {id}")
+
+    async def _checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Checks the given fields, and fills in their defaults, so that a later default cannot widen a run's rights."""
+        fields, mask = dict(given), self._services.secrets.masker.mask
+        if "prompt" in fields:
+            if not (prompt := mask(fields["prompt"].strip())):
+                raise RequestError("invalid", "prompt: It is empty.")
+            fields["prompt"] = prompt
+        if "name" in fields:
+            fields["name"] = one_line(mask(fields["name"].strip()) or fields.get("prompt", ""), NAME_CHARACTERS)
+        if "workspace" in fields:
+            typed = fields["workspace"] or "."
+            fields["workspace"] = await asyncio.to_thread(existing_folder, self._default_workspace, typed)
+        if fields.get("model"):
+            fields["model"] = (await self._services.catalogue.find(fields["model"])).ref
+        if "sandbox" in fields:
+            fields["mode"], fields["sandbox"] = await self.rights(fields["mode"], fields["sandbox"])
+        return fields
+
+    async def rights(self, mode: e.Mode | None = None, sandbox: e.Sandbox | None = None) -> tuple[e.Mode, e.Sandbox]:
+        """Fills in a mode and a sandbox. A run has more than `ask` with no sandbox only if the person names both."""
+        permissions = self._services.permissions
+        await permissions.require(sandbox)
+        if sandbox is None and await permissions.sandbox_problem():
+            return narrower(mode or permissions.defaults.mode, "ask"), "off"
+        most: e.Mode = "ask" if sandbox == "off" else "full"
+        return mode or narrower(permissions.defaults.mode, most), sandbox or "offline"
