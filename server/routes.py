@@ -76,6 +76,7 @@ from server.pages import signin as signin_pages
 from server.pages import skills as skills_pages
 from server.pages import transfer as transfer_pages
 from server.pages import trust as trust_pages
+from server.pages import webhooks as webhooks_pages
 from server.pages import worktrees as worktrees_pages
 from server.sockets import guests as guests_socket
 from server.sockets import screens as screens_socket
@@ -165,5 +166,6 @@ ROUTERS = (
     skills_pages.router,
     transfer_pages.router,
     trust_pages.router,
+    webhooks_pages.router,
     worktrees_pages.router,
 )

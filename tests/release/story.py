@@ -9,6 +9,7 @@ from tests.support.git import repository
 from tests.support.provider import Call, Fail, Hold, Say, Think
 from tests.support.server import Session, data_of
 from tests.support.waiting import wait
+from tests.support.webhooks import deliver
 
 SKILL = "---\nname: tidy\ndescription: Tidies a recipe.\n---\nKeep each step to one line.\n"
 RECIPE = "Boil the water.\n"
@@ -24,6 +25,7 @@ def play(app):
     imported = bytes(pi.worked(app.workspace, provider="lab"))
     sessions["imported"] = Session(app, _call(app, "POST", "/api/sessions/import", content=imported)["id"])
     _call(app, "PATCH", sessions["imported"].path, json={"archived": True})
+    sessions["delivered"] = _deliver(app)
     sessions["committed"] = _commit(app)
     sessions["scheduled"] = _run_on_schedule(app)
     return sessions | {"waiting": _leave_waiting(app)}
@@ -171,6 +173,15 @@ def _plan(app):
     session.send("prompt", text="Plan the tea")
     [question] = data_of("question", session.until("question"))
     session.send("answer", question=question["question"], value="allow", text="1. Boil water\n2. Pour it")
+    session.finished()
+    return session
+
+
+def _deliver(app):
+    """A webhook's run."""
+    webhook = _call(app, "POST", "/api/webhooks", json={"prompt": "Read the order"})
+    app.provider.script(Say("One tea."))
+    session = Session(app, deliver(app.http, webhook, b'{"order": "tea"}').json()["session"])
     session.finished()
     return session
 

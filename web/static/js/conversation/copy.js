@@ -7,7 +7,7 @@ import { announce } from "./announce.js";
 const CONFIRMED_MS = 1500;
 
 /** Copies a text. It falls back to `execCommand`, since plain HTTP has no clipboard API. */
-async function copyText(text) {
+export async function copyText(text) {
   try {
     await navigator.clipboard.writeText(text);
   } catch {

@@ -28,6 +28,7 @@ function confirmIn(dialog, perform) {
 /** Each action gets its session's data attributes, and the arguments of its `/` command. */
 export const actions = {
   settings: () => location.assign(`${base}/settings`),
+  webhooks: () => location.assign(`${base}/webhooks`),
   skills: ({ workspace }) => location.assign(`${base}/skills${workspace ? `?${new URLSearchParams({ workspace })}` : ""}`),
   inbox: () => location.assign(`${base}/inbox`),
   schedules: () => location.assign(`${base}/schedules`),

@@ -22,7 +22,8 @@ function changedPairs(field) {
 
 function valueOf(field, name, value) {
   if (field.dataset?.pairs) return changedPairs(field);
-  return name === "headers" ? headersIn(value) : value || null;
+  if (field.dataset?.words === "") return value.split(/[\s,]+/).filter(Boolean);
+  return name === "headers" ? headersIn(value) : value || (field.dataset?.blank ?? null);
 }
 
 function isChanged(field) {
@@ -37,6 +38,18 @@ function isSent(form, name) {
   return field.type === "hidden" || isChanged(field);
 }
 
+/** Gathers checkboxes with `data-many` into a list, and fields such as `budget.dollars` into an object. Each is sent whole. */
+function withGroups(form, json) {
+  const groups = Map.groupBy(form.querySelectorAll("[data-many], [name*='.']"), ({ name }) => name.split(".")[0]);
+  for (const [group, fields] of groups) {
+    fields.forEach(({ name }) => delete json[name]);
+    if (form.dataset.method === "PATCH" && !fields.some(isChanged)) continue;
+    const entries = fields.map(({ name, value }) => [name.split(".")[1], value]);
+    json[group] = "many" in fields[0].dataset ? new FormData(form).getAll(group) : Object.fromEntries(entries);
+  }
+  return json;
+}
+
 export function fieldsOf(source) {
   const { fields, toggles, list } = source.dataset;
   if (list) return { [list]: new FormData(source).getAll(list).filter(Boolean) };
@@ -44,7 +57,8 @@ export function fieldsOf(source) {
   if (!source.elements) return fields && JSON.parse(fields);
   const flags = [...source.querySelectorAll("[type=checkbox][name]:not([value])")].map((box) => [box.name, String(box.checked)]);
   const sent = [...new FormData(source), ...flags].filter(([name]) => isSent(source, name));
-  return Object.fromEntries(sent.map(([name, value]) => [name, valueOf(source.elements[name], name, value)]));
+  const json = Object.fromEntries(sent.map(([name, value]) => [name, valueOf(source.elements[name], name, value)]));
+  return withGroups(source, json);
 }
 
 /** Returns a path such as /api/secrets/{name} filled in, and takes those fields out of the JSON. */

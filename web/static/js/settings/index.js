@@ -36,14 +36,15 @@ async function perform(source, button, chosen) {
       if (isTest || !hasPassed || !source.isConnected) return; // Closing the dialog calls the change off.
     }
     const response = await request(withFields(path, json), { method, json });
-    if ("showsSaved" in source.dataset) showSaved(source, json, await response.json());
+    const answer = await response.json().catch(() => null);
+    if ("showsSaved" in source.dataset) showSaved(source, json, answer);
     if (toggles) source.ariaPressed = json[toggles];
     if (dialog.contains(source)) {
       dialog.close();
       clearOutcome(document); // Earlier tests were of what has now changed.
     }
     if (done) toast(done);
-    document.dispatchEvent(new Event(emits));
+    document.dispatchEvent(new CustomEvent(emits, { detail: answer }));
   } catch (error) {
     if ("onChange" in source.dataset) source.reset();
     if (container.isConnected && $(".outcome", container)) showOutcome(container, { cause: error.code, message: error.message });

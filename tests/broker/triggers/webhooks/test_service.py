@@ -1,0 +1,85 @@
+import asyncio
+
+import pytest
+
+from broker.errors import ConflictError
+from broker.protocol import events as e
+from broker.store import backup
+from broker.triggers.runs import RunStarter
+from broker.triggers.webhooks import service
+from broker.triggers.webhooks.signatures import SignatureError
+from tests.support.harness import of
+from tests.support.webhooks import Hook, signed
+from tools.sandbox import bubblewrap
+
+
+async def test_a_delivery_acts_once_under_any_id_and_event(harness, provider):
+    hook = await Hook.add(harness, events=["issues"])
+    runs = await asyncio.gather(hook.deliver(b"1", "a", "issues"), hook.deliver(b"1", "a", "issues"))
+    await runs[0].until(e.TurnEnded)
+    assert await hook.deliver(b"2", "b", "push") is await hook.deliver(b"3", "c", "ping") is None
+    await harness.broker.delete(runs[0].id)
+    await harness.restart()
+    runs += [await hook.deliver(body, id, "issues") for body, id in [(b"1", "x"), (b"4", "a"), (b"4", "y")]]
+    assert await hook.deliver(b"2", "z", "issues") is None
+    assert len({run.id for run in runs}) == len(provider.requests) == 1
+    assert await hook.outcomes() == ["ignored", "ignored", "started"]
+    assert (await hook.deliver(b"5", "x", "issues")).id != runs[0].id  # The replay has not used up that id.
+
+    await harness.broker.webhooks.delete(hook.id)
+    assert not [kind for kind in await harness.store.record_kinds(lambda _: True) if "webhook" in kind]
+
+
+async def test_only_new_and_signed_deliveries_count_against_the_limit(harness):
+    hook = await Hook.add(harness, runs_per_hour=2)
+    for number in range(3):
+        with pytest.raises(SignatureError):
+            await hook.receive(signed("guess", b"1", str(number)), b"1")
+        await hook.deliver(b"1", str(number))
+    await hook.deliver(b"2", "b")
+    await harness.restart()
+    with pytest.raises(service.TooManyRunsError) as refusal:
+        await hook.deliver(b"3", "c")
+    assert 3500 < refusal.value.seconds <= 3601 and await hook.outcomes() == ["limited", "started", "started"]
+    await harness.broker.webhooks.definitions.change(hook.id, {"runs_per_hour": 3})
+    assert await hook.deliver(b"3", "c") and await hook.outcomes() == ["started"] * 3
+
+
+async def test_a_run_that_could_not_start_can_be_delivered_again(harness):
+    (folder := harness.workspace / "app").mkdir()
+    hook = await Hook.add(harness, workspace="app")
+    folder.rmdir()
+    with pytest.raises(ConflictError):
+        await hook.deliver()
+    assert "not a folder" in (await harness.broker.webhooks.deliveries.of(hook.id))[0].error
+    folder.mkdir()
+    assert await hook.deliver() and await hook.outcomes() == ["started"]
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+async def test_an_accepted_delivery_starts_after_a_restart_but_not_after_a_restore(harness, monkeypatch, is_restored):
+    hook = await Hook.add(harness)
+    with monkeypatch.context() as patch:
+        patch.setattr(service, "ANSWER_SECONDS", 0)
+        patch.setattr(RunStarter, "start", lambda *_: asyncio.Event().wait())
+        run = await hook.deliver()
+        await harness.stop()
+    if is_restored:
+        (harness.home / backup.RESTORED_MARK).touch()
+    await harness.start()
+    await asyncio.gather(*harness.broker.webhooks._starting.values())
+    if is_restored:
+        assert await hook.outcomes() == ["failed"]
+        with pytest.raises(ConflictError, match="paused"):
+            await hook.deliver()
+        await harness.broker.webhooks.definitions.change(hook.id, {"paused_by": None})
+        await hook.deliver()
+    assert len(of(e.UserMessage, await run.until(e.TurnEnded))) == 1
+
+
+async def test_without_a_sandbox_only_naming_both_gives_more_than_ask(harness, monkeypatch):
+    monkeypatch.setattr(bubblewrap, "problem", lambda: bubblewrap.NOT_INSTALLED)
+    await harness.start()
+    wishes = [(None, None), ("full", None), (None, "off"), ("read_only", None), ("full", "off")]
+    modes = [(await harness.broker.webhooks.definitions.rights(*wish))[0] for wish in wishes]
+    assert modes == ["ask", "ask", "ask", "read_only", "full"]

@@ -1,0 +1,53 @@
+"""/webhooks, from making one to deleting it."""
+
+from playwright.sync_api import expect
+
+from tests.support.axe import serious_faults
+from tests.support.pages import button, visit
+from tests.support.webhooks import deliver, pull_request
+
+
+def test_from_making_a_webhook_to_deleting_it(app, page):
+    dialog, rows = page.locator("#settings-dialog"), page.locator("#webhook-list")
+    button(visit(page, "/webhooks"), "New webhook").click()
+    dialog.get_by_label("Prompt").fill("Review this pull request")
+    dialog.get_by_label("Events").fill("issues, pull_request.opened")
+    dialog.get_by_text("Access, model and limits").click()
+    dialog.get_by_label("Secrets").check()
+    dialog.get_by_label("Dollars per run").fill("0.5")
+    page.screenshot(path="/tmp/wh-1.png")
+    button(dialog, "Create").click()
+    secret = dialog.get_by_label("Secret", exact=True).input_value()
+    page.screenshot(path="/tmp/wh-2.png")
+    button(dialog, "Done").click()
+    [hook] = app.get("/api/webhooks")["webhooks"]
+    assert (hook["allows"], hook["budget"]["dollars"], len(hook["events"])) == (["secrets"], 0.5, 2)
+
+    deliver(app.client(), hook | {"secret": secret}, b"{}", "d0", "ping")
+    deliver(app.client(), hook | {"secret": secret}, pull_request(), event="pull_request")
+    rows.locator("summary").click()
+    expect(rows.get_by_role("listitem")).to_contain_text(["pull_request.opened", "Ignored"])
+    button(rows, "Pause").click()
+    expect(button(rows, "Resume")).to_be_visible()
+    assert not serious_faults(page)
+    page.screenshot(path="/tmp/wh-3.png")
+
+    button(rows, "Edit").click()
+    dialog.get_by_label("Secrets").uncheck()
+    app.http.patch(f"/api/webhooks/{hook['id']}", json={"name": "From another tab"})
+    button(dialog, "Save").click()
+    expect(rows).to_contain_text("Gets no memory or secrets")
+    expect(rows).to_contain_text("From another tab")
+    button(rows, "New secret").click()
+    button(dialog, "Replace the secret").click()
+    assert dialog.get_by_label("Secret", exact=True).input_value() not in ("", secret)
+    button(dialog, "Done").click()
+    page.emulate_media(color_scheme="dark")
+    size = page.viewport_size
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.wait_for_timeout(500)
+    page.screenshot(path="/tmp/wh-4.png")
+    page.set_viewport_size(size)
+    button(rows, "Delete").click()
+    button(dialog, "Delete").click()
+    expect(rows).to_contain_text("No webhooks")
