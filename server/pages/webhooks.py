@@ -26,7 +26,7 @@ async def _listing(webhooks: WebhookService, own_url: str) -> dict[str, object]:
 
 @router.get("/webhooks")
 async def webhooks_page(layout: LayoutDep, webhooks: WebhooksDep, own_url: OwnUrl) -> Response:
-    return await layout.page("webhooks/page.html", **await _listing(webhooks, own_url))
+    return await layout.page("webhooks/page.html", None, **await _listing(webhooks, own_url))
 
 
 @router.get("/webhooks/list")
@@ -45,7 +45,6 @@ async def webhook_form(webhooks: WebhooksDep, permissions: PermissionsDep, site:
 
 @router.get("/webhooks/{id}/deliveries")
 async def delivery_rows(webhooks: WebhooksDep, queries: QueriesDep, site: SiteDep, id: str) -> Response:
-    await webhooks.definitions.get(id)
     rows = [(each, each.session and await queries.find(each.session)) for each in await webhooks.deliveries.of(id)]
     return HTMLResponse(await render_in_thread("webhooks/deliveries.html", site, deliveries=rows))
 

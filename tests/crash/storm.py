@@ -22,6 +22,8 @@ from websockets.sync.client import connect
 
 from tests.crash.audit import MESSAGES, audit
 from tests.crash.schedules import PROMPT, Planner
+from tests.crash.webhooks import PROMPT as DELIVERED
+from tests.crash.webhooks import Courier
 from tests.support.git import repository
 from tests.support.postgres import shared_postgres
 from tests.support.provider import Call, Drop, Fail, Provider, Say, Think
@@ -48,7 +50,7 @@ class Model:
         words = Say([f"w{index} " for index in range(dice.choice([3, 20, 120]))], gap=0.02)
         if "You are a sub-agent" in request.text:
             return self.as_a_child(request, words)
-        if PROMPT in request.text:
+        if PROMPT in request.text or DELIVERED in request.text:
             return words
         if self.winding_down:
             return Say("Done.")
@@ -189,6 +191,9 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
             cleanup.callback(vars(person).update, is_sending=False, is_watching=False)
             person.sender.start()
             person.watcher.start()
+        courier = Courier(app, random.Random(dice.random()))
+        cleanup.callback(vars(courier).update, is_sending=False)
+        courier.thread.start()
 
         planner = Planner(app, random.Random(dice.random()))
         cleanup.callback(vars(planner).update, is_adding=False)
@@ -212,6 +217,7 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
             person.is_sending = False
             person.sender.join(120)
         violations, counts = [], Counter(kills=kills, requests=len(provider.requests))
+        violations += courier.audit(counts)
         for person in people:
             wait(person.is_at_rest, 120)
         for person in people:

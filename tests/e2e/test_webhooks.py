@@ -15,10 +15,8 @@ def test_from_making_a_webhook_to_deleting_it(app, page):
     dialog.get_by_text("Access, model and limits").click()
     dialog.get_by_label("Secrets").check()
     dialog.get_by_label("Dollars per run").fill("0.5")
-    page.screenshot(path="/tmp/wh-1.png")
     button(dialog, "Create").click()
     secret = dialog.get_by_label("Secret", exact=True).input_value()
-    page.screenshot(path="/tmp/wh-2.png")
     button(dialog, "Done").click()
     [hook] = app.get("/api/webhooks")["webhooks"]
     assert (hook["allows"], hook["budget"]["dollars"], len(hook["events"])) == (["secrets"], 0.5, 2)
@@ -30,7 +28,6 @@ def test_from_making_a_webhook_to_deleting_it(app, page):
     button(rows, "Pause").click()
     expect(button(rows, "Resume")).to_be_visible()
     assert not serious_faults(page)
-    page.screenshot(path="/tmp/wh-3.png")
 
     button(rows, "Edit").click()
     dialog.get_by_label("Secrets").uncheck()
@@ -42,12 +39,6 @@ def test_from_making_a_webhook_to_deleting_it(app, page):
     button(dialog, "Replace the secret").click()
     assert dialog.get_by_label("Secret", exact=True).input_value() not in ("", secret)
     button(dialog, "Done").click()
-    page.emulate_media(color_scheme="dark")
-    size = page.viewport_size
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.wait_for_timeout(500)
-    page.screenshot(path="/tmp/wh-4.png")
-    page.set_viewport_size(size)
     button(rows, "Delete").click()
     button(dialog, "Delete").click()
     expect(rows).to_contain_text("No webhooks")

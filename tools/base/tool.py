@@ -80,6 +80,8 @@ class Tool:
 
     def traits_of(self, arguments: Arguments) -> Traits:
         traits = self.traits if isinstance(self.traits, Traits) else self.traits(arguments)
+        if traits.uses_only_if and not traits.uses_only_if(arguments):
+            traits = replace(traits, uses=None)
         names = arguments.get("secrets") if traits.runs_command else None
         return replace(traits, secrets=tuple(names)) if isinstance(names, list) else traits
 

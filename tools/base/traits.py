@@ -1,7 +1,8 @@
 """What a tool declares about its calls. The permission policy and the agent loop read this, never a tool's name."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from tools.base.context import Access
 
@@ -14,6 +15,8 @@ class Traits:
     """It reaches the network from outside the sandbox, so an offline session refuses it."""
     uses: Literal["memory", "browser", "schedules"] | None = None
     """What it uses of the person's. A webhook's run gets that only if it is allowed."""
+    uses_only_if: Callable[[Mapping[str, Any]], bool] | None = None
+    """Says by a call's arguments whether `uses` holds for it."""
     reads_path: bool = False
     """It reads what lies at its argument `path`."""
     changes_files: Literal["any", "declared", "none"] = "any"

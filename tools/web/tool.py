@@ -25,8 +25,8 @@ from tools.web.searxng import Searxng
 from tools.web.visit import open_visit
 
 
-def _traits(arguments: Arguments) -> Traits:
-    return Traits("read", uses_network=True, uses=None if arguments.get("mode", "fetch") == "fetch" else "browser")
+def _opens_chromium(arguments: Arguments) -> bool:
+    return bool(arguments.get("mode", "fetch") != "fetch")
 
 
 def web_tools(options: WebOptions, browser: PageProvider) -> tuple[Tool, ...]:
@@ -34,7 +34,7 @@ def web_tools(options: WebOptions, browser: PageProvider) -> tuple[Tool, ...]:
     exa = Exa(options.exa_url, options.exa_key) if options.exa_key else None
     engine = Searxng(options.searxng_url) if options.searxng_url else exa
 
-    @tool(_traits)
+    @tool(Traits("read", uses_network=True, uses="browser", uses_only_if=_opens_chromium))
     async def web(
         context: WebCall,
         url: Annotated[str, Field(min_length=1)],

@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from broker.store import Store
+from tools.common.text import valid
 
 RECORD = "webhook_deliveries"
 KEPT = 50
@@ -38,7 +39,8 @@ class DeliveryLog:
 
     async def of(self, webhook: str) -> list[WebhookDelivery]:
         """Returns a webhook's latest deliveries, newest first."""
-        return _History.model_validate(await self._store.record(RECORD, webhook) or {}).deliveries
+        record = await self._store.record(RECORD, valid(webhook))
+        return _History.model_validate(record or {}).deliveries
 
     async def add(self, webhook: str, delivery: WebhookDelivery) -> None:
         """Lists a delivery, in the place of an earlier attempt."""

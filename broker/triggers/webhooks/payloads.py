@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import parse_qs
 
-from broker.triggers.webhooks.signatures import Signature
+from broker.triggers.webhooks.signatures import SignedHeaders
 from tools.common import json_text
 from tools.common.masking import Masker
 from tools.common.text import shorten, valid, valid_json
@@ -30,7 +30,7 @@ class Payload:
     text: str
 
     @classmethod
-    def read(cls, signature: Signature, body: bytes, masker: Masker) -> "Payload":
+    def read(cls, signature: SignedHeaders, body: bytes, masker: Masker) -> "Payload":
         """Reads any body. It may take long, so call it in a thread."""
         text = valid(body.decode(json.detect_encoding(body), "replace"))
         if text.startswith("payload="):  # GitHub's form. The content type is not signed, so it is not asked.

@@ -21,7 +21,7 @@ from broker.triggers.runs import RunLimits, RunRequest, RunStarter, run_id
 from broker.triggers.webhooks.definitions import Webhook, WebhookDefinitions
 from broker.triggers.webhooks.deliveries import DeliveryLog, WebhookDelivery
 from broker.triggers.webhooks.payloads import Payload
-from broker.triggers.webhooks.signatures import Signature, digest
+from broker.triggers.webhooks.signatures import SignedHeaders, digest
 from tools.common.text import one_line
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ class WebhookService:
 
         The body is read only if the headers are in order. Nothing is stored or counted unless the signature is right.
         """
-        signature = Signature.of(headers)
+        signature = SignedHeaders.of(headers)
         await self.definitions.get(id)
         body = await read()
         _, secret = await self.definitions.with_secret(id)
@@ -98,7 +98,7 @@ class WebhookService:
         return session
 
     async def _accept(
-        self, webhook: Webhook, signature: Signature, signed: str, body: bytes
+        self, webhook: Webhook, signature: SignedHeaders, signed: str, body: bytes
     ) -> tuple[str | None, asyncio.Task[bool] | None]:
         key = await self._key(webhook, signature, signed)
         session, marks = run_id(_trigger(webhook), key), _marks(webhook.id)
@@ -125,7 +125,7 @@ class WebhookService:
         await self._store.put_record(DUE, session, accepted.model_dump(mode="json"))
         return session, self._start(session, accepted)
 
-    async def _key(self, webhook: Webhook, signature: Signature, signed: str) -> str:
+    async def _key(self, webhook: Webhook, signature: SignedHeaders, signed: str) -> str:
         """Returns what tells a delivery from others. A body that GitHub signed keeps the first id that it came with."""
         if not signature.is_github:
             return signed

@@ -27,7 +27,7 @@ def new_secret() -> str:
 
 
 @dataclass(frozen=True)
-class Signature:
+class SignedHeaders:
     """What a request's headers claim."""
 
     id: str
@@ -39,7 +39,7 @@ class Signature:
     candidates: tuple[str, ...]
 
     @classmethod
-    def of(cls, headers: Mapping[str, str]) -> "Signature":
+    def of(cls, headers: Mapping[str, str]) -> "SignedHeaders":
         """Reads headers with lower-case names. Raises SignatureError if no body could match them."""
         if re.fullmatch(r"sha256=[0-9a-f]{64}", given := headers.get("x-hub-signature-256", "").lower()):
             return cls(headers.get("x-github-delivery", ""), headers.get("x-github-event", ""), None, (given,))

@@ -4,12 +4,12 @@ from urllib.parse import quote_plus
 import pytest
 
 from broker.triggers.webhooks.payloads import PAYLOAD_CHARACTERS, Payload
-from broker.triggers.webhooks.signatures import Signature
+from broker.triggers.webhooks.signatures import SignedHeaders
 from tests.support.webhooks import pull_request
 from tools.common.masking import NO_SECRETS, Masker
 
-GITHUB = Signature("d1", "pull_request", None, ())
-OTHER = Signature("m1", "", "1", ())
+GITHUB = SignedHeaders("d1", "pull_request", None, ())
+OTHER = SignedHeaders("m1", "", "1", ())
 
 
 @pytest.mark.parametrize("spelling", ["utf-8-sig", "utf-16", "form"])

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from broker.triggers.webhooks.signatures import Signature, SignatureError, new_secret
+from broker.triggers.webhooks.signatures import SignedHeaders, SignatureError, new_secret
 from tests.support.webhooks import signed
 
 SECRET, OLD = new_secret(), new_secret()
@@ -18,7 +18,7 @@ def standard(*secrets, id="m1", age=0):
 
 
 def verify(headers, body=b"{}"):
-    return Signature.of(headers).verify(SECRET, body)
+    return SignedHeaders.of(headers).verify(SECRET, body)
 
 
 def test_a_retry_is_the_same_delivery_and_any_of_its_signatures_will_do():

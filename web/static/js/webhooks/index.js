@@ -28,5 +28,6 @@ document.addEventListener("click", ({ target }) => {
   if (id) copyText(document.getElementById(id).value).then(() => toast("Copied."), showError);
 });
 
-list.addEventListener("toggle", loadDeliveries, true);
+list.addEventListener("toggle", () => document.dispatchEvent(new Event("webhooks-changed")), true);
+document.addEventListener("webhooks-changed", loadDeliveries);
 setInterval(loadDeliveries, REFRESH_MS);
