@@ -135,7 +135,7 @@ class Broker:
         self._runs = RunStarter(self._sessions, services.permissions, services.worktrees)
         worker = RunWorker(self._schedules, services, self._sessions, self._runs, self.alerts)
         self._scheduler = Scheduler(self._schedules, worker.carry_out)
-        self.webhooks = WebhookService(services, self._runs, options.workspace)
+        self.webhooks = WebhookService(services, self._runs, options)
         self.purges = PurgeService(
             services,
             self._sessions,

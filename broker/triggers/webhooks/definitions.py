@@ -4,12 +4,12 @@ import asyncio
 import secrets
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 from broker.errors import ConflictError, NotFoundError, RequestError
+from broker.options import BrokerOptions
 from broker.permissions.modes import narrower
 from broker.protocol import events as e
 from broker.secrets.vault import DecryptionError, Vault
@@ -56,11 +56,11 @@ class _Stored(BaseModel):
 
 
 class WebhookDefinitions:
-    def __init__(self, services: Services, default_workspace: Path) -> None:
+    def __init__(self, services: Services, options: BrokerOptions) -> None:
         self._services = services
         self._store = services.store
-        self._vault = Vault(services.home)
-        self._default_workspace = default_workspace
+        self._vault = Vault(options.home, options.models.secrets_key)
+        self._default_workspace = options.workspace
 
     async def all(self) -> list[Webhook]:
         """Returns the webhooks, oldest first."""

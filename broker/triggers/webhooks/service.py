@@ -9,12 +9,12 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
 from broker.errors import ConflictError, NotFoundError, RequestError, StoreUnavailableError
+from broker.options import BrokerOptions
 from broker.protocol import events as e
 from broker.services import Services
 from broker.triggers.runs import RunLimits, RunRequest, RunStarter, run_id
@@ -46,8 +46,8 @@ class _Due(BaseModel):
 
 
 class WebhookService:
-    def __init__(self, services: Services, runs: RunStarter, default_workspace: Path) -> None:
-        self.definitions = WebhookDefinitions(services, default_workspace)
+    def __init__(self, services: Services, runs: RunStarter, options: BrokerOptions) -> None:
+        self.definitions = WebhookDefinitions(services, options)
         self.deliveries = DeliveryLog(services.store)
         self._store = services.store
         self._secrets = services.secrets

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from broker.triggers.webhooks.signatures import SignedHeaders, SignatureError, new_secret
+from broker.triggers.webhooks.signatures import SignatureError, SignedHeaders, new_secret
 from tests.support.webhooks import signed
 
 SECRET, OLD = new_secret(), new_secret()
