@@ -46,4 +46,4 @@ def _as_object(options: Any) -> dict[str, Any]:
 
 
 # It asks the person itself, in every mode, and waits for them as `ask` does.
-schedule = Tool(run, Traits("read", reattaches=True, runs_alone=True), declared=DECLARATION)
+schedule = Tool(run, Traits("read", uses="schedules", reattaches=True, runs_alone=True), declared=DECLARATION)

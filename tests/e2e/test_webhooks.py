@@ -9,7 +9,8 @@ from tests.support.webhooks import deliver, pull_request
 
 def test_from_making_a_webhook_to_deleting_it(app, page):
     dialog, rows = page.locator("#settings-dialog"), page.locator("#webhook-list")
-    button(visit(page, "/webhooks"), "New webhook").click()
+    visit(page, "/schedules").get_by_role("link", name="Webhooks").click()
+    button(page, "New webhook").click()
     dialog.get_by_label("Prompt").fill("Review this pull request")
     dialog.get_by_label("Events").fill("issues, pull_request.opened")
     dialog.get_by_text("Access, model and limits").click()
