@@ -1,16 +1,16 @@
 """Builds the FastAPI application from its middleware and routes."""
 
-from functools import partial
 from importlib.metadata import version
 
 from fastapi import FastAPI
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import DEFAULT_EXCLUDED_CONTENT_TYPES, GZipMiddleware
+from starlette.requests import HTTPConnection
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
-from server.dependencies import AppState
+from server.dependencies import AppState, state_of
 from server.middleware import errors
 from server.middleware.security import SecurityMiddleware
 from server.preview.middleware import PreviewMiddleware
@@ -30,7 +30,11 @@ class CachedFiles(StaticFiles):
         return response
 
 
-def create_app(state: AppState) -> FastAPI:
+async def _handle_error(connection: HTTPConnection, error: Exception) -> Response:
+    return errors.report_error(error).response(connection, state_of(connection).site)
+
+
+def create_app(state: AppState, bridge: Middleware | None = None) -> FastAPI:
     app = FastAPI(
         title="Moorage",
         version=version("moorage"),
@@ -42,9 +46,10 @@ def create_app(state: AppState) -> FastAPI:
         middleware=[
             Middleware(PreviewMiddleware, state.site, state.previews, state.preview_credentials),
             Middleware(SecurityMiddleware, site=state.site, origins=state.origins, signin=state.signin),
+            *([bridge] if bridge else []),
             Middleware(GZipMiddleware, compresslevel=5, exclude_content_types=INCOMPRESSIBLE),
         ],
-        exception_handlers=dict.fromkeys(errors.EXPECTED, partial(errors.handle, state.site)),
+        exception_handlers=dict.fromkeys(errors.EXPECTED, _handle_error),
     )
     app.state.moorage = state
     for router in ROUTERS:

@@ -69,9 +69,15 @@ class AppState:
     notifications: Notifications
 
 
+def state_of(connection: HTTPConnection) -> AppState:
+    """Returns the application's state. A request that came through another machine has that machine's addresses."""
+    state: AppState = getattr(connection.state, "bridged", None) or connection.app.state.moorage
+    return state
+
+
 def _provide(select: Callable[[AppState], object]) -> Any:
     async def dependency(connection: HTTPConnection) -> object:  # FastAPI would run a plain function in a thread.
-        return select(connection.app.state.moorage)
+        return select(state_of(connection))
 
     return Depends(dependency)
 

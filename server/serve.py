@@ -9,11 +9,12 @@ import signal
 import sys
 import threading
 import webbrowser
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
 import uvloop
+from fastapi import FastAPI
 
 from broker.broker import Broker
 from broker.errors import StartupError
@@ -71,8 +72,9 @@ async def _serve(settings: Settings, listener: Listener, workspace: Path, *, ope
         state = AppState(
             settings, site, origins, sign_in, broker, previews, PreviewCredentials(authenticator), notifications
         )
+        app, bridging = _application(state)
         # Compression costs each socket memory and each frame time, and pays only across a network.
-        server = HttpServer(create_app(state), deflate=bool(listed) or not listener.on_loopback)
+        server = HttpServer(app, deflate=bool(listed) or not listener.on_loopback)
         stopping.add_done_callback(lambda _: setattr(server, "should_exit", True))
         with home.announced(settings.home, listener.url):
             _print_welcome(settings, listener, workspace, authenticator, token)
@@ -85,10 +87,22 @@ async def _serve(settings: Settings, listener: Listener, workspace: Path, *, ope
             async with (
                 notifications.running(),
                 previews.serving(server.serve_also),
+                bridging,
             ):
                 await server.serve([listener.socket])
     finally:
         _print_running_commands(settings, await broker.close())
+
+
+def _application(state: AppState) -> tuple[FastAPI, AbstractAsyncContextManager[None]]:
+    """Returns the application, and a context in which it also answers other machines."""
+    if state.broker.cluster is None:
+        return create_app(state), nullcontext()
+    from server.bridge.bridge import Bridge
+
+    bridge = Bridge(state, state.broker.cluster)
+    app = create_app(state, bridge.middleware)
+    return app, bridge.serving(app)
 
 
 def _raise_open_file_limit() -> None:

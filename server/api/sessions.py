@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, Field, StrictBool
 
+from broker.errors import NotFoundError
 from broker.protocol import events as e
 from broker.protocol.blocks import ThinkingChoice
 from broker.protocol.commands import Command, Name
@@ -28,6 +29,7 @@ class NewSession(BaseModel, frozen=True, extra="forbid"):
         default=None, description="True for a worktree on a new branch, or the name of an existing branch."
     )
     branch_hint: Line = Field(default="", description="Words from which the new branch gets its name.")
+    machine: Name | None = Field(default=None, description="The machine to work on; by default, the one that is asked.")
 
 
 class SessionPatch(BaseModel, extra="forbid"):
@@ -47,7 +49,10 @@ class SessionList(BaseModel):
 
 @router.post("", status_code=201)
 async def create_session(broker: BrokerDep, fields: NewSession | None = None) -> e.Session:
-    return await broker.create(**dict(fields or ()))
+    given = dict(fields or ())
+    if (machine := given.pop("machine", None)) not in (None, broker.options.machine):  # The bridge takes the others.
+        raise NotFoundError(f"There is no machine named {machine[:80]!r}. This one is {broker.options.machine}.")
+    return await broker.create(**given)
 
 
 @router.get("")

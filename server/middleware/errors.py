@@ -99,10 +99,6 @@ def report_error(error: Exception) -> ErrorReport:
     return ErrorReport(500, "internal", "Moorage met an unexpected error. The server's log has the details.")
 
 
-async def handle(site: Site, connection: HTTPConnection, error: Exception) -> Response:
-    return report_error(error).response(connection, site)
-
-
 def _describe(errors: Sequence[Any]) -> str:
     error = errors[0]
     if error["type"] == "json_invalid":

@@ -52,7 +52,7 @@ class SecurityMiddleware:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         connection = HTTPConnection(scope)
-        _strip_base(scope, self._site.base)
+        site: Site = connection.state.bridged.site if is_bridged(scope) else self._site
         has_answered = False
 
         async def send_with_headers(message: Message) -> None:
@@ -67,7 +67,7 @@ class SecurityMiddleware:
             await send(message)
 
         try:
-            if answer := await self._intercept(connection):
+            if not is_bridged(scope) and (answer := await self._intercept(connection)):
                 await answer(scope, receive, send_with_headers)
             elif scope["type"] == "http":
                 await self._app(scope, limit_body(connection, receive, connection.state.body_limit), send_with_headers)
@@ -79,10 +79,11 @@ class SecurityMiddleware:
         except Exception as error:
             if has_answered:
                 raise
-            await report_error(error).response(connection, self._site)(scope, receive, send_with_headers)
+            await report_error(error).response(connection, site)(scope, receive, send_with_headers)
 
     async def _intercept(self, connection: HTTPConnection) -> Response | None:
         """Returns the response to a request that must not reach the routes, or else None."""
+        _strip_base(connection.scope, self._site.base)
         if connection.scope.get("method") == "POST" and connection.scope["path"].startswith("/hooks/"):
             # Only its signature counts, which no browser adds by itself. So any tunnel may bring it, under any name.
             connection.state.body_limit = MAX_UNAUTHENTICATED_BODY_BYTES
@@ -140,6 +141,11 @@ class SecurityMiddleware:
             raise
         connection.state.signed_out = authenticator.token_replaced
         return is_authenticated
+
+
+def is_bridged(scope: Scope) -> bool:
+    """Says whether another machine has checked this request and passed it on. No client can set that."""
+    return "bridged" in scope.get("state", ())
 
 
 def _strip_base(scope: Scope, base: str) -> None:

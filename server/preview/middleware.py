@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse, PlainTextResponse, RedirectRespons
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from server.auth.origins import origin_of
+from server.middleware.security import is_bridged
 from server.preview import upstream
 from server.preview.addresses import ENTER_PATH, PROBE_PATH
 from server.preview.credentials import PreviewCredentials
@@ -40,6 +41,9 @@ class PreviewMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         connection = HTTPConnection(scope)
         host, arrived_on = connection.headers.get("host", ""), scope["server"][1]
+        if is_bridged(scope):
+            await self._app(scope, receive, send)
+            return
         if arrived_on != self._registry.own_port:
             preview, origin = self._registry.of_gateway(arrived_on), origin_of(f"http://{host}") or ""
         elif found := self._registry.addresses.match(host):

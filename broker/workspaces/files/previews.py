@@ -26,9 +26,12 @@ class PreviewGrant:
     root: Path
     page: Path
     runs_scripts: bool
-    secret: str = field(default_factory=lambda: secrets.token_urlsafe(24))
+    secret: str = field(init=False)
     expires: float = 0
     _stamps: dict[Path, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.secret = f"{self.session}.{secrets.token_urlsafe(24)}"  # So that another machine knows whom to ask.
 
     def authorize(self, real: Path) -> str:
         """Returns the media type with which the page gets a file. Raises ForbiddenError."""
