@@ -159,7 +159,7 @@ class Broker:
         if options.borrowed_home:
             store = await open_borrowing(options.home, options.borrowed_home, options.database_url)
         else:
-            joining = options.cluster and await application(options.cluster, options.workspace)
+            joining = await application(options.cluster, options.workspace) if options.cluster else None
             store = await Store.open(options.home, options.database_url, options.machine, joining)
         cluster = None
         try:

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, false, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, false, func, select, tuple_
 
 from broker.errors import RequestError
 from broker.protocol.events import Session
@@ -51,7 +50,7 @@ def page(
         query = query.where(tuple_(sessions.c.active_at, sessions.c.id) < _parse_cursor(cursor))
     query = query.where(*conditions).order_by(sessions.c.active_at.desc(), sessions.c.id.desc())
     rows = connection.execute(query.limit(limit + 1)).all()
-    shown = [_session(connection, row) for row in rows[:limit]]
+    shown = [_session(connection, row.summary, row.machine) for row in rows[:limit]]
     return SessionPage(shown, _cursor(shown[-1]) if shown and len(rows) > limit else None)
 
 
@@ -85,13 +84,11 @@ def children(connection: Connection, parent: str) -> list[str]:
 
 def one(connection: Connection, session: str) -> Session | None:
     row = connection.execute(select(*_SUMMARY).where(sessions.c.id == session)).first()
-    return _session(connection, row) if row else None
+    return _session(connection, row.summary, row.machine) if row else None
 
 
-def _session(connection: Connection, row: Row[Any]) -> Session:
-    return Session.model_validate_json(row.summary).model_copy(
-        update={"machine": machine_named(connection, row.machine)}
-    )
+def _session(connection: Connection, summary: str, machine: str | None) -> Session:
+    return Session.model_validate_json(summary).model_copy(update={"machine": machine_named(connection, machine)})
 
 
 def workspaces(connection: Connection, limit: int) -> list[str]:
@@ -102,7 +99,7 @@ def workspaces(connection: Connection, limit: int) -> list[str]:
 def under(connection: Connection, folder: str) -> list[Session]:
     is_inside = (sessions.c.workspace == folder) | sessions.c.workspace.startswith(f"{folder}/", autoescape=True)
     query = select(*_SUMMARY).where(is_inside, is_own(connection)).order_by(sessions.c.active_at.desc())
-    return [_session(connection, row) for row in connection.execute(query)]
+    return [_session(connection, row.summary, row.machine) for row in connection.execute(query)]
 
 
 def unfinished(connection: Connection) -> list[str]:
