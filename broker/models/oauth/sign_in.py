@@ -117,8 +117,8 @@ class OAuthSignIn(ABC, Generic[R]):
             if not self.is_signed_in:
                 return None
             try:
-                if _is_due(await self._opened(), rejected):
-                    await self._renew_unless_done(rejected)
+                if _is_due(tokens := await self._opened(), rejected):
+                    await self._renew_unless_done(tokens, rejected)
             except RequestError as error:
                 return OAuthError(f"The sign-in to {self.name} could not be renewed. {error}", is_transient=True)
             except DecryptionError:
@@ -129,9 +129,9 @@ class OAuthSignIn(ABC, Generic[R]):
                 return OAuthError(problem, is_transient=error.is_transient)
             return None
 
-    async def _renew_unless_done(self, rejected: str | None) -> None:
+    async def _renew_unless_done(self, due: Tokens, rejected: str | None) -> None:
         async with self._newest():
-            if self.is_signed_in and _is_due(tokens := await self._opened(), rejected):
+            if self.is_signed_in and ((tokens := await self._opened()) == due or _is_due(tokens, rejected)):
                 renewed = await self._renew(tokens)
                 await self._keep("signed_in" if renewed else "ended", renewed)
 
