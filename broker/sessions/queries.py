@@ -72,9 +72,9 @@ class SessionQueries:
         """Returns the sessions that have work left to do."""
         return [session for id in await self._store.unfinished() if (session := await self.find(id))]
 
-    async def workspaces(self, limit: int) -> list[str]:
-        """Returns the sessions' workspaces, the most recently used first."""
-        return await self._store.workspaces(limit)
+    async def workspaces(self, limit: int, *, everywhere: bool = False) -> list[str]:
+        """Returns the sessions' workspaces, on this machine or on any, the most recently used first."""
+        return await self._store.workspaces(limit, everywhere=everywhere)
 
     async def spending(self, days: int) -> dict[date, e.Spending]:
         """Returns what was spent on each of the last `days` local days, today first."""

@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from broker.protocol.file_change import FileChange, FileVersion
 from broker.store import records
 from broker.store.database.tables import file_changes, sessions, upsert, workspaces
+from broker.store.ownership import is_own, owner_of
 
 NO_WRITERS = "[]"
 OF_COMMANDS = ("command", "shared", "unclear")
 
 _PUT = upsert(workspaces)
 _PLACE = select(sessions.c.workspace, sessions.c.parent).where(sessions.c.id == bindparam("id"))
-_IS_USED = workspaces.c.workspace.in_(select(sessions.c.workspace))
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ def get(connection: Connection, workspace: str) -> WorkspaceRecord | None:
 
 def add_unless_known(connection: Connection, record: WorkspaceRecord) -> None:
     if get(connection, record.workspace) is None:
-        connection.execute(_PUT, asdict(record))
+        _put(connection, record)
 
 
 def save(connection: Connection, record: WorkspaceRecord, changes: Sequence[tuple[str, FileChange]]) -> None:
-    connection.execute(_PUT, asdict(record))
+    _put(connection, record)
     _add_all(connection, changes)
 
 
@@ -52,7 +52,7 @@ def with_writers(connection: Connection) -> list[WorkspaceRecord]:
 def mask_commands(connection: Connection, mask: Callable[[str], str]) -> None:
     for record in with_writers(connection):
         writers = [each | {"command": mask(each.get("command", ""))} for each in json.loads(record.writers)]
-        connection.execute(_PUT, asdict(record) | {"writers": json.dumps(writers)})
+        _put(connection, replace(record, writers=json.dumps(writers)))
 
 
 def of_project(connection: Connection, project: str) -> list[WorkspaceRecord]:
@@ -61,11 +61,11 @@ def of_project(connection: Connection, project: str) -> list[WorkspaceRecord]:
 
 def unused_projects(connection: Connection) -> list[str]:
     """Lists the projects that have a workspace in which no session is left."""
-    return list(connection.scalars(select(workspaces.c.project).where(~_IS_USED).distinct()))
+    return list(connection.scalars(select(workspaces.c.project).where(_is_unused(connection)).distinct()))
 
 
 def delete_unused(connection: Connection, project: str) -> None:
-    connection.execute(workspaces.delete().where(workspaces.c.project == project, ~_IS_USED))
+    connection.execute(workspaces.delete().where(workspaces.c.project == project, _is_unused(connection)))
 
 
 def add_changes(connection: Connection, session: str, changes: Sequence[FileChange]) -> None:
@@ -95,9 +95,9 @@ class _Owner(NamedTuple):
 
 
 def _line_of(connection: Connection, session: str | None) -> Iterator[_Owner]:
-    """Yields a session, its parent and so on."""
-    seq = None
-    while session and (row := connection.execute(_PLACE, {"id": session}).first()):
+    """Yields a session, its parent and so on, as far as they are on this machine."""
+    seq, place = None, _PLACE.where(is_own(connection))
+    while session and (row := connection.execute(place, {"id": session}).first()):
         yield _Owner(session, row.workspace, seq)
         seq = row.parent and records.get(connection, records.PARENT_TURN, session)
         session = row.parent if seq else None
@@ -118,15 +118,29 @@ def changes_of(connection: Connection, session: str, since: int, limit: int | No
 
 def needed_blobs(connection: Connection, project: str) -> dict[str, str]:
     """Returns every blob that a session of the project can go back to, each with a path that had it."""
-    folders = select(workspaces.c.workspace).where(workspaces.c.project == project)
-    members = select(sessions.c.id).where(sessions.c.workspace.in_(folders))
+    folders = select(workspaces.c.workspace).where(workspaces.c.project == project, _is_here(connection))
+    members = select(sessions.c.id).where(sessions.c.workspace.in_(folders), is_own(connection))
     query = select(file_changes.c.path, file_changes.c.old, file_changes.c.new)
     rows = connection.execute(query.where(file_changes.c.session.in_(members)))
     return {version.blob: os.fsdecode(path) for path, *sides in rows for side in sides if (version := _version(side))}
 
 
 def _where(connection: Connection, condition: Any) -> list[WorkspaceRecord]:
-    return [WorkspaceRecord(*row) for row in connection.execute(select(workspaces).where(condition))]
+    rows = connection.execute(select(workspaces).where(condition, _is_here(connection)))
+    return [WorkspaceRecord(row.workspace, row.project, row.checkpoint, row.writers) for row in rows]
+
+
+def _put(connection: Connection, record: WorkspaceRecord) -> None:
+    connection.execute(_PUT, asdict(record) | {"machine": owner_of(connection).stored_name or ""})
+
+
+def _is_here(connection: Connection) -> ColumnElement[bool]:
+    """Returns a condition on `workspaces`. Two machines can have different folders at the same path."""
+    return workspaces.c.machine == (owner_of(connection).stored_name or "")
+
+
+def _is_unused(connection: Connection) -> ColumnElement[bool]:
+    return _is_here(connection) & ~workspaces.c.workspace.in_(select(sessions.c.workspace).where(is_own(connection)))
 
 
 def _is_known_gap(connection: Connection, session: str, change: FileChange) -> bool:

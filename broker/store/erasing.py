@@ -11,14 +11,15 @@ from contextlib import suppress
 from sqlalchemy import Connection
 
 from broker.errors import StoreUnavailableError
-from broker.store import records
+from broker.store import machines, records
 from broker.store.database.base import Database
 from broker.store.database.writer import DatabaseWriter
+from broker.store.ownership import owner_of
 from tools.common.text import MB
 
 SMALL_BYTES = 20 * MB
 QUIET_SECONDS = 30
-MARK = ("erasing", "due")
+MARK = (records.ERASING, "due")
 
 
 def mark(connection: Connection) -> None:
@@ -42,14 +43,16 @@ class Eraser:
     def schedule(self) -> None:
         self._is_due.set()
 
-    async def erase(self, *, only_if_small: bool = False) -> None:
-        """Rebuilds the files if they are marked."""
+    async def erase(self, *, only_if_small: bool = False, only_if_quiet: bool = False) -> None:
+        """Rebuilds the files if they are marked. Raises StoreUnavailableError."""
 
         def rebuild(connection: Connection) -> None:
             with connection.begin():
                 is_put_off = only_if_small and self._database.size(connection) > SMALL_BYTES
                 if is_put_off or not records.get(connection, *MARK):
                     return
+                if only_if_quiet and _do_others_work(connection):
+                    raise StoreUnavailableError("Another machine is at work.")
             self._database.rebuild(connection)
             with connection.begin():
                 records.delete(connection, *MARK)
@@ -62,6 +65,13 @@ class Eraser:
                 await asyncio.sleep(remaining)
             self._is_due.clear()
             with suppress(StoreUnavailableError):
-                await self.erase()
+                await self.erase(only_if_quiet=True)
                 continue
             self._is_due.set()
+
+
+def _do_others_work(connection: Connection) -> bool:
+    """Says whether a rebuild would hold up the sessions of another machine."""
+    owner = owner_of(connection)
+    others = machines.all_machines(connection) if owner.is_in_cluster else []
+    return any(it.online and it.working and it.name != owner.name for it in others)

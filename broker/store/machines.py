@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Row, func, inspect, select
 
 from broker.errors import StartupError
 from broker.store import records
-from broker.store.database.tables import machines, sessions, upsert
+from broker.store.database.tables import machines, sessions, upsert, workspaces
 
 PROTOCOL = 1
 """Raised when machines of two versions could no longer work together."""
@@ -87,7 +87,7 @@ def admit(connection: Connection, applicant: Applicant) -> int:
         _PUT, {"name": name, "home": applicant.home, "facts": applicant.facts.model_dump_json(), **state}
     )
     if records.get(connection, CLUSTER, LAST_HOME) in (None, applicant.home):  # They are from when it was alone.
-        connection.execute(sessions.update().where(sessions.c.machine.is_(None)).values(machine=name))
+        rename_own(connection, None, name)
     return epoch
 
 
@@ -96,6 +96,18 @@ def admit_alone(connection: Connection, home: str) -> None:
     if others := list(connection.scalars(select(machines.c.name).where(machines.c.home != home))):
         raise StartupError(f"This database is shared with the machine {others[0]}. Set MOORAGE_NATS_URL to join it.")
     records.put(connection, CLUSTER, LAST_HOME, f'"{home}"')
+    if name := connection.scalar(select(machines.c.name)):
+        rename_own(connection, name, None)
+
+
+def rename_own(connection: Connection, old: str | None, new: str | None) -> None:
+    """Files all that is one machine's under another name. A machine that works alone has none."""
+    connection.execute(sessions.update().where(sessions.c.machine == old).values(machine=new))
+    folders = list(connection.scalars(select(workspaces.c.workspace).filter_by(machine=old or "")))
+    connection.execute(workspaces.delete().filter_by(machine=new or "").where(workspaces.c.workspace.in_(folders)))
+    connection.execute(workspaces.update().filter_by(machine=old or "").values(machine=new or ""))
+    for kind in records.OF_A_MACHINE:
+        records.hand_over(connection, kind, old, new)
 
 
 def renew(connection: Connection, name: str, facts: MachineFacts, *, has_left: bool = False) -> None:

@@ -6,7 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection, select, text
 
-from broker.store.database.tables import records, upsert
+from broker.store.database.tables import records, sessions, upsert
+from broker.store.ownership import is_own, owner_of
 
 # The key of these kinds is a session's id, and they are deleted with that session.
 INCOMPLETE, IMPORTED, OLD_CHECKPOINTS = "arriving", "imported", "old_checkpoints"
@@ -14,24 +15,46 @@ UNINDEXED, UNINDEXED_OUTPUTS = "unindexed", "unindexed_outputs"
 PARENT_TURN = "parent_turn"
 OF_A_SESSION = PARENT_TURN, INCOMPLETE, IMPORTED, OLD_CHECKPOINTS, UNINDEXED, UNINDEXED_OUTPUTS
 
+# Each machine has records of these kinds for itself, and sees no other's.
+ERASING, GIVEN_UP = "erasing", "given_up"
+OF_A_MACHINE = INCOMPLETE, ERASING, GIVEN_UP, "browser", "browser_tabs", "steel_sessions", "preview"
+
 _PUT = upsert(records)
 _ADD = text("INSERT INTO records (kind, key, value) VALUES (:kind, :key, :value) ON CONFLICT DO NOTHING")
 
 
+def kind_on(machine: str | None, kind: str) -> str:
+    """Returns the name under which a machine's records of a kind are stored."""
+    return f"{kind}@{machine}" if machine and kind in OF_A_MACHINE else kind
+
+
+def _stored(connection: Connection, kind: str) -> str:
+    return kind_on(owner_of(connection).stored_name, kind)
+
+
 def of_kind(connection: Connection, kind: str) -> dict[str, Any]:
+    kind = _stored(connection, kind)
     rows = connection.execute(select(records.c.key, records.c.value).where(records.c.kind == kind)).all()
     return {key: json.loads(value) for key, value in sorted(rows)}
 
 
 def get(connection: Connection, kind: str, key: str) -> Any:
     """Returns a record's value, or None if there is no such record."""
+    kind = _stored(connection, kind)
     return json.loads(connection.scalar(select(records.c.value).filter_by(kind=kind, key=key)) or "null")
 
 
+def of_own_sessions(connection: Connection, kind: str, limit: int | None = None) -> dict[str, Any]:
+    """Returns the records of a kind whose keys are the ids of this machine's sessions."""
+    query = select(records.c.key, records.c.value).filter_by(kind=kind)
+    if owner_of(connection).is_in_cluster:
+        query = query.join(sessions, sessions.c.id == records.c.key).where(is_own(connection))
+    return {key: json.loads(value) for key, value in connection.execute(query.limit(limit))}
+
+
 def first(connection: Connection, kind: str) -> tuple[str, Any] | None:
-    """Returns the key and the value of any one record of a kind."""
-    row = connection.execute(select(records.c.key, records.c.value).filter_by(kind=kind).limit(1)).first()
-    return (row.key, json.loads(row.value)) if row else None
+    """Returns the key and the value of any one of those."""
+    return next(iter(of_own_sessions(connection, kind, 1).items()), None)
 
 
 def kinds_where(connection: Connection, test: Callable[[str], bool]) -> list[str]:
@@ -40,11 +63,12 @@ def kinds_where(connection: Connection, test: Callable[[str], bool]) -> list[str
 
 
 def put(connection: Connection, kind: str, key: str, document: str) -> None:
-    connection.execute(_PUT, {"kind": kind, "key": key, "value": document})
+    connection.execute(_PUT, {"kind": _stored(connection, kind), "key": key, "value": document})
 
 
 def swap(connection: Connection, kind: str, key: str, old: str | None, new: str) -> bool:
     """Stores a document only if the record is still `old`, or with None, absent. Returns whether it is stored."""
+    kind = _stored(connection, kind)
     if old is None:
         connection.execute(_ADD, {"kind": kind, "key": key, "value": new})
     else:
@@ -57,4 +81,12 @@ def delete_all(connection: Connection, kind: str) -> None:
 
 
 def delete(connection: Connection, kind: str, key: str) -> None:
-    connection.execute(records.delete().where(records.c.kind == kind, records.c.key == key))
+    connection.execute(records.delete().filter_by(kind=_stored(connection, kind), key=key))
+
+
+def hand_over(connection: Connection, kind: str, old: str | None, new: str | None) -> None:
+    """Gives one machine's records of a kind to another, where they replace any with the same keys."""
+    source, target = kind_on(old, kind), kind_on(new, kind)
+    keys = list(connection.scalars(select(records.c.key).filter_by(kind=source)))
+    connection.execute(records.delete().where(records.c.kind == target, records.c.key.in_(keys)))
+    connection.execute(records.update().filter_by(kind=source).values(kind=target))

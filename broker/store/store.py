@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, Self, TypeVar
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
-from broker.errors import StoreUnavailableError
+from broker.errors import OtherMachineError, StoreUnavailableError
 from broker.protocol.events import AssistantMessage, Charge, LogEntry, Session, Spending, StoredEvent
 from broker.protocol.file_change import FileChange
 from broker.state.session import State
@@ -93,7 +93,7 @@ class Store:
 
     async def load(self, session: str) -> LoadedSession | None:
         loaded, folded = await self._read(lambda connection: log.load(connection, session))
-        if loaded and folded > snapshots.INTERVAL:
+        if loaded and folded > snapshots.INTERVAL and loaded.state.machine == self.machine:
             with suppress(StoreUnavailableError):
                 await self._writer.write(lambda connection: snapshots.save_if_current(connection, loaded.state))
         return loaded
@@ -126,7 +126,7 @@ class Store:
         await self._writer.write(lambda connection: log.save_draft(connection, session, draft))
 
     async def drop_draft(self, session: str) -> None:
-        await self._writer.write(lambda connection: log.drop_draft(connection, session))
+        await self._writer.write(lambda it: log.drop_draft(it, session) if log.is_here(it, session) else None)
 
     async def session(self, session: str) -> Session | None:
         return await self._read(lambda connection: listing.one(connection, session))
@@ -135,6 +135,8 @@ class Store:
         """Deletes a session, in batches so that other writes go on. Its share of the daily spending stays."""
 
         def delete_some(connection: Connection) -> None:
+            if (machine := log.machine_of(connection, session)) not in (None, self.machine):
+                raise OtherMachineError(str(machine))
             for kind in records.OF_A_SESSION:
                 records.delete(connection, kind, session)
             # Unindexing is slow, so it goes a batch at a time. All else goes with the last batch.
@@ -264,9 +266,9 @@ class Store:
         find = partial(excerpts.find, asking=asking, project=project, is_wanted=is_wanted, mask=mask)
         return await self._read(lambda connection: find(connection, self._database, self._home, words))
 
-    async def workspaces(self, limit: int) -> list[str]:
-        """Returns the workspaces that have sessions, most recently used first."""
-        return await self._read(lambda connection: listing.workspaces(connection, limit))
+    async def workspaces(self, limit: int, *, everywhere: bool = False) -> list[str]:
+        """Returns the workspaces that have sessions, on this machine or on any, most recently used first."""
+        return await self._read(lambda connection: listing.workspaces(connection, limit, everywhere))
 
     async def sessions_under(self, folder: str) -> list[Session]:
         """Returns the sessions that work in a folder or below it, most recently active first."""
@@ -349,7 +351,7 @@ class Store:
         return await self._read(machines.all_machines)
 
     async def renew_lease(self, facts: MachineFacts, *, has_left: bool = False) -> None:
-        await self._writer.write(lambda connection: machines.renew(connection, self.machine, facts, has_left=has_left))
+        await self._writer.write(lambda it: machines.renew(it, self.machine, facts, has_left=has_left), is_routine=True)
 
     # Backups
 
@@ -368,6 +370,9 @@ class Store:
 
     async def records(self, kind: str) -> dict[str, Any]:
         return await self._read(lambda connection: records.of_kind(connection, kind))
+
+    async def records_of_own_sessions(self, kind: str) -> dict[str, Any]:
+        return await self._read(lambda connection: records.of_own_sessions(connection, kind))
 
     async def put_record(self, kind: str, key: str, value: Any) -> None:
         document = json.dumps(value)

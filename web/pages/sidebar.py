@@ -24,7 +24,7 @@ async def context(queries: SessionQueries, *, limit: int) -> dict[str, object]:
     return {
         "filter": Filter(),
         "listing": await listing(queries, Filter(), limit=limit),
-        "workspaces": labels(await queries.workspaces(MAX_WORKSPACES)),
+        "workspaces": labels(await queries.workspaces(MAX_WORKSPACES, everywhere=True)),
     }
 
 

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -98,8 +98,9 @@ class TransferService:
     async def _publish(self, copy: LogCopy, digest: str | None = None) -> e.Session:
         await self._store.stage(copy.state.id, copy.take())
         await self._store.publish(copy.state, digest)
-        self._announce(copy.state.session)
-        return copy.state.session
+        session = replace(copy.state, machine=self._store.machine).session
+        self._announce(session)
+        return session
 
 
 def _digest(file: BinaryIO) -> str:

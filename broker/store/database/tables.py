@@ -77,10 +77,12 @@ sessions = Table(
     Column("parent", KeyColumn),
     Column("project", KeyColumn),
     Column("machine", KeyColumn),
+    Column("questions", Integer, nullable=False, server_default="0"),
     Column("started_by", KeyColumn),
     Index("sessions_by_trigger", "started_by", "archived", "active_at"),
     Index("sessions_by_activity", "active_at", "id"),
     Index("sessions_by_parent", "parent"),
+    Index("sessions_by_questions", "questions"),
 )
 
 snapshots = Table(
@@ -140,6 +142,7 @@ workspaces = Table(
     Column("project", Text, nullable=False),
     Column("checkpoint", Text),
     Column("writers", Text, nullable=False),
+    Column("machine", KeyColumn, primary_key=True, server_default=""),
 )
 
 file_changes = Table(
@@ -165,6 +168,16 @@ machines = Table(
     Column("seen_at", UtcDateTime, nullable=False),
     Column("has_left", Boolean, nullable=False),
     Column("facts", Text, nullable=False),
+)
+
+waiting_commands = Table(
+    "waiting_commands",
+    metadata,
+    Column("session", KeyColumn, primary_key=True),
+    Column("id", KeyColumn, primary_key=True),
+    Column("place", BigInteger, nullable=False),
+    Column("command", Text, nullable=False),
+    Column("is_taken", Boolean, nullable=False),
 )
 
 

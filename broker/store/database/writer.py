@@ -41,12 +41,14 @@ class DatabaseWriter:
         self._thread = threading.Thread(target=self._run, name="store-writer", daemon=True)
         self._thread.start()
 
-    async def write(self, change: Change, *, in_transaction: bool = True) -> None:
+    async def write(self, change: Change, *, in_transaction: bool = True, is_routine: bool = False) -> None:
         """Returns once the change is committed. Once queued, it is made even if the caller is cancelled.
 
-        A change that is not `in_transaction` runs between two commits, and begins its own transactions.
+        A change that is not `in_transaction` runs between two commits, and begins its own transactions. One that
+        `is_routine` comes whether or not anybody works, and does not count for `wrote_at`.
         """
-        self.wrote_at = time.monotonic()
+        if not is_routine:
+            self.wrote_at = time.monotonic()
         async with self._queue_slots:
             if self._closed:
                 raise StoreUnavailableError("The server is stopping.")

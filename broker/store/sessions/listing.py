@@ -91,9 +91,9 @@ def _session(connection: Connection, summary: str, machine: str | None) -> Sessi
     return Session.model_validate_json(summary).model_copy(update={"machine": machine_named(connection, machine)})
 
 
-def workspaces(connection: Connection, limit: int) -> list[str]:
+def workspaces(connection: Connection, limit: int, everywhere: bool) -> list[str]:
     query = select(sessions.c.project).group_by(sessions.c.project).order_by(func.max(sessions.c.active_at).desc())
-    return list(connection.scalars(query.limit(limit)))
+    return list(connection.scalars((query if everywhere else query.where(is_own(connection))).limit(limit)))
 
 
 def under(connection: Connection, folder: str) -> list[Session]:

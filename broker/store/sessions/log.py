@@ -94,11 +94,20 @@ def _advance(connection: Connection, state: State, entries: Sequence[e.LogEntry]
 
 
 def _require_own(connection: Connection, session: str) -> None:
-    row = connection.execute(_PLACE, {"id": session}).first()
-    if row is None:
+    if (machine := machine_of(connection, session)) is None:
         raise LogConflictError
-    if (machine := machine_named(connection, row.machine)) != owner_of(connection).name:
+    if machine != owner_of(connection).name:
         raise OtherMachineError(machine)
+
+
+def machine_of(connection: Connection, session: str) -> str | None:
+    """Returns the machine that has a session, or None if there is no such session."""
+    row = connection.execute(_PLACE, {"id": session}).first()
+    return machine_named(connection, row.machine) if row else None
+
+
+def is_here(connection: Connection, session: str) -> bool:
+    return machine_of(connection, session) == owner_of(connection).name
 
 
 def session_row(state: State) -> dict[str, Any]:
@@ -112,6 +121,7 @@ def session_row(state: State) -> dict[str, Any]:
         "pinned": state.pinned,
         "archived": state.archived,
         "unfinished": state.unfinished,
+        "questions": len(state.turn.questions) if state.turn else 0,
         "summary": state.session.model_dump_json(),
     }
 
@@ -137,12 +147,12 @@ def drop_draft(connection: Connection, session: str) -> None:
 
 
 def save_draft(connection: Connection, session: str, draft: e.AssistantMessage) -> None:
-    if head(connection, session) is not None:
+    if is_here(connection, session):
         connection.execute(_PUT_DRAFT, {"session": session, "data": draft.model_dump_json()})
 
 
 def delete(connection: Connection, session: str) -> None:
-    for table in (events, tables.snapshots, drafts, commands, tables.file_changes):
+    for table in (events, tables.snapshots, drafts, commands, tables.file_changes, tables.waiting_commands):
         connection.execute(table.delete().where(table.c.session == session))
     connection.execute(sessions.delete().where(sessions.c.id == session))
 

@@ -59,7 +59,7 @@ class Checkpoints:
                 await self._store.save_checkpoint(replace(record, writers="[]"), gaps)
         for project in await self._store.unused_projects():
             self.packer.schedule(project, has_garbage=True)
-        self._unmigrated = await self._store.records(OLD_CHECKPOINTS) if self.is_on else {}
+        self._unmigrated = await self._store.records_of_own_sessions(OLD_CHECKPOINTS) if self.is_on else {}
         if self._unmigrated:
             self._migrating = asyncio.create_task(self._migrate_all())
 
