@@ -43,6 +43,7 @@ def offered(request):
 async def test_a_run_its_child_and_its_fork_get_nothing_of_the_persons(harness, provider):
     require_sandbox()
     run = await run_of(harness)
+    await harness.restart()
     assert (await run.state()).sandbox == "offline"
     calls = [Call("memory", action="search", query="lapsang"), bash("echo $SHOP_KEY", secrets=["SHOP_KEY"])]
     calls += [Call("ask", question="Key?", secret="SHOP_KEY"), Call("read", path=str(harness.home / "models.json"))]
