@@ -1,6 +1,6 @@
 // Folds the runs of a schedule or a webhook under the newest one. The sidebar loads this when it first has a run.
 
-import { $$, base, hasFlag, readStorage, session, writeStorage } from "./page.js";
+import { $, $$, base, hasFlag, readStorage, session, writeStorage } from "./page.js";
 
 document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href: new URL("../../css/run-groups.css", import.meta.url) }));
 
@@ -13,6 +13,7 @@ export function group(list) {
   $$(".runs", list).forEach((item) => item.remove());
   const groups = new Map();
   for (const row of $$(".row[data-trigger]", list)) {
+    showTime($("time", row));
     row.hidden = false;
     row.classList.remove("earlier");
     const { trigger } = row.dataset;
@@ -29,6 +30,12 @@ export function group(list) {
     if (focused === trigger) item.firstChild.focus({ preventScroll: true });
   }
   for (const day of $$(".day", list)) day.hidden = !day.nextElementSibling?.matches(".row");
+}
+
+function showTime(element) {
+  const time = new Date(element.dateTime);
+  const day = time.toDateString() === new Date().toDateString() ? {} : { month: "short", day: "numeric" };
+  element.textContent = time.toLocaleString("en", { ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 }
 
 function toggle(list, trigger, earlier) {
