@@ -25,7 +25,7 @@ export function group(list) {
       row.classList.add("earlier");
       row.hidden = !(opened.has(trigger) || hasFlag(row, "busy") || row.dataset.id === session);
     }
-    const item = toggle(list, trigger, earlier);
+    const item = toggle(trigger, earlier);
     newest.after(item, ...earlier);
     if (focused === trigger) item.firstChild.focus({ preventScroll: true });
   }
@@ -38,20 +38,24 @@ function showTime(element) {
   element.textContent = time.toLocaleString("en", { ...day, hour: "2-digit", minute: "2-digit", hourCycle: "h23" });
 }
 
-function toggle(list, trigger, earlier) {
+function toggle(trigger, earlier) {
   const unread = earlier.filter((row) => hasFlag(row, "unread")).length;
   const button = Object.assign(document.createElement("button"), {
     className: "button quiet small",
     textContent: `${earlier.length} earlier run${earlier.length > 1 ? "s" : ""}${unread ? `, ${unread} unread` : ""}`,
     ariaExpanded: opened.has(trigger),
-    onclick() {
-      if (!opened.delete(trigger)) opened.add(trigger);
-      writeStorage(KEY, [...opened], sessionStorage);
-      group(list);
-    },
   });
   const item = Object.assign(document.createElement("li"), { className: "runs" });
   item.dataset.of = trigger;
   item.append(button);
   return item;
 }
+
+// Not on the button itself, which a morph of the list may reuse for something else.
+$("#session-scroller").addEventListener("click", ({ target }) => {
+  const trigger = target.closest(".runs > button")?.parentNode.dataset.of;
+  if (!trigger) return;
+  if (!opened.delete(trigger)) opened.add(trigger);
+  writeStorage(KEY, [...opened], sessionStorage);
+  group($("#session-list"));
+});
