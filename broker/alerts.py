@@ -22,6 +22,7 @@ class Alerts:
     def __init__(self, records: Records) -> None:
         self.changed = asyncio.Event()
         self._records = records
+        records.watch_records(self._note_change, RECORD_KIND)
 
     async def add(self, key: str, alert: Alert) -> None:
         """Stores an alert, unless one with this key is there. So a step that a crash cut off can repeat the call."""
@@ -39,3 +40,6 @@ class Alerts:
 
     async def all(self) -> dict[str, Alert]:
         return {key: Alert(**record) for key, record in (await self._records.records(RECORD_KIND)).items()}
+
+    async def _note_change(self) -> None:
+        self.changed.set()

@@ -13,9 +13,11 @@ from broker.alerts import Alerts
 from broker.cluster.cluster import Cluster, application, own_facts
 from broker.errors import ConflictError, NotFoundError, RequestError, StoreUnavailableError, UnreadableLogError
 from broker.log.feed import Feed, Subscription
+from broker.models.providers.saved import PREFERENCES
 from broker.models.settings import ModelSettings
 from broker.models.settings.authorizations import Authorizations
 from broker.options import BrokerOptions
+from broker.permissions.spending import RECORDS as CAPS
 from broker.protocol import commands as c
 from broker.protocol import events as e
 from broker.purge.service import PurgeService
@@ -171,6 +173,7 @@ class Broker:
             await broker._schedules.load()
             await broker.purges.resume()
             await broker._resume()
+            store.watch_records(broker._follow_caps_and_prices, CAPS, PREFERENCES)
             if cluster:
                 cluster.count_working = lambda: broker.working
                 await cluster.start()
@@ -323,6 +326,11 @@ class Broker:
         if screen is None:
             raise NotFoundError(f"There is no {name} to show.")
         return screen
+
+    async def _follow_caps_and_prices(self) -> None:
+        await self.budget.load()
+        await self.catalogue.saved.load()
+        await self.review_spending_questions()
 
     async def _resume(self) -> None:
         """Resumes what the last server left unfinished. In a home restored from a backup, it ends that instead."""

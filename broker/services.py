@@ -147,6 +147,7 @@ class Services:
         setup.for_list.append(agent_kinds.for_list)
         projects = ProjectPolicy(registry, await Switches.open(store), logins, trust, confinement, browser.addresses)
         mcp = McpService(projects, vault, environment)
+        mcp.watch(store)
         trust.sources.append(projects.to_trust)
         setup.for_list.append(mcp.setup_items)
         checkpoints = Checkpoints(options.home, store, is_on=options.checkpoints)

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from broker import errors
 from broker.cluster.options import ClusterOptions
+from broker.cluster.shared_records import SharedRecords
 from broker.errors import MachineAwayError, NotFoundError, RequestError, StartupError, StoreUnavailableError
 from broker.secrets.vault import derive_key
 from broker.store import Store
@@ -66,6 +67,7 @@ class Cluster:
         """Called every few seconds, to look in the database for what a lost message would have told."""
         self._store = store
         self._workspace = workspace
+        self._records = SharedRecords(self, store)
         self._handlers: dict[str, Handler] = {}
         self._is_due = asyncio.Event()
         self._heartbeat: asyncio.Task[None] | None = None
@@ -85,12 +87,14 @@ class Cluster:
     async def start(self) -> None:
         """Begins to answer calls, once every part has given its handlers."""
         await self.bus.serve(self._address(self.machines[self.name]), self._answer)
+        await self._records.start()
         await self.listen(MEMBERS, lambda _: self._is_due.set())
         await self.broadcast(MEMBERS)
 
     async def close(self) -> None:
         if self._heartbeat:
             self._heartbeat.cancel()
+        await self._records.close()
         with suppress(StoreUnavailableError):
             await self._store.renew_lease(own_facts(self._workspace), has_left=True)
         await self.broadcast(MEMBERS)

@@ -75,28 +75,42 @@ class Logins:
         self._store = store
         self._vault = vault
         self._by_id: dict[str, McpLogin] = {}
+        self._servers: dict[str, ServerId] = {}
+        """The server of each sign-in that this machine has a use for."""
 
     @classmethod
     async def open(cls, store: Store, vault: Vault) -> "Logins":
         logins = cls(store, vault)
-        for id, record in (await store.records(RECORDS)).items():
-            login = logins._by_id[id] = McpLogin(id, SavedLogin.model_validate(record), store, vault)
-            if await store.is_newly_restored():
+        await logins.load()
+        if logins._by_id and await store.is_newly_restored():
+            for login in logins._by_id.values():
                 await login.drop_restored_tokens()
         return logins
+
+    async def load(self) -> list[ServerId]:
+        """Returns the servers that should connect again, since another machine has signed in or out."""
+        changed = []
+        for id, record in (await self._store.records(RECORDS)).items():
+            if (login := self._by_id.get(id)) is None:
+                self._by_id[id] = McpLogin(id, SavedLogin.model_validate(record), self._store, self._vault)
+            elif (before := await login.take_up()) and (before.status != login.saved.status or login.challenge):
+                login.challenge = ""
+                changed.append(id)
+        return [self._servers[id] for id in changed if id in self._servers]
 
     async def close(self) -> None:
         await asyncio.gather(*(login.close() for login in self._by_id.values()))
 
     def login(self, server: ServerId, url: str) -> McpLogin:
-        id = _prefix(server) + _digest(url)  # An address may hold a key, so it is not stored.
+        id = self._prefix(server) + _digest(url)  # An address may hold a key, so it is not stored.
+        self._servers[id] = server
         if id not in self._by_id:
             self._by_id[id] = McpLogin(id, SavedLogin(registration=McpRegistration()), self._store, self._vault)
         return self._by_id[id]
 
     def of(self, server: ServerId) -> list[McpLogin]:
         """Returns a server's sign-ins, at every address that it has had."""
-        return [login for id, login in self._by_id.items() if id.startswith(_prefix(server))]
+        return [login for id, login in self._by_id.items() if id.startswith(self._prefix(server))]
 
     async def sign_out(self, server: ServerId) -> bool:
         """Returns False if the tokens may still be valid at the service."""
@@ -108,9 +122,8 @@ class Logins:
         except DecryptionError:
             return None
 
-
-def _prefix(server: ServerId) -> str:
-    return _digest(server.project, server.name) + "-"
+    def _prefix(self, server: ServerId) -> str:
+        return _digest(server.project and self._store.projects.key(server.project), server.name) + "-"
 
 
 def _digest(*parts: str | None) -> str:

@@ -3,20 +3,25 @@
 import asyncio
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from broker.errors import NotFoundError, RequestError
+from broker.mcp import logins, switches
 from broker.mcp.attempt import Attempt
 from broker.mcp.editor import McpEditor
 from broker.mcp.logins import McpLogin
 from broker.mcp.project_policy import SWITCHED_OFF, ProjectPolicy
 from broker.mcp.running import RunningServers
+from broker.permissions import trust
 from broker.protocol.setup import SetupItem
 from broker.secrets.vault import Vault
 from broker.state.session import State
+from broker.store import Store
+from tools.errors import ToolError
 from tools.extensions.mcp import config
 from tools.extensions.mcp.config import McpEntry
 from tools.extensions.mcp.credentials import ServerId
@@ -65,6 +70,11 @@ class McpService:
     async def close(self) -> None:
         await self.running.close()
         await self._logins.close()
+
+    def watch(self, store: Store) -> None:
+        """Follows what the person changes on other machines."""
+        store.watch_records(self._stop_forbidden, trust.RECORDS, switches.RECORDS)
+        store.watch_records(self._follow_sign_ins, logins.RECORDS)
 
     def is_off(self, state: State, name: str) -> bool:
         """Says whether one of the home's servers is switched off for a session's project."""
@@ -171,6 +181,16 @@ class McpService:
                         raise RequestError("sign_in_failed", why)
                     return self._policy.target(state, each), self._policy.confinement.environment(state)
         raise NotFoundError("There is no server of that name with an address.")
+
+    async def _stop_forbidden(self) -> None:
+        await self._switches.load()
+        await self._policy.trust.load()
+        self.running.stop_forbidden()
+
+    async def _follow_sign_ins(self) -> None:
+        for server in await self._logins.load():
+            with suppress(NotFoundError, ToolError):  # Its entry has been removed.
+                await self._reconnect(server)
 
     async def _reconnect(self, server: ServerId) -> None:
         if server.project is None:

@@ -13,19 +13,25 @@ RECORDS = "mcp_off"
 class Switches:
     """Each switch is a record of its own, so two changes at once both hold."""
 
-    def __init__(self, store: Store, off: set[tuple[str, ServerId]]) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._off = off
+        self._off: set[tuple[str, ServerId]] = set()
 
     @classmethod
     async def open(cls, store: Store) -> "Switches":
-        records = (await store.records(RECORDS)).values()
-        return cls(store, {(each["project"], ServerId(**each["server"])) for each in records})
+        self = cls(store)
+        await self.load()
+        return self
+
+    async def load(self) -> None:
+        records = (await self._store.records(RECORDS)).values()
+        self._off = {(each["project"], ServerId(**each["server"])) for each in records}
 
     def is_off(self, project: str, server: ServerId) -> bool:
-        return (project, server) in self._off
+        return (self._store.projects.key(project), server) in self._off
 
     async def switch(self, project: str, server: ServerId, *, is_on: bool) -> None:
+        project = self._store.projects.key(project)
         record = {"project": project, "server": asdict(server)}
         key = hashlib.sha256(json.dumps(record).encode()).hexdigest()[:32]
         if is_on:

@@ -28,7 +28,7 @@ async def search(store: Store, files: MemoryFiles, state: State, query: str) -> 
     if notes := await _notes(files, state, words):
         parts.append("In memory:\n" + "\n".join(notes))
     if found:
-        parts.append(fence(SOURCE, "\n\n".join(_describe(each, state) for each in found)))
+        parts.append(fence(SOURCE, "\n\n".join(_describe(each, state, store.machine) for each in found)))
     if not parts:
         parts.append("Nothing matches. Try fewer or other words.")
     if project:
@@ -59,11 +59,12 @@ def _is_no_search(event: e.StoredEvent) -> bool:
     return not (isinstance(event, e.ToolResult) and "passages" in event.details)
 
 
-def _describe(excerpt: Excerpt, state: State) -> str:
+def _describe(excerpt: Excerpt, state: State, machine: str) -> str:
     session = excerpt.session
     title = one_line(session.title, 80).translate(str.maketrans("[]", "()"))
     link = f"[{'Earlier in this session' if session.id == state.id else title}](/s/{session.id}?at={excerpt.seq})"
-    where = "" if session.project_folder == state.project_folder else f", in {session.project_folder}"
+    place = session.project_folder if session.machine == machine else f"{session.machine}:{session.project_folder}"
+    where = "" if place == state.project_folder else f", in {place}"
     speaker = SPEAKERS.get(excerpt.type, "output")
     if excerpt.type == "user_message" and session.trigger:
         speaker = f"a message in a {session.trigger.kind}'s run"

@@ -5,6 +5,7 @@ import hashlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -49,24 +50,31 @@ class Rule(BaseModel, frozen=True):
 
 
 class Permissions:
-    def __init__(self, store: Store, options: PermissionOptions, chosen: PermissionDefaults, rules: list[Rule]) -> None:
+    def __init__(self, store: Store, options: PermissionOptions) -> None:
         self.options = options
         self._store = store
-        self._chosen = chosen
+        self._chosen = PermissionDefaults()
         self._lock = asyncio.Lock()
-        self._rules = {rule.id: rule for rule in sorted(rules, key=lambda rule: rule.created_at)}
+        self._rules: dict[str, Rule] = {}
         self._sandbox_has_run = False
 
     @classmethod
     async def open(cls, store: Store, options: PermissionOptions) -> "Permissions":
         """Loads the defaults and the rules. Raises StartupError if MOORAGE_SANDBOX names a sandbox that cannot run."""
-        chosen = PermissionDefaults.model_validate((await store.records(CHOICES)).get(DEFAULTS, {}))
-        self = cls(store, options, chosen, list(map(Rule.model_validate, (await store.records(RULES)).values())))
+        self = cls(store, options)
+        await self.load()
+        store.watch_records(self.load, CHOICES, RULES)
         try:
             await self.require(options.sandbox)
         except RequestError as error:
             raise StartupError(f"MOORAGE_SANDBOX is {options.sandbox}. {error.message}") from None
         return self
+
+    async def load(self) -> None:
+        async with self._lock:
+            self._chosen = PermissionDefaults.model_validate(await self._store.record(CHOICES, DEFAULTS) or {})
+            rules = map(self._rule, (await self._store.records(RULES)).values())
+            self._rules = {rule.id: rule for rule in sorted(rules, key=lambda rule: rule.created_at)}
 
     @property
     def defaults(self) -> PermissionDefaults:
@@ -78,10 +86,10 @@ class Permissions:
             if value and pinned and value != pinned:
                 raise ConflictError("pinned", f"MOORAGE_{name} sets this default.")
         await self.require(sandbox)
+        changes = {name: value for name, value in (("mode", mode), ("sandbox", sandbox)) if value}
         async with self._lock:
-            chosen = PermissionDefaults(mode=mode or self._chosen.mode, sandbox=sandbox or self._chosen.sandbox)
-            await self._store.put_record(CHOICES, DEFAULTS, chosen.model_dump())
-            self._chosen = chosen
+            stored = await self._store.update_record(CHOICES, DEFAULTS, lambda it: (it or {}) | changes)
+            self._chosen = PermissionDefaults.model_validate(stored)
 
     async def sandbox_problem(self) -> str | None:
         """Returns why the sandbox cannot run, or None. A failure is not cached, so an install needs no restart."""
@@ -102,7 +110,7 @@ class Permissions:
         return list(self._rules.values())
 
     def rules_for(self, state: State) -> list[Rule]:
-        project = state.project_folder
+        project = self._store.projects.name(state.project_folder)
         own = (state.id, *(state.profile.ancestors if state.profile else ()))
         sessions = own if state.lacks("rules") else (None, *own)
         return [rule for rule in self.rules if rule.workspace == project and rule.session in sessions]
@@ -111,26 +119,33 @@ class Permissions:
         if scope != "session" and state.lacks("rules"):  # The workspace's rule would not hold where it was made.
             await self.add_rule(state, pattern, "session")
         session = state.id if scope == "session" else None
-        id = hashlib.sha256(repr((state.project_folder, session, str(pattern))).encode()).hexdigest()[:16]
-        if id not in self._rules:
-            if len(self._rules) >= MAX_RULES:
-                raise ConflictError(
-                    "too_many_rules", f"There are {MAX_RULES:,} rules already. Revoke some in /settings."
+        project = self._store.projects.key(state.project_folder)
+        id = hashlib.sha256(repr((project, session, str(pattern))).encode()).hexdigest()[:16]
+        async with self._lock:
+            if id not in self._rules:
+                if len(self._rules) >= MAX_RULES:
+                    raise ConflictError(
+                        "too_many_rules", f"There are {MAX_RULES:,} rules already. Revoke some in /settings."
+                    )
+                rule = Rule(
+                    id=id, pattern=str(pattern), workspace=project, session=session, created_at=datetime.now(UTC)
                 )
-            now = datetime.now(UTC)
-            rule = Rule(id=id, pattern=str(pattern), workspace=state.project_folder, session=session, created_at=now)
-            await self._store.put_record(RULES, id, rule.model_dump(mode="json"))
-            self._rules[id] = rule
-        return self._rules[id]
+                await self._store.put_record(RULES, id, record := rule.model_dump(mode="json"))
+                self._rules[id] = self._rule(record)
+            return self._rules[id]
 
     async def revoke(self, id: str) -> None:
-        if id not in self._rules:
-            raise NotFoundError("There is no such rule.")
-        await self._store.delete_record(RULES, id)
-        self._rules.pop(id, None)
+        async with self._lock:
+            if id not in self._rules:
+                raise NotFoundError("There is no such rule.")
+            await self._store.delete_record(RULES, id)
+            del self._rules[id]
 
     async def forget(self, session: str) -> None:
         """Revokes the rules that hold for one session only."""
         for rule in self.rules:
             if rule.session == session:
                 await self.revoke(rule.id)
+
+    def _rule(self, record: dict[str, Any]) -> Rule:
+        return Rule.model_validate(record | {"workspace": self._store.projects.shown(record["workspace"])})

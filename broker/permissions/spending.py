@@ -31,28 +31,32 @@ class Backstop(BaseModel, frozen=True, allow_inf_nan=False):
 
 
 class Budget:
-    def __init__(self, store: Store, caps: Caps, backstop: Backstop) -> None:
-        self.caps = caps
-        self.backstop = backstop
+    def __init__(self, store: Store) -> None:
+        self.caps = Caps()
+        self.backstop = Backstop()
         self._store = store
         self._lock = asyncio.Lock()
 
     @classmethod
     async def open(cls, store: Store) -> "Budget":
-        records = await store.records(RECORDS)
-        return cls(store, Caps(**records.get("caps", {})), Backstop(**records.get("backstop", {})))
+        self = cls(store)
+        await self.load()
+        store.watch_records(self.load, RECORDS)
+        return self
+
+    async def load(self) -> None:
+        async with self._lock:
+            records = await self._store.records(RECORDS)
+            self.caps, self.backstop = Caps(**records.get("caps", {})), Backstop(**records.get("backstop", {}))
 
     async def change_caps(self, **changes: float | None) -> None:
         async with self._lock:
-            caps = self.caps.model_copy(update=changes)
-            await self._store.put_record(RECORDS, "caps", caps.model_dump())
-            self.caps = caps
+            self.caps = Caps(**await self._store.update_record(RECORDS, "caps", lambda it: (it or {}) | changes))
 
     async def change_backstop(self, **changes: float | None) -> None:
         async with self._lock:
-            backstop = self.backstop.model_copy(update=changes)
-            await self._store.put_record(RECORDS, "backstop", backstop.model_dump())
-            self.backstop = backstop
+            stored = await self._store.update_record(RECORDS, "backstop", lambda it: (it or {}) | changes)
+            self.backstop = Backstop(**stored)
 
     async def question(self, state: State, model: Model) -> Question | None:
         """Returns the question that the person must allow before the session's next request, or None."""

@@ -4,6 +4,8 @@ import asyncio
 import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
 from pydantic import BaseModel, Field
 
@@ -39,6 +41,9 @@ class TrustDecision(BaseModel, frozen=True):
         return (self.kind, self.name) == (item.kind, item.name)
 
 
+Decisions = Sequence[TrustDecision]
+
+
 class ProjectTrust(BaseModel, frozen=True):
     id: str
     project: str
@@ -46,19 +51,29 @@ class ProjectTrust(BaseModel, frozen=True):
 
 
 class Trust:
-    def __init__(self, store: Store, projects: Iterable[ProjectTrust]) -> None:
+    def __init__(self, store: Store) -> None:
         self.sources: list[TrustSource] = []
         self._store = store
-        self._projects = {each.project: each for each in projects}
+        self._projects: dict[str, ProjectTrust] = {}
+        """By the key of their project."""
         self._lock = asyncio.Lock()
 
     @classmethod
     async def open(cls, store: Store) -> "Trust":
-        return cls(store, map(ProjectTrust.model_validate, (await store.records(RECORDS)).values()))
+        self = cls(store)
+        await self.load()
+        store.watch_records(self.load, RECORDS)
+        return self
+
+    async def load(self) -> None:
+        async with self._lock:
+            projects = map(ProjectTrust.model_validate, (await self._store.records(RECORDS)).values())
+            self._projects = {each.project: each for each in projects}
 
     @property
     def projects(self) -> list[ProjectTrust]:
-        return [each for _, each in sorted(self._projects.items())]
+        shown = self._store.projects.shown
+        return [each.model_copy(update={"project": shown(key)}) for key, each in sorted(self._projects.items())]
 
     def verdict(self, state: State, item: TrustItem) -> bool | None:
         """Returns whether the person trusted exactly this content in the session's project, or None if not asked."""
@@ -77,36 +92,42 @@ class Trust:
         return list({item.digest: item for source in self.sources for item in source(paths)}.values())
 
     async def decide(self, project: str, items: Sequence[TrustItem], *, trusted: bool) -> None:
-        async with self._lock:
-            decisions = list(self._decisions(project))
+        def with_items(decisions: Decisions) -> Decisions:
             for item in reversed(items):
                 versions = [each for each in decisions if each.is_about(item) and each.digest != item.digest]
                 dropped = {item.digest, *(each.digest for each in versions[MAX_VERSIONS - 1 :])}
                 decisions = [_decision(item, trusted), *(each for each in decisions if each.digest not in dropped)]
-            await self._save(project, decisions[:MAX_DECISIONS])
+            return decisions[:MAX_DECISIONS]
+
+        await self._change(self._store.projects.key(project), with_items)
 
     async def revoke(self, id: str, digest: str | None = None) -> None:
         """Forgets a project's decisions, or those about all versions of one item. The next turn asks again."""
+        for known in (each for each in self._projects.values() if each.id == id):
+            if named := [each for each in known.decisions if digest in (None, each.digest)]:
+                return await self._change(known.project, partial(_without, named))
+        raise NotFoundError("There is no such decision.")
+
+    def _decisions(self, project: str) -> Decisions:
+        known = self._projects.get(self._store.projects.key(project))
+        return known.decisions if known else ()
+
+    async def _change(self, key: str, change: Callable[[Decisions], Decisions]) -> None:
+        id = hashlib.sha256(key.encode()).hexdigest()[:16]
+
+        def changed(record: Any) -> Any:
+            decisions = tuple(change(ProjectTrust.model_validate(record).decisions if record else ()))
+            return ProjectTrust(id=id, project=key, decisions=decisions).model_dump(mode="json") if decisions else None
+
         async with self._lock:
-            for known in (each for each in self.projects if each.id == id):
-                named = [each for each in known.decisions if digest in (None, each.digest)]
-                if named:
-                    kept = [each for each in known.decisions if not any(map(each.is_about, named))]
-                    return await self._save(known.project, kept)
-            raise NotFoundError("There is no such decision.")
+            if record := await self._store.update_record(RECORDS, id, changed):
+                self._projects[key] = ProjectTrust.model_validate(record)
+            else:
+                self._projects.pop(key, None)
 
-    def _decisions(self, project: str) -> Sequence[TrustDecision]:
-        return self._projects[project].decisions if project in self._projects else ()
 
-    async def _save(self, project: str, decisions: Sequence[TrustDecision]) -> None:
-        id = hashlib.sha256(project.encode()).hexdigest()[:16]
-        if decisions:
-            record = ProjectTrust(id=id, project=project, decisions=tuple(decisions))
-            await self._store.put_record(RECORDS, id, record.model_dump(mode="json"))
-            self._projects[project] = record
-        else:
-            await self._store.delete_record(RECORDS, id)
-            self._projects.pop(project, None)
+def _without(named: Decisions, decisions: Decisions) -> Decisions:
+    return [each for each in decisions if not any(map(each.is_about, named))]
 
 
 def _decision(item: TrustItem, trusted: bool) -> TrustDecision:

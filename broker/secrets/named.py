@@ -2,16 +2,17 @@
 
 import asyncio
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import Any
 
 from pydantic import BaseModel, Field
 
 from broker.errors import ConflictError, NotFoundError, RequestError
 from broker.secrets.vault import DecryptionError, Vault
-from tools.base.service import Records
+from broker.store import Store
 from tools.common import hosts as host_list
 from tools.common.masking import NAME, NO_SECRETS, SHORTEST_SECRET, Masker, placeholder
 from tools.common.text import valid
@@ -38,27 +39,31 @@ class SecretInfo(BaseModel, frozen=True):
 @dataclass(frozen=True)
 class _Secret:
     info: SecretInfo
-    sealed: str
+    record: dict[str, Any]
     value: str | None = field(repr=False)
 
 
 class NamedSecrets:
     """Holds the values in memory, since all text is masked with them. The database has them only sealed."""
 
-    def __init__(self, records: Records, vault: Vault) -> None:
+    def __init__(self, store: Store, vault: Vault) -> None:
         self.masker = NO_SECRETS
         """Masks the secrets as they are now. It is replaced at each change."""
-        self._records = records
+        self._store = store
         self._vault = vault
         self._secrets: dict[str, _Secret] = {}
         self._lock = asyncio.Lock()
 
     @classmethod
-    async def open(cls, records: Records, vault: Vault) -> "NamedSecrets":
-        self = cls(records, vault)
-        if stored := await records.records(RECORD):
-            await self._use(await asyncio.to_thread(lambda: {name: self._unseal(it) for name, it in stored.items()}))
+    async def open(cls, store: Store, vault: Vault) -> "NamedSecrets":
+        self = cls(store, vault)
+        await self.load()
+        store.watch_records(self.load, RECORD)
         return self
+
+    async def load(self) -> None:
+        async with self._lock:
+            await self._use(await self._store.records(RECORD))
 
     def all(self) -> list[SecretInfo]:
         return [self._secrets[name].info for name in sorted(self._secrets)]
@@ -81,36 +86,30 @@ class NamedSecrets:
         if problem := name_problem(name):
             raise RequestError("invalid", f"name: {problem}")
         async with self._lock:
-            earlier = self.find(name)
-            checked_hosts = earlier.hosts if earlier and hosts is None else _checked_hosts(hosts or ())
-            if not earlier and len(self._secrets) >= MAX_SECRETS:
-                raise ConflictError("too_many_secrets", f"There are {MAX_SECRETS} secrets already. Remove one first.")
-            value = _checked_value(self.value(name) if value is None and earlier else value or "")
-            if any(value in placeholder(each) for each in (name, *self._secrets)):
-                raise RequestError("invalid", "value: It is part of a secret's name, which everyone sees.")
-            projects = earlier.projects if earlier and not checked_hosts else ()
-            info = SecretInfo(name=name, hosts=checked_hosts, projects=projects, updated_at=datetime.now(UTC))
-            secret = _Secret(info, await asyncio.to_thread(self._vault.encrypt, value, _purpose(info)), value)
-            await self._save(secret)
-            await self._use(self._secrets | {name: secret})
-            return info
+            while True:
+                await self._use(stored := await self._store.records(RECORD))
+                record = await self._new_record(name, value, hosts, stored.get(name, {}).get("projects", []))
+                if await self._store.swap_record(RECORD, name, stored.get(name), record):
+                    await self._use_one(name, record)
+                    return self._secrets[name].info
 
     async def remove(self, name: str) -> None:
         async with self._lock:
             self._get(name)
-            await self._records.delete_record(RECORD, name)
-            await self._use({other: secret for other, secret in self._secrets.items() if other != name})
+            await self._store.delete_record(RECORD, name)
+            await self._use_one(name, None)
 
     async def allow(self, names: Iterable[str], project: str) -> None:
         """Lets a project's commands use secrets. One that has gone or has hosts by now is skipped."""
-        async with self._lock:
-            for info in map(self.find, names):
-                if info and not info.hosts and project not in info.projects:
-                    await self._set_projects(info.name, (*info.projects, project))
+        key = self._store.projects.key(project)
+        for name in names:
+            await self._change_projects(name, lambda keys: keys if key in keys else [*keys, key])
 
     async def revoke(self, name: str, project: str) -> None:
-        async with self._lock:
-            await self._set_projects(name, tuple(each for each in self._get(name).info.projects if each != project))
+        self._get(name)
+        projects = self._store.projects
+        meant = (project, projects.name(project))
+        await self._change_projects(name, lambda keys: [key for key in keys if projects.shown(key) not in meant])
 
     def not_allowed(self, names: Iterable[str], project: str) -> list[str]:
         """Returns the secrets that a project's commands may not use yet. Raises ToolError for one that none may."""
@@ -120,7 +119,7 @@ class NamedSecrets:
                 f"Refused: no command gets {bound.name}. Write {placeholder(bound.name)} in a header of `web` or a "
                 f"field of `browser`, on {', '.join(bound.hosts)}."
             )
-        return [info.name for info in found if project not in info.projects]
+        return [info.name for info in found if self._store.projects.name(project) not in info.projects]
 
     def for_command(self, names: Sequence[str], project: str) -> dict[str, str]:
         """Returns the variables of a command that names secrets. Raises ToolError."""
@@ -152,26 +151,48 @@ class NamedSecrets:
         stored = ", ".join(info.name for info in self.all() if info.is_readable) or "none"
         raise ToolError(f"There is no secret {name[:64]} (stored: {stored}). To get it, call `ask` with `secret`.")
 
-    async def _set_projects(self, name: str, projects: tuple[str, ...]) -> None:
-        old = self._secrets[name]
-        secret = _Secret(old.info.model_copy(update={"projects": projects}), old.sealed, old.value)
-        await self._save(secret)
-        self._secrets[name] = secret
+    async def _new_record(self, name: str, value: str | None, hosts: Sequence[str] | None, projects: list[str]) -> Any:
+        earlier = self.find(name)
+        checked_hosts = earlier.hosts if earlier and hosts is None else _checked_hosts(hosts or ())
+        if not earlier and len(self._secrets) >= MAX_SECRETS:
+            raise ConflictError("too_many_secrets", f"There are {MAX_SECRETS} secrets already. Remove one first.")
+        value = _checked_value(self.value(name) if value is None and earlier else value or "")
+        if any(value in placeholder(each) for each in (name, *self._secrets)):
+            raise RequestError("invalid", "value: It is part of a secret's name, which everyone sees.")
+        kept = () if checked_hosts else tuple(projects)
+        info = SecretInfo(name=name, hosts=checked_hosts, projects=kept, updated_at=datetime.now(UTC))
+        sealed = await asyncio.to_thread(self._vault.encrypt, value, _purpose(info))
+        return info.model_dump(mode="json", exclude={"is_readable"}) | {"sealed": sealed}
 
-    async def _save(self, secret: _Secret) -> None:
-        record = secret.info.model_dump(mode="json", exclude={"is_readable"}) | {"sealed": secret.sealed}
-        await self._records.put_record(RECORD, secret.info.name, record)
+    async def _change_projects(self, name: str, change: Callable[[list[str]], list[str]]) -> None:
+        def changed(record: Any) -> Any:
+            return record | {"projects": change(record["projects"])} if record and not record["hosts"] else record
 
-    async def _use(self, secrets: dict[str, _Secret]) -> None:
-        """Makes secrets available, and masks them from the same moment on."""
-        masker = await asyncio.to_thread(Masker, {name: it.value for name, it in secrets.items() if it.value})
-        self._secrets, self.masker = secrets, masker
+        async with self._lock:
+            await self._use_one(name, await self._store.update_record(RECORD, name, changed))
 
-    def _unseal(self, record: dict[str, str]) -> _Secret:
-        info = SecretInfo.model_validate(record)
+    async def _use_one(self, name: str, record: Any) -> None:
+        records = {other: secret.record for other, secret in self._secrets.items()} | {name: record}
+        await self._use({other: each for other, each in records.items() if each})
+
+    async def _use(self, records: dict[str, Any]) -> None:
+        """Makes stored secrets available, and masks them from the same moment on."""
+
+        def prepare() -> tuple[dict[str, _Secret], Masker]:
+            secrets = {name: self._unseal(record) for name, record in records.items()}
+            return secrets, Masker({name: it.value for name, it in secrets.items() if it.value})
+
+        if records != {name: secret.record for name, secret in self._secrets.items()}:
+            self._secrets, self.masker = await asyncio.to_thread(prepare)
+
+    def _unseal(self, record: dict[str, Any]) -> _Secret:
+        info = SecretInfo.model_validate(record | {"projects": [*map(self._store.projects.shown, record["projects"])]})
+        known = self._secrets.get(info.name)
+        if known and known.value and (known.record["sealed"], known.info.hosts) == (record["sealed"], info.hosts):
+            return _Secret(info, record, known.value)
         with suppress(DecryptionError):
-            return _Secret(info, record["sealed"], self._vault.decrypt(record["sealed"], _purpose(info)))
-        return _Secret(info.model_copy(update={"is_readable": False}), record["sealed"], None)
+            return _Secret(info, record, self._vault.decrypt(record["sealed"], _purpose(info)))
+        return _Secret(info.model_copy(update={"is_readable": False}), record, None)
 
 
 def name_problem(name: str) -> str | None:

@@ -36,6 +36,7 @@ class ShareLinks:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
+        store.watch_records(self._end_revoked, RECORD_KIND)
 
     async def create(self, session: str, lifetime: timedelta) -> tuple[Share, str]:
         """Returns a new link, and the secret that opens it. Raises ConflictError if there are too many."""
@@ -90,6 +91,13 @@ class ShareLinks:
 
     def viewers(self, share: Share) -> int:
         return len(self._watchers.get(share.id, ()))
+
+    async def _end_revoked(self) -> None:
+        """Ends the visits through links that another machine has revoked."""
+        watched = set(self._watchers)
+        for id in watched - {share.id for share in await self._stored()}:
+            for ended in self._watchers.get(id, ()):
+                ended.set()
 
     async def _stored(self) -> list[Share]:
         return [Share.model_validate(record) for record in (await self._store.records(RECORD_KIND)).values()]

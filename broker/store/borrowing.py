@@ -10,7 +10,7 @@ import random
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack
+from contextlib import ExitStack
 from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,12 +21,13 @@ from sqlalchemy.exc import OperationalError, SQLAlchemyError
 from broker.errors import StartupError, StoreUnavailableError
 from broker.protocol.events import Charge, LogEntry, Spending
 from broker.state.session import State
-from broker.store import backup, daily_spending, records
+from broker.store import backup, daily_spending, records, sign_in_lock
 from broker.store.database import schema
 from broker.store.database.base import Database, as_unavailable_error, first_line_of
 from broker.store.database.sqlite import WRITES, is_blank
-from broker.store.home import lock_sign_ins
+from broker.store.home import id_of_home
 from broker.store.opening import choose_database, open_database
+from broker.store.projects import keys_of
 from broker.store.store import Store
 
 T = TypeVar("T")
@@ -49,7 +50,7 @@ class BorrowingStore(Store):
     ) -> None:
         super().__init__(folder, database, connection, resources)
         resources.callback(lent.engine.dispose)
-        self._lender = home
+        self._lender = self._sign_in_home = home
         self._lent = lent
         self._counted: dict[date, Spending] = {}
         """How much of the run's spending the home has."""
@@ -83,12 +84,24 @@ class BorrowingStore(Store):
         else:
             await super().put_record(kind, key, value)
 
-    def lock_sign_ins(self) -> AbstractAsyncContextManager[None]:
-        return lock_sign_ins(self._lender)
+    async def record(self, kind: str, key: str) -> Any:
+        if kind == sign_in_lock.KIND:
+            return await self._in_home(lambda connection: records.get(connection, kind, key))
+        return await super().record(kind, key)
+
+    async def swap_record(self, kind: str, key: str, old: Any, new: Any) -> bool:
+        if kind != sign_in_lock.KIND:
+            return await super().swap_record(kind, key, old, new)
+        before, after = (each and json.dumps(each) for each in (old, new))
+        return await self._in_home(lambda connection: records.swap(connection, kind, key, before, after), writes=True)
 
     async def copy_settings(self) -> None:
         found = await self._in_home(lambda connection: {kind: records.of_kind(connection, kind) for kind in SETTINGS})
         await asyncio.gather(*(self.put_record(kind, *each) for kind in found for each in found[kind].items()))
+
+    async def find_machine(self) -> None:
+        """Makes the run count as the home's machine, if that is one of several."""
+        self.projects = await self._in_home(lambda connection: keys_of(connection, id_of_home(self._lender)))
 
     def _uncounted(self, own: dict[date, Spending]) -> dict[date, Spending]:
         due = (day for day, spent in own.items() if spent != self._counted.get(day, Spending()))
@@ -133,6 +146,8 @@ async def open_borrowing(folder: Path, home: Path, url: str | None) -> Store:
     store = BorrowingStore(folder, *await asyncio.to_thread(open_database, folder, None), home, lent)
     try:
         await store.copy_settings()
+        if url:
+            await store.find_machine()
     except StoreUnavailableError as error:
         await store.close()
         raise StartupError(error.message) from None

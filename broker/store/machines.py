@@ -88,6 +88,7 @@ def admit(connection: Connection, applicant: Applicant) -> int:
     )
     if records.get(connection, CLUSTER, LAST_HOME) in (None, applicant.home):  # They are from when it was alone.
         rename_own(connection, None, name)
+        records.put(connection, CLUSTER, LAST_HOME, f'"{applicant.home}"')
     return epoch
 
 

@@ -1,7 +1,7 @@
 """Stores small JSON documents that belong to no log, by kind and key."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, select, text
@@ -21,6 +21,10 @@ OF_A_MACHINE = INCOMPLETE, ERASING, GIVEN_UP, "browser", "browser_tabs", "steel_
 
 _PUT = upsert(records)
 _ADD = text("INSERT INTO records (kind, key, value) VALUES (:kind, :key, :value) ON CONFLICT DO NOTHING")
+_VERSIONS = text(
+    "SELECT kind, md5(string_agg(xmin::text || ' ' || key, ' ' ORDER BY key)) FROM records "
+    "WHERE kind = ANY(:kinds) GROUP BY kind"
+)
 
 
 def kind_on(machine: str | None, kind: str) -> str:
@@ -52,6 +56,11 @@ def of_own_sessions(connection: Connection, kind: str, limit: int | None = None)
     return {key: json.loads(value) for key, value in connection.execute(query.limit(limit))}
 
 
+def versions(connection: Connection, kinds: Sequence[str]) -> dict[str, str]:
+    """Returns a text for each kind that has records, which changes with any write to them. Only for PostgreSQL."""
+    return {row.kind: row.md5 for row in connection.execute(_VERSIONS, {"kinds": kinds})}
+
+
 def first(connection: Connection, kind: str) -> tuple[str, Any] | None:
     """Returns the key and the value of any one of those."""
     return next(iter(of_own_sessions(connection, kind, 1).items()), None)
@@ -66,10 +75,12 @@ def put(connection: Connection, kind: str, key: str, document: str) -> None:
     connection.execute(_PUT, {"kind": _stored(connection, kind), "key": key, "value": document})
 
 
-def swap(connection: Connection, kind: str, key: str, old: str | None, new: str) -> bool:
-    """Stores a document only if the record is still `old`, or with None, absent. Returns whether it is stored."""
+def swap(connection: Connection, kind: str, key: str, old: str | None, new: str | None) -> bool:
+    """Replaces the record only if it is still `old`; None stands for no record. Returns whether it is now `new`."""
     kind = _stored(connection, kind)
-    if old is None:
+    if new is None:
+        connection.execute(records.delete().filter_by(kind=kind, key=key, value=old))
+    elif old is None:
         connection.execute(_ADD, {"kind": kind, "key": key, "value": new})
     else:
         connection.execute(records.update().filter_by(kind=kind, key=key, value=old).values(value=new))

@@ -2,9 +2,9 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractAsyncContextManager, ExitStack, suppress
+from contextlib import ExitStack, asynccontextmanager, nullcontext, suppress
 from datetime import date, datetime
 from functools import partial
 from pathlib import Path
@@ -26,14 +26,17 @@ from broker.store.database.base import (
     is_disconnect,
 )
 from broker.store.database.writer import DatabaseWriter
-from broker.store.home import lock_sign_ins
+from broker.store.home import id_of_home, lock_sign_ins
 from broker.store.machines import Machine, MachineFacts
 from broker.store.opening import Joining, open_database
 from broker.store.ownership import owner_of
+from broker.store.projects import ProjectKeys, keys_of
 from broker.store.search import backlog, excerpts, long_outputs, passages, queries
 from broker.store.sessions import bulk_import, listing, log, snapshots
 from broker.store.sessions.listing import SessionPage
 from broker.store.sessions.log import LoadedSession
+from broker.store.sign_in_lock import lock_across_machines
+from broker.store.watching import Load, RecordWatchers
 
 T = TypeVar("T")
 
@@ -44,8 +47,10 @@ class Store:
     """Reads and writes the database. Writes are made in call order. Any failure is a StoreUnavailableError."""
 
     def __init__(self, home: Path, database: Database, connection: Connection, resources: ExitStack) -> None:
-        self._home = home
+        self._home = self._sign_in_home = home
         self.machine = owner_of(connection).name
+        self.projects = ProjectKeys()
+        self.watchers = RecordWatchers()
         self._database = database
         self._resources = resources
         self._writer = DatabaseWriter(database, connection)
@@ -61,7 +66,10 @@ class Store:
 
         With `joining` it shares the database with other machines instead.
         """
-        return cls(home, *await asyncio.to_thread(open_database, home, url, machine, joining))
+        self = cls(home, *await asyncio.to_thread(open_database, home, url, machine, joining))
+        if joining:
+            self.projects = await self._read(lambda connection: keys_of(connection, id_of_home(home)))
+        return self
 
     async def close(self) -> None:
         self._indexer.cancel()
@@ -377,27 +385,48 @@ class Store:
     async def put_record(self, kind: str, key: str, value: Any) -> None:
         document = json.dumps(value)
         await self._writer.write(lambda connection: records.put(connection, kind, key, document))
+        self.watchers.note_write(kind)
 
     async def record(self, kind: str, key: str) -> Any:
         """Returns a record's value, or None if there is no such record."""
         return await self._read(lambda connection: records.get(connection, kind, key))
 
     async def swap_record(self, kind: str, key: str, old: Any, new: Any) -> bool:
-        """Stores `new` only if the record is still `old` as it was read, or with None, absent. Says if it is stored."""
-        before, after = None if old is None else json.dumps(old), json.dumps(new)
+        """Replaces the record only if it is still `old`; None stands for no record. Says whether it is now `new`."""
+        before, after = (None if each is None else json.dumps(each) for each in (old, new))
         outcomes: list[bool] = []
         await self._writer.write(lambda connection: outcomes.append(records.swap(connection, kind, key, before, after)))
+        self.watchers.note_write(kind)
         return outcomes[-1]
 
     async def delete_records(self, kind: str) -> None:
         await self._writer.write(lambda connection: records.delete_all(connection, kind))
+        self.watchers.note_write(kind)
+
+    async def update_record(self, kind: str, key: str, change: Callable[[Any], Any]) -> Any:
+        """Changes a record, again if another machine was faster, and returns it. None stands for no record."""
+        while True:
+            old = await self.record(kind, key)
+            if (new := change(old)) == old or await self.swap_record(kind, key, old, new):
+                return new
 
     async def delete_record(self, kind: str, key: str) -> None:
         await self._writer.write(lambda connection: records.delete(connection, kind, key))
+        self.watchers.note_write(kind)
 
-    def lock_sign_ins(self) -> AbstractAsyncContextManager[None]:
-        """Keeps other processes from renewing or revoking a sign-in for the length of a block."""
-        return lock_sign_ins(self._home)
+    def watch_records(self, load: Load, *kinds: str) -> None:
+        """In a cluster, calls `load` soon after any machine has written one of these kinds. Otherwise it never does."""
+        self.watchers.add(kinds, load)
+
+    async def record_versions(self, kinds: Sequence[str]) -> dict[str, str]:
+        return await self._read(lambda connection: records.versions(connection, kinds))
+
+    @asynccontextmanager
+    async def lock_sign_ins(self) -> AsyncIterator[None]:
+        """Keeps other processes and machines from renewing or revoking a sign-in for the length of a block."""
+        machine = self.projects.machine
+        async with lock_sign_ins(self._sign_in_home), lock_across_machines(self, machine) if machine else nullcontext():
+            yield
 
     async def _read(self, query: Callable[[Connection], T]) -> T:
         def attempt() -> T:

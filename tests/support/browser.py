@@ -17,6 +17,7 @@ import psutil
 import pytest
 import pytest_asyncio
 
+from broker.store.projects import ProjectKeys
 from tests.support.context import FolderContext
 from tests.support.loopback import Loopback
 from tests.support.waiting import wait
@@ -58,10 +59,21 @@ class Site(Loopback):
 
 class MemoryRecords:
     def __init__(self):
-        self.kinds = {}
+        self.kinds, self.projects = {}, ProjectKeys()
 
     async def records(self, kind):
         return dict(self.kinds.get(kind, {}))
+
+    async def swap_record(self, kind, key, old, new):
+        await self.put_record(kind, key, new)
+        return True
+
+    async def update_record(self, kind, key, change):
+        await self.put_record(kind, key, new := change(self.kinds.get(kind, {}).get(key)))
+        return new
+
+    def watch_records(self, load, *kinds):
+        pass
 
     async def put_record(self, kind, key, value):
         self.kinds.setdefault(kind, {})[key] = value

@@ -1,6 +1,6 @@
 """The base class of what outlives a call and is shared by all sessions, such as the browser."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -20,7 +20,11 @@ class Records(Protocol):
 
     async def put_record(self, kind: str, key: str, value: Any) -> None: ...
 
+    async def update_record(self, kind: str, key: str, change: Callable[[Any], Any]) -> Any: ...
+
     async def delete_record(self, kind: str, key: str) -> None: ...
+
+    def watch_records(self, load: Callable[[], Awaitable[object]], *kinds: str) -> None: ...
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,16 @@ from broker.errors import RequestError, StartupError
 from broker.models.adapters import Adapters
 from broker.models.catalogue.discovery.lists import ModelLists
 from broker.models.catalogue.inventory import Inventory
+from broker.models.catalogue.learned import RECORDS as LEARNED
 from broker.models.catalogue.learned import LearnedLimits
 from broker.models.exchange import Credentials, ModelError
 from broker.models.model import Model
+from broker.models.oauth.account import RECORDS as ACCOUNTS
 from broker.models.oauth.accounts import Accounts
 from broker.models.options import ModelOptions
 from broker.models.providers.presets import CHAT, CHATGPT, PRESETS
 from broker.models.providers.provider import Provider
-from broker.models.providers.saved import SavedSettings
+from broker.models.providers.saved import PREFERENCES, PROVIDERS, SavedSettings
 from broker.models.providers.sources import ProviderSources
 from broker.models.providers.urls import normalize_url
 from broker.protocol.blocks import ThinkingLevel
@@ -69,10 +71,16 @@ class Catalogue:
         await catalogue.learned.load()
         inventory = await catalogue.inventory()
         catalogue._check_startup_settings(inventory)
-        for provider in inventory.providers.values():
-            if provider.lists_models and catalogue.lists.of(provider) is None:
-                catalogue.lists.refresh(provider)
+        catalogue._fetch_missing_lists(inventory)
+        store.watch_records(catalogue.reload, PROVIDERS, PREFERENCES, ACCOUNTS)
+        store.watch_records(catalogue.learned.load, LEARNED)
         return catalogue
+
+    async def reload(self) -> None:
+        """Takes up other machines' changes. Lists are not shared, since `localhost` is another server on each."""
+        await self.saved.load()
+        await self.accounts.take_up()
+        self._fetch_missing_lists(await self.inventory())
 
     async def close(self) -> None:
         await self.lists.close()
@@ -162,6 +170,11 @@ class Catalogue:
         """Gives these providers a few seconds to list their models. A slower one goes on in the background."""
         if fetches := [fetch for provider in providers if (fetch := self.lists.refresh(provider, older_than))]:
             await asyncio.wait(fetches, timeout=LIST_WAIT_SECONDS)
+
+    def _fetch_missing_lists(self, inventory: Inventory) -> None:
+        for provider in inventory.providers.values():
+            if provider.lists_models and self.lists.of(provider) is None:
+                self.lists.refresh(provider)
 
     def _with_limits(self, model: Model) -> Model:
         return self.adapters.ollama_windows.within_memory(self.learned.apply(model))

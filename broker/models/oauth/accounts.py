@@ -31,6 +31,17 @@ class Accounts:
             for account in self.by_id.values():
                 await account.drop_restored_tokens()
 
+    async def take_up(self) -> None:
+        """Takes up the accounts that other machines have added, changed or removed."""
+        records = await self._store.records(RECORDS)
+        for account in self.by_id.values():
+            await account.take_up()
+        self.by_id = {
+            id: self.by_id.get(id) or self._account(id, SavedAccount.model_validate(record))
+            for id, record in records.items()
+        }
+        self._on_change()
+
     async def close(self) -> None:
         await asyncio.gather(*(account.close() for account in self.by_id.values()))
 
@@ -51,10 +62,7 @@ class Accounts:
 
     async def host_id(self) -> str:
         """Returns the id by which OpenAI tells this installation from others. It is made at its first use."""
-        host_id: str | None = (await self._store.records(HOST_RECORDS)).get("id")
-        if host_id is None:
-            host_id = uuid.uuid4().urn
-            await self._store.put_record(HOST_RECORDS, "id", host_id)
+        host_id: str = await self._store.update_record(HOST_RECORDS, "id", lambda it: it or uuid.uuid4().urn)
         return host_id
 
     async def sign_in(self, grant: Grant, taken: Container[str]) -> Account:

@@ -83,7 +83,7 @@ class OAuthSignIn(ABC, Generic[R]):
         return None
 
     async def sign_in(self, registration: R, tokens: Tokens | None) -> None:
-        async with self._lock:
+        async with self._lock, self._store.lock_sign_ins():
             await self._save("signed_in" if tokens else "declined", tokens, registration)
 
     async def sign_out(self) -> bool:
@@ -97,6 +97,13 @@ class OAuthSignIn(ABC, Generic[R]):
                 is_revoked = False
             await self._keep("signed_out" if is_revoked else "not_revoked", None)
             return is_revoked
+
+    async def take_up(self) -> SavedSignIn[R] | None:
+        """Takes up what another machine has stored. Returns what that has replaced, if anything."""
+        async with self._lock:
+            before = self.saved
+            await self._read_stored()
+            return None if self.saved is before else before
 
     async def drop_restored_tokens(self) -> None:
         """Forgets tokens that came from a backup. They may have been replaced since, and must not be used twice."""
@@ -137,14 +144,17 @@ class OAuthSignIn(ABC, Generic[R]):
 
     @asynccontextmanager
     async def _newest(self) -> AsyncIterator[None]:
-        """Takes up what a standalone run or the server has stored meanwhile, and keeps them off during the block."""
+        """Takes up what other processes have stored meanwhile, and keeps them off during the block."""
         async with self._store.lock_sign_ins():
-            if self._saving is None or self._saving.done():  # Or else ours are the newest.
-                record = (await self._store.records(self.records)).get(self.id)
-                stored = self.saved.model_validate(record or {"registration": self.saved.registration})
-                if stored.sealed != self.saved.sealed:
-                    self._adopt(stored, None)
+            await self._read_stored()
             yield
+
+    async def _read_stored(self) -> None:
+        if self._saving is None or self._saving.done():  # Or else ours are the newest.
+            record = (await self._store.records(self.records)).get(self.id)
+            stored = self.saved.model_validate(record or {"registration": self.saved.registration})
+            if stored.sealed != self.saved.sealed or (record and stored.status != self.saved.status):
+                self._adopt(stored, None)
 
     async def _opened(self) -> Tokens:
         if self._tokens is None:

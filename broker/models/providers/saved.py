@@ -1,11 +1,13 @@
 """Stores the providers and preferences that the person has set in /settings."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from pydantic import BaseModel, Field
 
+from broker.errors import ConflictError
 from broker.models.model import Api
 from broker.models.model_facts import ModelFacts
 from broker.models.providers.presets import CUSTOM, PRESETS, preset_at
@@ -97,12 +99,21 @@ class SavedSettings:
         self.preferences = Preferences()
 
     async def load(self) -> None:
-        records = await self._store.records(PROVIDERS)
-        self.providers = {name: SavedProvider.model_validate(record) for name, record in sorted(records.items())}
-        self.preferences = Preferences.model_validate((await self._store.records(PREFERENCES)).get("all", {}))
+        async with self.lock:
+            records = await self._store.records(PROVIDERS)
+            self.providers = {name: SavedProvider.model_validate(record) for name, record in sorted(records.items())}
+            self.preferences = Preferences.model_validate(await self._store.record(PREFERENCES, "all") or {})
+            self._on_change()
 
     async def put(self, provider_id: str, provider: SavedProvider) -> None:
-        await self._store.put_record(PROVIDERS, provider_id, provider.model_dump(mode="json"))
+        """Raises ConflictError if another machine has changed the provider since it was read."""
+
+        def replacing(record: Any) -> Any:
+            if self._store.projects.machine and (record and SavedProvider(**record)) != self.providers.get(provider_id):
+                raise ConflictError("changed_elsewhere", "This provider has just been changed elsewhere. Try again.")
+            return provider.model_dump(mode="json")
+
+        await self._store.update_record(PROVIDERS, provider_id, replacing)
         self.providers = dict(sorted({**self.providers, provider_id: provider}.items()))
         self._on_change()
 
@@ -110,16 +121,25 @@ class SavedSettings:
         await self._store.delete_record(PROVIDERS, provider_id)
         self.providers = {name: provider for name, provider in self.providers.items() if name != provider_id}
         self._on_change()
-        prefix, default = f"{provider_id}/", self.preferences.default
-        await self.prefer(
-            default=None if default and default.startswith(prefix) else default,
-            starred=tuple(ref for ref in self.preferences.starred if not ref.startswith(prefix)),
-            fallbacks=tuple(ref for ref in self.preferences.fallbacks if not ref.startswith(prefix)),
-            typed={name: models for name, models in self.preferences.typed.items() if name != provider_id},
+        prefix = f"{provider_id}/"
+        await self.revise(
+            lambda it: {
+                "default": None if it.default and it.default.startswith(prefix) else it.default,
+                "starred": tuple(ref for ref in it.starred if not ref.startswith(prefix)),
+                "fallbacks": tuple(ref for ref in it.fallbacks if not ref.startswith(prefix)),
+                "typed": {name: models for name, models in it.typed.items() if name != provider_id},
+            }
         )
 
     async def prefer(self, **changes: object) -> None:
-        preferences = self.preferences.model_copy(update=changes)
-        await self._store.put_record(PREFERENCES, "all", preferences.model_dump(mode="json", exclude_defaults=True))
-        self.preferences = preferences
+        await self.revise(lambda _: changes)
+
+    async def revise(self, changes_for: Callable[[Preferences], Mapping[str, object]]) -> None:
+        """Changes the preferences as they are stored, which another machine may have just changed."""
+
+        def revised(record: Any) -> Any:
+            stored = Preferences.model_validate(record or {})
+            return stored.model_copy(update=changes_for(stored)).model_dump(mode="json", exclude_defaults=True)
+
+        self.preferences = Preferences.model_validate(await self._store.update_record(PREFERENCES, "all", revised))
         self._on_change()

@@ -10,7 +10,7 @@ from broker.models.model_facts import UNKNOWN, ModelFacts
 from broker.models.providers.built_in import BUILT_IN_PROVIDERS
 from broker.models.providers.presets import ALL_PRESETS
 from broker.models.providers.provider import SET_IN, Provider
-from broker.models.providers.saved import ProviderSecrets, SavedProvider
+from broker.models.providers.saved import Preferences, ProviderSecrets, SavedProvider
 from broker.models.settings import local_servers
 from broker.models.settings.connection_test import SamplePrefix, check_provider
 from broker.models.settings.drafts import draft, free_id
@@ -166,8 +166,8 @@ class ModelSettings:
 
     async def star(self, ref: str, starred: bool = True) -> None:
         async with self._saved.lock:
-            others = tuple(other for other in self._saved.preferences.starred if other != ref)
-            await self._saved.prefer(starred=(*others, await self._known(ref)) if starred else others)
+            added = (await self._known(ref),) if starred else ()
+            await self._saved.revise(lambda it: {"starred": (*(each for each in it.starred if each != ref), *added)})
 
     async def set_default(self, ref: str | None) -> None:
         """Sets the default model. None leaves it to Pi's settings, or else to the first provider."""
@@ -242,9 +242,11 @@ class ModelSettings:
             await self._save_model(provider.id, provider.full_id(model), UNKNOWN)
 
     async def _save_model(self, provider_id: str, model: str, facts: ModelFacts | None) -> None:
-        typed = self._saved.preferences.typed
-        models = {name: known for name, known in {**typed.get(provider_id, {}), model: facts}.items() if known}
-        await self._saved.prefer(typed={**typed, provider_id: models})
+        def with_model(stored: Preferences) -> dict[str, object]:
+            models = {**stored.typed.get(provider_id, {}), model: facts}
+            return {"typed": {**stored.typed, provider_id: {name: known for name, known in models.items() if known}}}
+
+        await self._saved.revise(with_model)
 
     def _view(self, provider: Provider, inventory: Inventory) -> ProviderView:
         assert provider.source != "built_in"

@@ -19,6 +19,7 @@ from broker.protocol import events as e
 from broker.state.session import State
 from broker.store.database.base import Database
 from broker.store.database.tables import passages, sessions
+from broker.store.ownership import is_own
 from broker.store.search import long_outputs
 from broker.store.search.normalize import fold_text, locate
 from broker.store.search.passages import LENGTH, TITLE_SEQ, text_of
@@ -64,6 +65,7 @@ def find(
     scope = [passages.c.seq != TITLE_SEQ, (passages.c.session != asking.id) | (passages.c.seq < asking.context_from)]
     if project is not None:
         own = select(sessions.c.id).where(func.coalesce(sessions.c.project, sessions.c.workspace) == project)
+        own = own.where(is_own(connection))
         scope.append(passages.c.session.in_(own))
     ranked, rarest_first = _ranked(connection, database, words, scope)
     found: dict[tuple[str, int], Excerpt] = {}
