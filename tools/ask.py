@@ -11,7 +11,11 @@ from tools.base.traits import Traits
 from tools.common.masking import placeholder
 
 NOBODY = "Nobody is there to answer. Decide what is safe to decide, and report what you assumed or left."
-"""The answer that a run with no terminal and no page gives."""
+"""The answer that a run with no terminal gives."""
+NOBODY_ALLOWS = (
+    "Nobody is there to approve this. Do not work around it. Do what you can without it, and report the rest."
+)
+"""The reason with which a run refuses what no page could ask either. The model gets it as it is."""
 
 
 @tool(Traits("read", reattaches=True))

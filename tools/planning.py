@@ -22,6 +22,9 @@ def _respelled(status: Any) -> Any:
     return OTHER_SPELLINGS.get(status, status) if isinstance(status, str) else status
 
 
+NOBODY_REVIEWS = "Nobody is there to approve a plan. Give the plan as your final answer."
+
+
 class Todo(BaseModel, frozen=True):
     text: Annotated[Text, Field(validation_alias=AliasChoices("text", "content"))]
     status: Annotated[Literal["pending", "active", "done"], BeforeValidator(_respelled)]

@@ -17,6 +17,7 @@ from broker.permissions.rules import Permissions
 from broker.protocol import commands as c
 from broker.protocol import events as e
 from broker.state.session import State, Turn
+from tools.ask import NOBODY_ALLOWS
 from tools.base.service import ToolService
 from tools.base.tool import Arguments, Tool
 from tools.errors import ToolError
@@ -106,7 +107,8 @@ class Approvals:
 
 
 def denial(turn: Turn, question: str) -> DeniedError:
-    reason = turn.reasons.get(question)
+    if (reason := turn.reasons.get(question)) == NOBODY_ALLOWS:
+        return DeniedError(NOBODY_ALLOWS)
     return DeniedError("The person denied this. " + (f"They said: {reason}" if reason else "Do not work around it."))
 
 

@@ -25,6 +25,7 @@ from broker.secrets.streams import MaskedText
 from broker.state.folder import SessionFolder
 from broker.state.session import State
 from tools.agents.tool import Assignment, Delegation
+from tools.ask import NOBODY_ALLOWS
 from tools.base.context import Access, Artifacts, HostSecrets, ModelQuestions, Person, Programs, Steps
 from tools.base.result import Artifact, FileView, Result
 from tools.base.tool import Arguments, Tool
@@ -268,4 +269,7 @@ class CallContext(
         if self.call in self._journal.state.suspended_calls:
             raise CallSuspendedError
         await self._journal.until(lambda state: state.turn and id in state.turn.answers)
-        return self._journal.state.running_turn.answers[id]
+        turn = self._journal.state.running_turn
+        if turn.reasons.get(id) == NOBODY_ALLOWS:  # The tool would report that the person declined.
+            raise denial(turn, id)
+        return turn.answers[id]

@@ -10,12 +10,16 @@ from pathlib import Path, PurePath
 
 from broker.errors import ConflictError, TooLargeError
 from broker.state.folder import memory_in
+from broker.store.home import SharedLock
 from tools.common import durable, text_file
 from tools.common.text import human_size, valid
 from tools.errors import ToolError
 from tools.files.disk import open_regular
 from tools.memory import notes
 from tools.memory.notes import MAX_BYTES
+
+LOCK_FILE = "memory.lock"
+LOCK_SECONDS = 30
 
 
 class MemoryFileError(ConflictError):
@@ -30,7 +34,7 @@ class MemoryFiles:
         self.folder = memory_in(home)
         self.mask = mask
         """Hides secrets' values. All that is read or written passes through it."""
-        self.lock = asyncio.Lock()
+        self.lock = SharedLock(home / LOCK_FILE, LOCK_SECONDS, "Another change to the memory has not ended.")
         """Held from reading a file until it is written, so that no change replaces another."""
 
     def path(self, project: str | None) -> Path:

@@ -5,8 +5,7 @@ import fcntl
 import hashlib
 import secrets
 import time
-from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -55,23 +54,42 @@ def require_no_runs(home: Path) -> None:
         lock.close()
 
 
-@asynccontextmanager
-async def lock_sign_ins(home: Path) -> AsyncIterator[None]:
-    """Holds the lock that the server and standalone runs take to use a refresh token. Raises StoreUnavailableError."""
-    deadline = time.monotonic() + SIGN_IN_SECONDS
-    try:
-        lock = await asyncio.to_thread((home / SIGN_IN_LOCK).open, "ab")
-    except OSError as error:
-        raise StoreUnavailableError(f"{home / SIGN_IN_LOCK} cannot be used: {error.strerror}.") from None
-    with lock:
+class SharedLock:
+    """A lock that this process's tasks, the server and standalone runs take in turn. Raises StoreUnavailableError."""
+
+    def __init__(self, path: Path, seconds: float, if_busy: str) -> None:
+        self._path = path
+        self._seconds = seconds
+        self._if_busy = if_busy
+        self._in_process = asyncio.Lock()
+        self._held = ExitStack()
+
+    async def __aenter__(self) -> None:
+        with ExitStack() as unless_locked:
+            await self._in_process.acquire()
+            unless_locked.callback(self._in_process.release)
+            try:
+                await self._lock(unless_locked.enter_context(await asyncio.to_thread(self._path.open, "ab")))
+            except OSError as error:
+                raise StoreUnavailableError(f"{self._path} cannot be used: {error.strerror}.") from None
+            self._held = unless_locked.pop_all()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._held.close()
+
+    async def _lock(self, file: BinaryIO) -> None:
+        deadline = time.monotonic() + self._seconds
         while True:
             with suppress(BlockingIOError):
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
+                return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if time.monotonic() > deadline:
-                raise StoreUnavailableError("Another renewal of a sign-in has not ended.")
+                raise StoreUnavailableError(self._if_busy)
             await asyncio.sleep(0.05)
-        yield
+
+
+def lock_sign_ins(home: Path) -> SharedLock:
+    """Returns the lock that is held to use a refresh token."""
+    return SharedLock(home / SIGN_IN_LOCK, SIGN_IN_SECONDS, "Another renewal of a sign-in has not ended.")
 
 
 def id_of_home(home: Path) -> str:

@@ -9,16 +9,14 @@ from server.cli.client import Json
 from server.cli.outcome import Interruption, Outcome
 from server.cli.printer import Printer
 from server.cli.questions import OpenQuestions, QuestionPrompt, describe, key_of
-from tools.ask import NOBODY
+from tools.ask import NOBODY, NOBODY_ALLOWS
+from tools.planning import NOBODY_REVIEWS
 
 STOP_SECONDS = 7
 """How long a run waits for its turn to stop. Docker and CI services kill after ten."""
 MAX_UNANSWERED = 20
 """Each answer restarts the backstop's count, so a model that keeps asking has to be stopped here."""
-NOT_APPROVED = (
-    "Nobody is there to approve this. Do not work around it. Do what you can without it, and report the rest."
-)
-NO_REVIEW = "Nobody is there to approve a plan. Give the plan as your final answer."
+PASSING_ERRORS = ("no_server", "store_unavailable")
 NEWS_OF_QUESTIONS = ("inbox_changed", "child_updated", "child_ended", "synced", "heartbeat")
 
 
@@ -67,6 +65,8 @@ class PromptRun:
         self._children = Children()
         self._id = self._stop = ""
         self._is_queued = self._has_begun = self._is_behind_a_question = False
+        self._is_joined = False
+        """Whether the person has written to the session during the run, and so can be asked in the page."""
         self._ended: Outcome | None = None
         """How the latest turn ended, until another starts."""
         self._opening: list[Json] = []
@@ -167,6 +167,8 @@ class PromptRun:
             case "assistant_message":
                 self.text = "\n\n".join(block["text"] for block in data["blocks"] if block["type"] == "text")
                 self._stop = data["stop"]
+            case "user_message":
+                self._is_joined = not data.get("unattended")
             case "trust_skipped":
                 self.untrusted += [name for name in data["names"] if name not in self.untrusted]
             case "quota_wait_started":
@@ -206,22 +208,25 @@ class PromptRun:
                 continue
             self.unanswered.append(question)
             self._printer.note(describe(question, self._session))
-            if self._page:
+            if self._page and (question["kind"] != "ask" or self._is_joined):
                 self._say(f"There is no terminal to ask. The turn waits for an answer at {self._page}")
                 return Outcome.WAITING
             await self._decline(question)
         return None
 
     async def _decline(self, question: Json) -> None:
-        """Tells the model that nobody can answer, where there is no page in which the question could wait."""
+        """Tells the model that nobody can answer."""
         self._printer.note("  Nobody is there to answer.")
         if len(self.unanswered) > MAX_UNANSWERED:
             self._channel.send("abort")
             return
-        reason = NO_REVIEW if question["kind"] == "plan" else NOT_APPROVED
+        reason = NOBODY_REVIEWS if question["kind"] == "plan" else NOBODY_ALLOWS
         answer = {"value": NOBODY} if question["kind"] == "ask" else {"value": "deny", "reason": reason}
-        with suppress(RequestError):  # It has been withdrawn meanwhile.
+        try:
             await self._backend.command(question["session"], "answer", question=question["question"], **answer)
+        except RequestError as error:  # Usually it has been answered or withdrawn meanwhile.
+            if error.code in PASSING_ERRORS:
+                self.unanswered.remove(question)  # The next frame brings it up again.
 
     def _say(self, message: str) -> None:
         self.message = message

@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from broker.protocol.events.base import EventTraits, Mode, StoredEvent
 from tools.common.text import Text, shorten
-from tools.planning import MAX_TODOS, Todo
+from tools.planning import MAX_TODOS, NOBODY_REVIEWS, Todo
 
 
 class TodosSet(StoredEvent, frozen=True):
@@ -35,6 +35,8 @@ class PlanReviewed(StoredEvent, frozen=True):
 
     @property
     def model_text(self) -> str:
+        if self.comment == NOBODY_REVIEWS:
+            return NOBODY_REVIEWS
         if self.is_approved and self.mode in ("plan", "read_only"):
             parts = ["The person approved the plan. This session may still change nothing, so report it and stop."]
         elif self.is_approved:

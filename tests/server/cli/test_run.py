@@ -15,6 +15,7 @@ from tests.support.provider import Call, CutOff, Fail, Hold, Raw, Say
 from tests.support.provider.gemini import ending
 from tests.support.server import data_of
 from tests.support.waiting import wait
+from tools.ask import NOBODY
 
 
 class Running:
@@ -158,13 +159,23 @@ def test_a_stopped_turn_has_a_status_of_its_own(shared_app, shared_provider, sha
     assert shared_app.get(shared_session.path)["outcome"] == "aborted"
 
 
-def test_a_question_with_no_terminal_stays_open_for_the_page(shared_app, shared_provider, shared_session):
-    shared_provider.script(Call("ask", question="Which one?"))
-    ended = shared_app.command("run", "-s", shared_session.id, "Pick")
-    assert ended.returncode == 4 and "Which one?" in ended.stderr
+def test_with_no_terminal_the_model_decides_and_an_approval_waits(shared_app, shared_provider, shared_session):
+    shared_provider.script(Call("ask", question="Which one?"), Call("bash", command="touch it"))
+    ended = shared_app.command("run", "-s", shared_session.id, "--mode", "ask", "Pick")
+    assert ended.returncode == 4 and "Which one?" in ended.stderr and "touch it" in ended.stderr
+    assert [it["text"] for it in data_of("tool_result", shared_session.events())] == [NOBODY]
     assert shared_app.get(shared_session.path)["status"] == "waiting"
     behind = shared_app.command("run", "-s", shared_session.id, "And then")
     assert behind.returncode == 4 and "waits behind it" in behind.stderr
+
+
+def test_a_question_waits_for_a_person_who_has_joined_in(shared_app, shared_provider, shared_session):
+    shared_provider.script([Say("So far"), Hold(hold := threading.Event())], Call("ask", question="Which one?"))
+    run = Running(shared_app, "-s", shared_session.id, "Pick")
+    wait(lambda: run.out)
+    shared_session.send("steer", text="Ask me")
+    hold.set()
+    assert run.status() == 4 and shared_app.get(shared_session.path)["status"] == "waiting"
 
 
 def test_a_terminal_is_asked_and_is_sent_no_escapes(shared_app, shared_provider, shared_session):

@@ -1,6 +1,7 @@
 """`moorage run --standalone`, alone and beside a server."""
 
 import json
+import re
 import signal
 
 import psutil
@@ -91,10 +92,19 @@ def test_many_borrow_a_running_servers_settings_and_count_towards_its_day(unstar
 
 
 def test_an_approval_that_nobody_can_give_is_refused_and_is_status_4(unstarted, provider):
-    provider.script(Call("task", prompt="Make it"), Call("bash", command="touch made"), Say("No."), Say("It failed."))
+    in_child = Call("task", prompt="Make it"), Call("bash", command="touch made"), Say("No.")
+    provider.script(*in_child, Call("ask", question="Key?", secret="KEY"), Say("It failed."))
     status, result, _ = standalone(unstarted, "--mode", "ask", "Go")
     assert (status, result["outcome"], result["text"]) == (4, "blocked", "It failed.")
     assert "Nobody is there to approve" in provider.requests[2].text and not (unstarted.workspace / "made").exists()
+    assert "Nobody is there to approve" in provider.requests[-1].text
+    assert not re.search("person (denied|did not give)", provider.requests[2].text + provider.requests[-1].text)
+
+
+def test_a_plan_that_nobody_can_approve_becomes_the_answer(unstarted, provider):
+    provider.script(Call("plan", text="Boil it."), Say("Boil it."))
+    assert standalone(unstarted, "--mode", "plan", "Go")[0] == 4
+    assert "as your final answer" in provider.requests[1].text and "They said" not in provider.requests[1].text
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
