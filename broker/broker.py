@@ -86,7 +86,7 @@ class Broker:
         self.context = ContextQueries(self._store, services.catalogue, self.state)
         self.setup = SetupQueries(services, self.state)
         self.personal_instructions = PersonalInstructions(services.instructions.places)
-        self.overview = RunningOverview(services.programs, self.state, self.queries.folder)
+        self.overview = RunningOverview(services.programs, self.state, self.queries.folder, self.cluster)
         self.inbox = Inbox(self._feed, self._store, self.state)
         self.shares = ShareLinks(self._store)
         self.key_scanner = KeyScanner(self.queries)

@@ -58,6 +58,7 @@ from server.pages import files as files_pages
 from server.pages import git as git_pages
 from server.pages import guests as guests_pages
 from server.pages import inbox as inbox_pages
+from server.pages import machines as machines_pages
 from server.pages import memory as memory_pages
 from server.pages import model_picker as model_picker_pages
 from server.pages import notifications as notifications_pages
@@ -147,6 +148,7 @@ ROUTERS = (
     files_pages.router,
     git_pages.router,
     guests_pages.router,
+    machines_pages.router,
     memory_pages.router,
     inbox_pages.router,
     model_picker_pages.router,

@@ -64,7 +64,7 @@ async def _serve(settings: Settings, listener: Listener, workspace: Path, *, ope
         authenticator = await Authenticator.open(broker.records, token)
         listed = [*settings.allowed_origins, *filter(None, [origin_of(settings.public_url or "")])]
         origins = Origins(listed, bind_name=settings.host, on_loopback=listener.on_loopback)
-        site = Site(title=settings.title, base=settings.base)
+        site = Site(title=settings.title, base=settings.base, has_machines=broker.cluster is not None)
         sign_in = signin.SignIn(authenticator, broker.files.previews, site)
         previews = PreviewRegistry(settings, listener, broker.records, broker.overview.programs)
         address = settings.public_url or listener.url

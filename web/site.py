@@ -24,6 +24,8 @@ class Site:
     title: str
     base: str
     """The sub-path that every address starts with: empty, or such as `/agent`."""
+    has_machines: bool = False
+    """Whether this Moorage may have several machines, so that pages say which is meant."""
 
     @property
     def static(self) -> str:

@@ -1,12 +1,18 @@
 """Lists the running jobs, terminals and ports of all sessions."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
+from functools import cache
+from typing import Any, Literal
 
-from broker.errors import NotFoundError, UnreadableLogError
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from broker.cluster.cluster import Cluster
+from broker.errors import NotFoundError, RequestError, UnreadableLogError
 from broker.protocol.events import Session
 from broker.state.folder import SessionFolder
 from broker.state.session import State
@@ -14,6 +20,9 @@ from broker.workspaces.programs import SessionProgram, SessionPrograms
 from tools.shell.ports import ListeningPort
 
 RunningKind = Literal["job", "terminal", "call", "leftover"]
+
+ASK = "running"
+ASK_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -31,9 +40,25 @@ class RunningOverview:
     programs: SessionPrograms
     load_state: Callable[[str], Awaitable[State]]
     folder_of: Callable[[str], SessionFolder]
+    cluster: Cluster | None = None
+
+    def __post_init__(self) -> None:
+        if self.cluster:
+            self.cluster.handle(ASK, self._answer)
 
     async def running(self) -> list[RunningItem]:
-        """Returns what runs now, oldest first. A `bash` call that has yet to return is listed only if it listens."""
+        """Returns what runs now on each machine that answers, oldest first."""
+        if not (cluster := self.cluster):
+            return await self._running_here()
+        others = [name for name in cluster.machines if name != cluster.name and cluster.is_reachable(name)]
+        found = await asyncio.gather(self._running_here(), *(_running_on(cluster, name) for name in others))
+        return sorted((item for items in found for item in items), key=lambda item: item.started_at)
+
+    async def _answer(self, _: None) -> Any:
+        return to_jsonable_python(await self._running_here())
+
+    async def _running_here(self) -> list[RunningItem]:
+        """Lists a `bash` call that has yet to return only if it listens."""
         items = []
         for program in await self.programs.find():
             with suppress(NotFoundError, UnreadableLogError):
@@ -59,3 +84,15 @@ class RunningOverview:
                 kind, command = "job" if is_job else "call", state.commands[program.id]
         started_at = datetime.fromtimestamp(program.tree.started_at, UTC)
         return RunningItem(program.session, kind, program.id, command, started_at, program.tree.ports)
+
+
+async def _running_on(cluster: Cluster, machine: str) -> list[RunningItem]:
+    try:
+        return _items().validate_python(await cluster.call(machine, ASK, seconds=ASK_SECONDS))
+    except RequestError:
+        return []
+
+
+@cache
+def _items() -> TypeAdapter[list[RunningItem]]:
+    return TypeAdapter(list[RunningItem])

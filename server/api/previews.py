@@ -47,7 +47,7 @@ async def open_preview(
     url: RequestedUrl,
     wanted: NewPreview,
 ) -> PreviewLink:
-    """Opens a preview of a port on this machine's loopback. Nothing need listen there yet."""
+    """Opens a preview of a port on the loopback of the session's machine. Nothing need listen there yet."""
     if not (kinds := previews.addresses.kinds(url)):
         raise RequestError("not_set_up", NO_ORIGIN)
     preview, origin = await previews.open(session, wanted.port, kinds[0], url)

@@ -11,6 +11,7 @@ from broker.cluster.cluster import Cluster
 from broker.cluster.streams import Streams
 from server.bridge import callers
 from server.bridge.middleware import BridgeMiddleware
+from server.bridge.previews import PreviewBridge
 from server.bridge.routing import Router
 from server.dependencies import AppState
 
@@ -19,6 +20,7 @@ class Bridge:
     def __init__(self, state: AppState, cluster: Cluster) -> None:
         self._state = state
         self._streams = Streams(cluster)
+        state.previews.others = PreviewBridge(state.previews, state.broker.queries, cluster, self._streams)
         self.middleware = Middleware(BridgeMiddleware, state, cluster, self._streams, Router(state.broker, cluster))
 
     @asynccontextmanager

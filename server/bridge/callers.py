@@ -11,7 +11,6 @@ from broker.cluster.streams import Stream
 from server.auth.origins import Origins
 from server.bridge import relay
 from server.dependencies import AppState
-from web.site import Site
 
 REQUESTS = "requests"
 
@@ -43,7 +42,7 @@ async def answer(app: ASGIApp, state: AppState, stream: Stream) -> None:
     scope["state"] = {
         "bridged": replace(
             state,
-            site=Site(caller.title, caller.base),
+            site=replace(state.site, title=caller.title, base=caller.base),
             settings=state.settings.model_copy(update={"public_url": caller.public_url}),
             origins=Origins(caller.https_origins, bind_name="", on_loopback=False),
         ),

@@ -18,7 +18,7 @@ from web.site import STATIC_STAMP
 ROUTES = tuple(
     re.compile(pattern)
     for pattern in (
-        r"/api/sessions/\w+/previews$|/s/\w+/ports/|/ports/",  # A preview's origin is on this machine.
+        r"/api/sessions/\w+/previews$|/s/\w+/ports/|(/machines/[^/]+)?/ports/",  # A preview's origin is here.
         r"/api/sessions/\w+/move$",
         r"/signin|/signout|/(api|settings)/devices|/api/(pairings|token)|/settings/dialogs/(pairing|token)",
         r"/(api/sessions|s)/(?!import$)(?P<session>\w+)",

@@ -6,9 +6,18 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.responses import HTMLResponse, Response
 
+from broker.cluster.cluster import Cluster
 from broker.sessions.queries import SessionQueries
 from broker.state.session import State
-from server.dependencies import AuthenticatorDep, InboxDep, QueriesDep, ScheduleViewsDep, SettingsDep, SiteDep
+from server.dependencies import (
+    AuthenticatorDep,
+    BrokerDep,
+    InboxDep,
+    QueriesDep,
+    ScheduleViewsDep,
+    SettingsDep,
+    SiteDep,
+)
 from web.pages import sidebar
 from web.site import Site
 from web.templating import render_in_thread
@@ -22,10 +31,13 @@ class PageLayout:
     open_questions: int
     stuck_schedules: int
     can_sign_out: bool
+    cluster: Cluster | None
 
     async def page(self, template: str, state: State | None = None, **context: object) -> Response:
         """Renders a template that extends base.html. With a `state`, the page's socket follows that session."""
         context |= await sidebar.context(self.queries, limit=self.sidebar_limit)
+        context["machines"] = list(self.cluster.machines.values()) if self.cluster else []
+        context["this_machine"] = self.cluster and self.cluster.name
         context["open_questions"] = self.open_questions
         context["stuck_schedules"] = self.stuck_schedules
         context["parent"] = state and state.parent and await self.queries.find(state.parent)
@@ -39,6 +51,7 @@ async def _layout(
     settings: SettingsDep,
     authenticator: AuthenticatorDep,
     inbox: InboxDep,
+    broker: BrokerDep,
     schedules: ScheduleViewsDep,
 ) -> PageLayout:
     return PageLayout(
@@ -48,6 +61,7 @@ async def _layout(
         inbox.count,
         schedules.needing_attention,
         can_sign_out=not authenticator.is_anonymous,
+        cluster=broker.cluster,
     )
 
 

@@ -47,10 +47,11 @@ async def open_port(
     return HTMLResponse(page, headers={"content-security-policy": POLICY, "referrer-policy": "no-referrer"})
 
 
+@router.get("/machines/{machine}/ports/{port}/{path:path}")
 @router.get("/ports/{port}/{path:path}")
 async def find_port(request: Request, previews: PreviewsDep, site: SiteDep, port: Port) -> Response:
     """Leads to a port's preview from an address that anybody may know, so only to one that a session has."""
-    if (session := await previews.session_of(port)) is None:
+    if (session := await previews.session_of(port, request.path_params.get("machine"))) is None:
         raise NotFoundError(f"No session listens on port {port}.")
     return RedirectResponse(f"{site.base}/s/{session}/ports/{port}{_app_path(request)[1]}", 303)
 

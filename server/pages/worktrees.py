@@ -20,6 +20,6 @@ async def show_choices(worktrees: WorktreesDep, files: FilesDep, site: SiteDep, 
 
 
 @router.get("/settings/worktrees")
-async def show_worktrees(worktrees: WorktreesDep, site: SiteDep) -> Response:
-    found = await worktrees.describe()
-    return HTMLResponse(await render_in_thread("settings/worktrees.html", site, worktrees=found, abbreviate=abbreviate))
+async def show_worktrees(worktrees: WorktreesDep, site: SiteDep, machine: Typed = "") -> Response:
+    context = {"worktrees": await worktrees.describe(), "machine": machine, "abbreviate": abbreviate}
+    return HTMLResponse(await render_in_thread("settings/worktrees.html", site, **context))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
+from urllib.parse import quote
 
 from starlette.requests import HTTPConnection
 from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
@@ -59,9 +60,10 @@ class PreviewMiddleware:
         self, connection: HTTPConnection, preview: PortPreview | None, origin: str, receive: Receive, send: Send
     ) -> Response | None:
         """Passes the request to the app, or returns the response that it gets instead."""
-        if preview is None or origin not in preview.moorage_urls or self._registry.is_gateway(preview.port):
+        if preview is None or origin not in preview.moorage_urls or self._registry.is_gateway(preview.number):
             return self._notice(connection, 404, "No preview here", "Open it again from its session.")
         path, moorage_url = connection.scope["path"], preview.moorage_urls[origin]
+        links = f"{moorage_url}/machines/{quote(preview.machine, safe='')}" if preview.machine else moorage_url
         if path == PROBE_PATH:
             return PlainTextResponse(preview.id, headers=OWN_HEADERS | {"access-control-allow-origin": "*"})
         if path == ENTER_PATH and (redeemed := self._credentials.redeem(connection, preview, origin)):
@@ -69,7 +71,7 @@ class PreviewMiddleware:
         signed_out = self._credentials.check(connection, preview, origin)
         if signed_out is None:
             wanted = "/" if path == ENTER_PATH else upstream.target_of(connection.scope).decode("latin-1")
-            link = f"{moorage_url}/ports/{preview.port}/{wanted.removeprefix('/')}"
+            link = f"{links}/ports/{preview.port}/{wanted.removeprefix('/')}"
             return self._notice(connection, 401, "Sign in to this preview", "It is private.", link=link)
         if path == ENTER_PATH:
             return RedirectResponse(f"{origin}/", 303, OWN_HEADERS)
@@ -82,8 +84,11 @@ class PreviewMiddleware:
             return self._notice(connection, 429, "Too many connections", "Close some tabs with previews.")
         self._connections += 1
         try:
-            rewriter = Rewriter(preview.port, origin, moorage_url)
-            await _until(signed_out, _forward(preview, rewriter, connection.scope, receive, send))
+            if preview.machine and (others := self._registry.others):
+                work = others.forward(preview, origin, links, connection.scope, receive, send)
+            else:
+                work = forward(preview, Rewriter(preview.port, origin, links), connection.scope, receive, send)
+            await _until(signed_out, work)
         except AppUnavailableError as error:
             is_repeatable = connection.scope.get("method") == "GET"
             return self._notice(connection, 502, "Waiting for the app", str(error), reloads=is_repeatable)
@@ -108,7 +113,8 @@ def _is_from_own_page(connection: HTTPConnection, origin: str, moorage_url: str)
     return given == origin
 
 
-async def _forward(preview: PortPreview, rewriter: Rewriter, scope: Scope, receive: Receive, send: Send) -> None:
+async def forward(preview: PortPreview, rewriter: Rewriter, scope: Scope, receive: Receive, send: Send) -> None:
+    """Passes a request or a socket to an app on this machine. Raises AppUnavailableError."""
     from server.preview import http_proxy, socket_proxy  # Their libraries load with the first preview.
 
     if scope["type"] == "http":

@@ -4,9 +4,14 @@ import asyncio
 import secrets
 import socket
 import time
+import zlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from itertools import chain
+from typing import Protocol
+
+from starlette.types import Receive, Scope, Send
 
 from broker.errors import ForbiddenError, RequestError
 from broker.protocol.events import Session
@@ -21,6 +26,8 @@ RECORD_KIND = "preview"
 MAX_PREVIEWS = 32
 MAX_ORIGINS = 8
 KEEP_SECONDS = 7 * 86_400
+FOREIGN_NUMBERS = range(65_536, 100_000)
+"""They stand for other machines' ports in a preview's host name. No port here has one."""
 OFFLINE = (
     "This session’s sandbox has no network, so its servers cannot be reached from outside it. "
     "Choose the sandbox “workspace”, and start the server again."
@@ -42,11 +49,34 @@ class PortPreview:
     gateway: int | None = None
     moorage_urls: dict[str, str] = field(default_factory=dict)
     """By the preview's origin, where that browser finds Moorage."""
+    machine: str | None = None
+    """The machine that has the port, unless it is this one."""
+    alias: int | None = None
+    """One of FOREIGN_NUMBERS, for a port of another machine."""
+
+    @property
+    def number(self) -> int:
+        return self.alias or self.port
+
+
+class OtherMachines(Protocol):
+    """Does on another machine what the registry and the proxy do here."""
+
+    own_machine: str
+
+    async def check(self, session: Session, port: int) -> str: ...
+
+    async def session_of(self, machine: str, port: int) -> str | None: ...
+
+    async def forward(
+        self, preview: PortPreview, origin: str, links: str, scope: Scope, receive: Receive, send: Send
+    ) -> None: ...
 
 
 class PreviewRegistry:
     def __init__(self, settings: Settings, listener: Listener, records: Records, programs: SessionPrograms) -> None:
         self.addresses = PreviewAddresses(settings.preview_url, listener.on_loopback)
+        self.others: OtherMachines | None = None
         self._own_address, self.own_port = listener.socket.getsockname()[:2]
         self._family = listener.socket.family
         self._settings = settings
@@ -65,10 +95,11 @@ class PreviewRegistry:
         try:
             for key, record in (await self._records.records(RECORD_KIND)).items():
                 preview = PortPreview(**record)
-                if preview.opened_at + KEEP_SECONDS < time.time() or await self._is_reserved(preview.port):
+                is_stale = preview.opened_at + KEEP_SECONDS < time.time() or (preview.machine and not self.others)
+                if is_stale or await self.is_reserved(preview.number):
                     await self._records.delete_record(RECORD_KIND, key)
                     continue
-                self._previews[preview.port] = preview
+                self._previews[preview.number] = preview
                 if preview.gateway:
                     await self._open_gateway(preview, preview.gateway)
             yield
@@ -85,15 +116,20 @@ class PreviewRegistry:
     def is_gateway(self, port: int) -> bool:
         return port in self._gateways
 
-    async def session_of(self, port: int) -> str | None:
-        """Returns the session that holds a port, or else the one that has previewed it."""
+    async def session_of(self, port: int, machine: str | None = None) -> str | None:
+        """Returns the session that holds a port, or else the one that has previewed it. Raises RequestError."""
+        if machine and self.others:
+            held = await self.others.session_of(machine, port)
+            return held or next((it.session for it in self._previews.values() if _is_of(it, machine, port)), None)
         if holder := await self._programs.holder_of(port):
             return holder.session.id
         return self._previews[port].session if port in self._previews else None
 
     async def check(self, session: Session, port: int) -> str:
         """Returns the loopback address on which the session listens, if that is known. Raises RequestError."""
-        if await self._is_reserved(port) or port in await asyncio.to_thread(reserved.process_ports):
+        if self.others and self._other_machine(session):
+            return await self.others.check(session, port)
+        if await self.is_reserved(port) or port in await asyncio.to_thread(reserved.process_ports):
             raise ForbiddenError(f"Port {port} belongs to Moorage or to a service of its own, and cannot be previewed.")
         own = (it for it in await self._programs.find() if it.session.id == session.id)
         found = next((each for program in own for each in program.tree.ports if each.number == port), None)
@@ -105,24 +141,36 @@ class PreviewRegistry:
         """Returns the port's preview and its origin. Nothing need listen there yet. Raises RequestError."""
         loopback = await self.check(session, port)
         async with self._lock:
-            preview = self._previews.setdefault(port, PortPreview(port, session.id))
+            machine = self._other_machine(session)
+            new = PortPreview(port, session.id, machine=machine, alias=self._alias(machine, port) if machine else None)
+            preview = self._previews.setdefault(new.number, new)
             preview.session, preview.opened_at, preview.loopback = session.id, time.time(), loopback
             if kind == "gateway" and not preview.gateway and not await self._open_gateway(preview, 0):
                 raise RequestError("not_set_up", "Moorage could not open a port for the preview.")
-            origin = self.addresses.origin(kind, moorage_url, port, preview.gateway)
+            origin = self.addresses.origin(kind, moorage_url, preview.number, preview.gateway)
             preview.moorage_urls = dict([*preview.moorage_urls.items(), (origin, moorage_url)][-MAX_ORIGINS:])
-            await self._records.put_record(RECORD_KIND, str(port), asdict(preview))
+            await self._records.put_record(RECORD_KIND, str(preview.number), asdict(preview))
             for oldest in sorted(self._previews.values(), key=lambda each: -each.opened_at)[MAX_PREVIEWS:]:
-                await self._records.delete_record(RECORD_KIND, str(oldest.port))
-                del self._previews[oldest.port]
+                await self._records.delete_record(RECORD_KIND, str(oldest.number))
+                del self._previews[oldest.number]
                 if oldest.gateway:
                     self._gateways.pop(oldest.gateway).close()
             return preview, origin
 
-    async def _is_reserved(self, port: int) -> bool:
+    async def is_reserved(self, port: int) -> bool:
         if self._service_ports is None:
             self._service_ports = await asyncio.to_thread(reserved.service_ports, self._settings)
         return port == self.own_port or port in self._gateways or port in self._service_ports
+
+    def _other_machine(self, session: Session) -> str | None:
+        return session.machine if self.others and session.machine != self.others.own_machine else None
+
+    def _alias(self, machine: str, port: int) -> int:
+        """Returns the same number each time if it can, since an app's storage in the browser goes by its origin."""
+        taken = (it.number for it in self._previews.values() if _is_of(it, machine, port))
+        first = zlib.crc32(f"{machine}:{port}".encode()) % len(FOREIGN_NUMBERS)
+        free = (it for it in chain(FOREIGN_NUMBERS[first:], FOREIGN_NUMBERS) if it not in self._previews)
+        return next(chain(taken, free))
 
     async def _open_gateway(self, preview: PortPreview, port: int) -> bool:
         """Listens beside Moorage's own port. Returns False, and leaves the preview without a gateway, if it cannot."""
@@ -135,3 +183,7 @@ class PreviewRegistry:
             stack.callback((await self._serve(bound)).close)
             preview.gateway, self._gateways[port] = port, stack.pop_all()
         return preview.gateway is not None
+
+
+def _is_of(preview: PortPreview, machine: str, port: int) -> bool:
+    return (preview.machine, preview.port) == (machine, port)

@@ -1,6 +1,6 @@
 // Makes a folder or a clone for a new session, and puts it into the Workspace field.
 
-import { $, UNREACHABLE, readStorage, request, writeStorage } from "../frame/page.js";
+import { $, UNREACHABLE, onMachine, readStorage, request, writeStorage } from "../frame/page.js";
 import { messageBox, updateDraft } from "./draft.js";
 
 const POLL_MS = 400;
@@ -14,15 +14,18 @@ let isNamed = false;
 /** The clone that this tab waits for: its id, and what the dialog shows again after a reload. */
 let running = readStorage("clone", sessionStorage);
 
-const send = async (path, method, json) => (await request(`/api/${path}`, { method, json })).json();
+async function send(path, method, json) {
+  const query = String(new URLSearchParams(running?.place ?? onMachine()));
+  return (await request(`/api/${path}${query && `?${query}`}`, { method, json })).json();
+}
 
 async function waitForClone(id) {
   const source = address.value.trim().replace(/^(https?:\/\/)[^/]*@/i, "$1"); // A token is not stored.
-  writeStorage("clone", (running = { id, source, folder: workspace.value }), sessionStorage);
+  writeStorage("clone", (running = { id, source, folder: workspace.value, place: onMachine() }), sessionStorage);
   try {
     for (;;) {
       const clone = await send(`clones/${id}`).catch((error) => {
-        if (error.message !== UNREACHABLE) throw error;
+        if (error.message !== UNREACHABLE && error.code !== "machine_away") throw error;
         return { state: "running", message: "Waiting for the server" };
       });
       if (clone.state === "failed") throw new Error(clone.message);
@@ -44,7 +47,7 @@ async function run(work) {
     dialog.close();
     if (!made) return;
     $("#workspace").value = made.workspace;
-    updateDraft({ workspace: made.workspace });
+    updateDraft({ workspace: made.workspace, ...onMachine() });
     form.reset();
     isNamed = false;
     messageBox.focus();

@@ -4,7 +4,7 @@ import { base, request } from "../frame/page.js";
 import { form } from "./draft.js";
 
 /** The form's fields that configure a new session. */
-const SETTINGS = ["workspace", "model", "thinking", "mode", "sandbox", "worktree"];
+const SETTINGS = ["machine", "workspace", "model", "thinking", "mode", "sandbox", "worktree"];
 /** How long a new session's page waits for its first message. After that it opens with the message pending. */
 const FIRST_MESSAGE_MS = 1000;
 

@@ -1,6 +1,6 @@
 // Offers skills after `/`, and shows a form for a skill's parameters, which writes `/name {…}` into the message.
 
-import { $, $$, latestOnly } from "../frame/page.js";
+import { $, $$, latestOnly, onMachine } from "../frame/page.js";
 import { form, messageBox, setText } from "./draft.js";
 
 const panel = $("#skill");
@@ -57,7 +57,7 @@ async function update() {
     load();
   } else if (!skills) {
     skills = [];
-    const html = await load("/complete/skills", { workspace: form.elements.workspace.value });
+    const html = await load("/complete/skills", { workspace: form.elements.workspace.value, ...onMachine() });
     if (html === null) return;
     skills = [...Object.assign(document.createElement("div"), { innerHTML: html }).children];
     if (document.activeElement === messageBox) messageBox.dispatchEvent(new Event("skills"));

@@ -2,7 +2,7 @@
 
 import { isAvailable, run } from "../frame/actions.js";
 import { Listbox } from "../frame/listbox.js";
-import { $, $$, isComposing, latestOnly } from "../frame/page.js";
+import { $, $$, isComposing, latestOnly, onMachine } from "../frame/page.js";
 import { returnToComposer } from "../frame/unsent.js";
 import { form, messageBox, restoreDraft, setText } from "./draft.js";
 import { chooseSkill, skillsFor } from "./skills.js";
@@ -36,7 +36,7 @@ async function suggest() {
     return listbox.update({ select: exact ?? prefix ?? null });
   }
   selectPath(typed); // The list still holds the previous key's suggestions.
-  const html = await load("/complete/paths", { q: typed[1] ?? typed[2], workspace: form.elements.workspace.value });
+  const html = await load("/complete/paths", { q: typed[1] ?? typed[2], workspace: form.elements.workspace.value, ...onMachine() });
   if (html === null) return;
   listbox.show(html);
   selectPath(typed);

@@ -1,7 +1,7 @@
 // Suggests recent and matching folders in a new session's Workspace field.
 
 import { Listbox } from "../frame/listbox.js";
-import { $, isComposing, latestOnly } from "../frame/page.js";
+import { $, isComposing, latestOnly, onMachine } from "../frame/page.js";
 import { currentDraft, messageBox, updateDraft } from "./draft.js";
 
 const field = $("#workspace");
@@ -9,7 +9,7 @@ const load = latestOnly();
 const listbox = new Listbox(field, $("#workspaces"));
 
 async function suggest(q) {
-  const html = await load("/complete/workspaces", { q });
+  const html = await load("/complete/workspaces", { q, ...onMachine() });
   // Enter takes a folder as it is typed, so none is selected once the text ends in a slash.
   if (html !== null) listbox.show(html, q && !q.endsWith("/") ? {} : { select: null });
 }

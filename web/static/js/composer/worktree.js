@@ -1,6 +1,6 @@
 // Lets a new session work in the folder itself or in a worktree, and offers one while another session is at work there.
 
-import { $, hasFlag, latestOnly } from "../frame/page.js";
+import { $, hasFlag, latestOnly, onMachine } from "../frame/page.js";
 import { currentDraft, messageBox, updateDraft } from "./draft.js";
 
 const [field, select, offer] = ["#workspace", "#worktree", "#worktree-offer"].map((each) => $(each));
@@ -16,7 +16,7 @@ function choose(value) {
 }
 
 async function refresh() {
-  const html = await load("/complete/worktrees", { workspace: field.value });
+  const html = await load("/complete/worktrees", { workspace: field.value, ...onMachine() });
   if (!html) return; // What was chosen must outlast a failed request.
   const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
   const options = $("select", content).innerHTML.trim();
@@ -33,6 +33,10 @@ $("button", offer).onclick = () => {
   messageBox.focus();
 };
 field.addEventListener("input", () => select.value === ":new" || choose("")); // A branch belongs to its repository.
+field.addEventListener("moorage:machine", () => {
+  if (select.value !== ":new") choose("");
+  refresh();
+});
 field.addEventListener("blur", refresh);
 $("#new-folder").addEventListener("close", refresh);
 addEventListener("focus", refresh);

@@ -16,6 +16,9 @@ export const isComposing = (event) => event.isComposing || event.keyCode === 229
 /** Returns whether the person has taken over the agent's browser or desktop, or has just asked to. */
 export const isScreenTakenOver = () => Boolean($(".docked.taken, .live-view[data-asked]"));
 
+/** Returns the query that leads a request to the page's machine, where there are several. */
+export const onMachine = () => ($("#machine") ? { machine: $("#machine").value } : {});
+
 // Plain HTTP has no crypto.randomUUID.
 export const newId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (word) => word.toString(36)).join("");
 

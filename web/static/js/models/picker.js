@@ -3,7 +3,7 @@
 import { send } from "../commands.js";
 import { actions } from "../frame/actions.js";
 import { Listbox } from "../frame/listbox.js";
-import { $, $$, UNREACHABLE, latestOnly, request, session } from "../frame/page.js";
+import { $, $$, UNREACHABLE, latestOnly, onMachine, request, session } from "../frame/page.js";
 import { swap } from "../frame/swap.js";
 import { showError } from "../frame/toasts.js";
 
@@ -55,7 +55,7 @@ picker.addEventListener("beforetoggle", async ({ newState }) => {
   showsAll = false;
   listbox.show("");
   $(".empty", picker).textContent = "Loading…";
-  const html = await load("/models/options", { current: $("#model").value });
+  const html = await load("/models/options", { current: $("#model").value, ...onMachine() });
   if (html === null) return;
   listbox.list.innerHTML = html;
   $(".empty", picker).textContent = UNREACHABLE;

@@ -1,6 +1,6 @@
 // Sends session files one after another, and tells what became of each.
 
-import { $, $$, base, clone } from "../frame/page.js";
+import { $, $$, base, clone, onMachine } from "../frame/page.js";
 import { humanSize, upload } from "../frame/upload.js";
 
 const page = $("#import");
@@ -23,7 +23,7 @@ function show(row, { status, json: { id, title, workspace, notes } }) {
   setStatus(row, ...(status === 201 ? ["imported", `Imported · ${workspace}`] : ["known", "Already here"]));
 }
 
-async function send(row, file) {
+async function send(row, file, query) {
   if (file.size > limit) return setStatus(row, "refused", `That is too large: the limit is ${humanSize(limit)}.`);
   const bar = $("progress", row);
   const onSent = () => {
@@ -31,16 +31,17 @@ async function send(row, file) {
     setStatus(row, "busy", "Reading");
   };
   setStatus(row, "busy", "Sending");
-  show(row, await upload("POST", `${base}/api/sessions/import?skip_known=true`, file, { bar, onSent }));
+  show(row, await upload("POST", `${base}/api/sessions/import?${query}`, file, { bar, onSent }));
 }
 
 function add(files) {
   if (!files.length) $("#import-total").textContent = "That folder holds no .jsonl files.";
+  const query = new URLSearchParams({ skip_known: true, ...onMachine() });
   for (const file of files) {
     const row = clone("#import-row");
     Object.assign($("a", row), { textContent: file.name, title: file.name });
     $("#imports").append(row);
-    queue = queue.then(() => send(row, file)).catch(({ message }) => setStatus(row, "refused", message));
+    queue = queue.then(() => send(row, file, query)).catch(({ message }) => setStatus(row, "refused", message));
   }
 }
 
@@ -57,6 +58,7 @@ async function filesIn(entry) {
 
 page.onclick = ({ target }) => document.getElementById(target.closest("[data-pick]")?.dataset.pick)?.click();
 page.onchange = ({ target }) => {
+  if (!target.files) return;
   add([...target.files].filter((file) => !target.webkitdirectory || isSession(file)));
   target.value = "";
 };
