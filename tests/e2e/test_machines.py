@@ -1,4 +1,3 @@
-
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -26,7 +25,6 @@ def test_a_session_is_started_and_used_on_another_machine(new_page, tmp_path, pr
         expect(machine).to_have_value("attic")
         expect(workspace).to_have_value(str(attic.workspace))
         assert not serious_faults(page)
-        shot(page, "home")
 
         provider.script(Call("bash", command="echo high > tides.txt"), Say("It is high."))
         say(page, "Note the tide")
@@ -35,22 +33,9 @@ def test_a_session_is_started_and_used_on_another_machine(new_page, tmp_path, pr
         expect(page.locator("#session-list .about")).to_contain_text("attic: workspace")
         button(page, "Show the changes").click()
         expect(page.locator("#panel")).to_contain_text("tides.txt")
-        shot(page, "session")
 
-        visit(page, "/import")
-        shot(page, "import")
         visit(page, "/settings#machines")
         expect(page.locator("#machine-attic")).to_contain_text("Online")
         attic.stop()
         expect(page.locator("#machine-attic")).to_contain_text("Away")
-        shot(page, "settings")
         page.goto("about:blank")
-
-
-def shot(page, name):
-    size = page.viewport_size
-    page.screenshot(path=f"/tmp/bridge-{name}.png")
-    page.set_viewport_size({"width": 390, "height": 760})
-    page.wait_for_timeout(600)
-    page.screenshot(path=f"/tmp/bridge-{name}-phone.png")
-    page.set_viewport_size(size)

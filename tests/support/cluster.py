@@ -43,6 +43,10 @@ class Nats:
         assert self._process.poll() is None, self._log.read_text()
         return self
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def stop(self):
         if self._process:
             self._process.kill()
@@ -53,11 +57,11 @@ class Nats:
 class Machines:
     """Makes the machines of one cluster: brokers in the test's process, or real servers."""
 
-    def __init__(self, root, provider):
+    def __init__(self, root, provider, *nats_arguments):
         self._root, self._provider = root, provider
         self._servers, self._brokers = ExitStack(), AsyncExitStack()
         self.database_url = shared_postgres().new_database()
-        self.nats = self._servers.enter_context(Nats(root))
+        self.nats = self._servers.enter_context(Nats(root, *nats_arguments))
 
     def __enter__(self):
         return self

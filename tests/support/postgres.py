@@ -71,6 +71,10 @@ class Postgres:
         if not known:
             self.execute(f"CREATE ROLE {USER} LOGIN PASSWORD '{PASSWORD}'")
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def stop(self):
         """Ends every connection and shuts down; `start` brings the same data back."""
         if self._process:

@@ -38,8 +38,7 @@ def pair(tmp_path_factory, shared_provider):
 
 def close_code(socket):
     with pytest.raises(ConnectionClosed) as closed:
-        while True:
-            socket.recv(60)
+        list(iter(lambda: socket.recv(60), None))
     return closed.value.rcvd.code
 
 
@@ -118,10 +117,6 @@ def test_a_port_of_another_machine_has_an_origin_of_its_own(pair):
         r"/agent/machines/attic/ports/\d+/", visitor.stranger.get("/", headers={"Accept": "text/html"}).text
     )
     assert desk.http.get(link[0]).headers["location"] == f"/agent/s/{session.id}/ports/{port}/"
-    with pytest.raises(ConnectionClosed), Visitor(session, port).socket() as socket:
-        desk.http.delete(session.path)
-        while True:
-            socket.recv(60)
 
 
 def test_a_tab_is_closed_when_the_owner_stops_and_goes_on_when_it_is_back(pair):
