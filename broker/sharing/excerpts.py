@@ -42,8 +42,10 @@ GUEST_TOOLS = frozenset(
 )
 """Of the built-in tools. The calls of the person's own tools and of MCP servers are shown."""
 HIDDEN_TOOLS = frozenset({*(tool.name for tool in TOOLS), FIND, USE}) - GUEST_TOOLS
-TYPED = {"browser": ("text", "fields"), "desktop": ("text",)}
+TYPED = {"browser": ("text", "fields"), "desktop": ("text",), "terminal": ("text",)}
 """The arguments that hold what is typed into a page or a program. That may be a password that no scan could tell."""
+MAY_TYPE = re.compile(r"\b(text|fields)\b")
+"""Finds such an argument in a cell's code, or in one of its steps."""
 HOOK_OUTPUT = re.compile(r"(Blocked by a hook\.|the person's approval, and nobody is there\.).*", re.DOTALL)
 NO_SUMMARY = "The summary is left out, since it may repeat the memory or other sessions."
 
@@ -109,19 +111,32 @@ class GuestExcerpt(ExportExcerpt):
         match kept := super()._event(event):
             case e.ToolResult():
                 details = {name: value for name, value in kept.details.items() if name in GUEST_DETAILS}
+                if isinstance(steps := details.pop("steps", None), list):
+                    details["steps"] = [_untyped_step(step) for step in steps if isinstance(step, dict)]
                 return _listed(kept, details=details, text=HOOK_OUTPUT.sub(r"\1", kept.text))
         return kept and _listed(kept)
 
     def _blocks(self, answer: e.AssistantMessage) -> Iterator[Block]:
         for block in super()._blocks(answer):
             if isinstance(block, ToolCall):
-                typed = {name: HIDDEN for name in TYPED.get(block.name, ()) if name in block.arguments}
-                yield _listed(block, arguments=block.arguments | typed)
+                yield _untyped_call(block) if block.name in TYPED else _listed(block)
             elif type(block) in GUEST_FIELDS:
                 yield _listed(block)
 
     def _hides(self, call: ToolCall) -> bool:
         return call.name in HIDDEN_TOOLS or super()._hides(call)
+
+
+def _untyped_call(call: ToolCall) -> ToolCall:
+    typed = [name for name in TYPED[call.name] if name in call.arguments]
+    if MAY_TYPE.search(str(call.arguments.get("code", ""))):
+        typed.append("code")
+    return _listed(call, arguments=call.arguments | dict.fromkeys(typed, HIDDEN), malformed=call.malformed and HIDDEN)
+
+
+def _untyped_step(step: dict[str, Any]) -> dict[str, Any]:
+    action, _, arguments = str(step.get("call", "")).partition("(")
+    return step | {"call": f"{action}({HIDDEN})"} if MAY_TYPE.search(arguments) else step
 
 
 def _from_user_home(path: Path) -> str:

@@ -13,16 +13,19 @@ KEY = "ghp_" + "q7Zk2mXw9TfB4nLc8RvY3hJd6PsG1aUe5oKi"
 LATER_KEY = "sk-ant-" + "5oKiq7Zk2mXw9TfB4nLc8RvY3hJd6PsG1aUe"
 
 
-def test_from_making_a_link_to_revoking_it(shared_app, shared_provider, page, new_page, tmp_path):
+def test_from_making_a_link_to_revoking_it_behind_a_sub_path(unstarted, provider, new_page, tmp_path):
+    unstarted.env["MOORAGE_PUBLIC_URL"] = f"{unstarted.url}/moor"
+    app = unstarted.start()
+    page = new_page(app)
     (tmp_path / "kettle.png").write_bytes(png())
-    session, dialog = shared_app.session(workspace=str(tmp_path)), page.locator("#share")
-    shared_provider.script(
+    session, dialog = app.session(workspace=str(tmp_path)), page.locator("#share")
+    provider.script(
         Call("write", path="tea.py", content="steep = 4\n"),
         Call("read", path="kettle.png"),
         Say("See ![it](kettle.png)"),
     )
     session.ask(f"Make tea with {KEY}")
-    choose(visit(page, f"/s/{session.id}"), "Share")
+    choose(visit(page, f"/moor/s/{session.id}"), "Share")
     expect(dialog).to_contain_text("GitHub token")
     expect(dialog).to_contain_text("only on this machine")
     assert not serious_faults(page)
@@ -32,13 +35,13 @@ def test_from_making_a_link_to_revoking_it(shared_app, shared_provider, page, ne
     button(dialog, "Close").click()
     expect(button(page, "Shared")).to_be_visible()
 
-    guest = new_page(shared_app, signed_in=False)
+    guest = new_page(app, signed_in=False)
     guest.set_viewport_size({"width": 390, "height": 800})
     guest.goto(url)
     expect(guest.locator(".bubble")).to_have_text("Make tea with [hidden]")
     expect(guest.locator("img")).not_to_have_js_property("naturalWidth", 0)
     guest.locator('[data-tool="Create"] summary').click(position={"x": 5, "y": 5})
-    shared_provider.script(
+    provider.script(
         [Say(f"Streaming {LATER_KEY[:20]}"), Hold(hold := threading.Event()), Say(f"{LATER_KEY[20:]} and more")]
     )
     seq = session.events()[-1]["seq"]
@@ -57,6 +60,6 @@ def test_from_making_a_link_to_revoking_it(shared_app, shared_provider, page, ne
     page.get_by_role("button", name="Purge GitHub token").click()
     expect(page.locator("#purge textarea")).to_have_value(KEY)
 
-    button(visit(page, "/settings").locator("#shares"), "Revoke").click()
+    button(visit(page, "/moor/settings").locator("#shares"), "Revoke").click()
     expect(guest.locator("main")).to_have_text("This link has expired or has been revoked.")
     expect(page.locator("#shares")).to_contain_text("Nothing is shared")

@@ -47,7 +47,7 @@ def browser(browser):
 
 def test_push_is_turned_on_shown_opened_cleared_renewed_and_removed(unstarted, provider, new_page, problems):
     with PushService() as service, Inbox() as inbox:
-        unstarted.env["MOORAGE_PUSH_HOSTS"] = service.url
+        unstarted.env |= {"MOORAGE_PUSH_HOSTS": service.url, "MOORAGE_PUBLIC_URL": f"{unstarted.url}/moor"}
         unstarted.prelude = "from server.notifications import notifier; notifier.GRACE_SECONDS = 0.2"
         app = unstarted.start()
         page = new_page(app, permissions=["notifications"])
@@ -57,7 +57,7 @@ def test_push_is_turned_on_shown_opened_cleared_renewed_and_removed(unstarted, p
         devtools.on("ServiceWorker.workerRegistrationUpdated", lambda it: registrations.extend(it["registrations"]))
         devtools.send("ServiceWorker.enable")
 
-        button(visit(page, "/settings").locator("#push-offer"), "Turn on").click()
+        button(visit(page, "/moor/settings").locator("#push-offer"), "Turn on").click()
         device = page.locator(".is-this-device")
         expect(device.get_by_role("switch")).to_be_checked()
         [subscriber], [worker] = service.subscribers.values(), page.context.service_workers
@@ -84,6 +84,7 @@ def test_push_is_turned_on_shown_opened_cleared_renewed_and_removed(unstarted, p
         expect(page).to_have_title("(1) Settings · Moorage")
         opened = visit(page.context.new_page(), worker.evaluate(CLICK))
         expect(opened).to_have_title("First · Moorage")
+        assert opened.url == f"{app.url}/moor/s/{first.id}"
         assert opened.evaluate("navigator.serviceWorker.controller") is None
         opened.close()
 

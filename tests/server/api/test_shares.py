@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -11,7 +12,7 @@ from broker.sharing.guests import PAGE_MESSAGES
 from server.middleware.limits import MAX_GUESTS_PER_LINK
 from tests.support.modes import bash
 from tests.support.pi import PiSession, png, text
-from tests.support.provider import Call, Say
+from tests.support.provider import Call, Hold, Say, Think
 from tests.support.server import Session, data_of
 
 KEY = "ghp_" + "q7Zk2mXw9TfB4nLc8RvY3hJd6PsG1aUe5oKi"
@@ -100,6 +101,33 @@ def test_a_guest_and_an_export_get_the_conversation_and_nothing_behind_it(app, p
     (app.home / "restored").touch()
     app.start()
     assert link.get().status_code == 404
+
+
+def test_a_guest_sees_neither_thinking_nor_typed_text_and_loses_what_is_purged(shared_app, shared_provider):
+    session = shared_app.session(mode="read_only")  # So the calls start nothing.
+    link = Link(session)
+    socket = link.socket()
+    socket.recv(30)
+    typing = (
+        Call("browser", action="type", ref="e1", text="TYPED"),
+        Call("browser", action="fill_form", fields=[{"ref": "e1", "value": "TYPED"}]),
+        Call("desktop", action="type", text="TYPED"),
+        Call("terminal", action="send", name="main", text="TYPED"),
+    )
+    hold = threading.Event()
+    shared_provider.script([Think("PONDERED at length"), Say("Streaming now "), Hold(hold), *typing], Say("Finished."))
+    session.send("prompt", text="Meet me at the damson tree")
+    live = read_until(socket, "Streaming")
+    hold.set()
+    live += read_until(socket, "Finished.")
+    session.until("titled")
+    assert all(word in json.dumps(session.events()) for word in ("PONDERED", "TYPED"))
+    for html in (live, link.get().text):
+        assert "fill form" in html and "damson tree" in html and not re.search("PONDERED|TYPED", html)
+
+    assert shared_app.http.post("/api/purge", json={"text": "damson tree"}).is_success
+    redrawn = read_until(socket, "data-replaces-all").rpartition("<header>")[2]
+    assert "Meet me" in redrawn and "damson" not in redrawn + link.get().text
 
 
 def test_pictures_are_only_those_that_the_conversation_holds(shared_app, shared_provider, tmp_path):

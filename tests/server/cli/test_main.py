@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.support.pi import PiSession
 from tests.support.provider import Call
 from tests.support.server import data_of
 from tests.support.waiting import wait
@@ -180,3 +181,19 @@ def test_the_start_script_serves_the_callers_folder_reloads_and_opens_one_ticket
     assert app.get("/healthz") == {"status": "edited"}
     [server] = psutil.Process(app.process.pid).children()
     assert app.stop() == 0 and not server.is_running() and opened.read_text().count("\n") == 1
+
+
+def test_import_token_and_doctor_reach_a_server_of_another_home(shared_app, tmp_path):
+    app, pi = shared_app, PiSession(shared_app.workspace)
+    pi.user("From afar")
+    (tmp_path / "pi.jsonl").write_bytes(bytes(pi))
+    elsewhere = app.env | {"MOORAGE_HOME": str(tmp_path / "home"), "MOORAGE_TOKEN": app.token}
+
+    def printed(*arguments):
+        ended = app.command(*arguments, "--url", app.url, env=elsewhere)
+        assert ended.returncode == 0, ended.stdout + ended.stderr
+        return ended.stdout
+
+    assert "1 imported" in printed("import", str(tmp_path / "pi.jsonl"))
+    assert printed("token") == f"{app.url}/?token={app.token}\n"
+    assert f"It answers the server at {app.url}." in printed("doctor")
