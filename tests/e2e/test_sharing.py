@@ -16,7 +16,7 @@ LATER_KEY = "sk-ant-" + "5oKiq7Zk2mXw9TfB4nLc8RvY3hJd6PsG1aUe"
 def test_from_making_a_link_to_revoking_it_behind_a_sub_path(unstarted, provider, new_page, tmp_path):
     unstarted.env["MOORAGE_PUBLIC_URL"] = f"{unstarted.url}/moor"
     app = unstarted.start()
-    page = new_page(app)
+    page = new_page(app, base_url=f"{app.url}/moor/")
     (tmp_path / "kettle.png").write_bytes(png())
     session, dialog = app.session(workspace=str(tmp_path)), page.locator("#share")
     provider.script(

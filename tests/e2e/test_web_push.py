@@ -50,7 +50,7 @@ def test_push_is_turned_on_shown_opened_cleared_renewed_and_removed(unstarted, p
         unstarted.env |= {"MOORAGE_PUSH_HOSTS": service.url, "MOORAGE_PUBLIC_URL": f"{unstarted.url}/moor"}
         unstarted.prelude = "from server.notifications import notifier; notifier.GRACE_SECONDS = 0.2"
         app = unstarted.start()
-        page = new_page(app, permissions=["notifications"])
+        page = new_page(app, base_url=f"{app.url}/moor/", permissions=["notifications"])
         page.context.expose_function("subscribeWith", lambda key: service.subscribe(encode(bytes(key))).json)
         page.context.add_init_script(SUBSCRIBING)
         devtools, registrations = page.context.new_cdp_session(page), []
