@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -11,7 +11,14 @@ from broker.agent import secret_use, trust_gate
 from broker.agent.prompt import PromptBuilder
 from broker.alerts import Alerts
 from broker.cluster.cluster import Cluster, application, own_facts
-from broker.errors import ConflictError, NotFoundError, RequestError, StoreUnavailableError, UnreadableLogError
+from broker.errors import (
+    ConflictError,
+    NotFoundError,
+    OtherMachineError,
+    RequestError,
+    StoreUnavailableError,
+    UnreadableLogError,
+)
 from broker.log.feed import Feed, Subscription
 from broker.models.providers.saved import PREFERENCES
 from broker.models.settings import ModelSettings
@@ -26,6 +33,7 @@ from broker.sessions import retention
 from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
 from broker.sessions.creation import SessionRequest
+from broker.sessions.elsewhere.service import Elsewhere
 from broker.sessions.git.access import GitAccess
 from broker.sessions.git.actions import GitActions
 from broker.sessions.git.queries import GitQueries
@@ -33,6 +41,7 @@ from broker.sessions.inbox import Inbox
 from broker.sessions.overview import RunningOverview
 from broker.sessions.queries import SessionQueries
 from broker.sessions.registry import SessionRegistry
+from broker.sessions.runner import SessionRunner
 from broker.sessions.running_commands import RunningCommand, running_terminals, still_running
 from broker.sessions.setup import SetupQueries
 from broker.sessions.transfer.importer import Importer
@@ -81,13 +90,13 @@ class Broker:
 
         self.cluster = services.cluster
         self.alerts = Alerts(self._store)
-        self.queries = SessionQueries(self._store, options.home, self.state, services.secrets)
+        self.queries = SessionQueries(self._store, options.home, self.state, services.secrets, self._readable_state)
         self.changes = ChangeQueries(self._store, self._checkpoints, services.worktrees)
         self.context = ContextQueries(self._store, services.catalogue, self.state)
         self.setup = SetupQueries(services, self.state)
         self.personal_instructions = PersonalInstructions(services.instructions.places)
         self.overview = RunningOverview(services.programs, self.state, self.queries.folder, self.cluster)
-        self.inbox = Inbox(self._feed, self._store, self.state)
+        self.inbox = Inbox(self._feed, self._store, self._readable_state, is_in_cluster=bool(self.cluster))
         self.shares = ShareLinks(self._store)
         self.key_scanner = KeyScanner(self.queries)
         self.guests = GuestQueries(self.queries, self.key_scanner)
@@ -131,6 +140,9 @@ class Broker:
         self.schedule_views = ScheduleViews(self._schedules, self._store, services.secrets, self.state)
         schedule_calls = ScheduleCalls(self._schedules, self.schedule_editor, services.confinement)
         self._sessions = SessionRegistry(services, self.skills, self._feed, options.workspace, schedule_calls.carry_out)
+        self.elsewhere = self.cluster and Elsewhere(
+            services, self._sessions, self._feed, options.workspace, self._handle, self._stop_programs
+        )
         self._trust_answers = TrustAnswers(services.trust, self._store, self._sessions)
         self.creator = self._sessions.creator
         self.worktrees = services.worktrees
@@ -184,6 +196,8 @@ class Broker:
             await store.close()
             raise
         broker.tools.start()
+        if broker.elsewhere:
+            broker.elsewhere.start()
         broker._scheduler_task = asyncio.create_task(broker._scheduler.run())
         broker._worktrees_task = asyncio.create_task(broker.worktrees.sweep_forever())
         if options.retention_days is not None:
@@ -199,6 +213,8 @@ class Broker:
             self._scheduler_task.cancel()
             await asyncio.wait([self._scheduler_task])
         await self.webhooks.close()
+        if self.elsewhere:
+            await self.elsewhere.close()
         await self.purges.close()
         await asyncio.gather(*self._deletions, return_exceptions=True)
         runners = await self._sessions.suspend_all()
@@ -217,21 +233,34 @@ class Broker:
         async with self._sessions.hold(id) as runner:
             return runner.journal.state
 
+    async def _readable_state(self, id: str) -> State:
+        try:
+            return await self.state(id)
+        except OtherMachineError:
+            assert self.elsewhere
+            return await self.elsewhere.reader.state(id)
+
     async def send(self, id: str, command: c.Command) -> None:
         """Handles a command, and returns once it is committed. Raises RequestError."""
+        if self.elsewhere:
+            await self.elsewhere.waiting.send(id, command)
+            return
         async with self._sessions.hold(id) as runner:
-            before = runner.journal.state
-            if isinstance(command, c.AnswerCommand) and trust_gate.asked(runner.journal.state):
-                await self._trust_answers.handle(runner, command)
-            elif isinstance(command, c.Send | c.Shell | c.Rewind | c.Revert):
-                async with self.worktrees.using(runner.journal.state.workspace):
-                    await runner.handle(command)
-            else:
+            await self._handle(runner, command)
+
+    async def _handle(self, runner: SessionRunner, command: c.Command) -> None:
+        before = runner.journal.state
+        if isinstance(command, c.AnswerCommand) and trust_gate.asked(runner.journal.state):
+            await self._trust_answers.handle(runner, command)
+        elif isinstance(command, c.Send | c.Shell | c.Rewind | c.Revert):
+            async with self.worktrees.using(runner.journal.state.workspace):
                 await runner.handle(command)
-            is_allowed_more = runner.journal.state.overspending_allowed != before.overspending_allowed
-            if is_allowed_more and (before.parent or before.children):  # Others in its tree may ask the same.
-                await runner.root_state()
-                await self.review_spending_questions()
+        else:
+            await runner.handle(command)
+        is_allowed_more = runner.journal.state.overspending_allowed != before.overspending_allowed
+        if is_allowed_more and (before.parent or before.children):  # Others in its tree may ask the same.
+            await runner.root_state()
+            await self.review_spending_questions()
 
     async def give_secret(self, id: str, question: str, value: str, hosts: Sequence[str] | None) -> None:
         """Stores the secret that an open question asks for, and answers the question without it."""
@@ -286,18 +315,35 @@ class Broker:
     async def subscribe(self, id: str | None, after: int = 0) -> AsyncIterator[Subscription]:
         """Subscribes to one session's events past `after`, and to the list of sessions. The id may be None."""
         if id is None:
-            subscription = Subscription(self._store, None, after, questions=self.inbox.count)
+            subscription = Subscription(self._store, None, after, questions=self._feed.open_questions)
             self._feed.add(id, subscription)
         else:
             async with self._sessions.hold(id) as runner:
                 # Nothing awaits between reading the state and subscribing, so there is no gap.
                 state, in_flight = runner.journal.state, runner.journal.in_flight.replay()
-                subscription = Subscription(self._store, state, after, in_flight, questions=self.inbox.count)
+                subscription = Subscription(self._store, state, after, in_flight, questions=self._feed.open_questions)
                 self._feed.add(id, subscription)
         try:
             yield subscription
         finally:
             self._feed.remove(id, subscription)
+
+    @asynccontextmanager
+    async def watch(self, id: str | None, after: int = 0) -> AsyncIterator[Subscription]:
+        """Subscribes for a tab: also to the other machines' part of the list, and to a session that is on one."""
+        async with AsyncExitStack() as stack:
+            if self.elsewhere:
+                await stack.enter_async_context(self.elsewhere.news.listening())
+            try:
+                subscription = await stack.enter_async_context(self.subscribe(id, after))
+            except OtherMachineError:
+                if not (self.elsewhere and id):
+                    raise
+                subscription = await stack.enter_async_context(self.elsewhere.reader.subscribe(id, after))
+            if self.elsewhere:
+                self.elsewhere.news.tabs.add(subscription)
+                stack.callback(self.elsewhere.news.tabs.remove, subscription)
+            yield subscription
 
     @property
     def working(self) -> int:
@@ -354,6 +400,8 @@ class Broker:
             await self._store.clear_restored_mark()
 
     async def _delete(self, id: str, condition: retention.Condition | None) -> None:
+        if self.elsewhere:
+            await self.elsewhere.mover.take_for_deletion(id)
         async with self._sessions.ended(id, condition) as is_ended:
             if not is_ended:
                 return
@@ -361,9 +409,7 @@ class Broker:
             for child in await self._store.children(id):
                 with suppress(NotFoundError):
                     await self._delete(child, None)
-            await self.folder(id).stop_processes()
-            await asyncio.gather(*(each.close_session(id) for each in self.tool_services.values()))
-            await self.mcp.running.close_session(id)
+            await self._stop_programs(id)
             await self.permissions.forget(id)
             session = await self._store.session(id)
             await self._store.delete(id)
@@ -375,6 +421,11 @@ class Broker:
         if session:
             await self.worktrees.release(session.workspace)
         await self._remove_folder(id)
+
+    async def _stop_programs(self, id: str) -> None:
+        await self.folder(id).stop_processes()
+        await asyncio.gather(*(each.close_session(id) for each in self.tool_services.values()))
+        await self.mcp.running.close_session(id)
 
     async def _remove_folder(self, id: str) -> None:
         """Removes a session's folder. A backup in progress may still need the files, so it waits for that."""

@@ -57,7 +57,7 @@ class OtherMachineError(ConflictError):
     """Only the machine that has a session may load or write it."""
 
     def __init__(self, machine: str) -> None:
-        super().__init__("other_machine", f"This session is on the machine {machine}.")
+        super().__init__("other_machine", f"This session is on the machine {machine}, which cannot be reached.")
         self.machine = machine
 
 

@@ -137,7 +137,17 @@ SessionDep = Annotated[Session, Depends(_session)]
 """The summary of the session that the path's `{id}` names. Reading it does not load the session."""
 
 
-async def _file_reader(request: Request, files: FilesDep, worktrees: WorktreesDep, session: SessionDep) -> FileReader:
+async def _own_session(queries: QueriesDep, id: str) -> Session:
+    return await queries.get_own(id)
+
+
+OwnSessionDep = Annotated[Session, Depends(_own_session)]
+"""The same, for a route that needs its files or programs. This machine may have others at the same paths."""
+
+
+async def _file_reader(
+    request: Request, files: FilesDep, worktrees: WorktreesDep, session: OwnSessionDep
+) -> FileReader:
     if "path" in request.path_params:  # A conversation's pictures and its export need no worktree.
         await worktrees.ensure(session.workspace)
     return await files.reader(session)
@@ -148,7 +158,7 @@ FileReaderDep = Annotated[FileReader, Depends(_file_reader)]
 
 
 async def _history(queries: QueriesDep, catalogue: CatalogueDep, id: str) -> LogLookup:
-    return LogLookup(queries, catalogue, await queries.state(id))
+    return LogLookup(queries, catalogue, await queries.readable_state(id))
 
 
 HistoryDep = Annotated[LogLookup, Depends(_history)]

@@ -21,6 +21,7 @@ from server.api import (
     memory,
     metrics,
     models,
+    moving,
     new_folders,
     notifications,
     permissions,
@@ -61,6 +62,7 @@ from server.pages import inbox as inbox_pages
 from server.pages import machines as machines_pages
 from server.pages import memory as memory_pages
 from server.pages import model_picker as model_picker_pages
+from server.pages import moving as moving_pages
 from server.pages import notifications as notifications_pages
 from server.pages import permissions as permissions_pages
 from server.pages import previews as previews_pages
@@ -105,6 +107,7 @@ ROUTERS = (
     git.router,
     jobs.router,
     machines.router,
+    moving.router,
     manifest.router,
     memory.router,
     metrics.router,
@@ -151,6 +154,7 @@ ROUTERS = (
     machines_pages.router,
     memory_pages.router,
     inbox_pages.router,
+    moving_pages.router,
     model_picker_pages.router,
     notifications_pages.router,
     permissions_pages.router,

@@ -89,6 +89,8 @@ class TabView:
                 html = Markup() if state.turn else swap(DRAFT, "innerHTML")
             case e.Activity():
                 self._activity = item
+            case e.Away():
+                pass
             case _:
                 return html
         # While catching up, the state is ahead of the events.
@@ -161,7 +163,7 @@ class TabView:
         if self._has_changed("activity", activity := status.activity(state, self._activity)):
             html += swap("#activity", "innerMorph", activity)
         docked = (state.queue, state.running_jobs, state.active_skills, state.taken_screens, state.agenda.todos)
-        if self._has_changed("dock", docked):
+        if self._has_changed("dock", (docked, state.away)):
             html += swap("#dock", "outerMorph", status.dock(self._site, state))
         if self._has_changed("mode", (state.mode, state.sandbox)):
             html += macro("modes/controls.html", "changed")(state)

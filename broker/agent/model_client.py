@@ -206,7 +206,10 @@ async def keep_unfinished(journal: Journal) -> None:
 
 def unfinished(journal: Journal, state: State, stop: Literal["interrupted", "aborted", "error"]) -> list[e.StoredEvent]:
     """Returns the event that keeps the answer as far as it has come, or else only the cost of its request."""
-    draft = journal.in_flight.draft(stop)
+    return keep_draft(state, journal.in_flight.draft(stop))
+
+
+def keep_draft(state: State, draft: e.AssistantMessage | None) -> list[e.StoredEvent]:
     if draft is None:
         return []
     if draft.blocks:

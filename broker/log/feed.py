@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from itertools import chain
 
 from broker.log.counters import Counters
@@ -81,7 +81,7 @@ class Subscription:
             item, state = self._take()
             if isinstance(item, Delta):
                 item = self._with_waiting_deltas(item)
-            if state and self.state and state.seq != self.state.seq + 1:
+            if isinstance(item, LogEntry) and state and self.state and state.seq != self.state.seq + 1:
                 return  # A write that seemed to fail was committed; subscribing again fetches it.
             self.state = state or self.state
             yield item
@@ -119,6 +119,10 @@ class Feed:
         self._announced = 0
         self.questions: dict[str, tuple[str, ...]] = {}
         """The ids of the open questions, by session."""
+        self.questions_elsewhere = 0
+        """How many are open on other machines. It is kept up only while tabs are connected."""
+        self.on_news: Callable[[str], None] = lambda session: None
+        """Called when a session's row in the list or its questions have changed, and when it is deleted."""
         self.counters = Counters()
 
     @property
@@ -147,6 +151,7 @@ class Feed:
         """
         if session.parent is None:  # Children are not in the list.
             self._unannounced[session.id] = session
+            self.on_news(session.id)
         if session.parent is None and self._announced < ANNOUNCED_AT_ONCE:
             self._broadcast_changes()
         else:
@@ -154,7 +159,7 @@ class Feed:
 
     @property
     def open_questions(self) -> int:
-        return sum(map(len, self.questions.values()))
+        return sum(map(len, self.questions.values())) + self.questions_elsewhere
 
     def count_questions(self, state: State) -> None:
         """Notes a session's open questions, and tells every client if they have changed."""
@@ -163,12 +168,21 @@ class Feed:
             self.questions[state.id] = ids
             if not ids:
                 del self.questions[state.id]
+            self.on_news(state.id)
             self._broadcast(InboxChanged(questions=self.open_questions))
 
     def announce_deletion(self, session: str) -> None:
         self.count_questions(State(session))
         self._unannounced.pop(session, None)
+        self.on_news(session)
         self._broadcast(SessionDeleted(id=session))
+
+    def let_go(self, session: str) -> None:
+        """Forgets a session that another machine has taken. Its clients subscribe again, and so find it there."""
+        self.count_questions(State(session))
+        self._unannounced.pop(session, None)
+        for subscription in self._subscriptions.get(session, ()):
+            subscription.drop()
 
     def _broadcast_changes(self) -> None:
         changed, self._unannounced = tuple(self._unannounced.values()), {}

@@ -18,6 +18,7 @@ IDENTIFIERS = frozenset(
     | {"workspace", "project", "branch", "base", "parent", "path", "paths"}
     | {"session", "saved", "restores", "failed_model", "purpose", "folder"}
     | {"child", "ancestors", "allowed", "denied", "overspending_allowed"}
+    | {"machine", "old_machine", "old_workspace"}
     | {"occasion", "process", "hook"}
 )
 

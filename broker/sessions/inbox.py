@@ -25,20 +25,25 @@ class Inbox:
     feed: Feed
     store: Store
     load_state: Callable[[str], Awaitable[State]]
+    is_in_cluster: bool = False
 
     @property
     def count(self) -> int:
-        return self.feed.open_questions
+        """Counts the open questions on this machine."""
+        return sum(map(len, self.feed.questions.values()))
+
+    async def count_everywhere(self) -> int:
+        return self.count + sum(count for count, _ in (await self._asking_elsewhere()).values())
 
     @property
     def asking(self) -> list[str]:
-        """Returns the ids of the sessions and sub-agents that have open questions."""
+        """Returns the ids of this machine's sessions and sub-agents that have open questions."""
         return list(self.feed.questions)
 
     async def waiting(self, *, below: str | None = None) -> list[WaitingSession]:
         """Returns the sessions with open questions, the longest waiting first. `below` keeps only its sub-agents."""
-        found = []
-        for id in self.asking:
+        found, elsewhere = [], await self._asking_elsewhere()
+        for id in dict.fromkeys([*self.asking, *elsewhere]):
             with suppress(NotFoundError, UnreadableLogError):
                 state = await self.load_state(id)
                 ancestors = state.profile.ancestors if state.profile else ()
@@ -47,4 +52,7 @@ class Inbox:
                     found.append(WaitingSession(state, tuple(session.title for session in above if session)))
             if len(found) == MAX_SESSIONS:
                 break
-        return found
+        return sorted(found, key=lambda it: it.state.active_at) if elsewhere else found
+
+    async def _asking_elsewhere(self) -> dict[str, tuple[int, int]]:
+        return await self.store.elsewhere.asking(MAX_SESSIONS) if self.is_in_cluster else {}

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import date
 from pathlib import Path
 
-from broker.errors import NotFoundError
+from broker.errors import NotFoundError, OtherMachineError
 from broker.log import transcript
 from broker.log.transcript import MESSAGES, TranscriptPage, Types
 from broker.protocol import events as e
@@ -22,12 +22,18 @@ class SessionQueries:
     """Reads sessions and their logs. Any query may raise StoreUnavailableError."""
 
     def __init__(
-        self, store: Store, home: Path, load_state: Callable[[str], Awaitable[State]], secrets: NamedSecrets
+        self,
+        store: Store,
+        home: Path,
+        load_state: Callable[[str], Awaitable[State]],
+        secrets: NamedSecrets,
+        read_state: Callable[[str], Awaitable[State]],
     ) -> None:
         self._store = store
         self._home = home
         self._load_state = load_state
         self._secrets = secrets
+        self._read_state = read_state
 
     @property
     def masker(self) -> Masker:
@@ -91,6 +97,16 @@ class SessionQueries:
         if (session := await self.find(id)) is None:
             raise NotFoundError("There is no such session.")
         return session
+
+    async def get_own(self, id: str) -> e.Session:
+        """Does the same for a caller that goes on to the session's files or programs. Raises OtherMachineError too."""
+        if (session := await self.get(id)).machine != self._store.machine:
+            raise OtherMachineError(session.machine)
+        return session
+
+    async def readable_state(self, id: str) -> State:
+        """Returns the state of a session on any machine, for a caller that needs nothing but its log."""
+        return await self._read_state(id)
 
     async def state(self, id: str) -> State:
         """Returns a session's current state, and loads the session if necessary. Raises NotFoundError."""

@@ -89,6 +89,24 @@ class SessionRegistry:
         finally:
             self._release(id)
 
+    def expect_moved(self, ids: list[str]) -> None:
+        """Names unfinished sessions that have come from another machine. They are recovered in the same way."""
+        self._unfinished.update(ids)
+        self._is_restored = False
+
+    async def let_go(self, id: str) -> None:
+        """Stops and unloads a session that another machine has taken, without writing to its log."""
+        self._holders[id] += 1
+        try:
+            async with self._loading.setdefault(id, asyncio.Lock()):
+                if runner := self.runners.get(id):
+                    await runner.stop()
+                    await runner.journal.close()
+                    self._unload(id)
+        finally:
+            self._release(id)
+        self._feed.let_go(id)
+
     async def tell_parent(self, parent: str, child: str) -> None:
         """Has a parent find out that its child has been deleted."""
         async with AsyncExitStack() as stack:

@@ -38,7 +38,7 @@ class GuestQueries:
         self._scanner = scanner
 
     async def state(self, share: Share) -> State:
-        return await self._queries.state(share.session)
+        return await self._queries.readable_state(share.session)
 
     async def text(self, state: State, text: str) -> str:
         """Masks a text that is not an event's, such as the title."""

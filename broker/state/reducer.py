@@ -59,6 +59,9 @@ def _fold_session(state: State, entry: e.LogEntry) -> State:
         case e.Forked() | e.Imported():  # The copied requests were paid for elsewhere.
             active_at = entry.at if isinstance(event, e.Forked) else state.active_at
             return replace(state, active_at=active_at, unread=False, spending=e.Spending())
+        case e.Moved():
+            placed = replace(state, workspace=event.workspace, project=None, branch=None, base=None)
+            return replace(placed, active_at=entry.at, taken_screens=())
         case e.Seen():
             return replace(state, unread=False)
         case e.Purged():

@@ -103,6 +103,8 @@ class State:
     workspace: str = ""
     machine: str = ""
     """The machine that has it. That comes from the session's row, and not from its log."""
+    away: e.Away | None = None
+    """Set only in a state that another machine has read from the log."""
     parent: str | None = None
     project: str | None = None
     branch: str | None = None

@@ -1,12 +1,13 @@
 """Stores which machines have joined, and when each was last seen. All times are the database's own."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, Row, func, inspect, select
 
-from broker.errors import StartupError
+from broker.errors import ConflictError, NotFoundError, StartupError
 from broker.store import records
 from broker.store.database.tables import machines, sessions, upsert, workspaces
 
@@ -14,6 +15,7 @@ PROTOCOL = 1
 """Raised when machines of two versions could no longer work together."""
 LEASE = timedelta(seconds=20)
 CLUSTER, KEY_CHECK, LAST_HOME = "cluster", "key_check", "last_home"
+FORGOTTEN = "forgotten_machines"
 
 _PUT = upsert(machines)
 
@@ -81,6 +83,11 @@ def admit(connection: Connection, applicant: Applicant) -> int:
     """Gives a welcome server its name, and returns its new epoch. The caller keeps other joins out."""
     name = applicant.name
     epoch: int = (connection.scalar(select(machines.c.epoch).where(machines.c.name == name)) or 0) + 1
+    for label, forgotten in records.of_kind(connection, FORGOTTEN).items():
+        epoch = max(epoch, forgotten["epoch"] + 1)  # Its server may still run, and must not pass for this one.
+        if forgotten["home"] == applicant.home:
+            rename_own(connection, label, name)
+            records.delete(connection, FORGOTTEN, label)
     records.put(connection, CLUSTER, KEY_CHECK, f'"{applicant.key_check}"')
     state = {"epoch": epoch, "seen_at": _now(connection), "has_left": False}
     connection.execute(
@@ -109,6 +116,26 @@ def rename_own(connection: Connection, old: str | None, new: str | None) -> None
     connection.execute(workspaces.update().filter_by(machine=old or "").values(machine=new or ""))
     for kind in records.OF_A_MACHINE:
         records.hand_over(connection, kind, old, new)
+
+
+def require_away(connection: Connection, name: str) -> None:
+    """Raises ConflictError if a machine's lease has not run out."""
+    if any(it.name == name and it.online for it in all_machines(connection)):
+        raise ConflictError("machine_online", f"The machine {name} is online. Stop it first.")
+
+
+def forget(connection: Connection, name: str) -> None:
+    """Removes a machine that is away, and frees its name. Its home gets its sessions back if it ever joins again."""
+    row = connection.execute(select(machines).filter_by(name=name).with_for_update()).first()
+    if row is None:
+        raise NotFoundError("There is no such machine.")
+    require_away(connection, name)
+    earlier = records.of_kind(connection, FORGOTTEN)
+    labels = (f"{name} (forgotten{f' {number + 1}' if number else ''})" for number in range(len(earlier) + 1))
+    label = next(it for it in labels if it not in earlier)
+    rename_own(connection, name, label)
+    records.put(connection, FORGOTTEN, label, json.dumps({"home": row.home, "epoch": row.epoch}))
+    connection.execute(machines.delete().filter_by(name=name))
 
 
 def renew(connection: Connection, name: str, facts: MachineFacts, *, has_left: bool = False) -> None:

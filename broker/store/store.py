@@ -26,6 +26,7 @@ from broker.store.database.base import (
     is_disconnect,
 )
 from broker.store.database.writer import DatabaseWriter
+from broker.store.elsewhere import ElsewhereStore
 from broker.store.home import id_of_home, lock_sign_ins
 from broker.store.machines import Machine, MachineFacts
 from broker.store.opening import Joining, open_database
@@ -59,6 +60,7 @@ class Store:
         self._has_backlog = asyncio.Event()
         self._indexer = asyncio.create_task(self._index_backlog())
         self._eraser = erasing.Eraser(database, self._writer)
+        self.elsewhere = ElsewhereStore(database, self._writer, self._read)
 
     @classmethod
     async def open(cls, home: Path, url: str | None, machine: str = "local", joining: Joining | None = None) -> Self:
@@ -217,6 +219,10 @@ class Store:
         """Returns the session that was imported from a file with this hash, if there is one."""
         session = await self._read(lambda connection: bulk_import.imported_as(connection, digest))
         return await self.session(session) if session else None
+
+    def look_for_backlog(self) -> None:
+        """Wakes the indexer for sessions that have come from another machine."""
+        self._has_backlog.set()
 
     async def _index_backlog(self) -> None:
         while True:

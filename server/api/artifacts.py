@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from server.dependencies import QueriesDep, SessionDep, SettingsDep
+from server.dependencies import OwnSessionDep, QueriesDep, SettingsDep
 from server.files.uploads import RAW_BODY, received_file
 from tools.base.result import Artifact
 from tools.common.text import Text
@@ -17,7 +17,7 @@ async def upload_artifact(
     request: Request,
     settings: SettingsDep,
     queries: QueriesDep,
-    session: SessionDep,
+    session: OwnSessionDep,
     name: Annotated[Text, Query(max_length=1000)] = "",
 ) -> Artifact:
     """Saves the body, of at most 50 MB, as an artifact. Put the returned name into a message's `attachments`."""

@@ -42,7 +42,7 @@ async def list_messages(
 ) -> Response:
     """Lists the last `limit` messages with the events after each. Pass `older` as `before` for the page before."""
     size = min(limit or settings.message_page_limit, settings.message_page_max_limit)
-    page = await queries.messages(await queries.state(id), limit=size, before=before)
+    page = await queries.messages(await queries.readable_state(id), limit=size, before=before)
     body = f'{{"events":{_array(page.entries)},"older":{page.older or "null"}}}'
     return Response(body, media_type="application/json")
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from starlette.responses import PlainTextResponse, Response, StreamingResponse
 
 from broker.errors import NotFoundError
-from server.dependencies import QueriesDep, SessionDep
+from server.dependencies import OwnSessionDep, QueriesDep
 from tools.common.text import MB
 from tools.shell.output import read_chunks
 
@@ -38,7 +38,7 @@ async def list_jobs(queries: QueriesDep, id: str) -> JobList:
         Job(
             id=job.start.job, command=job.start.command, by=job.start.by, started_at=job.started_at, outcome=job.outcome
         )
-        for job in (await queries.state(id)).jobs
+        for job in (await queries.readable_state(id)).jobs
     ]
     return JobList(jobs=jobs)
 
@@ -46,7 +46,7 @@ async def list_jobs(queries: QueriesDep, id: str) -> JobList:
 @router.get("/{job}/output", response_class=PlainTextResponse)
 async def get_output(
     queries: QueriesDep,
-    session: SessionDep,
+    session: OwnSessionDep,
     job: str,
     limit: Annotated[int, Query(ge=1000)] = MAX_OUTPUT_BYTES,
     whole: bool = False,

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from broker.sessions.overview import RunningKind
-from server.dependencies import OverviewDep, SessionDep
+from server.dependencies import OverviewDep, OwnSessionDep
 
 router = APIRouter(tags=["sessions"])
 
@@ -42,6 +42,6 @@ async def list_running(overview: OverviewDep) -> RunningList:
 
 
 @router.delete("/api/sessions/{id}/jobs/{job}", status_code=204)
-async def end_command(overview: OverviewDep, session: SessionDep, job: str) -> None:
+async def end_command(overview: OverviewDep, session: OwnSessionDep, job: str) -> None:
     """Ends a job or a `bash` call's command, and all that it has left running."""
     await overview.stop(session.id, job)

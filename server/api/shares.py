@@ -47,7 +47,7 @@ async def create_share(
     request: ShareRequest | None = None,
 ) -> NewShare:
     """Makes a link that shows the session, live and read-only, to someone who has no token."""
-    keys = await scanner.report(await queries.state(id), "share")
+    keys = await scanner.report(await queries.readable_state(id), "share")
     share, secret = await shares.create(id, timedelta(seconds=(request or ShareRequest()).expires_in))
     return NewShare(**dict(share), url=f"{own_url}{GUEST_FOLDER}{secret}", is_local=is_local(own_url), keys=keys)
 
@@ -72,7 +72,7 @@ async def revoke_share(shares: SharesDep, id: str, share: str) -> None:
 @router.get("/api/sessions/{id}/keys")
 async def find_keys(scanner: KeyScannerDep, queries: QueriesDep, id: str, format: Form = "jsonl") -> KeyReport:
     """Lists what looks like a key in an export of that format, or with `share` in what a link would show."""
-    return await scanner.report(await queries.state(id), format)
+    return await scanner.report(await queries.readable_state(id), format)
 
 
 async def _listed(shares: SharesDep, queries: QueriesDep, id: str | None) -> ShareList:

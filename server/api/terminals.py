@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from broker.errors import NotFoundError, RequestError
 from broker.state.session import State
 from broker.terminals import admits_agent
-from server.dependencies import QueriesDep, SessionDep, TerminalControlDep
+from server.dependencies import OwnSessionDep, QueriesDep, TerminalControlDep
 from tools.errors import ToolError
 from tools.terminal.launch import Author, Rights
 from tools.terminal.service import NAME
@@ -65,7 +65,7 @@ async def open_terminal(
 
 
 @router.delete("/{name}", status_code=204)
-async def close_terminal(control: TerminalControlDep, session: SessionDep, name: str) -> None:
+async def close_terminal(control: TerminalControlDep, session: OwnSessionDep, name: str) -> None:
     """Ends a terminal, with all that runs in it."""
     await control.service.end(session.id, name)
 

@@ -11,7 +11,7 @@ from starlette.responses import StreamingResponse
 from broker.protocol import events as e
 from broker.secrets.streams import masked_pieces
 from broker.sessions.transfer.lines import MAX_IMPORT_BYTES
-from server.dependencies import FileReaderDep, HistoryDep, SettingsDep, SiteDep, TransfersDep
+from server.dependencies import FilesDep, HistoryDep, SettingsDep, SiteDep, TransfersDep
 from server.files.downloads import SANDBOX_POLICY
 from server.files.uploads import RAW_BODY, received_file
 from web.export import markdown, page
@@ -61,7 +61,7 @@ async def import_session(
     responses={200: {"content": {media_type: {} for _, media_type in FORMATS.values()}}},
 )
 async def export_session(
-    history: HistoryDep, site: SiteDep, reader: FileReaderDep, format: Literal["jsonl", "markdown", "html"] = "jsonl"
+    history: HistoryDep, site: SiteDep, files: FilesDep, format: Literal["jsonl", "markdown", "html"] = "jsonl"
 ) -> Response:
     """Exports a session. `jsonl` is complete and can be imported again, and the other formats are for reading."""
     state, masker = history.state, history.queries.masker
@@ -71,7 +71,7 @@ async def export_session(
         case "markdown":
             content = masked_pieces(markdown.write(history), masker)
         case "html":
-            content = masked_pieces(page.write(history, site, reader), masker)
+            content = masked_pieces(page.write(history, site, await files.reader(state.session)), masker)
     suffix, media_type = FORMATS[format]
     words = re.findall(r"\w+", masker.mask(state.session.title).lower())
     name = ("-".join(words)[:60].rstrip("-") or "session") + suffix

@@ -19,7 +19,7 @@ ROUTES = tuple(
     re.compile(pattern)
     for pattern in (
         r"/api/sessions/\w+/previews$|/s/\w+/ports/|(/machines/[^/]+)?/ports/",  # A preview's origin is here.
-        r"/api/sessions/\w+/move$",
+        r"/(api/sessions|s)/\w+/move$",
         r"/signin|/signout|/(api|settings)/devices|/api/(pairings|token)|/settings/dialogs/(pairing|token)",
         r"/(api/sessions|s)/(?!import$)(?P<session>\w+)",
         r"/preview/(?P<session>\w+)\.",

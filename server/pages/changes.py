@@ -11,7 +11,7 @@ from broker.errors import NotFoundError
 from broker.sessions.git.differences import Scope
 from broker.workspaces.files.media_types import media_type
 from server.api.changes import Seq, Turn
-from server.dependencies import ChangesDep, GitDep, HistoryDep, QueriesDep, SiteDep
+from server.dependencies import ChangesDep, GitDep, HistoryDep, OwnSessionDep, QueriesDep, SiteDep
 from server.files.downloads import CACHE_FOREVER, SANDBOX_POLICY
 from tools.common.text import Text
 from web.changes import diff, panel, rewind
@@ -70,6 +70,11 @@ async def picture(
 
 @router.get("/s/{id}/rewind/{seq}")
 async def rewind_form(
-    history: HistoryDep, changes: ChangesDep, site: SiteDep, seq: Seq, intent: rewind.Intent = "rewind"
+    _: OwnSessionDep,
+    history: HistoryDep,
+    changes: ChangesDep,
+    site: SiteDep,
+    seq: Seq,
+    intent: rewind.Intent = "rewind",
 ) -> Response:
     return HTMLResponse(await rewind.render(history, changes, site, seq, intent))

@@ -58,7 +58,7 @@ async def _layout(
         queries,
         site,
         settings.session_list_limit,
-        inbox.count,
+        await inbox.count_everywhere(),
         schedules.needing_attention,
         can_sign_out=not authenticator.is_anonymous,
         cluster=broker.cluster,

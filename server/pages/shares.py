@@ -33,7 +33,7 @@ async def show_links(site: SiteDep, listed: SessionShares) -> Response:
 async def show_keys(
     scanner: KeyScannerDep, queries: QueriesDep, site: SiteDep, id: str, purpose: Literal["share", "export"]
 ) -> Response:
-    state, readable = await queries.state(id), None
+    state, readable = await queries.readable_state(id), None
     report = await scanner.report(state, "share" if purpose == "share" else "jsonl")
     if purpose == "export" and report.findings and (narrower := await scanner.report(state, "html")).is_complete:
         readable = {finding.value for finding in narrower.findings}

@@ -41,7 +41,7 @@ async def watch_shared_session(
         if shares.viewers(share) >= MAX_GUESTS_PER_LINK:
             return TRY_AGAIN
         with shares.watch(share) as socket.state.signed_out:
-            async with broker.subscribe(share.session, e.END_OF_LOG) as subscription:
+            async with broker.watch(share.session, e.END_OF_LOG) as subscription:
                 return await GuestSocket(socket, shares, guests, subscription, secret).serve(
                     address_of(site, secret), after
                 )

@@ -16,6 +16,7 @@ from web.templating import macro
 from web.text import markdown
 
 TEMPLATE = "conversation/status.html"
+AWAY = "session/away.html"
 SCREENS = "live/takeover.html"
 PREVIEW_LENGTH = 300
 
@@ -71,10 +72,14 @@ def dock(site: Site, state: State) -> Markup:
         )
         for message in state.queue
     ]
+    away = [macro(AWAY, "notice")(site, state, state.away)] if state.away else []
+    waiting += [
+        macro(AWAY, "waiting")(element_ids.key(it.id), it) for it in (state.away.messages if state.away else ())
+    ]
     screens = [macro(SCREENS, "taken")(screen) for screen in state.taken_screens]
     return macro(TEMPLATE, "dock")(
         state.active_skills,
-        [*jobs, *screens, planning.pinned(site, state.agenda.todos)],
+        [*away, *jobs, *screens, planning.pinned(site, state.agenda.todos)],
         waiting,
         sum(message.held for message in state.queue),
     )
@@ -84,7 +89,7 @@ def _activity_kind(state: State, reported: e.Activity | None) -> str | None:
     turn, reported_kind = state.turn, reported.kind if reported else None
     if reported_kind == "storage":
         return reported_kind
-    if state.status == "idle":
+    if state.status == "idle" or (state.away and not state.away.is_online):
         return None
     if state.running_children and not (turn and (turn.aborting or turn.paused or turn.questions)):
         if state.status == "waiting":

@@ -32,4 +32,14 @@ def changed_rows(site: Site, sessions: Iterable[Session]) -> Markup:
 def _shown(state: State) -> tuple[object, ...]:
     turn = state.turn and (state.turn.paused, state.turn.aborting, state.turn.needs_the_person)
     child_asks = any(child.status == "asking" for child in state.children)
-    return child_asks, state.title, state.status, state.last_end, state.unread, state.pinned, state.archived, turn
+    return (
+        child_asks,
+        state.title,
+        state.status,
+        state.last_end,
+        state.unread,
+        state.pinned,
+        state.archived,
+        turn,
+        state.away,
+    )

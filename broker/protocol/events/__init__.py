@@ -29,6 +29,7 @@ from broker.protocol.events.compaction import Compacted, CompactionFailed, Compa
 from broker.protocol.events.git import GitAction, GitReported
 from broker.protocol.events.hooks import HookFeedback, HookReported, HookRun, HooksEnded, HooksStarted, MessageBlocked
 from broker.protocol.events.jobs import JobEnded, JobStarted
+from broker.protocol.events.machines import Away, Moved, WaitingMessage
 from broker.protocol.events.memory import MemoryChanged, MemoryUndone
 from broker.protocol.events.models import Corrected, FellBack, PicturesRefused, QuotaWaitEnded, QuotaWaitStarted
 from broker.protocol.events.planning import Agenda, PlanReviewed, TodosSet
@@ -99,6 +100,7 @@ __all__ = [
     "Answered",
     "Approval",
     "AssistantMessage",
+    "Away",
     "Charge",
     "ChildEnded",
     "ChildReported",
@@ -144,6 +146,7 @@ __all__ = [
     "MessageReleased",
     "MessageWithdrawn",
     "Mode",
+    "Moved",
     "Notice",
     "Paused",
     "PicturesRefused",
@@ -196,6 +199,7 @@ __all__ = [
     "TurnEnded",
     "TurnStarted",
     "UserMessage",
+    "WaitingMessage",
     "ends_the_draft",
 ]
 

@@ -107,6 +107,24 @@ def unfinished(connection: Connection) -> list[str]:
     return list(connection.scalars(query.order_by(sessions.c.active_at)))
 
 
+def heads_elsewhere(connection: Connection, limit: int) -> dict[str, int]:
+    """Returns the last seqs of the other machines' most recently active sessions that are in the list."""
+    query = select(sessions.c.id, sessions.c.seq).where(sessions.c.parent.is_(None), ~is_own(connection))
+    return {row.id: row.seq for row in connection.execute(query.order_by(sessions.c.active_at.desc()).limit(limit))}
+
+
+def asking_elsewhere(connection: Connection, limit: int) -> dict[str, tuple[int, int]]:
+    """Returns the other machines' sessions that have open questions, each with how many and with its last seq."""
+    query = select(sessions.c.id, sessions.c.questions, sessions.c.seq).order_by(sessions.c.active_at).limit(limit)
+    rows = connection.execute(query.where(sessions.c.questions > 0, ~is_own(connection)))
+    return {id: (questions, seq) for id, questions, seq in rows}
+
+
+def with_heads(connection: Connection, ids: Sequence[str]) -> list[tuple[Session, int]]:
+    rows = connection.execute(select(sessions.c.seq, *_SUMMARY).where(sessions.c.id.in_(ids)))
+    return [(_session(connection, row), row.seq) for row in rows]
+
+
 def archived_before(connection: Connection, moment: datetime, limit: int, session: str | None = None) -> list[str]:
     old = sessions.c.archived & sessions.c.parent.is_(None) & ~sessions.c.unfinished & (sessions.c.archived_at < moment)
     query = select(sessions.c.id).where(old, sessions.c.active_at < moment, is_own(connection))

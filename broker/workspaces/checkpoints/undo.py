@@ -63,7 +63,7 @@ class UndoPlan:
 
 
 async def plan(checkpoints: Checkpoints, store: Store, state: State, scope: UndoScope) -> UndoPlan:
-    if await store.entries(state.id, after=scope.since, limit=1, types=[e.Forked, e.Imported]):
+    if await store.entries(state.id, after=scope.since, limit=1, types=[e.Forked, e.Imported, e.Moved]):
         return UndoPlan(note=NO_CHECKPOINT)
     try:
         recorded = list(filter(scope.covers, await checkpoints.changes(state, since=scope.since)))

@@ -1,0 +1,1 @@
+"""What one machine does for the sessions of the others, when it cannot leave that to their owner."""

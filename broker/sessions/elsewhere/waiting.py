@@ -1,0 +1,106 @@
+"""Keeps messages and stops for a session whose machine cannot be reached, and gives the owner those that waited."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from weakref import WeakValueDictionary
+
+from broker.errors import (
+    ConflictError,
+    NotFoundError,
+    OtherMachineError,
+    RequestError,
+    StoreUnavailableError,
+    UnreadableLogError,
+)
+from broker.protocol import commands as c
+from broker.secrets.named import NamedSecrets
+from broker.sessions.decisions import MAX_WAITING_MESSAGES
+from broker.sessions.registry import SessionRegistry
+from broker.sessions.runner import SessionRunner
+from broker.state.session import QueuedMessage
+from broker.store.elsewhere import ElsewhereStore
+
+log = logging.getLogger(__name__)
+
+Handle = Callable[[SessionRunner, c.Command], Awaitable[None]]
+
+
+class WaitingCommands:
+    def __init__(self, store: ElsewhereStore, secrets: NamedSecrets, sessions: SessionRegistry, handle: Handle) -> None:
+        self._store = store
+        self._secrets = secrets
+        self._sessions = sessions
+        self._handle = handle
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def send(self, id: str, command: c.Command) -> None:
+        """Handles a command after all that have waited, or else keeps it for the owner. Raises RequestError."""
+        if isinstance(command, c.WithdrawMessage) and await self._store.withdraw_waiting(
+            id, command.message, command.id
+        ):
+            return
+        try:
+            async with self._sessions.hold(id) as runner:
+                await self._deliver(runner)
+                await self._handle(runner, command)
+        except OtherMachineError as error:
+            machine, _, _ = await self._store.look(id)
+            if machine != error.machine:  # It is about another session, such as a sub-agent.
+                raise
+            await self._keep(id, command, machine)
+
+    async def deliver_all(self) -> None:
+        for id in await self._store.own_with_waiting():
+            with suppress(NotFoundError, OtherMachineError, UnreadableLogError):
+                async with self._sessions.hold(id) as runner:
+                    await self._deliver(runner)
+                await self._store.remove_done(id)
+
+    async def _keep(self, id: str, command: c.Command, machine: str) -> None:
+        if isinstance(command, c.MarkSeen):  # By the time that it arrived, it could hide newer news.
+            return
+        if isinstance(command, c.Send):
+            if not (command.text.strip() or command.attachments):
+                raise RequestError("invalid", "The message is empty.")
+            command = command.model_copy(
+                update={"text": await asyncio.to_thread(self._secrets.masker.mask, command.text)}
+            )
+        elif not isinstance(command, c.Abort):
+            refusal = f"The machine {machine} cannot be reached. Only messages and Stop can wait for it."
+            raise ConflictError("other_machine", refusal)
+        await self._store.add_waiting(id, command.id, command.model_dump_json(), is_limited=isinstance(command, c.Send))
+
+    async def _deliver(self, runner: SessionRunner) -> None:
+        """Handles a session's waiting commands in order. Their ids make each act once, whenever this is cut short."""
+        id, is_full = runner.journal.state.id, False
+        async with self._locks.setdefault(id, asyncio.Lock()):
+            stored = await self._store.waiting(id)
+            for command in map(c.COMMAND.validate_json, stored):
+                is_full |= len(runner.journal.state.queue) >= MAX_WAITING_MESSAGES
+                if not (is_full and isinstance(command, c.Send)) and await self._store.take_waiting(id, command.id):
+                    await self._deliver_one(runner, command)
+            if stored:
+                await self._store.remove_done(id)
+
+    async def _deliver_one(self, runner: SessionRunner, command: c.Command) -> None:
+        try:
+            await self._handle(runner, command)
+        except StoreUnavailableError:
+            raise
+        except RequestError as error:  # Nobody is there to be told, so the message goes without what it cannot have.
+            log.warning("Session %s: a command that had waited was refused: %s", runner.journal.state.id, error.message)
+            if isinstance(command, c.Send):
+                await runner.commands.deliver(as_plain_message(command), may_invoke_skill=False)
+            else:
+                await runner.journal.commit(lambda _: [], command=command.id)
+
+
+def as_plain_message(command: c.Send) -> QueuedMessage:
+    """Returns a message without its skill and its attachments, which it only names."""
+    missing = "".join(f"\n[The attachment {name} did not come along.]" for name in command.attachments)
+    text = f"{command.text}{missing}".lstrip("\n")
+    return QueuedMessage(
+        command.id, text, "steer" if command.type == "steer" else "follow_up", unattended=command.unattended
+    )

@@ -1,0 +1,87 @@
+"""The store's calls about sessions of other machines. A Moorage of one machine makes none of them."""
+
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection
+
+from broker.protocol.events import Session
+from broker.store import machines, records
+from broker.store.database.base import Database
+from broker.store.database.writer import DatabaseWriter
+from broker.store.sessions import listing, log, moving, waiting
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class ElsewhereStore:
+    """Each method runs the function of the same purpose in a transaction of its own."""
+
+    database: Database
+    writer: DatabaseWriter
+    read: Callable[[Callable[[Connection], Any]], Awaitable[Any]]
+
+    # The list and the inbox
+
+    async def heads(self, limit: int) -> dict[str, int]:
+        return await self._read(lambda it: listing.heads_elsewhere(it, limit))
+
+    async def asking(self, limit: int) -> dict[str, tuple[int, int]]:
+        return await self._read(lambda it: listing.asking_elsewhere(it, limit))
+
+    async def with_heads(self, ids: Sequence[str]) -> list[tuple[Session, int]]:
+        return await self._read(lambda it: listing.with_heads(it, ids))
+
+    async def look(self, session: str) -> tuple[str | None, int | None, list[str]]:
+        """Returns a session's machine, its last seq and the ids of its waiting commands, as of one moment."""
+        return await self._read(
+            lambda it: (log.machine_of(it, session), log.head(it, session), waiting.ids(it, session))
+        )
+
+    # Waiting commands
+
+    async def add_waiting(self, session: str, id: str, command: str, *, is_limited: bool) -> None:
+        await self._write(lambda it: waiting.add(it, session, id, command, is_limited=is_limited))
+
+    async def waiting(self, session: str) -> list[str]:
+        return await self._read(lambda it: waiting.of_session(it, session))
+
+    async def own_with_waiting(self) -> list[str]:
+        return await self._read(waiting.own_sessions)
+
+    async def take_waiting(self, session: str, id: str) -> bool:
+        return await self._write(lambda it: waiting.take(it, session, id))
+
+    async def withdraw_waiting(self, session: str, id: str, by: str) -> bool:
+        return await self._write(lambda it: waiting.withdraw(it, session, id, by))
+
+    async def remove_done(self, session: str) -> None:
+        await self._write(lambda it: waiting.remove_done(it, session))
+
+    # Moving
+
+    async def take(self, session: str, decide: moving.Decide) -> list[str]:
+        return await self._write(lambda it: moving.take(it, self.database, session, decide))
+
+    async def lost(self, loaded: Collection[str]) -> dict[str, bool]:
+        return await self._read(lambda it: moving.lost(it, loaded))
+
+    async def mark_stopped(self, session: str) -> None:
+        await self._write(lambda it: moving.mark_stopped(it, session))
+
+    async def mark_removed(self, session: str) -> None:
+        await self._write(lambda it: records.delete(it, records.GIVEN_UP, session))
+
+    async def forget_machine(self, name: str) -> None:
+        await self._write(lambda it: machines.forget(it, name))
+
+    async def _read(self, query: Callable[[Connection], T]) -> T:
+        found: T = await self.read(query)
+        return found
+
+    async def _write(self, change: Callable[[Connection], T]) -> T:
+        outcomes: list[T] = []
+        await self.writer.write(lambda connection: outcomes.append(change(connection)))
+        return outcomes[-1]

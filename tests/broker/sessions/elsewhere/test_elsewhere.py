@@ -1,0 +1,136 @@
+import asyncio
+
+import pytest
+
+from broker.cluster.cluster import own_facts
+from broker.errors import ConflictError, NotFoundError, OtherMachineError, RequestError
+from broker.protocol import events as e
+from tests.support.harness import Session, Tab, of
+from tests.support.provider import Call, Say
+from tests.support.waiting import eventually
+
+
+async def watch(harness, id=None):
+    subscription = await harness.watchers.enter_async_context(harness.broker.watch(id))
+    tab = Tab(subscription)
+    harness.watchers.callback(tab.reading.cancel)
+    return tab
+
+
+def latest(tab, kind):
+    return of(kind, tab.seen)[-1]
+
+
+def texts(entries):
+    return [message.text for message in of(e.UserMessage, entries)]
+
+
+async def test_messages_wait_for_a_machine_and_enter_once_in_order_and_before_newer_ones(machines):
+    desk, attic = await machines.brokers("desk", "attic")
+    session = await attic.session()
+    await session.ask("one")
+    await attic.stop()
+    afar, tab = Session(desk, session.id), await watch(desk, session.id)
+    for text in ("two", "never", "two", "three"):
+        await afar.send("prompt", id=text, text=text)
+    await afar.send("prompt", text="four", attachments=["lost.png"])
+    for _ in range(2):
+        await afar.send("withdraw_message", id="withdrawal", message="never")
+    await afar.send("prompt", id="never", text="never")
+    with pytest.raises(ConflictError, match="attic cannot be reached"):
+        await afar.send("answer", question="any", value="allow")
+    await eventually(lambda: [it.preview for it in latest(tab, e.Away).messages] == ["two", "three", "four"])
+    assert texts(tab.entries) == ["one"]
+    with pytest.raises(OtherMachineError):
+        await desk.broker.queries.get_own(session.id)
+
+    await attic.start()
+    await session.send("prompt", text="five")
+    four = "four\n[The attachment lost.png did not come along.]"
+    assert texts(await session.until(e.TurnEnded, 5)) == ["one", "two", "three", four, "five"]
+    await eventually(tab.reading.done)
+    assert await attic.store.elsewhere.own_with_waiting() == []
+
+
+async def test_the_list_the_inbox_messages_and_stop_cross_machines_with_nats_and_without(machines, provider):
+    desk, attic = await machines.brokers("desk", "attic")
+    doomed, sidebar = await attic.session(), await watch(desk)
+    session = await attic.session()
+    provider.script(Call("ask", question="Which pier?"))
+    await session.send("prompt", text="Moor it")
+    await eventually(lambda: [it.questions for it in of(e.InboxChanged, sidebar.seen)] == [1])
+    [waiting] = await desk.broker.inbox.waiting()
+    assert waiting.state.turn.questions[0].text == "Which pier?" and await desk.broker.inbox.count_everywhere() == 1
+
+    machines.nats.stop()
+    await eventually(lambda: not desk.broker.cluster.is_reachable("attic"))
+    tab = await watch(desk, session.id)
+    await Session(desk, session.id).send("abort")
+    await Session(desk, session.id).send("prompt", text="Never mind")
+    await attic.broker.delete(doomed.id)
+    await attic.broker.update(session.id, title="Renamed")
+    assert [end.reason for end in await tab.until(e.TurnEnded, 2)] == ["aborted", "done"]
+    assert latest(tab, e.Away).is_online and (await sidebar.until(e.SessionDeleted))[0].id == doomed.id
+    await eventually(lambda: latest(sidebar, e.SessionsChanged).sessions[0].title == "Renamed")
+    await eventually(lambda: latest(sidebar, e.InboxChanged).questions == 0)
+    await desk.watchers.aclose()
+    await eventually(lambda: "news.list" not in desk.broker.cluster.bus._subscriptions)
+
+
+async def test_a_session_goes_on_elsewhere_and_its_frozen_owner_ends_what_it_ran(machines, provider):
+    desk, attic = await machines.brokers("desk", "attic")
+    session, mover = await attic.session(mode="full"), desk.broker.elsewhere.mover
+    provider.script(Call("task", prompt="Sound the depth"), Call("bash", command="sleep 600"))
+    await session.send("prompt", text="Chart the bay")
+    [start] = of(e.ChildStarted, await session.until(e.ChildStarted))
+    [call] = of(e.ToolStarted, await Session(attic, start.child).until(e.ToolStarted))
+    process = attic.broker.folder(start.child).process(call.call)
+    await eventually(process.is_alive)
+    with pytest.raises(ConflictError, match="attic is online"):
+        await mover.move(session.id, None, ".")
+
+    frozen = attic.broker.cluster
+    frozen._heartbeat.cancel()
+    await attic.store.renew_lease(own_facts(attic.workspace), has_left=True)
+    moved, child = Session(desk, session.id), Session(desk, start.child)
+    await moved.send("prompt", text="And the reef")
+    with pytest.raises(RequestError, match="not a folder"):
+        await mover.move(session.id, None, "nowhere")
+    with pytest.raises(ConflictError, match="goes with that"):
+        await mover.move(child.id, None, ".")
+    await asyncio.gather(mover.move(session.id, None, "."), mover.move(session.id, "desk", "."))
+    await eventually(moved.is_idle)
+    state = await moved.state()
+    assert (state.machine, state.workspace) == ("desk", str(desk.workspace))
+    assert [(it.text, it.held) for it in state.queue] == [("And the reef", True)]
+    assert "outcome is unknown" in of(e.ToolResult, await child.entries())[0].text
+    with pytest.raises(OtherMachineError):
+        await attic.broker.update(session.id, title="Stale")
+
+    frozen._heartbeat = asyncio.create_task(frozen._beat())
+    await eventually(lambda: not attic.broker._sessions.runners)
+    await eventually(process.ended_at)
+    provider.script(Say("Charted."))
+    await moved.send("release_message")
+    entries = await moved.until(e.TurnEnded, 2)
+    assert len(of(e.Moved, entries)) == 1 and of(e.TurnEnded, entries)[-1].reason == "done"
+    assert any("The machine attic, where you worked" in request.text for request in provider.requests)
+    await desk.broker.delete(session.id)
+    await eventually(lambda: not attic.broker.folder(child.id).path.exists())
+
+
+async def test_a_gone_machines_session_can_be_deleted_and_a_forgotten_home_gets_the_others_back(machines):
+    desk, attic = await machines.brokers("desk", "attic")
+    deleted, kept = await attic.session(), await attic.session()
+    with pytest.raises(ConflictError, match="attic is online"):
+        await desk.broker.elsewhere.forget_machine("attic")
+    await attic.stop()
+    await desk.broker.elsewhere.forget_machine("attic")
+    await desk.broker.delete(deleted.id)
+    assert [it.name for it in await desk.broker.machines()] == ["desk"]
+    assert (await desk.broker.queries.readable_state(kept.id)).away.others == ("desk",)
+
+    await attic.start()
+    await kept.ask("Still here")
+    with pytest.raises(NotFoundError):
+        await deleted.state()
