@@ -5,8 +5,9 @@ what has changed from the database. At each heartbeat it also looks there for wh
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from itertools import islice
 
 from broker.cluster.cluster import Cluster
@@ -15,6 +16,8 @@ from broker.log.feed import Feed, Subscription
 from broker.protocol import events as e
 from broker.store.elsewhere import ElsewhereStore
 from tools.common.background import BackgroundTasks
+
+log = logging.getLogger(__name__)
 
 TOPIC = "list"
 BATCH_SECONDS = 0.5
@@ -96,11 +99,15 @@ class ListNews:
                     self._unread.clear()
                     await unsubscribe()
                     return
-            with suppress(StoreUnavailableError):
+            try:
                 if self._is_sweep_due:
                     await self._sweep()
                 await self._announce()
                 await self._count_questions()
+            except StoreUnavailableError:
+                pass  # The next heartbeat tries again.
+            except Exception:
+                log.exception("The other machines' sessions could not be listed")
             await asyncio.sleep(BATCH_SECONDS)
 
     async def _sweep(self) -> None:

@@ -92,7 +92,7 @@ class WaitingCommands:
         except RequestError as error:  # Nobody is there to be told, so the message goes without what it cannot have.
             log.warning("Session %s: a command that had waited was refused: %s", runner.journal.state.id, error.message)
             if isinstance(command, c.Send):
-                await runner.commands.deliver(as_plain_message(command), may_invoke_skill=False)
+                await runner.commands.deliver(as_plain_message(command), invocation="")
             else:
                 await runner.journal.commit(lambda _: [], command=command.id)
 

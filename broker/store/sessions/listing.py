@@ -122,7 +122,7 @@ def asking_elsewhere(connection: Connection, limit: int) -> dict[str, tuple[int,
 
 def with_heads(connection: Connection, ids: Sequence[str]) -> list[tuple[Session, int]]:
     rows = connection.execute(select(sessions.c.seq, *_SUMMARY).where(sessions.c.id.in_(ids)))
-    return [(_session(connection, row), row.seq) for row in rows]
+    return [(_session(connection, row.summary, row.machine), row.seq) for row in rows]
 
 
 def archived_before(connection: Connection, moment: datetime, limit: int, session: str | None = None) -> list[str]:

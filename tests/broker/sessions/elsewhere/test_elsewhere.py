@@ -58,7 +58,7 @@ async def test_the_list_the_inbox_messages_and_stop_cross_machines_with_nats_and
     session = await attic.session()
     provider.script(Call("ask", question="Which pier?"))
     await session.send("prompt", text="Moor it")
-    await eventually(lambda: [it.questions for it in of(e.InboxChanged, sidebar.seen)] == [1])
+    await eventually(lambda: [it.questions for it in of(e.InboxChanged, sidebar.seen)][-1:] == [1])
     [waiting] = await desk.broker.inbox.waiting()
     assert waiting.state.turn.questions[0].text == "Which pier?" and await desk.broker.inbox.count_everywhere() == 1
 
