@@ -140,8 +140,10 @@ class Broker:
         self.schedule_views = ScheduleViews(self._schedules, self._store, services.secrets, self.state)
         schedule_calls = ScheduleCalls(self._schedules, self.schedule_editor, services.confinement)
         self._sessions = SessionRegistry(services, self.skills, self._feed, options.workspace, schedule_calls.carry_out)
-        self.elsewhere = self.cluster and Elsewhere(
-            services, self._sessions, self._feed, options.workspace, self._handle, self._stop_programs
+        self.elsewhere = (
+            Elsewhere(services, self._sessions, self._feed, options.workspace, self._handle, self._stop_programs)
+            if self.cluster
+            else None
         )
         self._trust_answers = TrustAnswers(services.trust, self._store, self._sessions)
         self.creator = self._sessions.creator

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 from sqlalchemy import Connection
 
 from broker.protocol.events import Session
-from broker.store import machines, records
+from broker.store import machines, moving, records
 from broker.store.database.base import Database
 from broker.store.database.writer import DatabaseWriter
-from broker.store.sessions import listing, log, moving, waiting
+from broker.store.sessions import listing, log, waiting
 
 T = TypeVar("T")
 
