@@ -23,7 +23,7 @@ def confine(case, app, session):
         fields.update({name: str(app.workspace) for name in ("workspace", "folder", "project") if name in fields})
     if case.path == "/api/clones" and "address" in body:
         body["address"] = str(app.workspace / "no-repository")
-    if body.get("type") == "shell":
+    if body.get("type") == "shell" or (case.path.startswith("/api/schedules") and "command" in body):
         body["command"] = "true"
     if case.path.startswith("/api/mcp/servers") and isinstance(case.body, dict):
         body.update(target="true", env={})
