@@ -41,6 +41,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--schedules", type=int, default=1000)
     parser.add_argument("--seconds", type=float, default=200)
+    parser.add_argument("--runs", type=int, help="stop after this many")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as root, Provider() as provider, Moorage(Path(root), provider) as app:
         app.start().session().ask("Warm up")
@@ -57,11 +58,11 @@ def main() -> None:
         if datetime.now(UTC) < first:
             print(f"CPU in {IDLE_SECONDS} s with nothing due: {sum(server.cpu_times()[:2]) - before:.2f} s", flush=True)
         memory = 0
-        while len(found := delays(app.home)) < options.schedules:
+        while len(found := delays(app.home)) < (options.runs or options.schedules):
             memory = max(memory, server.memory_info().rss)
             time.sleep(2)
     for name, seconds in zip(("claimed", "its message stored"), zip(*found, strict=True), strict=True):
-        p99 = statistics.quantiles(seconds, n=100)[-1]
+        p99 = statistics.quantiles(seconds, n=100, method="inclusive")[-1]
         print(f"Until {name}: median {statistics.median(seconds):.3f} s, p99 {p99:.3f} s, worst {max(seconds):.3f} s")
     print(f"The server's memory at its peak: {memory / 2**20:.0f} MiB")
 
