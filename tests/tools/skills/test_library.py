@@ -90,7 +90,7 @@ def test_the_model_is_told_of_usable_skills_and_the_workspace_s_are_fenced(conte
 @pytest.mark.parametrize(("count", "all_named"), [(30, True), (150, False)])
 def test_the_listing_is_bounded(context, library, count, all_named):
     for number in range(count):
-        put_skill(library.user_dir, f"s{number}", description="数" * 1000)
+        put_skill(library.user_dir, f"x{number}", description="数" * 1000)
     text = listing.for_prompt(library.index(context.workspace))
     assert len(text.encode()) < 8500 and "writing-skills" in text
-    assert (text.count("\n- s") == count) == all_named == ("more. To search" not in text)
+    assert (text.count("\n- x") == count) == all_named == ("more. To search" not in text)
