@@ -110,8 +110,8 @@ def _host_name() -> str:
 
 
 def _nats_address(url: str) -> str:
-    if not re.fullmatch(r"(nats|tls)://\S+", url):
-        raise ValueError("should be an address such as nats://host:4222 or tls://user:password@host:4222")
+    if not re.fullmatch(r"(nats|tls)://([^\s/?#@\[\]]+@)?([\w.-]+|\[[\da-fA-F:.]+\])(:\d{1,5})?/?", url):
+        raise ValueError("should look like nats://HOST or tls://USER:PASSWORD@HOST:4222, the password percent-encoded")
     return url
 
 

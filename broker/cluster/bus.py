@@ -13,6 +13,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from broker.cluster.envelopes import HEADER, Envelopes
+from broker.cluster.nats_security import client_arguments
 from broker.cluster.options import ClusterOptions
 from broker.errors import MachineAwayError, StartupError
 from tools.common.background import BackgroundTasks
@@ -25,7 +26,13 @@ MAX_MESSAGE_BYTES = 1000 * KIB
 MAX_PENDING_BYTES = 16 * MIB
 MAX_REQUESTS_AT_ONCE = 1000
 FIRST_ATTEMPT_SECONDS = 5
+RETRY_SECONDS = 1
 NO_NATS = "This machine cannot reach NATS, and so no other machine."
+
+PASSING_ERRORS = (
+    *(errors.NoServersError, errors.TimeoutError, errors.StaleConnectionError, errors.ConnectionClosedError),
+    *(errors.SlowConsumerError, ssl.SSLEOFError),
+)
 
 Unsubscribe = Callable[[], Awaitable[None]]
 
@@ -39,29 +46,28 @@ class Bus:
         self._client = Client()
         self._tasks = BackgroundTasks()
         self._connecting: asyncio.Task[None] | None = None
-        self._first_error: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
-        self._early: dict[str, Callable[[Msg], Awaitable[None]]] | None = {}
-        """The subscriptions that wait for the first connection. After that the client keeps them itself."""
+        self._first_attempt: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
+        self._receivers: dict[str, Callable[[Msg], Awaitable[None]]] = {}
         self._subscriptions: dict[str, Any] = {}
+        self._is_ready = False
+        """Whether the client has been given the receivers. It then keeps them itself, also when it reconnects."""
+        self._last_refusal = ""
         self._answering = 0
 
     @property
     def is_connected(self) -> bool:
-        return self._client.is_connected and self._early is None
+        return self._client.is_connected and self._is_ready
 
     async def connect(self, options: ClusterOptions, name: str) -> None:
         """Connects, and goes on trying if NATS is out of reach. Raises StartupError if NATS refuses this machine."""
-        security = await asyncio.to_thread(_security, options)
-        self._connecting = asyncio.create_task(self._connect(options, name, security))
-        waited: list[asyncio.Future[Any]] = [self._connecting, self._first_error]
-        await asyncio.wait(waited, timeout=FIRST_ATTEMPT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-        error = self._connecting.exception() if self._connecting.done() else None
-        error = error or (self._first_error.result() if self._first_error.done() else None)
-        if error and (self._connecting.done() or _is_refusal(error)):
+        security = await asyncio.to_thread(client_arguments, options)
+        self._connecting = asyncio.create_task(self._stay_connected(options, name, security))
+        await asyncio.wait([self._first_attempt], timeout=FIRST_ATTEMPT_SECONDS)
+        if not self._first_attempt.done():
+            self._first_attempt.set_result(None)
+        if (error := self._first_attempt.result()) and _is_refusal(error):
             await self.close()
-            raise StartupError(f"NATS refused this machine: {error}. Check MOORAGE_NATS_URL and its credentials.")
-        if not self.is_connected:
-            log.warning("%s It goes on with its own sessions, and keeps trying.", NO_NATS)
+            raise StartupError(_explained(error))
 
     async def close(self) -> None:
         if self._connecting:
@@ -128,51 +134,79 @@ class Bus:
 
     async def _listen(self, subject: str, receive: Callable[[Msg], Awaitable[None]]) -> Unsubscribe:
         async def unsubscribe() -> None:
-            (self._early or {}).pop(subject, None)
+            self._receivers.pop(subject, None)
             if subscription := self._subscriptions.pop(subject, None):
                 with suppress(errors.Error):
                     await subscription.unsubscribe()
 
-        assert subject not in self._subscriptions, "A subject has one listener in a process."
-        if self._early is None:
-            await self._subscribe_now(subject, receive)
-        else:
-            self._early[subject] = receive
+        assert subject not in self._receivers, "A subject has one listener in a process."
+        self._receivers[subject] = receive
+        if self._is_ready:
+            with suppress(errors.ConnectionClosedError):  # The next client will be given it.
+                await self._subscribe_now(subject)
         return unsubscribe
 
-    async def _subscribe_now(self, subject: str, receive: Callable[[Msg], Awaitable[None]]) -> None:
+    async def _subscribe_now(self, subject: str) -> None:
         self._subscriptions[subject] = await self._client.subscribe(
-            self._full(subject), cb=receive, pending_bytes_limit=MAX_PENDING_BYTES
+            self._full(subject), cb=self._receivers[subject], pending_bytes_limit=MAX_PENDING_BYTES
         )
 
-    async def _connect(self, options: ClusterOptions, name: str, security: dict[str, Any]) -> None:
-        async def changed() -> None:
+    async def _stay_connected(self, options: ClusterOptions, name: str, security: dict[str, Any]) -> None:
+        """A client reconnects by itself, but closes for good when NATS sends it an error. Then a new one is made."""
+        task = asyncio.current_task()
+        while task and not task.cancelling():  # The client swallows some cancellations.
+            closed = asyncio.Event()
+            try:
+                await self._connect(options, name, security, closed)
+                await closed.wait()
+            except (errors.Error, OSError) as error:
+                await self._note_failure(error)
+            self._is_ready, self._subscriptions = False, {}
+            self._on_change()
+            await asyncio.sleep(RETRY_SECONDS)
+            self._client = Client()
+
+    async def _connect(
+        self, options: ClusterOptions, name: str, security: dict[str, Any], closed: asyncio.Event
+    ) -> None:
+        async def note_change() -> None:
+            self._last_refusal = "" if self.is_connected else self._last_refusal
             self._on_change()
 
-        async def failed(error: Exception) -> None:
-            log.info("NATS: %r", error)
-            if not self._first_error.done():
-                self._first_error.set_result(error)
+        async def note_close() -> None:
+            closed.set()
 
         await self._client.connect(
             list(options.nats_urls),
             name=f"moorage {name}",
-            error_cb=failed,
-            disconnected_cb=changed,
-            reconnected_cb=changed,
+            error_cb=self._note_failure,
+            disconnected_cb=note_change,
+            reconnected_cb=note_change,
+            closed_cb=note_close,
             max_reconnect_attempts=-1,
-            reconnect_time_wait=1,
+            reconnect_time_wait=RETRY_SECONDS,
             ping_interval=4,  # So a link that drops everything is noticed within about 12 s.
             inbox_prefix=f"{self._prefix}.inbox",
             no_echo=True,
             **security,
         )
-        while self._early:
-            await self._subscribe_now(*self._early.popitem())
-        self._early = None
+        while waiting := self._receivers.keys() - self._subscriptions.keys():
+            await self._subscribe_now(waiting.pop())
+        self._is_ready = True
         with suppress(errors.Error):
             await self._client.flush()
-        self._on_change()
+        if not self._first_attempt.done():
+            self._first_attempt.set_result(None)
+        await note_change()
+
+    async def _note_failure(self, error: Exception) -> None:
+        if not self._first_attempt.done():
+            self._first_attempt.set_result(error)
+        elif not _is_refusal(error):
+            log.info("NATS: %r", error)
+        elif self._last_refusal != str(error):
+            self._last_refusal = str(error)
+            log.warning("%s", _explained(error))
 
     def _require_connection(self) -> None:
         if not self.is_connected:
@@ -182,25 +216,20 @@ class Bus:
         return f"{self._prefix}.{subject}"
 
 
-def _security(options: ClusterOptions) -> dict[str, Any]:
-    """Returns the client's arguments for credentials and TLS. Raises StartupError."""
-    arguments: dict[str, Any] = {}
-    try:
-        if options.credentials:
-            options.credentials.open("rb").close()
-            arguments["user_credentials"] = str(options.credentials)
-        if options.ca_file or options.certificate or any(url.startswith("tls:") for url in options.nats_urls):
-            arguments["tls"] = context = ssl.create_default_context(cafile=options.ca_file)
-            if options.certificate:
-                context.load_cert_chain(options.certificate)
-    except OSError as error:
-        raise StartupError(f"A file that a MOORAGE_NATS_ setting names cannot be used: {error}.") from None
-    return arguments
-
-
 def _is_refusal(error: BaseException) -> bool:
     """Says whether NATS was reached, and trying again would not help."""
-    return isinstance(error, ssl.SSLError) or (isinstance(error, errors.Error) and not isinstance(error, UNREACHED))
+    if isinstance(error, PASSING_ERRORS):
+        return False
+    # A proxy, such as Docker's, accepts the connection and closes it if NATS is not there.
+    return isinstance(error, ssl.SSLError | errors.Error) and "empty response" not in str(error)
 
 
-UNREACHED = (errors.NoServersError, errors.TimeoutError, errors.StaleConnectionError)
+def _explained(error: Exception) -> str:
+    if isinstance(error, errors.SecureConnWantedError):
+        return "NATS offers no TLS, which this machine's settings ask for. Turn it on there, or check MOORAGE_NATS_URL."
+    if isinstance(error, ssl.SSLCertVerificationError):
+        problem = error.verify_message.rstrip(".")
+        return f"NATS's certificate is not trusted: {problem}. Check MOORAGE_NATS_CA, and the host in MOORAGE_NATS_URL."
+    if isinstance(error, ssl.SSLError):
+        return f"NATS refused this machine's TLS: {error.reason}. Check MOORAGE_NATS_CERTIFICATE."
+    return f"NATS refused this machine: {error}. Check MOORAGE_NATS_URL and MOORAGE_NATS_CREDENTIALS."

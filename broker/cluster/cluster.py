@@ -75,12 +75,18 @@ class Cluster:
     @classmethod
     async def open(cls, options: ClusterOptions, store: Store, workspace: Path) -> "Cluster":
         """Connects a machine that the store has admitted. Others can call it after `start`. Raises StartupError."""
-        from broker.cluster.bus import Bus  # A Moorage of one machine does without NATS's client.
+        from broker.cluster.bus import NO_NATS, Bus  # A Moorage of one machine does without NATS's client.
 
         self = cls(store, workspace)
         self.bus = Bus(await asyncio.to_thread(derive_key, options.secrets_key, "messages"), self._on_link_change)
         await self.refresh()
-        await self.bus.connect(options, self.name)
+        try:
+            await self.bus.connect(options, self.name)
+        except StartupError:
+            await self.close()  # Or the others would take it for online.
+            raise
+        if not self.bus.is_connected:
+            log.warning("%s It goes on with its own sessions, and keeps trying.", NO_NATS)
         self._heartbeat = asyncio.create_task(self._beat())
         return self
 

@@ -35,7 +35,7 @@ class Machine(MachineFacts, frozen=True):
     name: str
     online: bool
     seen_at: datetime
-    epoch: int = Field(default=0, description="Counts its starts.")
+    epoch: int = Field(default=0, description="Rises at each of its starts.")
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,9 @@ def require_welcome(connection: Connection, applicant: Applicant) -> None:
 def admit(connection: Connection, applicant: Applicant) -> int:
     """Gives a welcome server its name, and returns its new epoch. The caller keeps other joins out."""
     name = applicant.name
-    epoch: int = (connection.scalar(select(machines.c.epoch).where(machines.c.name == name)) or 0) + 1
+    last: int = connection.scalar(select(machines.c.epoch).where(machines.c.name == name)) or 0
+    # By the clock, so that none comes twice, even after the database was restored.
+    epoch = max(last + 1, int(_now(connection).timestamp() * 1000))
     for label, forgotten in records.of_kind(connection, FORGOTTEN).items():
         epoch = max(epoch, forgotten["epoch"] + 1)  # Its server may still run, and must not pass for this one.
         if forgotten["home"] == applicant.home:

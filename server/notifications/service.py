@@ -31,7 +31,8 @@ class Notifications:
         push_hosts: Sequence[str] = (),
     ) -> None:
         """Links start with `address`. `fixed` are the addresses that the environment gives."""
-        vault, news = Vault(broker.options.home), News(broker.queries, broker.alerts)
+        vault = Vault(broker.options.home, broker.options.models.secrets_key)
+        news = News(broker.queries, broker.alerts)
         self._site = site
         self._outbox = Outbox(broker.records)
         self.web_push = WebPush(broker.records, vault, push_hosts)

@@ -19,7 +19,7 @@ class Nats:
     """A NATS server on loopback. `start` after `stop` brings it back on the same port."""
 
     def __init__(self, folder, *arguments):
-        self._log, self._arguments, self._process = folder / "nats.log", arguments, None
+        self.log, self.arguments, self.process = folder / "nats.log", arguments, None
         self._reserved = socket.socket()  # Bound but not listening, so that nobody else is given the port.
         self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self._reserved.bind(("127.0.0.1", 0))
@@ -36,11 +36,11 @@ class Nats:
     def start(self):
         program = shutil.which("nats-server", path=f"{os.environ['PATH']}:/usr/sbin")
         assert program, "These tests need the `nats-server` package."
-        with self._log.open("wb") as log:
-            command = [program, "-a", "127.0.0.1", "-p", str(self.port), *self._arguments]
-            self._process = subprocess.Popen(command, stderr=log)
-        wait(lambda: "Server is ready" in self._log.read_text() or self._process.poll() is not None)
-        assert self._process.poll() is None, self._log.read_text()
+        with self.log.open("wb") as log:
+            command = [program, "-a", "127.0.0.1", "-p", str(self.port), *self.arguments]
+            self.process = subprocess.Popen(command, stderr=log)
+        wait(lambda: "Server is ready" in self.log.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
         return self
 
     @property
@@ -48,10 +48,10 @@ class Nats:
         return self._process.pid
 
     def stop(self):
-        if self._process:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+            self.process = None
 
 
 class Machines:
