@@ -395,10 +395,11 @@ class Broker:
                 log.warning("Session %s: %s", id, error.message)
                 await self._store.mark_unreadable(id)
                 await self._checkpoints.forget(id)
-        if is_restored:
+        if is_restored and await self._store.are_records_restored():
             await self.shares.revoke_all()  # Some may have been revoked since the backup.
             await self.schedule_editor.hold_all()
             await self.webhooks.hold()
+        if is_restored:
             await self._store.clear_restored_mark()
 
     async def _delete(self, id: str, condition: retention.Condition | None) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 import ssl
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
@@ -75,6 +76,17 @@ class Bus:
         await self._tasks.cancel()
         with suppress(errors.Error, OSError, TimeoutError):
             await asyncio.wait_for(self._client.close(), FIRST_ATTEMPT_SECONDS)
+
+    async def check(self) -> float:
+        """Returns the seconds to NATS and back. Raises StartupError if its settings would break the cluster."""
+        if self._client.max_payload < MAX_MESSAGE_BYTES + KIB:
+            raise StartupError(f"NATS takes messages of only {self._client.max_payload} bytes. Set max_payload: 1MB.")
+        started = time.monotonic()
+        try:
+            await self.request("nobody", b"", FIRST_ATTEMPT_SECONDS)
+        except (TimeoutError, MachineAwayError):
+            raise StartupError("NATS passes nothing on. Let this user publish and subscribe to `moorage.>`.") from None
+        return time.monotonic() - started
 
     async def publish(self, subject: str, message: bytes) -> None:
         """Sends a message to all who listen to the subject. Raises MachineAwayError without NATS."""
@@ -170,7 +182,10 @@ class Bus:
         self, options: ClusterOptions, name: str, security: dict[str, Any], closed: asyncio.Event
     ) -> None:
         async def note_change() -> None:
-            self._last_refusal = "" if self.is_connected else self._last_refusal
+            if self.is_connected:
+                self._last_refusal = ""
+                if not self._first_attempt.done():
+                    self._first_attempt.set_result(None)
             self._on_change()
 
         async def note_close() -> None:
@@ -195,12 +210,12 @@ class Bus:
         self._is_ready = True
         with suppress(errors.Error):
             await self._client.flush()
-        if not self._first_attempt.done():
-            self._first_attempt.set_result(None)
         await note_change()
 
     async def _note_failure(self, error: Exception) -> None:
-        if not self._first_attempt.done():
+        # NATS hangs up on a client certificate that it does not take, and only sometimes gets to say why first.
+        is_hang_up = isinstance(error, ConnectionResetError | BrokenPipeError | errors.UnexpectedEOF)
+        if not (self._first_attempt.done() or is_hang_up):
             self._first_attempt.set_result(error)
         elif not _is_refusal(error):
             log.info("NATS: %r", error)

@@ -100,7 +100,7 @@ class McpEditor:
         real = Path(os.path.realpath(self._path))
         stamp = json_file.stamp_of(real)
         data, place, servers = self._read()
-        encoding = _encoding(data)
+        encoding = encoding_of(data)
         text = data.decode(encoding)
         mark, text = BYTE_ORDER_MARK * text.startswith(BYTE_ORDER_MARK), text.removeprefix(BYTE_ORDER_MARK)
         for path, value in edits(servers):
@@ -155,7 +155,7 @@ def _check(data: bytes, name: str | None) -> None:
         raise RequestError("invalid", f"Not saved. {entry.problem}")
 
 
-def _encoding(data: bytes) -> str:
+def encoding_of(data: bytes) -> str:
     """Returns a codec that keeps the byte order and its mark."""
     found = json.detect_encoding(data).removesuffix("-sig")
     return found + ("-le" if data.startswith(b"\xff") else "-be") if found in ("utf-16", "utf-32") else found

@@ -62,7 +62,7 @@ class McpLogin(OAuthSignIn[McpRegistration]):
         return await (await self._client()).revoke(tokens)
 
     def _purpose(self, registration: McpRegistration) -> str:
-        return f"MCP sign-in {self.id} at {registration.authority.token_endpoint}"
+        return purpose_of(self.id, registration)
 
     async def _client(self) -> Client:
         it = self.saved.registration
@@ -82,7 +82,7 @@ class Logins:
     async def open(cls, store: Store, vault: Vault) -> "Logins":
         logins = cls(store, vault)
         await logins.load()
-        if logins._by_id and await store.is_newly_restored():
+        if logins._by_id and await store.are_records_restored():
             for login in logins._by_id.values():
                 await login.drop_restored_tokens()
         return logins
@@ -124,6 +124,11 @@ class Logins:
 
     def _prefix(self, server: ServerId) -> str:
         return _digest(server.project and self._store.projects.key(server.project), server.name) + "-"
+
+
+def purpose_of(id: str, registration: McpRegistration) -> str:
+    """Returns what a sign-in's tokens and its client's secret are sealed for."""
+    return f"MCP sign-in {id} at {registration.authority.token_endpoint}"
 
 
 def _digest(*parts: str | None) -> str:

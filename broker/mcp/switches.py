@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict
+from typing import Any
 
 from broker.store import Store
 from tools.extensions.mcp.credentials import ServerId
@@ -33,10 +34,14 @@ class Switches:
     async def switch(self, project: str, server: ServerId, *, is_on: bool) -> None:
         project = self._store.projects.key(project)
         record = {"project": project, "server": asdict(server)}
-        key = hashlib.sha256(json.dumps(record).encode()).hexdigest()[:32]
+        key = switch_id(record)
         if is_on:
             await self._store.delete_record(RECORDS, key)
             self._off.discard((project, server))
         else:
             await self._store.put_record(RECORDS, key, record)
             self._off.add((project, server))
+
+
+def switch_id(record: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(record).encode()).hexdigest()[:32]

@@ -120,7 +120,7 @@ class Permissions:
             await self.add_rule(state, pattern, "session")
         session = state.id if scope == "session" else None
         project = self._store.projects.key(state.project_folder)
-        id = hashlib.sha256(repr((project, session, str(pattern))).encode()).hexdigest()[:16]
+        id = rule_id(project, session, str(pattern))
         async with self._lock:
             if id not in self._rules:
                 if len(self._rules) >= MAX_RULES:
@@ -149,3 +149,7 @@ class Permissions:
 
     def _rule(self, record: dict[str, Any]) -> Rule:
         return Rule.model_validate(record | {"workspace": self._store.projects.shown(record["workspace"])})
+
+
+def rule_id(project: str, session: str | None, pattern: str) -> str:
+    return hashlib.sha256(repr((project, session, pattern)).encode()).hexdigest()[:16]

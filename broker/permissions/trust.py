@@ -113,7 +113,7 @@ class Trust:
         return known.decisions if known else ()
 
     async def _change(self, key: str, change: Callable[[Decisions], Decisions]) -> None:
-        id = hashlib.sha256(key.encode()).hexdigest()[:16]
+        id = record_id(key)
 
         def changed(record: Any) -> Any:
             decisions = tuple(change(ProjectTrust.model_validate(record).decisions if record else ()))
@@ -124,6 +124,10 @@ class Trust:
                 self._projects[key] = ProjectTrust.model_validate(record)
             else:
                 self._projects.pop(key, None)
+
+
+def record_id(project: str) -> str:
+    return hashlib.sha256(project.encode()).hexdigest()[:16]
 
 
 def _without(named: Decisions, decisions: Decisions) -> Decisions:

@@ -161,7 +161,7 @@ class NamedSecrets:
             raise RequestError("invalid", "value: It is part of a secret's name, which everyone sees.")
         kept = () if checked_hosts else tuple(projects)
         info = SecretInfo(name=name, hosts=checked_hosts, projects=kept, updated_at=datetime.now(UTC))
-        sealed = await asyncio.to_thread(self._vault.encrypt, value, _purpose(info))
+        sealed = await asyncio.to_thread(self._vault.encrypt, value, purpose_of(info))
         return info.model_dump(mode="json", exclude={"is_readable"}) | {"sealed": sealed}
 
     async def _change_projects(self, name: str, change: Callable[[list[str]], list[str]]) -> None:
@@ -191,7 +191,7 @@ class NamedSecrets:
         if known and known.value and (known.record["sealed"], known.info.hosts) == (record["sealed"], info.hosts):
             return _Secret(info, record, known.value)
         with suppress(DecryptionError):
-            return _Secret(info, record, self._vault.decrypt(record["sealed"], _purpose(info)))
+            return _Secret(info, record, self._vault.decrypt(record["sealed"], purpose_of(info)))
         return _Secret(info.model_copy(update={"is_readable": False}), record, None)
 
 
@@ -201,7 +201,7 @@ def name_problem(name: str) -> str | None:
     return f"{name} changes how programs run. Choose another." if RESERVED_NAME.fullmatch(name) else None
 
 
-def _purpose(info: SecretInfo) -> str:
+def purpose_of(info: SecretInfo) -> str:
     """Ties a sealed value to its name and hosts, so that changing those in the database does not redirect it."""
     return " ".join(["secret", info.name, *info.hosts])
 

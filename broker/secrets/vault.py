@@ -47,6 +47,15 @@ class Vault:
         return base64.b64encode(nonce + AESGCM(key).encrypt(nonce, secret.encode(), purpose.encode())).decode()
 
     def decrypt(self, encrypted: str, purpose: str) -> str:
+        return self._open(encrypted, purpose)[1]
+
+    def reseal(self, encrypted: str, purpose: str) -> str:
+        """Returns a secret encrypted with the key that is now in use. If it is already, it stays the same."""
+        key, secret = self._open(encrypted, purpose)
+        return encrypted if key == next(self._keys()) else self.encrypt(secret, purpose)
+
+    def _open(self, encrypted: str, purpose: str) -> tuple[bytes, str]:
+        """Returns the key that fits, and the secret."""
         from cryptography.exceptions import InvalidTag
         from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
@@ -54,7 +63,7 @@ class Vault:
             data = base64.b64decode(encrypted)
             for key in self._keys():
                 with suppress(InvalidTag):
-                    return AESGCM(key).decrypt(data[:NONCE_BYTES], data[NONCE_BYTES:], purpose.encode()).decode()
+                    return key, AESGCM(key).decrypt(data[:NONCE_BYTES], data[NONCE_BYTES:], purpose.encode()).decode()
         raise DecryptionError
 
     def _keys(self) -> Iterator[bytes]:

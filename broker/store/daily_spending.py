@@ -29,8 +29,12 @@ def add(connection: Connection, entries: Sequence[LogEntry]) -> None:
 
 
 def add_charges(connection: Connection, day: date, charges: Sequence[Charge]) -> None:
+    add_to_day(connection, day.isoformat(), reduce(Spending.plus, charges, Spending()))
+
+
+def add_to_day(connection: Connection, day: str, more: Spending) -> None:
     machine = owner_of(connection).stored_name  # Each has a row of its own, for the same reason.
-    _add(connection, f"{day} on {machine}" if machine else day.isoformat(), reduce(Spending.plus, charges, Spending()))
+    _add(connection, f"{day} on {machine}" if machine else day, more)
 
 
 def add_standalone(connection: Connection, spent: Mapping[date, Spending]) -> None:

@@ -17,6 +17,8 @@ from tools.common import durable
 
 LOCK_FILE = "moorage.lock"
 ID_FILE = "home-id"
+MIGRATING = "moorage.db.migrating"
+"""A folder that lasts until `moorage migrate` has copied everything."""
 RUN_PREFIX, RUN_LOCK = "standalone-", "run.lock"
 """Each standalone run has a folder in the home, and holds the lock in it."""
 SIGN_IN_LOCK = "sign-in.lock"
@@ -108,3 +110,9 @@ def require_no_sessions(home: Path, database: str) -> None:
             "Check MOORAGE_DATABASE_URL, or put a backup back with `moorage restore`. "
             "To start with no sessions, move that folder away."
         )
+
+
+def require_whole_migration(home: Path) -> None:
+    """Refuses to start on PostgreSQL without the sessions that were on their way there."""
+    if (home / MIGRATING).exists():
+        raise StartupError("`moorage migrate` was cut off. Run it again, or unset MOORAGE_DATABASE_URL to use SQLite.")

@@ -48,6 +48,8 @@ class Applicant:
     key_check: str
     """Derived from MOORAGE_SECRETS_KEY."""
     facts: MachineFacts
+    is_restored: bool = False
+    """Whether its home has just come from a backup, and so may be the copy of one that is in use."""
 
 
 def all_machines(connection: Connection) -> list[Machine]:
@@ -67,6 +69,10 @@ def require_welcome(connection: Connection, applicant: Applicant) -> None:
     if records.get(connection, CLUSTER, KEY_CHECK) not in (None, applicant.key_check):
         raise StartupError("MOORAGE_SECRETS_KEY is not the one that the other machines have.")
     for other in all_machines(connection):
+        if other.online and other.name == name and applicant.is_restored:
+            raise StartupError(
+                f"This home is from a backup, and {name} is online. Stop it; a killed one counts as online for 20 s."
+            )
         if other.online and other.name != name and other.protocol != applicant.facts.protocol:
             raise StartupError(
                 f"Moorage {applicant.facts.version} cannot work with {other.version}, which {other.name} runs. "

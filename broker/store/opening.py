@@ -2,7 +2,7 @@
 
 import sqlite3
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -10,10 +10,11 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from broker.errors import StartupError
 from broker.store import machines
+from broker.store.backup import is_newly_restored
 from broker.store.database import schema
 from broker.store.database.base import Database, DatabaseInUseError, first_line_of
 from broker.store.database.sqlite import SQLite, is_blank
-from broker.store.home import id_of_home, lock_home, require_no_sessions
+from broker.store.home import id_of_home, lock_home, require_no_sessions, require_whole_migration
 from broker.store.ownership import Owner, set_owner
 
 
@@ -26,11 +27,13 @@ class Joining:
 
 
 def open_database(
-    home: Path, url: str | None, machine: str = "local", joining: Joining | None = None
+    home: Path, url: str | None, machine: str = "local", joining: Joining | None = None, *, is_migrating: bool = False
 ) -> tuple[Database, Connection, ExitStack]:
     """Returns the database, its writing connection, and what closes both. Raises StartupError."""
     with ExitStack() as resources:
         resources.callback(lock_home(home).release)
+        if url and not is_migrating:
+            require_whole_migration(home)
         database = choose_database(home, url, machine if joining else None)
         resources.callback(database.engine.dispose)
         set_owner(database.engine, Owner(machine, is_in_cluster=joining is not None))
@@ -42,7 +45,8 @@ def open_database(
             if schema.revision_of(connection) is None and (not url or is_blank(home)):
                 require_no_sessions(home, database.name)
             if joining:
-                _join(database, connection, machines.Applicant(machine, id_of_home(home), **vars(joining)))
+                applicant = machines.Applicant(machine, id_of_home(home), joining.key_check, joining.facts)
+                _join(database, connection, replace(applicant, is_restored=is_newly_restored(home)))
             else:
                 schema.migrate(database, connection)
             if url and not joining:

@@ -37,9 +37,13 @@ def _stored(connection: Connection, kind: str) -> str:
 
 
 def of_kind(connection: Connection, kind: str) -> dict[str, Any]:
+    return {key: json.loads(document) for key, document in documents_of(connection, kind).items()}
+
+
+def documents_of(connection: Connection, kind: str) -> dict[str, str]:
     kind = _stored(connection, kind)
     rows = connection.execute(select(records.c.key, records.c.value).where(records.c.kind == kind)).all()
-    return {key: json.loads(value) for key, value in sorted(rows)}
+    return {row.key: row.value for row in sorted(rows)}
 
 
 def get(connection: Connection, kind: str, key: str) -> Any:

@@ -377,6 +377,14 @@ class Store:
         """Returns whether the home was restored from a backup, and no server has ended its unfinished work yet."""
         return await asyncio.to_thread(backup.is_newly_restored, self._home)
 
+    async def are_records_restored(self) -> bool:
+        """Returns whether the records may be as old as a restored home. They are not while other machines use them."""
+        if not await self.is_newly_restored():
+            return False
+        return not (
+            self.projects.machine and any(it.online and it.name != self.machine for it in await self.machines())
+        )
+
     async def clear_restored_mark(self) -> None:
         await asyncio.to_thread(backup.clear_restored_mark, self._home)
 

@@ -245,6 +245,18 @@ def restore(file: Annotated[Path, Argument(help="A file that `moorage backup` wr
 
 
 @cli.command()
+def migrate() -> None:
+    """Copy the home's SQLite database into PostgreSQL, and seal its keys with MOORAGE_SECRETS_KEY.
+
+    Stop the server first, and give this command the settings that it will start with. It can be repeated.
+    """
+    from server.cli.migrate import migrate_home
+    from server.settings import Settings
+
+    migrate_home(Settings.read())
+
+
+@cli.command()
 def doctor(url: Url = None) -> None:
     """Check what Moorage needs, and say how to fix what is missing.
 

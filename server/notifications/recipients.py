@@ -131,7 +131,7 @@ class Recipients:
     async def _unseal(self, recipient: Recipient) -> str:
         try:
             sealed = self._sealed.get(recipient.id) or ""
-            return await asyncio.to_thread(self._vault.decrypt, sealed, f"recipient {recipient.id}")
+            return await asyncio.to_thread(self._vault.decrypt, sealed, purpose_of(recipient.id))
         except DecryptionError:
             raise DeliveryError("it was sealed with another secrets.key, and has to be added again") from None
 
@@ -140,7 +140,7 @@ class Recipients:
             await self._delete_invalid()
             if recipient.id not in self._recipients and len(self._recipients) >= MAX_RECIPIENTS:
                 raise ConflictError("too_many_recipients", f"At most {MAX_RECIPIENTS} can be notified. Remove one.")
-            sealed = await asyncio.to_thread(self._vault.encrypt, secret, f"recipient {recipient.id}")
+            sealed = await asyncio.to_thread(self._vault.encrypt, secret, purpose_of(recipient.id))
             await self._save(recipient, sealed)
         self.added.set()
         return recipient
@@ -157,3 +157,7 @@ class Recipients:
         await self._records.delete_record(RECORD_KIND, id)
         del self._recipients[id]
         self._sealed.pop(id, None)
+
+
+def purpose_of(id: str) -> str:
+    return f"recipient {id}"

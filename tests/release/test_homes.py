@@ -11,6 +11,7 @@ from broker.store import backup
 from tests.release import postgres, releases
 from tests.release.releases import RELEASES
 from tests.support import pi
+from tests.support.cluster import Machines
 from tests.support.provider import Call, Provider, Say
 from tests.support.server import DEVICE, Moorage, Session, data_of
 
@@ -25,7 +26,7 @@ def opened(request, tmp_path_factory):
 
 
 @contextmanager
-def opening(release, root, *, on_postgres=False, as_restored=False):
+def opening(release, root, *, on_postgres=False, as_restored=False, prepare=lambda app: None):
     facts = releases.read(release, "facts.json", root)
     with Provider() as provider, Moorage(root, provider) as app:
         releases.with_stored_provider_alone(app)
@@ -40,6 +41,7 @@ def opening(release, root, *, on_postgres=False, as_restored=False):
         for name, text in facts["workspace"].items():
             (app.workspace / name).write_text(text)
         releases.use_token(app, facts["secrets"]["token"])
+        prepare(app)
         yield app.start(), facts | {"folder": release}
         assert "Traceback" not in app.log.read_text()
     assert not (provider.refused or provider.wrong_keys)
@@ -152,3 +154,19 @@ def test_its_backup_is_restored_and_starts_nothing(release, tmp_path):
         session = session_of(opened, "waiting")
         assert "restored from a backup" in data_of("turn_ended", session.events())[-1]["message"]
         assert opened[0].get(session.path)["status"] == "idle" and not opened[0].provider.requests
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+def test_its_home_migrates_into_a_cluster_and_needs_its_key_file_no_more(release, tmp_path):
+    def migrate(app):
+        app.env |= machines.settings("desk")
+        original = (app.home / "moorage.db").read_bytes()
+        done = app.command("migrate")
+        assert done.returncode == 0 and "cannot read" not in done.stdout, done.stdout + done.stderr
+        assert (app.home / "moorage.db").read_bytes() == original
+        (app.home / "secrets.key").unlink()
+
+    with Machines(tmp_path, None) as machines, opening(release, tmp_path, prepare=migrate) as opened:
+        test_events_and_records_read_back(opened)
+        test_the_turn_that_waited_goes_on_with_the_stored_key(opened)
+        test_sessions_go_on_with_their_skill_and_rule_and_rewind_to_a_released_checkpoint(opened)

@@ -91,13 +91,16 @@ class Machines:
     def server(self, name):
         """A server that has yet to be started."""
         app = self._servers.enter_context(Moorage(self._folder(name), self._provider))
-        app.env |= {
+        app.env |= self.settings(name)
+        return app
+
+    def settings(self, name):
+        return {
             "MOORAGE_DATABASE_URL": self.database_url,
             "MOORAGE_NATS_URL": self.nats.url,
             "MOORAGE_MACHINE": name,
             "MOORAGE_SECRETS_KEY": KEY,
         }
-        return app
 
     def servers(self, *names):
         apps = [self.server(name) for name in names]

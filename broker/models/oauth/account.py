@@ -52,4 +52,8 @@ class Account(OAuthSignIn[Registration]):
         return await chatgpt.revoke(self.saved.registration, tokens)
 
     def _purpose(self, registration: Registration) -> str:
-        return f"ChatGPT client {registration.client_id} at {chatgpt.ISSUER}"
+        return purpose_of(registration)
+
+
+def purpose_of(registration: Registration) -> str:
+    return f"ChatGPT client {registration.client_id} at {chatgpt.ISSUER}"

@@ -27,7 +27,7 @@ class Accounts:
     async def load(self) -> None:
         records = await self._store.records(RECORDS)
         self.by_id = {id: self._account(id, SavedAccount.model_validate(record)) for id, record in records.items()}
-        if self.by_id and await self._store.is_newly_restored():
+        if self.by_id and await self._store.are_records_restored():
             for account in self.by_id.values():
                 await account.drop_restored_tokens()
 

@@ -35,12 +35,12 @@ class SavedProvider(BaseModel, frozen=True):
     """Its secrets, encrypted. They can be decrypted only while the address stays the same."""
 
     def with_secrets(self, secrets: ProviderSecrets, vault: Vault) -> "SavedProvider":
-        sealed = vault.encrypt(secrets.model_dump_json(), self._purpose()) if secrets.key or secrets.headers else None
+        sealed = vault.encrypt(secrets.model_dump_json(), self.purpose) if secrets.key or secrets.headers else None
         return self.model_copy(update={"sealed": sealed})
 
     def secrets(self, vault: Vault) -> ProviderSecrets:
         return (
-            ProviderSecrets.model_validate_json(vault.decrypt(self.sealed, self._purpose()))
+            ProviderSecrets.model_validate_json(vault.decrypt(self.sealed, self.purpose))
             if self.sealed
             else ProviderSecrets()
         )
@@ -71,7 +71,8 @@ class SavedProvider(BaseModel, frozen=True):
             )
             return replace(self.provider(provider_id, ProviderSecrets()), config_error=config_error)
 
-    def _purpose(self) -> str:
+    @property
+    def purpose(self) -> str:
         return f"provider at {self.base_url or self.preset}"
 
 

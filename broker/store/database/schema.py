@@ -30,10 +30,14 @@ def revision_of(connection: Connection) -> str | None:
         return connection.scalar(select(version)) if inspect(connection).has_table(version.name) else None
 
 
+def require_known(database: Database, revision: str | None, history: Path = HISTORY) -> None:
+    if revision is not None and revision not in revisions(history):
+        raise StartupError(f"{database.name} is from a newer release (schema {revision}). Upgrade Moorage to open it.")
+
+
 def migrate(database: Database, connection: Connection, history: Path = HISTORY) -> None:
     known, current = revisions(history), revision_of(connection)
-    if current is not None and current not in known:
-        raise StartupError(f"{database.name} is from a newer release (schema {current}). Upgrade Moorage to open it.")
+    require_known(database, current, history)
     database.prepare(connection)
     if current is None:
         with connection.begin():

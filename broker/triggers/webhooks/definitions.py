@@ -74,7 +74,7 @@ class WebhookDefinitions:
         """Raises NotFoundError, or ConflictError if the secret cannot be read."""
         stored = _Stored.model_validate(await self._record(id))
         try:
-            return stored.webhook, await asyncio.to_thread(self._vault.decrypt, stored.sealed, f"{RECORD} {id}")
+            return stored.webhook, await asyncio.to_thread(self._vault.decrypt, stored.sealed, purpose_of(id))
         except DecryptionError:
             raise ConflictError("unreadable_secret", SEALED_OTHERWISE) from None
 
@@ -126,7 +126,7 @@ class WebhookDefinitions:
 
     async def _new_secret(self, id: str) -> tuple[str, str]:
         secret = new_secret()
-        return secret, await asyncio.to_thread(self._vault.encrypt, secret, f"{RECORD} {id}")
+        return secret, await asyncio.to_thread(self._vault.encrypt, secret, purpose_of(id))
 
     async def _checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Checks the given fields, and fills in their defaults, so that a later default cannot widen a run's rights."""
@@ -154,3 +154,7 @@ class WebhookDefinitions:
             return narrower(mode or permissions.defaults.mode, "ask"), "off"
         most: e.Mode = "ask" if sandbox == "off" else "full"
         return mode or narrower(permissions.defaults.mode, most), sandbox or "offline"
+
+
+def purpose_of(id: str) -> str:
+    return f"{RECORD} {id}"

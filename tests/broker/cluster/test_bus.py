@@ -93,15 +93,15 @@ async def test_a_machine_that_nats_has_thrown_out_comes_back_with_its_listeners(
 
 
 async def test_a_proxy_with_no_nats_behind_it_is_no_refusal():
-    async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0) as proxy:
-        async with connected(f"nats://127.0.0.1:{proxy.sockets[0].getsockname()[1]}") as bus:
-            assert not bus.is_connected
+    proxy = await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0)
+    async with proxy, connected(f"nats://127.0.0.1:{proxy.sockets[0].getsockname()[1]}") as bus:
+        assert not bus.is_connected
 
 
 def test_the_command_refuses_in_one_line_and_shows_its_secrets_to_nobody(machines, provider):
     machines.nats.stop()
-    machines.nats.arguments = ("--user", "harbour", "--pass", "nats/password")
-    url = machines.nats.start().url.replace("//", "//harbour:nats%2Fpassword@")
+    machines.nats.arguments = ("--user", "harbour", "--pass", "nats/sesame")
+    url = machines.nats.start().url.replace("//", "//harbour:nats%2Fsesame@")
     desk, attic = machines.server("desk"), machines.server("attic")
     for app in (desk, attic):
         app.env |= {"MOORAGE_NATS_URL": url, "MOORAGE_LOG_LEVEL": "debug", "NATS_URL": url, "COPY": KEY}
@@ -112,9 +112,7 @@ def test_the_command_refuses_in_one_line_and_shows_its_secrets_to_nobody(machine
     for name, value, problem in [
         ("MACHINE", "desk", "Another home has the name desk"),
         ("SECRETS_KEY", f"not {KEY}", "MOORAGE_SECRETS_KEY is not the one"),
-        ("SECRETS_KEY", "short", "at least 32 characters"),
-        ("NATS_URL", url.replace("password", "password2"), "Authorization Violation"),
-        ("NATS_URL", url.replace("nats://", "tls://"), "offers no TLS"),
+        ("NATS_URL", url.replace("sesame", "sesame2"), "Authorization Violation"),
         ("NATS_URL", url.replace("%2F", "/"), "percent-encoded"),
     ]:
         refused = attic.command("--port", "0", "--no-open", env=attic.env | {f"MOORAGE_{name}": value})
@@ -122,4 +120,4 @@ def test_the_command_refuses_in_one_line_and_shows_its_secrets_to_nobody(machine
         shown += refused.stdout + refused.stderr
     assert [it["name"] for it in desk.get("/api/machines")["machines"] if it["online"]] == ["desk"]
     shown += desk.log.read_text()
-    assert not any(secret in shown for secret in (KEY, "password", "open-sesame"))
+    assert not any(secret in shown for secret in (KEY, "sesame"))

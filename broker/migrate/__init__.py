@@ -1,0 +1,1 @@
+"""Moves a home from SQLite into PostgreSQL, and seals its keys anew."""
