@@ -90,7 +90,7 @@ def storm(root, *, faults, seed, sessions=3, wires=WIRES, gap=3.0, long_share=0.
     with Provider() as provider, ExitStack() as cleanup:
         cleanup.callback(postgres.remove)
         postgres.start()
-        machines = cleanup.enter_context(Machines(root, provider, postgres))
+        machines = cleanup.enter_context(Machines(root, provider, postgres=postgres))
         provider.otherwise = model = Model(random.Random(dice.random()), root / "effects")
         apps = [start_machine(machines, postgres, name, links, cleanup) for name in NAMES]
         wait(lambda: are_all_back(apps), 120)
@@ -123,7 +123,6 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--sessions", type=int, default=3)
     root = Path(tempfile.mkdtemp(prefix="moorage-storm-"))
-    print(f"The homes and the servers' logs are in {root}", flush=True)
     report(root, *storm(root, **vars(parser.parse_args())))
 
 

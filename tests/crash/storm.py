@@ -170,6 +170,58 @@ class Person:
         return session["status"] == "idle" and not session["running_jobs"]
 
 
+class Crowd:
+    """All who use the server during a storm: a person for each session, deliveries and schedules."""
+
+    def __init__(self, app, workspaces, dice):
+        """`workspaces` has each session's folder."""
+        self.app, self.workspaces = app, workspaces
+        self.people = [Person(app, session, random.Random(dice.random())) for session in workspaces]
+        self.courier, self.planner = (kind(app, random.Random(dice.random())) for kind in (Courier, Planner))
+
+    def __enter__(self):
+        for person in self.people:
+            person.sender.start()
+            person.watcher.start()
+        self.courier.thread.start()
+        self.planner.thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self.courier.is_sending = self.planner.is_adding = False
+        for person in self.people:
+            person.is_sending = person.is_watching = False
+
+    def audit(self, provider, servers, counts):
+        """Lets the work end, returns the violations, and adds to `counts`."""
+        self.planner.is_adding = False
+        for person in self.people:
+            person.is_sending = False
+            person.sender.join(120)
+        violations = self.courier.audit(counts)
+        for person in self.people:
+            wait(person.is_at_rest, 120)
+        for person in self.people:
+            log, workspace = person.session.events(), self.workspaces[person.session]
+            wait(lambda person=person, log=log: len(person.delivered) >= len(log), 60)
+            violations += [f"{person.session.id}: {each}" for each in audit(person, log, workspace, counts)]
+        violations += self.planner.audit(counts)
+        hooked = Counter((self.app.workspace / "hooked").read_text().splitlines())
+        counts["hook runs"] = hooked.total()
+        violations += [f"a hook ran {times} times: {run}" for run, times in hooked.items() if times > 1]
+        violations += [f"an invalid request: {reason}" for reason in provider.refused]
+        logs = [server.log.read_text() for server in servers]
+        return violations + [f"the server logged an error: {log}" for log in logs if "Traceback" in log]
+
+
+def furnish(app):
+    repository(app.workspace)
+    for marks in ("effects", "hooked", "checks"):
+        (app.workspace / marks).touch()
+    (app.workspace / "edits").write_text("END\n")
+    (app.home / "hooks.json").write_text(json.dumps({"hooks": HOOKS}))
+
+
 def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold=True):
     """Returns the violations, and counts of what was exercised."""
     dice = random.Random(seed)
@@ -177,27 +229,10 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
         provider.otherwise = model = Model(random.Random(dice.random()), app.workspace / "effects")
         app.env |= {"MOORAGE_DATABASE_URL": database_url} if database_url else {}
         app.cold, start_seconds = cold, 2 if cold else 0.5
-        repository(app.workspace)
-        (app.workspace / "effects").touch()
-        (app.workspace / "hooked").touch()
-        (app.workspace / "edits").write_text("END\n")
-        (app.home / "hooks.json").write_text(json.dumps({"hooks": HOOKS}))
+        furnish(app)
         app.start()
-        people = [
-            Person(app, app.session(model=f"{wires[index % len(wires)]}/m"), random.Random(dice.random()))
-            for index in range(sessions)
-        ]
-        for person in people:
-            cleanup.callback(vars(person).update, is_sending=False, is_watching=False)
-            person.sender.start()
-            person.watcher.start()
-        courier = Courier(app, random.Random(dice.random()))
-        cleanup.callback(vars(courier).update, is_sending=False)
-        courier.thread.start()
-
-        planner = Planner(app, random.Random(dice.random()))
-        cleanup.callback(vars(planner).update, is_adding=False)
-        planner.thread.start()
+        places = {app.session(model=f"{wires[index % len(wires)]}/m"): app.workspace for index in range(sessions)}
+        crowd = cleanup.enter_context(Crowd(app, places, dice))
 
         for kill in range(kills):
             if kill and dice.random() < 0.2:
@@ -213,25 +248,14 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
 
         model.winding_down = True
         app.wait_until_up()
-        for person in people:
-            person.is_sending = False
-            person.sender.join(120)
-        violations, counts = [], Counter(kills=kills, requests=len(provider.requests))
-        violations += courier.audit(counts)
-        for person in people:
-            wait(person.is_at_rest, 120)
-        for person in people:
-            log = person.session.events()
-            wait(lambda person=person, log=log: len(person.delivered) >= len(log), 60)
-            violations += [f"{person.session.id}: {each}" for each in audit(person, log, app.workspace, counts)]
-        violations += planner.audit(counts)
-        hooked = Counter((app.workspace / "hooked").read_text().splitlines())
-        counts["hook runs"] = hooked.total()
-        violations += [f"a hook ran {times} times: {run}" for run, times in hooked.items() if times > 1]
-        violations += [f"an invalid request: {reason}" for reason in provider.refused]
-        if "Traceback" in (server_log := app.log.read_text()):
-            violations.append(f"the server logged an error: {server_log}")
-        return violations, counts
+        counts = Counter(kills=kills, requests=len(provider.requests))
+        return crowd.audit(provider, [app], counts), counts
+
+
+def report(root, violations, counts):
+    print(*(f"{name}: {value:g}" for name, value in sorted(counts.items())), *violations, sep="\n")
+    print(f"{len(violations)} violations. The homes and the servers' logs are in {root}")
+    sys.exit(bool(violations))
 
 
 def main():
@@ -242,10 +266,7 @@ def main():
     arguments = parser.parse_args()
     url = shared_postgres().new_database() if arguments.postgres else None
     root = Path(tempfile.mkdtemp(prefix="moorage-storm-"))
-    violations, counts = storm(root, kills=arguments.kills, seed=arguments.seed, database_url=url)
-    print(*(f"{name}: {value:g}" for name, value in sorted(counts.items())), *violations, sep="\n")
-    print(f"{len(violations)} violations. The home and the server's log are in {root}")
-    sys.exit(bool(violations))
+    report(root, *storm(root, kills=arguments.kills, seed=arguments.seed, database_url=url))
 
 
 if __name__ == "__main__":

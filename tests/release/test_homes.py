@@ -167,6 +167,8 @@ def test_its_home_migrates_into_a_cluster_and_needs_its_key_file_no_more(release
         (app.home / "secrets.key").unlink()
 
     with Machines(tmp_path, None) as machines, opening(release, tmp_path, prepare=migrate) as opened:
+        for rule in opened[1]["answers"]["/api/permissions"]["rules"]:
+            rule["workspace"] = f"desk:{rule['workspace']}"
         test_events_and_records_read_back(opened)
         test_the_turn_that_waited_goes_on_with_the_stored_key(opened)
         test_sessions_go_on_with_their_skill_and_rule_and_rewind_to_a_released_checkpoint(opened)

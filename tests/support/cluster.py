@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 from contextlib import AsyncExitStack, ExitStack
@@ -45,11 +46,14 @@ class Nats:
 
     @property
     def pid(self):
-        return self._process.pid
+        return self.process.pid
 
-    def stop(self):
+    def crash(self):
+        self.stop(signal.SIGKILL)
+
+    def stop(self, how=signal.SIGTERM):
         if self.process:
-            self.process.kill()
+            self.process.send_signal(how)
             self.process.wait()
             self.process = None
 
@@ -57,10 +61,10 @@ class Nats:
 class Machines:
     """Makes the machines of one cluster: brokers in the test's process, or real servers."""
 
-    def __init__(self, root, provider, *nats_arguments):
+    def __init__(self, root, provider, *nats_arguments, postgres=None):
         self._root, self._provider = root, provider
         self._servers, self._brokers = ExitStack(), AsyncExitStack()
-        self.database_url = shared_postgres().new_database()
+        self.database_url = (postgres or shared_postgres()).new_database()
         self.nats = self._servers.enter_context(Nats(root, *nats_arguments))
 
     def __enter__(self):

@@ -75,12 +75,16 @@ class Postgres:
     def pid(self):
         return self._process.pid
 
-    def stop(self):
+    def stop(self, how=signal.SIGINT):
         """Ends every connection and shuts down; `start` brings the same data back."""
         if self._process:
-            self._process.send_signal(signal.SIGINT)
+            self._process.send_signal(how)
             self._process.wait(120)
             self._process = None
+
+    def crash(self):
+        """Ends at once, so that the next start must recover from the write-ahead log."""
+        self.stop(signal.SIGQUIT)
 
     def restart(self):
         self.stop()

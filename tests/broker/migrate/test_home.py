@@ -52,6 +52,7 @@ async def test_a_second_home_moves_in_beside_a_working_machine_also_after_it_was
     attic, joining = await alone(machines, "attic")
     session, vault, folder = await attic.session(), Vault(attic.home), str(attic.workspace)
     await session.ask("The tide in the attic")
+    await session.until(e.Titled)
     log, hook = await session.entries(), await Hook.add(attic)
     for name in ("SHARED", "OWN"):
         await attic.broker.secrets.put(name, "the attic's value")
@@ -61,12 +62,9 @@ async def test_a_second_home_moves_in_beside_a_working_machine_also_after_it_was
     client = Client(McpRegistration(authority=Authority(token_endpoint=URL)), "a client secret")
     await Logins(attic.store, vault).login(SERVER, URL).sign_in_as(client, TOKENS)
     registration = Registration(client_id="client")
-    await Account("plan", SavedAccount(registration=registration), attic.store, vault).sign_in(
-        registration, TOKENS
-    )
+    await Account("plan", SavedAccount(registration=registration), attic.store, vault).sign_in(registration, TOKENS)
     entry = {"url": URL, "disabled": True, "headers": {"Key": Sealer(vault, sealing_purpose(URL)).value("a key")}}
     (attic.home / "mcp.json").write_text("// Mine\r\n" + json.dumps({"mcpServers": {"tides": entry}}), "utf-16")
-    spent = [(await each.broker.queries.spending(1)).popitem()[1].requests for each in (desk, attic)]
 
     with pytest.raises(StartupError, match="another home's sessions"):
         await migrate(attic, joining | {"cluster": None})
@@ -83,7 +81,7 @@ async def test_a_second_home_moves_in_beside_a_working_machine_also_after_it_was
     (attic.home / "secrets.key").unlink()
     await attic.start()
     assert await session.entries() == log
-    assert (await desk.broker.queries.spending(1)).popitem()[1].requests == sum(spent)
+    assert (await desk.broker.queries.spending(1)).popitem()[1].requests == 4  # Two answers and two titles.
     await session.ask("It goes on")
     assert sorted(it.machine for it in (await desk.broker.queries.search("tide", limit=9)).sessions) == [
         "attic",
