@@ -10,6 +10,7 @@ from broker.store import backup
 from broker.store.database import schema
 from broker.store.opening import choose_database
 from tests.support.provider import Say
+from tests.support.server import data_of
 from tests.support.webhooks import Hook
 
 NEXT_MIGRATION = """
@@ -45,7 +46,7 @@ def test_the_commands_work_beside_the_machines_and_take_no_name(machines, provid
     assert found.returncode == 1 and "MOORAGE_SECRETS_KEY is not the one" in found.stdout
     found = desk.command("doctor")
     assert found.returncode == 1 and "FAIL  NATS" in found.stdout and "warn  Machines" in found.stdout
-    assert session.ask("Still yours?")[-1]["type"] == "turn_ended"
+    assert data_of("turn_ended", session.ask("Still yours?"))[0]["reason"] == "done"
 
 
 async def test_a_restored_home_neither_fences_its_original_nor_pauses_what_the_others_do(machines, tmp_path):
