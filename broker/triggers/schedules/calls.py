@@ -89,7 +89,9 @@ class ScheduleCalls:
         """Raises ToolError if the session could not run the command itself. The card stands for its approval."""
         if not profiles.has_tool(state.profile, bash.name):
             raise ToolError("Refused: this session may not run commands, so its schedules may not either.")
-        await policy.needs_approval(state, self._confinement, bash, bash.validate({"command": command}))
+        arguments = bash.validate({"command": command})
+        await policy.needs_approval(state, self._confinement, bash, arguments)
+        await policy.reason_to_ask(state, self._confinement, bash, arguments)
 
 
 def _limits_of(state: State) -> RunLimits:

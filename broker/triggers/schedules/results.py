@@ -10,6 +10,7 @@ from broker.triggers.schedules.records import RunRecord
 from tools.common.text import one_line
 
 QUIET = "Nothing to report"
+DECLINED = "The model declined to answer."
 RESULT_CHARACTERS = 300
 READ = (e.UserMessage, e.AssistantMessage, e.Consulted, e.TurnEnded)
 
@@ -33,6 +34,8 @@ async def outcome_of(store: Store, state: State, message: str) -> dict[str, Any]
         return {"outcome": "stopped", "spending": spending}
     if end.event.reason == "error":
         return {"outcome": "failed", "spending": spending, "result_in": end.seq}
+    if answer and isinstance(answer.event, e.AssistantMessage) and answer.event.stop == "refusal":
+        return {"outcome": "failed", "spending": spending, "problem": DECLINED}
     is_quiet = answer is None or _text_of(answer.event).strip(" \n.*`\"'").lower() in ("", QUIET.lower())
     return {"outcome": "quiet" if is_quiet else "done", "spending": spending, "result_in": answer and answer.seq}
 

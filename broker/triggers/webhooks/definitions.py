@@ -94,7 +94,9 @@ class WebhookDefinitions:
         """Changes some of a webhook's fields. Raises RequestError."""
         if {"sandbox", "mode"} & set(changes):  # The default of each depends on the other.
             now = await self.get(id)
-            changes = {"sandbox": now.sandbox, "mode": now.mode, **changes}
+            loses_sandbox = changes.get("sandbox") == "off" != now.sandbox
+            mode = narrower(now.mode or "ask", "ask") if loses_sandbox else now.mode
+            changes = {"sandbox": now.sandbox, "mode": mode, **changes}
         checked = await self._checked(changes)
 
         def changed(stored: _Stored) -> _Stored:

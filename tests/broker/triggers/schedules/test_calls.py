@@ -4,6 +4,7 @@ from broker.protocol import events as e
 from broker.triggers.runs import RunLimits
 from tests.support.harness import Session, of
 from tests.support.provider import Call, Say
+from tests.support.waiting import eventually
 
 
 async def propose(chat, provider, text="Plan it", **arguments):
@@ -66,6 +67,16 @@ async def test_more_rights_than_the_sessions_are_refused(harness, planning, prov
     wishes = [{"mode": "full"}, {"workspace": ".."}, {"session": other.id}]
     provider.script([Call("schedule", action="add", prompt="x", at="+1h", **each) for each in wishes], Say("No"))
     assert [each.text[:7] for each in of(e.ToolResult, await chat.ask("Plan it"))] == ["Refused"] * 3
+
+
+async def test_a_command_that_the_settings_deny_cannot_be_scheduled(harness, planning, provider):
+    (harness.workspace / ".claude").mkdir()
+    (harness.workspace / ".claude/settings.json").write_text('{"permissions": {"deny": ["Bash(touch:*)"]}}')
+    chat = await harness.session()
+    provider.script(Call("schedule", action="add", prompt="x", at="+1h", command="touch it"), Say("No"))
+    await chat.send("prompt", text="Plan it")
+    await eventually(lambda: len(provider.requests) == 2 or harness.broker.inbox.asking)
+    assert not harness.broker.inbox.asking and "Bash(touch:*)" in provider.requests[1].text
 
 
 async def test_the_command_of_a_sandboxed_session_runs_in_its_sandbox(harness, planning, provider):

@@ -7,7 +7,7 @@ from broker.protocol import events as e
 from broker.store.backup import RESTORED_MARK
 from tests.support.git import repository
 from tests.support.harness import Session, of
-from tests.support.provider import Call, Fail, Say
+from tests.support.provider import Call, Fail, Raw, Say
 from tests.support.waiting import eventually
 
 
@@ -148,3 +148,13 @@ async def test_old_runs_leave_the_sidebar_and_give_up_their_worktrees(harness, p
     listed = await harness.broker.queries.recent(limit=10, runs_each=1)
     assert {each.id for each in listed.sessions} == {chat.id, runs[1].session}
     assert of(e.TurnEnded, await Session(harness, runs[0].session).ask("again"))[0].reason == "done"
+
+
+async def test_a_run_that_the_model_declines_has_failed_and_is_not_put_away(harness, planning, provider):
+    provider.script(Raw([{"choices": [{"index": 0, "delta": {}, "finish_reason": "content_filter"}]}, "[DONE]"]))
+    id = await planning.add(archive_if_quiet=True)
+    planning.move(minutes=1)
+    await eventually(lambda: planning.views.get(id).last_run)
+    [run] = await planning.views.runs(id)
+    assert (run.status, run.result) == ("failed", "The model declined to answer.")
+    assert not (await harness.broker.queries.get(run.session)).archived

@@ -83,3 +83,11 @@ async def test_without_a_sandbox_only_naming_both_gives_more_than_ask(harness, m
     wishes = [(None, None), ("full", None), (None, "off"), ("read_only", None), ("full", "off")]
     modes = [(await harness.broker.webhooks.definitions.rights(*wish))[0] for wish in wishes]
     assert modes == ["ask", "ask", "ask", "read_only", "full"]
+
+
+async def test_taking_only_the_sandbox_away_also_takes_the_mode_down_to_ask(harness, monkeypatch):
+    monkeypatch.setattr(bubblewrap, "problem", lambda: None)
+    hook = await Hook.add(harness, mode="full", sandbox="offline")
+    changes = [{"sandbox": "off"}, {"mode": "full", "sandbox": "off"}, {"sandbox": "off"}]
+    modes = [(await harness.broker.webhooks.definitions.change(hook.id, change)).mode for change in changes]
+    assert modes == ["ask", "full", "full"]
