@@ -23,6 +23,7 @@ from server.app import create_app
 from server.auth import signin
 from server.auth.authenticator import Authenticator
 from server.auth.origins import Origins, is_local, origin_of
+from server.auth.shared import SharedAuthenticator
 from server.dependencies import AppState
 from server.middleware.limits import MAX_SOCKETS
 from server.notifications import apprise_address
@@ -61,7 +62,7 @@ async def _serve(settings: Settings, listener: Listener, workspace: Path, *, ope
     notify_to = await apprise_address.from_variable(settings.notify_urls, settings.title)
     broker = await Broker.open(options.broker_options(settings, listener, workspace, token))
     try:
-        authenticator = await Authenticator.open(broker.records, token)
+        authenticator, token = await _authenticator(settings, broker, token)
         listed = [*settings.allowed_origins, *filter(None, [origin_of(settings.public_url or "")])]
         origins = Origins(listed, bind_name=settings.host, on_loopback=listener.on_loopback)
         site = Site(title=settings.title, base=settings.base, has_machines=broker.cluster is not None)
@@ -103,6 +104,14 @@ def _application(state: AppState) -> tuple[FastAPI, AbstractAsyncContextManager[
     bridge = Bridge(state, state.broker.cluster)
     app = create_app(state, bridge.middleware)
     return app, bridge.serving(app)
+
+
+async def _authenticator(settings: Settings, broker: Broker, token: str | None) -> tuple[Authenticator, str | None]:
+    """Returns the authenticator, and the token that is in force: in a cluster, the one of all machines."""
+    if not (broker.cluster and token):
+        return await Authenticator.open(broker.records, token), token
+    shared = await SharedAuthenticator.join(broker.records, token, settings, broker.files.previews.revoke_all)
+    return shared, shared.token
 
 
 def _raise_open_file_limit() -> None:

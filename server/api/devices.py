@@ -89,7 +89,7 @@ async def revoke_device(signin: SignInDep, id: str) -> None:
 async def pair_device(settings: SettingsDep, authenticator: AuthenticatorDep, url: OwnUrl) -> Pairing:
     """Creates a link that signs one more browser in."""
     _require_token(settings)
-    secret, ticket = authenticator.new_ticket(for_pairing=True)
+    secret, ticket = await authenticator.issue_ticket(for_pairing=True)
     return Pairing(id=ticket.id, url=with_ticket(f"{url}/", secret), expires_in=TICKET_SECONDS)
 
 

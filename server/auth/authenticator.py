@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from broker.errors import StoreUnavailableError
 from tools.base.service import Records
@@ -73,13 +73,13 @@ class Authenticator:
         """
         authenticator = cls(records, token)
         saved = await records.records(RECORD_KIND) if token else {}
-        for id, record in sorted(saved.items(), key=lambda item: item[1]["signed_in_at"]):
-            if record.get("seal") == authenticator._seal(id):
-                client = ClientInfo(record["user_agent"], record["address"])
-                authenticator._devices[id] = Device(id, datetime.fromisoformat(record["signed_in_at"]), client)
-            else:
-                await records.delete_record(RECORD_KIND, id)
+        authenticator._devices = authenticator._devices_in(saved)
+        for id in saved.keys() - authenticator._devices.keys():
+            await records.delete_record(RECORD_KIND, id)
         return authenticator
+
+    async def load(self) -> None:
+        """Takes up what other machines have changed, if there are any."""
 
     @property
     def devices(self) -> list[Device]:
@@ -94,20 +94,25 @@ class Authenticator:
         return hmac.new(b"" if self.is_anonymous else self._token, text.encode(), "sha256").hexdigest()
 
     def new_ticket(self, *, for_pairing: bool = False) -> tuple[str, Ticket]:
-        """Returns the secret that redeems a new ticket, and the ticket."""
+        """Returns the secret that redeems a new ticket on this machine, and the ticket."""
         secret = secrets.token_urlsafe(24)
         ticket = Ticket(_digest(secret), time.monotonic() + TICKET_SECONDS, for_pairing)
         self._tickets = dict([*self._tickets.items(), (ticket.id, ticket)][-MAX_TICKETS:])
         return secret, ticket
 
+    async def issue_ticket(self, *, for_pairing: bool = False) -> tuple[str, Ticket]:
+        """Does the same for a ticket that every machine takes."""
+        return self.new_ticket(for_pairing=for_pairing)
+
     def ticket(self, id: str) -> Ticket | None:
         return self._tickets.get(id)
 
-    def decline(self, ticket_secret: str) -> None:
+    async def decline(self, ticket_secret: str) -> None:
         """Uses up a ticket that its browser did not need. A pairing ticket stays, since it is meant for another."""
         ticket = self.ticket(_digest(ticket_secret))
         if ticket and not ticket.is_for_pairing:
             ticket.is_used = True
+            await self._claim(ticket)
 
     def device(self, secret: str) -> Device | None:
         """Returns the device that holds this secret, and notes that it was seen."""
@@ -118,8 +123,8 @@ class Authenticator:
     async def sign_in(self, ticket_secret: str, client: ClientInfo) -> str | None:
         """Trades a valid ticket for a new device's secret. Past the limit, the oldest device is signed out."""
         async with self._lock:
-            ticket = self.ticket(_digest(ticket_secret))
-            if ticket is None or not ticket.is_valid:
+            ticket = await self._find_ticket(ticket_secret)
+            if ticket is None or not ticket.is_valid or not await self._claim(ticket):
                 return None
             secret = secrets.token_urlsafe(32)
             device = Device(_digest(secret), datetime.now(UTC), client, secret=secret)
@@ -133,7 +138,7 @@ class Authenticator:
     async def sign_out(self, device: Device) -> None:
         async with self._lock:
             await self._remove(device)
-            self._tickets.clear()  # It may have made one to come back with.
+            await self._drop_tickets()  # It may have made one to come back with.
 
     async def rotate(self, save_new_token: Callable[[], str], keep: Device | None) -> str:
         """Replaces the token, signs out all devices but `keep`, and returns the new token.
@@ -142,9 +147,7 @@ class Authenticator:
         answer would be refused, and its page would reload before it had shown the token.
         """
         async with self._lock:
-            token = await asyncio.to_thread(save_new_token)
-            self.token_replaced.set()
-            self._token, self.token_replaced, self._tickets = token.encode(), asyncio.Event(), {}
+            self._use_token(token := await self._new_token(save_new_token, keep))
             for device in self.devices:
                 if device is not keep:
                     self._devices.pop(device.id).signed_out.set()
@@ -154,6 +157,35 @@ class Authenticator:
             except StoreUnavailableError as error:  # The token is in force, so it must be shown all the same.
                 log.warning("The browser that rotated the token stays signed in only until a restart. %s", error)
             return token
+
+    async def _new_token(self, save_new_token: Callable[[], str], keep: Device | None) -> str:
+        return await asyncio.to_thread(save_new_token)
+
+    def _use_token(self, token: str) -> None:
+        self.token_replaced.set()
+        self._token, self.token_replaced, self._tickets = token.encode(), asyncio.Event(), {}
+
+    async def _find_ticket(self, secret: str) -> Ticket | None:
+        return self.ticket(_digest(secret))
+
+    async def _claim(self, ticket: Ticket) -> bool:
+        """Says whether no other machine has used a ticket, and sees that none will."""
+        return True
+
+    async def _drop_tickets(self) -> None:
+        self._tickets.clear()
+
+    def _devices_in(self, stored: dict[str, Any]) -> dict[str, Device]:
+        """Returns the stored devices that are signed in, the oldest first. Known ones stay the same objects."""
+        return {
+            id: self._devices.get(id)
+            or Device(id, datetime.fromisoformat(it["signed_in_at"]), ClientInfo(it["user_agent"], it["address"]))
+            for id, it in sorted(stored.items(), key=lambda item: item[1]["signed_in_at"])
+            if self._is_signed_in(id, it)
+        }
+
+    def _is_signed_in(self, id: str, record: dict[str, Any]) -> bool:
+        return record.get("seal") == self._seal(id)
 
     async def _save(self, device: Device) -> None:
         record = {"signed_in_at": device.signed_in_at.isoformat(), "seal": self._seal(device.id)}

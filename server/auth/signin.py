@@ -54,11 +54,11 @@ class SignIn:
         if is_authenticated:
             return RedirectResponse(self._address_without_token(connection), 303)
         if await self.is_token(connection, connection.query_params["token"]):
-            return self.redirect_with_ticket(self._address_without_token(connection))
+            return await self.redirect_with_ticket(self._address_without_token(connection))
         return self.redirect_to_form(connection, expired="1")
 
-    def redirect_with_ticket(self, address: str) -> Response:
-        secret, _ = self.authenticator.new_ticket()
+    async def redirect_with_ticket(self, address: str) -> Response:
+        secret, _ = await self.authenticator.issue_ticket()
         return RedirectResponse(with_ticket(address, secret), 303)
 
     def redirect_to_form(self, connection: HTTPConnection, **query: str) -> Response:

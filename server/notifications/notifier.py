@@ -107,14 +107,25 @@ class Notifier:
                     log.exception("A notification could not be made")
 
     async def _review(self, subject: str) -> None:
+        machine = await self._machine_of(subject)
+        if machine not in (None, self._outbox.machine):
+            return
         notification = await self._news.about(subject)
         if notification and 0 <= (age := time.time() - notification.at) < GRACE_SECONDS:
             self._schedule([subject], GRACE_SECONDS - age)
             return
         for recipient in self._recipients.all():
             old = self._outbox.find(recipient.id, subject)
-            if (new := _next_delivery(recipient, old, notification)) and not await self._outbox.swap(old, new):
+            new = _next_delivery(recipient, old, notification)
+            if new and not await self._outbox.swap(old, replace(new, machine=machine)):
                 self._schedule([subject])
+
+    async def _machine_of(self, subject: str) -> str | None:
+        """Returns the machine that tells of a subject, or None if any may."""
+        if self._outbox.machine is None or subject.startswith(ALERT):
+            return None
+        session = await self._broker.queries.find(subject)
+        return session.machine if session else None
 
 
 def _next_delivery(recipient: Recipient, old: Delivery | None, news: Notification | None) -> Delivery | None:

@@ -29,6 +29,8 @@ class Delivery:
     is_shown: bool = False
     """Whether a browser may be showing a notification about the subject."""
     is_dealt_with: bool = False
+    machine: str | None = None
+    """The machine that has to send it, since it has the session. None stands for any."""
 
     @property
     def key(self) -> str:
@@ -40,7 +42,9 @@ class Delivery:
 
 
 class Outbox:
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: Records, machine: str | None = None) -> None:
+        """`machine` is this one, if it is one of several."""
+        self.machine = machine
         self.changed = asyncio.Event()
         self._records = records
         self._deliveries: dict[str, Delivery] = {}
@@ -57,8 +61,9 @@ class Outbox:
         return [it for it in self._deliveries.values() if not (it.is_finished or it.is_dealt_with)]
 
     def waiting(self, recipient: str) -> list[Delivery]:
-        """Returns what a recipient is owed, the oldest first."""
-        owed = (it for it in self._deliveries.values() if it.recipient == recipient and it.due is not None)
+        """Returns what this machine owes a recipient, the oldest first."""
+        own = (it for it in self._deliveries.values() if it.machine in (None, self.machine))
+        owed = (it for it in own if it.recipient == recipient and it.due is not None)
         return sorted(owed, key=lambda it: it.at)
 
     async def swap(self, old: Delivery | None, new: Delivery) -> bool:
@@ -80,6 +85,7 @@ class Outbox:
                 await self.swap(delivery, replace(delivery, due=None))
         for rank, delivery in enumerate(sorted(self._deliveries.values(), key=lambda it: -it.at)):
             is_old = time.time() - delivery.at > (STALE_SECONDS if delivery.is_finished else KEPT_SECONDS)
-            if is_old or rank >= MAX_KEPT or delivery.recipient not in recipients:
-                await self._records.delete_record(RECORD_KIND, delivery.key)
+            is_for_nobody = delivery.recipient not in recipients and not self.machine  # Others have other addresses.
+            if is_old or rank >= MAX_KEPT or is_for_nobody:
+                await self._records.swap_record(RECORD_KIND, delivery.key, asdict(delivery), None)
                 self._deliveries.pop(delivery.key, None)

@@ -38,8 +38,16 @@ class Recipient(BaseModel, frozen=True):
 
 class Recipients:
     def __init__(
-        self, records: Records, vault: Vault, authenticator: Authenticator, fixed: Sequence[AppriseAddress], sender: str
+        self,
+        records: Records,
+        vault: Vault,
+        authenticator: Authenticator,
+        fixed: Sequence[AppriseAddress],
+        sender: str,
+        *,
+        is_shared: bool = False,
     ) -> None:
+        self._is_shared = is_shared
         self.added = asyncio.Event()
         self._records = records
         self._vault = vault
@@ -53,6 +61,7 @@ class Recipients:
     async def load(self) -> None:
         async with self._lock:
             stored = await self._records.records(RECORD_KIND)
+            await self._authenticator.load()  # A browser that has just subscribed elsewhere must be known.
             self._sealed = {id: record["sealed"] for id, record in stored.items()}
             self._recipients = {id: Recipient(**record | {"position": None}) for id, record in stored.items()}
             for position, address in enumerate(self._fixed, 1):
@@ -99,7 +108,9 @@ class Recipients:
         """Changes a recipient, if it is still there."""
         async with self._lock:
             if (before := self.find(id)) and (after := before.model_copy(update=fields)) != before:
-                await self._save(after, self._sealed.get(id))
+                unstored = after.model_dump() | {"sealed": None} if before.position else None
+                await self._records.update_record(RECORD_KIND, id, lambda it: it | fields if it else unstored)
+                self._recipients[id] = after
 
     async def remove(self, id: str) -> None:
         async with self._lock:
@@ -151,7 +162,12 @@ class Recipients:
 
     async def _delete_invalid(self) -> None:
         for recipient in [each for each in self._recipients.values() if not self._is_valid(each)]:
-            await self._delete(recipient.id)
+            if not (self._is_shared and (recipient.kind == "apprise" or self._may_be_signed_in(recipient))):
+                await self._delete(recipient.id)
+
+    def _may_be_signed_in(self, recipient: Recipient) -> bool:
+        """Says whether a browser may count on another machine, which is anonymous if this one is not, or the reverse."""
+        return self._authenticator.is_anonymous or recipient.device is None
 
     async def _delete(self, id: str) -> None:
         await self._records.delete_record(RECORD_KIND, id)

@@ -9,6 +9,7 @@ from broker.broker import Broker
 from broker.errors import ConflictError
 from broker.secrets.vault import Vault
 from server.auth.authenticator import Authenticator
+from server.notifications import outbox, recipients
 from server.notifications.apprise_address import AppriseAddress
 from server.notifications.news import News
 from server.notifications.notification import DeliveryError, Notification
@@ -34,11 +35,15 @@ class Notifications:
         vault = Vault(broker.options.home, broker.options.models.secrets_key)
         news = News(broker.queries, broker.alerts)
         self._site = site
-        self._outbox = Outbox(broker.records)
+        self._outbox = Outbox(broker.records, broker.cluster.name if broker.cluster else None)
         self.web_push = WebPush(broker.records, vault, push_hosts)
-        self.recipients = Recipients(broker.records, vault, authenticator, fixed, site.title)
+        self.recipients = Recipients(
+            broker.records, vault, authenticator, fixed, site.title, is_shared=bool(broker.cluster)
+        )
         self.sender = Sender(self.recipients, self._outbox, news, self.web_push, site, address)
         self._notifier = Notifier(broker, self.recipients, self._outbox, news)
+        broker.records.watch_records(self.recipients.load, recipients.RECORD_KIND)
+        broker.records.watch_records(self._outbox.load, outbox.RECORD_KIND)
 
     async def load(self) -> None:
         await self.recipients.load()

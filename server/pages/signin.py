@@ -37,7 +37,7 @@ async def sign_in(
     address = signin.safe_redirect(next)
     try:
         if await signin.is_token(request, token):
-            return signin.redirect_with_ticket(address)
+            return await signin.redirect_with_ticket(address)
     except ThrottledError as error:
         return HTMLResponse(render("signin.html", site, error=error.detail, next=address), 429, error.headers)
     return HTMLResponse(render("signin.html", site, error=BAD_TOKEN, next=address), 401)
@@ -47,7 +47,7 @@ async def sign_in(
 async def redeem_ticket(request: Request, authenticator: AuthenticatorDep, ticket: FormField = "") -> Response:
     """Gives a new device its secret. A browser that is signed in already gets 204."""
     if device_of(request):
-        authenticator.decline(ticket)
+        await authenticator.decline(ticket)
         return Response(status_code=204)
     if secret := await authenticator.sign_in(ticket, client_of(request)):
         return JSONResponse({"secret": secret}, 201)

@@ -53,8 +53,16 @@ def ensure_token(settings: Settings) -> str:
         os.close(folder)
 
 
+def random_token() -> str:
+    return secrets.token_urlsafe(32)
+
+
 def new_token(home: Path) -> str:
-    token, path, draft = secrets.token_urlsafe(32), home / TOKEN_FILE, home / f"{TOKEN_FILE}.new"
+    return save_token(home, random_token())
+
+
+def save_token(home: Path, token: str) -> str:
+    path, draft = home / TOKEN_FILE, home / f"{TOKEN_FILE}.new"
     try:
         draft.unlink(missing_ok=True)
         with durable.replacing(path, temp_name=draft.name) as file:
