@@ -27,6 +27,7 @@ from broker.options import BrokerOptions
 from broker.permissions.spending import RECORDS as CAPS
 from broker.protocol import commands as c
 from broker.protocol import events as e
+from broker.purge.everywhere import ClusterPurges
 from broker.purge.service import PurgeService
 from broker.services import Services
 from broker.sessions import retention
@@ -152,7 +153,7 @@ class Broker:
         worker = RunWorker(self._schedules, services, self._sessions, self._runs, self.alerts)
         self._scheduler = Scheduler(self._schedules, worker.carry_out)
         self.webhooks = WebhookService(services, self._runs, options)
-        self.purges = PurgeService(
+        purges = PurgeService(
             services,
             self._sessions,
             self._feed,
@@ -160,6 +161,7 @@ class Broker:
             self._schedules,
             is_postgres=bool(options.database_url),
         )
+        self.purges = ClusterPurges(purges, self.cluster, self._store, services.vault) if self.cluster else purges
         git_access = GitAccess(services.confinement, services.worktrees)
         self.git = GitQueries(git_access, self.changes, self.files)
         self.git_actions = GitActions(git_access, self.git, self._sessions, self._checkpoints.tracker)
@@ -186,6 +188,8 @@ class Broker:
             await broker.new_folders.clean_up()
             await broker._schedules.load()
             await broker.purges.resume()
+            if broker._services.shared_files:
+                await broker._services.shared_files.start()
             await broker._resume()
             store.watch_records(broker._follow_caps_and_prices, CAPS, PREFERENCES)
             if cluster:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from broker.cluster.cluster import Cluster
+from broker.cluster.files.service import SharedFiles
 from broker.hooks.library import HookLibrary
 from broker.mcp.logins import Logins
 from broker.mcp.project_policy import ProjectPolicy
@@ -71,6 +72,9 @@ class Services:
     skills: SkillLibrary
     setup: SetupSources
     memory: MemoryFiles
+    shared_files: SharedFiles | None
+    """None for a Moorage of one machine."""
+    vault: Vault
     instructions: Instructions
     linked_commands: LinkedCommands
     agent_kinds: AgentKinds
@@ -127,7 +131,11 @@ class Services:
         setup = SetupSources()
         setup.for_prompt.append(partial(secrets_setup.for_prompt, secrets))
         setup.for_list.append(partial(secrets_setup.for_list, secrets))
-        memory = MemoryFiles(options.settings_home, lambda text: secrets.masker.mask(text))
+        memory = MemoryFiles(options.settings_home, lambda text: secrets.masker.mask(text), store.projects)
+        shared_files = SharedFiles(options.home, store, memory, skills) if cluster else None
+        if shared_files:
+            await shared_files.open()
+            setup.for_list.append(shared_files.setup_items)
         recall = Recall(options.home, memory, catalogue)
         setup.for_prompt.append(recall.for_prompt)
         setup.for_list.append(recall.for_list)
@@ -168,6 +176,8 @@ class Services:
             skills=skills,
             setup=setup,
             memory=memory,
+            shared_files=shared_files,
+            vault=vault,
             instructions=instructions,
             linked_commands=linked_commands,
             agent_kinds=agent_kinds,
@@ -187,6 +197,8 @@ class Services:
         await self.checkpoints.close()
         await self.catalogue.close()
         await self.adapters.close()
+        if self.shared_files:
+            await self.shared_files.close()
         if self.cluster:
             await self.cluster.close()
         await self.store.close()

@@ -17,6 +17,7 @@ from broker.permissions.rules import Permissions
 from broker.permissions.spending import Budget
 from broker.permissions.trust import Trust
 from broker.protocol.events import Session
+from broker.purge.everywhere import ClusterPurges
 from broker.purge.service import PurgeService
 from broker.secrets.named import NamedSecrets
 from broker.sessions.changes import ChangeQueries
@@ -117,7 +118,7 @@ AuthorizationsDep = Annotated[Authorizations, _provide(lambda app: app.broker.au
 ScheduleEditorDep = Annotated[ScheduleEditor, _provide(lambda app: app.broker.schedule_editor)]
 ScheduleViewsDep = Annotated[ScheduleViews, _provide(lambda app: app.broker.schedule_views)]
 MemoryDep = Annotated[MemoryFiles, _provide(lambda app: app.broker.memory)]
-PurgeDep = Annotated[PurgeService, _provide(lambda app: app.broker.purges)]
+PurgeDep = Annotated[PurgeService | ClusterPurges, _provide(lambda app: app.broker.purges)]
 BudgetDep = Annotated[Budget, _provide(lambda app: app.broker.budget)]
 PermissionsDep = Annotated[Permissions, _provide(lambda app: app.broker.permissions)]
 TrustDep = Annotated[Trust, _provide(lambda app: app.broker.trust)]

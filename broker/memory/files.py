@@ -11,6 +11,7 @@ from pathlib import Path, PurePath
 from broker.errors import ConflictError, TooLargeError
 from broker.state.folder import memory_in
 from broker.store.home import SharedLock
+from broker.store.projects import ProjectKeys
 from tools.common import durable, text_file
 from tools.common.text import human_size, valid
 from tools.errors import ToolError
@@ -18,6 +19,7 @@ from tools.files.disk import open_regular
 from tools.memory import notes
 from tools.memory.notes import MAX_BYTES
 
+LABEL, JOINED_MARK = ".project", "joined"
 LOCK_FILE = "memory.lock"
 LOCK_SECONDS = 30
 
@@ -30,25 +32,26 @@ class MemoryFileError(ConflictError):
 class MemoryFiles:
     """A memory is named by its project's folder, or by None for the person's. Its methods raise RequestError."""
 
-    def __init__(self, home: Path, mask: Callable[[str], str]) -> None:
+    def __init__(self, home: Path, mask: Callable[[str], str], keys: ProjectKeys | None = None) -> None:
         self.folder = memory_in(home)
+        self.keys = keys or ProjectKeys()
+        self.written = asyncio.Event()
         self.mask = mask
         """Hides secrets' values. All that is read or written passes through it."""
         self.lock = SharedLock(home / LOCK_FILE, LOCK_SECONDS, "Another change to the memory has not ended.")
         """Held from reading a file until it is written, so that no change replaces another."""
 
     def path(self, project: str | None) -> Path:
-        if project is None:
-            return self.folder / "user.md"
-        name = re.sub(r"[^A-Za-z0-9_-]+", "_", PurePath(project).name)[:40]
-        return self.folder / f"{name}-{hashlib.sha256(os.fsencode(project)).hexdigest()[:12]}.md"
+        return self.folder / "user.md" if project is None else self._path_of(self.keys.key(project))
 
     async def read(self, project: str | None) -> str:
         return await asyncio.to_thread(lambda: self.mask(_read(self.path(project))))
 
     async def write(self, project: str | None, text: str) -> None:
         """Replaces a file. The caller holds the lock."""
-        await asyncio.to_thread(lambda: _write(self.path(project), project, self.mask(valid(text))))
+        key = project and self.keys.key(project)
+        await asyncio.to_thread(lambda: _write(self.path(project), key, self.mask(valid(text))))
+        self.written.set()
 
     async def rewrite(self, project: str | None, change: Callable[[str], str]) -> None:
         """Changes a file's text as it is stored, before secrets are masked. The caller holds the lock."""
@@ -64,12 +67,30 @@ class MemoryFiles:
 
     async def projects(self) -> list[str]:
         """Lists the projects that have a memory."""
+        return sorted(map(self.keys.shown, await asyncio.to_thread(self._stored_keys)))
 
-        def find() -> list[str]:
-            named = (os.fsdecode(file.read_bytes()) for file in self.folder.glob("*.project") if file.is_file())
-            return sorted(project for project in named if self.path(project).exists())
+    def claim_projects(self) -> None:
+        """Renames, once, the memories that a home had before it joined others, so that they stay its own. It blocks."""
+        if (self.folder / JOINED_MARK).exists():
+            return
+        for old in self._stored_keys():
+            if (new := self.keys.key(old)) != old:
+                durable.write(self._path_of(new).with_suffix(LABEL), os.fsencode(new))
+                durable.publish(self._path_of(old), self._path_of(new))
+                self._path_of(old).with_suffix(LABEL).unlink()
+        durable.write(self.folder / JOINED_MARK, b"")
 
-        return await asyncio.to_thread(find)
+    def is_label_in_use(self, name: str) -> bool:
+        """Says whether a file names the project of a memory that exists. It blocks."""
+        return name.endswith(LABEL) and (self.folder / name).with_suffix(".md").exists()
+
+    def _stored_keys(self) -> list[str]:
+        named = (os.fsdecode(file.read_bytes()) for file in self.folder.glob(f"*{LABEL}") if file.is_file())
+        return [key for key in named if self._path_of(key).exists()]
+
+    def _path_of(self, key: str) -> Path:
+        name = re.sub(r"[^A-Za-z0-9_-]+", "_", PurePath(key).name)[:40]
+        return self.folder / f"{name}-{hashlib.sha256(os.fsencode(key)).hexdigest()[:12]}.md"
 
 
 def require_room(text: str) -> None:
@@ -97,7 +118,7 @@ def _read(path: Path) -> str:
 
 
 def _write(path: Path, project: str | None, text: str) -> None:
-    label = path.with_suffix(".project")
+    label = path.with_suffix(LABEL)
     try:
         if not (text or path.is_symlink()):
             path.unlink(missing_ok=True)

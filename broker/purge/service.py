@@ -70,6 +70,10 @@ class PurgeService:
         ignore_failure(task)
         return await asyncio.shield(task)
 
+    async def waiting_for(self) -> list[str]:
+        """Names the other machines that have yet to carry out a purge."""
+        return []
+
     async def resume(self) -> None:
         """Finishes what an earlier server began. Called before any session goes on, so that none sends the text."""
         for given in await self._pending.read():
@@ -87,6 +91,8 @@ class PurgeService:
         async with self._lock:
             try:
                 report = await self._remove(await asyncio.to_thread(PurgedText, given))
+                if self._services.shared_files:  # The database has a copy of the memory.
+                    await self._services.shared_files.sync()
                 await self._store.erase_deleted()
                 await self._pending.write(
                     {key: ids for key, ids in (await self._pending.read()).items() if key != given}

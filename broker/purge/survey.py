@@ -47,6 +47,7 @@ class PurgeReport(BaseModel):
     providers: list[str] = Field(description="The ids of the providers that were asked after it had appeared.")
     kept: list[str] = Field(description="Where it was found and stays.")
     unreachable: list[str] = Field(description="Where a purge does not look.")
+    waiting_for: list[str] = Field(default=[], description="The machines that did not answer. A purge waits for them.")
 
 
 @dataclass

@@ -19,11 +19,18 @@ OF_A_SESSION = PARENT_TURN, INCOMPLETE, IMPORTED, OLD_CHECKPOINTS, UNINDEXED, UN
 ERASING, GIVEN_UP = "erasing", "given_up"
 OF_A_MACHINE = INCOMPLETE, ERASING, GIVEN_UP, "browser", "browser_tabs", "steel_sessions", "preview"
 
+FILES = "shared_file"
+"""Each is a list: a tag, and a file's content in base64."""
+
 _PUT = upsert(records)
 _ADD = text("INSERT INTO records (kind, key, value) VALUES (:kind, :key, :value) ON CONFLICT DO NOTHING")
 _VERSIONS = text(
     "SELECT kind, md5(string_agg(xmin::text || ' ' || key, ' ' ORDER BY key)) FROM records "
     "WHERE kind = ANY(:kinds) GROUP BY kind"
+)
+_TAGS = text(
+    "SELECT key, split_part(substr(value, 1, 80), '\"', 2) AS tag, octet_length(value) AS size FROM records "
+    "WHERE kind = :kind"
 )
 
 
@@ -65,13 +72,18 @@ def versions(connection: Connection, kinds: Sequence[str]) -> dict[str, str]:
     return {row.kind: row.md5 for row in connection.execute(_VERSIONS, {"kinds": kinds})}
 
 
+def tagged(connection: Connection, kind: str) -> dict[str, tuple[str, int]]:
+    """Returns the first string and the size of each record, without reading the rest. Only for PostgreSQL."""
+    return {row.key: (row.tag, row.size) for row in connection.execute(_TAGS, {"kind": kind})}
+
+
 def first(connection: Connection, kind: str) -> tuple[str, Any] | None:
     """Returns the key and the value of any one of those."""
     return next(iter(of_own_sessions(connection, kind, 1).items()), None)
 
 
 def kinds_where(connection: Connection, test: Callable[[str], bool]) -> list[str]:
-    rows = connection.execute(select(records.c.kind, records.c.value))
+    rows = connection.execute(select(records.c.kind, records.c.value).where(records.c.kind != FILES))
     return sorted({kind for kind, value in rows if test(json.dumps(json.loads(value), ensure_ascii=False))})
 
 

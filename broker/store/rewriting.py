@@ -12,6 +12,7 @@ from broker.state.reducer import fold
 from broker.store import records
 from broker.store.database.base import Database
 from broker.store.database.tables import drafts, events, passages, sessions, snapshots
+from broker.store.ownership import is_own
 from broker.store.search import long_outputs
 from broker.store.search import passages as index
 from broker.store.sessions import listing, log
@@ -26,8 +27,9 @@ Rewrite = Callable[[str, str], str]
 
 
 def heads(connection: Connection) -> dict[str, int]:
-    """Returns every session's last seq, for the most recently active first."""
-    rows = connection.execute(select(sessions.c.id, sessions.c.seq).order_by(sessions.c.active_at.desc()))
+    """Returns the last seq of each of this machine's sessions, for the most recently active first."""
+    own = select(sessions.c.id, sessions.c.seq).where(is_own(connection))
+    rows = connection.execute(own.order_by(sessions.c.active_at.desc()))
     return {row.id: row.seq for row in rows}
 
 

@@ -163,7 +163,7 @@ class Store:
     # Purges
 
     async def heads(self) -> dict[str, int]:
-        """Returns the last seq of every session."""
+        """Returns the last seq of each of this machine's sessions."""
         return await self._read(rewriting.heads)
 
     async def scan(self, session: str, after: int, visit: rewriting.Visit) -> str | None:
@@ -431,6 +431,9 @@ class Store:
     def watch_records(self, load: Load, *kinds: str) -> None:
         """In a cluster, calls `load` soon after any machine has written one of these kinds. Otherwise it never does."""
         self.watchers.add(kinds, load)
+
+    async def tagged_records(self, kind: str) -> dict[str, tuple[str, int]]:
+        return await self._read(lambda connection: records.tagged(connection, kind))
 
     async def record_versions(self, kinds: Sequence[str]) -> dict[str, str]:
         return await self._read(lambda connection: records.versions(connection, kinds))

@@ -26,7 +26,7 @@ class Memories(BaseModel):
 
 
 class MemoryEdit(BaseModel, extra="forbid"):
-    project: Annotated[Text, Field(pattern="^/", max_length=4096)] | None = None
+    project: Annotated[Text, Field(pattern="^([^/]+:)?/", max_length=4096)] | None = None
     text: Text
     base: Text | None = Field(default=None, description="The text that was edited. Changes made since are kept.")
 
@@ -47,6 +47,7 @@ async def list_memories(files: MemoryDep) -> Memories:
 
 @router.put("/api/memory")
 async def save_memory(files: MemoryDep, edit: MemoryEdit) -> Memory:
-    project = edit.project and str(PurePath(edit.project))
+    machine, _, folder = (edit.project or "").partition("/")
+    project = edit.project and files.keys.name(machine + str(PurePath("/", folder)))
     text = await files.save_edit(project, edit.text, edit.base)
     return Memory(project=project, path=str(files.path(project)), text=text)

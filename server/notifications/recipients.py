@@ -166,7 +166,7 @@ class Recipients:
                 await self._delete(recipient.id)
 
     def _may_be_signed_in(self, recipient: Recipient) -> bool:
-        """Says whether a browser may count on another machine, which is anonymous if this one is not, or the reverse."""
+        """Says whether a browser may count on other machines, since only some of them are anonymous."""
         return self._authenticator.is_anonymous or recipient.device is None
 
     async def _delete(self, id: str) -> None:

@@ -16,7 +16,8 @@ router = APIRouter(include_in_schema=False)
 
 @router.get("/settings/memory")
 async def show_memory(files: MemoryDep, queries: QueriesDep, site: SiteDep) -> Response:
-    recent = [session.project_folder for session in (await queries.recent(limit=RECENT_SESSIONS)).sessions]
+    sessions = (await queries.recent(limit=RECENT_SESSIONS)).sessions
+    recent = [f"{it.machine}:{it.project_folder}" if files.keys.machine else it.project_folder for it in sessions]
     projects = dict.fromkeys([None, *list(dict.fromkeys(recent))[:3], *await files.projects()])
     memories = [await describe(files, project) for project in projects]
     return HTMLResponse(await part("memory", site, memories=memories, abbreviate=abbreviate, given=GIVEN_BYTES))

@@ -13,9 +13,9 @@ router = APIRouter(include_in_schema=False)
 
 
 @router.get("/purge")
-async def purge_page(layout: LayoutDep, secrets: SecretsDep, secret: str = "") -> Response:
+async def purge_page(layout: LayoutDep, purges: PurgeDep, secrets: SecretsDep, secret: str = "") -> Response:
     names = [each.name for each in secrets.all() if each.is_readable]
-    return await layout.page("purge/page.html", names=names, chosen=secret)
+    return await layout.page("purge/page.html", names=names, chosen=secret, waiting_for=await purges.waiting_for())
 
 
 @router.post("/purge/report")
