@@ -8,6 +8,8 @@ from broker.mcp.switches import Switches
 from broker.models.oauth.endpoint import Tokens
 from broker.models.oauth.sign_in import OAuthSignIn, SavedSignIn
 from broker.protocol import events as e
+from broker.secrets.named import NamedSecrets
+from broker.secrets.vault import Vault
 from tests.support.waiting import eventually
 from tools.extensions.mcp.credentials import ServerId
 from tools.skills.call_patterns import CallPattern
@@ -44,8 +46,9 @@ async def test_settings_are_the_same_everywhere_and_projects_stay_apart(machines
     folder, item = state.project_folder, e.TrustItem.of("Hook", "lint", "make lint")
     await desk.broker.permissions.add_rule(state, CallPattern("bash"), "workspace")
     await desk.broker.trust.decide(folder, [item], trusted=True)
-    await desk.broker.secrets.put("KEY", "greengage-4711")
-    await desk.broker.secrets.allow(["KEY"], folder)
+    secrets = await NamedSecrets.open(desk.store, Vault(desk.home, cluster.secrets_key))
+    await secrets.put("KEY", "greengage-4711")
+    await secrets.allow(["KEY"], folder)
     await (await Switches.open(desk.store)).switch(folder, ServerId("docs"), is_on=False)
     await desk.close()
     desk.options["cluster"] = cluster

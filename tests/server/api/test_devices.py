@@ -4,6 +4,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from tests.support.server import Moorage, as_device
+from tests.support.waiting import wait
 
 FIREFOX = "Mozilla/5.0 (Android 15; Mobile; rv:140.0) Gecko/140.0 Firefox/140.0"
 
@@ -129,3 +130,26 @@ def test_guesses_are_throttled_at_every_door_and_the_owner_still_gets_in(app):
     assert 0 < int(api.headers["retry-after"]) <= 60 and "from 192.0.2.9" in app.log.read_text()
     assert own_entry(owner) and own_entry(app.device(**place))
     assert app.client().post("/signin", data={"token": "guess"}).status_code == 401
+
+
+def test_devices_tickets_and_the_token_are_the_same_on_every_machine(machines):
+    desk, attic = machines.server("desk"), machines.server("attic")
+    del attic.env["MOORAGE_TOKEN"]
+    desk.start()
+    attic.start()
+    assert attic.command("token").stdout == f"{attic.url}/?token={desk.token}\n"
+    link = desk.http.post("/api/pairings").json()["url"]
+    lost, kept = attic.device(link), attic.device()
+    assert redeem(desk.client(), link) == 401
+    tab, link = attic.tab(**as_device(lost)), lost.post("/api/pairings").json()["url"]
+    wait(lambda: len(desk.get("/api/devices")["devices"]) == 2)
+    assert desk.http.delete(f"/api/devices/{own_entry(lost)['id']}").status_code == 204
+    assert close_code(tab) == 4401 and redeem(lost, link) == 401
+
+    staying, tab = desk.tab(**as_device(kept)), desk.tab()
+    token = kept.post("/api/token").json()["token"]
+    assert close_code(tab) == 4401 and desk.http.get("/api/devices").status_code == 401
+    staying.send("ping")
+    assert staying.until("heartbeat")
+    use_token(desk, token)
+    assert [each["id"] for each in desk.get("/api/devices")["devices"]] == [own_entry(kept)["id"]]

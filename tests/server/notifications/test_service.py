@@ -10,12 +10,15 @@ from broker.alerts import Alert
 from broker.errors import ConflictError, RequestError
 from broker.protocol import events as e
 from server.auth.authenticator import Authenticator, ClientInfo
+from server.auth.shared import SharedAuthenticator
 from server.notifications import notifier, outbox, sender
 from server.notifications.news import News
 from server.notifications.notification import Notification, tag_of
 from server.notifications.service import Notifications
 from server.notifications.web_push import PushSubscription
+from server.settings import Settings
 from tests.support.children import Scripts
+from tests.support.cluster import KEY
 from tests.support.harness import Harness, Session, of
 from tests.support.inbox import SECRET, Inbox
 from tests.support.provider import Call, Hold, Say
@@ -33,7 +36,11 @@ class Server:
     async def start(self):
         await self.harness.start()
         self.broker = self.harness.broker
-        self.authenticator = await Authenticator.open(self.broker.records, "token")
+        if self.broker.cluster:
+            settings = Settings(home=self.harness.home, machine=self.broker.cluster.name, secrets_key=KEY)
+            self.authenticator = await SharedAuthenticator.join(self.broker.records, "token", settings, lambda: None)
+        else:
+            self.authenticator = await Authenticator.open(self.broker.records, "token")
         site, hosts = Site("Moorage", ""), [self.service.url]
         self.notifications = Notifications(self.broker, self.authenticator, site, "https://box.example", (), hosts)
         self.recipients = self.notifications.recipients
@@ -250,3 +257,20 @@ async def test_addresses_are_sealed_and_each_has_its_own_choice(server):
             await server.notifications.test(down.id)
     assert len(server.recipients.all()) == 4
     assert not await server.harness.store.record_kinds(lambda text: SECRET in text or "/push/" in text)
+
+
+async def test_in_a_cluster_each_question_and_alert_is_told_once_wherever_the_browser_subscribed(machines, monkeypatch):
+    monkeypatch.setattr(notifier, "GRACE_SECONDS", 0.05)
+    with PushService() as service:
+        servers = desk, attic = [Server(machines.harness(name), service) for name in ("desk", "attic")]
+        for each in servers:
+            await each.start()
+        phone = await desk.browser()
+        await eventually(attic.recipients.all)
+        await attic.session("Tides", Call("ask", question="Which port?"))
+        await desk.broker.alerts.add("paused", Alert(title="Nightly", text="Paused.", path="/"))
+        await told(phone, 2)
+        await desk.settled()
+        for each in servers:
+            await each.stop()
+        assert sorted(phone.told) == [("Nightly", "Paused."), ("Tides", "Waiting for you: Which port?")]

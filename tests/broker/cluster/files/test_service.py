@@ -49,7 +49,7 @@ async def test_files_and_purges_reach_every_machine_and_nothing_is_lost(machines
     await asyncio.gather(*(sides[number % 2].save_edit(None, note, "") for number, note in enumerate(notes)))
     await settle(desk, attic)
     assert await sides[0].read(None) == await sides[1].read(None)
-    assert sorted((await sides[0].read(None)).splitlines()[2:]) == notes
+    assert sorted((await sides[0].read(None)).splitlines()) == [*notes, "- of the attic", "- of the desk"]
 
     sessions = [await each.session() for each in (desk, attic)]
     for session in sessions:
