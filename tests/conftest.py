@@ -88,3 +88,13 @@ def _provider():
     with Provider() as provider:
         yield provider
     assert not provider.refused
+
+
+@pytest.fixture
+async def machines(tmp_path, provider):
+    """`await machines.brokers("desk", "attic")` starts a cluster in this process."""
+    from tests.support.cluster import Machines
+
+    with Machines(tmp_path, provider) as machines:
+        yield machines
+        await machines.close_brokers()

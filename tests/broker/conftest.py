@@ -22,13 +22,3 @@ def ollama():
     with Ollama() as ollama:
         yield ollama
     assert not ollama.refused
-
-
-@pytest.fixture
-async def machines(tmp_path, provider):
-    """`await machines.brokers("desk", "attic")` starts a cluster in this process."""
-    from tests.support.cluster import Machines
-
-    with Machines(tmp_path, provider) as machines:
-        yield machines
-        await machines.close_brokers()

@@ -132,7 +132,7 @@ def test_guesses_are_throttled_at_every_door_and_the_owner_still_gets_in(app):
     assert app.client().post("/signin", data={"token": "guess"}).status_code == 401
 
 
-def test_devices_tickets_and_the_token_are_the_same_on_every_machine(machines):
+async def test_devices_tickets_and_the_token_are_the_same_on_every_machine(machines):
     desk, attic = machines.server("desk"), machines.server("attic")
     del attic.env["MOORAGE_TOKEN"]
     desk.start()
