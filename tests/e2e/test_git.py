@@ -29,6 +29,9 @@ def test_a_worktree_is_committed_by_file_resolved_merged_and_pushed(
     session.finished()
 
     monkeypatch.setattr(shared_provider, "side", lambda request: Say("Raise the total"))
+    button(page.locator("#git-status"), "Merge").click()
+    expect(dialog).to_contain_text(f"The files in {project} are updated")
+    button(dialog, "Cancel").click()
     branch.click()
     expect(page.locator('.changed[data-path="calc.py"] ins')).to_have_text("total = 2")
     button(footer, "Commit").click()

@@ -41,7 +41,7 @@ def test_from_choosing_a_mode_to_revoking_a_rule(app, provider, page, phone):
     card(phone, "Run").get_by_label("Reason").fill("Not now")
     button(card(phone, "Run"), "Deny").tap()
     expect(card(page, "Run")).to_have_count(0)
-    button(page, "In this workspace").click()
+    button(page, "In this project").click()
     expect(phone.locator(".approval")).to_have_count(0)
     expect(phone.get_by_text("denied", exact=False).first).to_be_visible()
     expect(page.locator(".activity")).to_have_count(0)

@@ -16,6 +16,24 @@ PASTE = """(field, text) => {
 }"""
 
 
+def test_the_inbox_stores_no_secret_and_shows_an_edited_plan_after_a_reload(shared_app, shared_provider, phone):
+    shared_provider.script(Call("ask", question="Which key?", secret="SSH_KEY"), Call("plan", text="```\nmake\n```"))
+    shared_app.session().send("prompt", text="go")
+    visit(phone, "/inbox").get_by_label("SSH_KEY").evaluate(PASTE, "greengage, first line\ngreengage, second line\n")
+    expect(phone.locator(".secret textarea")).to_be_visible()
+    shared_app.session(mode="plan").send("prompt", text="go")
+    phone.locator(".plan .copy").tap()
+    expect(phone.locator(".copied")).to_be_visible()
+    phone.locator(".secret textarea").press_sequentially("!")
+    assert "greengage" not in phone.evaluate("JSON.stringify([localStorage, sessionStorage])")
+
+    phone.get_by_text("Edit the plan").tap()
+    phone.get_by_label("The plan", exact=True).fill("make test")
+    phone.reload()
+    expect(phone.get_by_label("The plan", exact=True)).to_be_visible()
+    expect(phone.get_by_label("The plan", exact=True)).to_have_value("make test")
+
+
 def test_from_adding_a_secret_to_revoking_it(app, provider, page):
     section, dialog = page.locator("#secrets"), page.locator("#settings-dialog")
     button(visit(page, "/settings"), "Add a secret").click()

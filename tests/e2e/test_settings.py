@@ -253,3 +253,14 @@ def test_a_small_window_comes_with_advice_for_its_server(unstarted, provider, ne
     expect(item(page, "m").first).to_contain_text("--ctx-size 32768")
     button(item(page, "m").first, "Edit").click()
     expect(page.get_by_role("dialog")).to_contain_text("--ctx-size 32768")
+
+
+def test_the_last_section_is_reached_from_the_list_and_from_a_phone_s_menu(page, phone):
+    sections = visit(page, "/settings#extensions").get_by_role("navigation", name="Sections")
+    page.wait_for_load_state("networkidle")
+    expect(sections.locator("[aria-current]")).to_have_text("Extensions")
+    expect(sections.get_by_role("link").last).to_be_in_viewport(ratio=1)
+    sections.get_by_role("link", name="Tour").click()
+    expect(sections.locator("[aria-current]")).to_have_text("Tour")
+    visit(phone, "/settings").get_by_label("Go to a section").select_option("devices")
+    expect(phone.get_by_role("heading", name="Devices")).to_be_in_viewport()

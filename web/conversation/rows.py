@@ -124,7 +124,7 @@ class Rows:
             known and known.left_out and f"{len(known.left_out):,} left out",
             skills and formatting.count(len(skills), "skill"),
         ]
-        name = PurePath(self.links.workspace).name or self.links.workspace
+        name = PurePath(history.state.project_folder).name or history.state.project_folder
         linked = list(filter(None, map(self.links.file, files)))
         return _macro("resources", self.links, name, facts, model, linked, tools, skills, known)
 

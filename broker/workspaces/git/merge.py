@@ -60,7 +60,7 @@ def plan_merge(checkout: Checkout, branch: str, target: str) -> MergePlan:
             raise ConflictError("no_branch", valid(f"There is no branch {target if theirs else branch}."))
         behind, ahead = map(int, git.text("rev-list", "--left-right", "--count", f"{ours}...{theirs}").split())
         if not ahead:
-            return MergePlan(branch, target, theirs, ours, 0)
+            return MergePlan(branch, target, theirs, ours, 0, _folder_of(checkout, target))
         tree, conflicts = _merged_tree(git, ours, theirs) if behind else (None, [])
         paths = split_names(git.run("diff-tree", "-r", "-z", "--name-only", "--no-renames", ours, tree or theirs))
     folder = _folder_of(checkout, target)

@@ -3,6 +3,7 @@
 import { loadOpenBodies } from "../conversation/loading.js";
 import { actions } from "../frame/actions.js";
 import { $, onEvent, request, session } from "../frame/page.js";
+import { loadStyles } from "../frame/styles.js";
 import { swap } from "../frame/swap.js";
 import { showError, toast } from "../frame/toasts.js";
 import { autoRefresh } from "../panel/refresh.js";
@@ -14,7 +15,7 @@ const [tab, view] = [$("#tab-changes"), $("#changes-view")];
 let chosen = "";
 
 async function render(signal, style = "innerMorph") {
-  const { preserveComment } = await import("./comments.js");
+  const [{ preserveComment }] = await Promise.all([import("./comments.js"), loadStyles("changes.css")]);
   const html = await (await request(`/s/${session}/changes${chosen && `?${+chosen ? "turn" : "scope"}=${chosen}`}`, { signal })).text();
   const hadFocus = document.activeElement.id === "changes-scope";
   preserveComment(() => swap(html, view, style));

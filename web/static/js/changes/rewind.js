@@ -4,6 +4,7 @@ import { send } from "../commands.js";
 import { DraftStore } from "../frame/draft-store.js";
 import { hasScreenKeyboard } from "../frame/layout.js";
 import { $, isComposing, onEvent, request, session } from "../frame/page.js";
+import { loadStyles } from "../frame/styles.js";
 import { swap } from "../frame/swap.js";
 import { showError } from "../frame/toasts.js";
 
@@ -18,6 +19,7 @@ export async function openRewind(button) {
   button.ariaBusy = "true";
   try {
     swap(await (await request(`/s/${session}/rewind/${rewind}?intent=${intent}`)).text(), dialog, "innerHTML");
+    await loadStyles("changes.css");
     dialog.showModal();
     const field = $("textarea", dialog);
     edit = field && new DraftStore(`edit:${session}:${rewind}`);

@@ -1,10 +1,10 @@
 // Puts the editor's elements and styles into the Files tab, and runs its dialogs.
 
 import { $, session } from "../frame/page.js";
+import { loadStyles } from "../frame/styles.js";
 
 const template = $("#editor-parts");
-const styles = Object.assign(document.createElement("link"), { rel: "stylesheet", href: template.dataset.styles });
-document.head.append(styles);
+loadStyles("editor.css");
 $("#files-view").before(template.content);
 
 /** Paths are kept as they are in a view's address: encoded, and relative to the workspace or absolute. */

@@ -2,12 +2,12 @@
 
 import { draftKeys } from "../frame/draft-store.js";
 import { $, $$, base, readStorage, request, session, writeStorage } from "../frame/page.js";
+import { loadStyles } from "../frame/styles.js";
 import { swap } from "../frame/swap.js";
 import { showError } from "../frame/toasts.js";
 import { autoRefresh } from "../panel/refresh.js";
 import { showTab } from "../panel/index.js";
 import "./pictures.js";
-import "./uploads.js";
 
 const API = `${base}/api/sessions/${session}/`;
 const [tab, view] = [$("#tab-files"), $("#files-view")];
@@ -26,6 +26,8 @@ async function render(signal) {
   try {
     const known = isSame ? `${wanted.includes("?") ? "&" : "?"}known=${viewData().stamp}` : "";
     const html = await (await request(wanted + known, { signal })).text();
+    await Promise.all([import("./uploads.js"), loadStyles("files.css")]);
+    signal.throwIfAborted();
     if (!isSame) showView(html);
     else if (html) swap(html, view, "innerMorph");
   } finally {

@@ -1,8 +1,9 @@
 // Folds the runs of a schedule or a webhook under the newest one. The sidebar loads this when it first has a run.
 
 import { $, $$, base, hasFlag, readStorage, session, writeStorage } from "./page.js";
+import { loadStyles } from "./styles.js";
 
-document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href: new URL("../../css/run-groups.css", import.meta.url) }));
+loadStyles("run-groups.css");
 
 const KEY = `open-runs${base}`;
 const opened = new Set(readStorage(KEY, sessionStorage));

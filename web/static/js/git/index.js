@@ -3,15 +3,14 @@
 import { refreshBranch, showChanges } from "../changes/index.js";
 import { actions } from "../frame/actions.js";
 import { $, onEvent } from "../frame/page.js";
+import { loadStyles } from "../frame/styles.js";
 import { swap } from "../frame/swap.js";
 
 const [SOON_MS, WHILE_WORKING_MS] = [100, 2000];
 const bar = $("#git-status");
 let timer, isLoading, isStale;
 
-await new Promise((resolve) => {
-  document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href: bar.dataset.styles, onload: resolve, onerror: resolve }));
-});
+await loadStyles("git.css");
 
 export const showBranch = (html) => (html ? swap(html, bar, "innerMorph") : bar.replaceChildren());
 

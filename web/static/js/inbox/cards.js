@@ -6,12 +6,19 @@ import { $, $$, request } from "../frame/page.js";
 const drafts = new WeakMap();
 let latest = 0;
 
-/** Binds a field to the draft that its own session's page would use. */
+/** Keeps an edited plan open, since closing it would show the original. */
+function showEdit(field) {
+  if (field.value !== field.defaultValue) field.closest("details[data-draft]")?.toggleAttribute("open", true);
+}
+
+/** Binds a field to the draft that its own session's page would use. A secret is never stored. */
 function keepDraft(field) {
-  if (drafts.has(field)) return;
+  if (drafts.has(field) || field.closest(".secret")) return;
   const draft = new DraftStore(`typed:${field.closest("[data-asker]").dataset.asker}:${field.closest("[data-draft], .question").id}`);
   drafts.set(field, draft);
   field.value = draft.value ?? field.value;
+  showEdit(field);
+  field.closest("details")?.addEventListener("toggle", () => showEdit(field));
   field.addEventListener("input", () => draft.save((field.value !== field.defaultValue && field.value) || null));
 }
 

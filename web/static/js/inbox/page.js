@@ -1,6 +1,7 @@
 // Runs the inbox's page.
 
 import "../commands.js";
+import "../conversation/copy.js";
 import "../conversation/forms.js";
 import { $, onEvent } from "../frame/page.js";
 import { refresh } from "./cards.js";

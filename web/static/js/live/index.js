@@ -1,6 +1,7 @@
 // Runs the live view of the browser or the desktop. It is connected only while it is visible.
 
 import { $, onEvent, request, session } from "../frame/page.js";
+import { loadStyles } from "../frame/styles.js";
 import { swap } from "../frame/swap.js";
 import { showError } from "../frame/toasts.js";
 import { InputBuffer } from "./input-buffer.js";
@@ -10,10 +11,7 @@ import { forwardMouse } from "./mouse.js";
 import { Picture } from "./picture.js";
 import { forwardTouch } from "./touch.js";
 
-const styled = new Promise((resolve) => {
-  const href = $(".live-view").dataset.styles;
-  document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href, onload: resolve, onerror: resolve }));
-});
+const styled = loadStyles("live.css");
 
 export async function start(view) {
   const { screen } = view.dataset;

@@ -1,6 +1,7 @@
 // Keeps the list of what runs up to date while it is visible. The server looks for ports only when it is asked.
 
 import { $, request, session, writeStorage } from "../frame/page.js";
+import { loadStyles } from "../frame/styles.js";
 import { swap } from "../frame/swap.js";
 import { showError } from "../frame/toasts.js";
 
@@ -8,9 +9,7 @@ const REFRESH_MS = 2000;
 const [list, failed] = [$("#running-list"), $("#running-failed")];
 let timer, isLoading;
 
-await new Promise((resolve) => {
-  document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href: list.dataset.styles, onload: resolve, onerror: resolve }));
-});
+await loadStyles("running.css");
 
 async function refresh() {
   if (isLoading) return;

@@ -2,16 +2,14 @@
 
 import { actions } from "../frame/actions.js";
 import { $, $$, base, request, session } from "../frame/page.js";
+import { loadStyles } from "../frame/styles.js";
 
 const dialog = Object.assign(document.createElement("dialog"), { id: "share", className: "dialog" });
 dialog.setAttribute("aria-labelledby", "share-heading");
 dialog.onclose = () => dialog.open || dialog.replaceChildren(); // A link's secret does not stay in the page.
 document.body.append(dialog);
 
-await new Promise((resolve) => {
-  const href = new URL("../../css/sharing.css", import.meta.url);
-  document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href, onload: resolve, onerror: resolve }));
-});
+await loadStyles("sharing.css");
 
 const fragment = async (path, options) => (await request(path, options)).text();
 

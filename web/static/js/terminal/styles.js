@@ -1,5 +1,7 @@
 // Loads the terminal's styles, and gives xterm.js a way to add its own under the page's security policy.
 
+import { loadStyles } from "../frame/styles.js";
+
 /** Stands in for <style> in the vendored xterm.js; see scripts/vendor-xterm. */
 class AdoptedStyle extends HTMLElement {
   #sheet = new CSSStyleSheet();
@@ -19,12 +21,7 @@ class AdoptedStyle extends HTMLElement {
 
 customElements.define("adopted-style", AdoptedStyle);
 
-const link = (path) => new Promise((resolve) => {
-  const href = new URL(path, import.meta.url);
-  document.head.append(Object.assign(document.createElement("link"), { rel: "stylesheet", href, onload: resolve, onerror: resolve }));
-});
-
-export const stylesLoaded = Promise.all([link("../../vendor/xterm.css"), link("../../css/terminal.css")]);
+export const stylesLoaded = Promise.all(["../vendor/xterm.css", "terminal.css"].map(loadStyles));
 
 /** Returns xterm.js' theme in the page's present colours, which terminal.css sets on the element. */
 export function themeOf(element) {
