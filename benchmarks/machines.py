@@ -38,6 +38,7 @@ START_GAP_SECONDS = 0.05
 FILE_BYTES = 50_000_000
 FLAT_MEBIBYTES = 10
 NOISE = 1.2
+LIST_FRAME = b'{"type":"sessions_changed"'
 GOAL = 10_000
 HEADROOM = 0.7
 """The part of a core that a machine may use before its tabs begin to lag."""
@@ -174,16 +175,20 @@ def cpu(rig: Rig) -> None:
 def traffic(rig: Rig) -> None:
     entry, *others = rig.apps
 
-    def measure(each: int, tabs: int) -> float:
+    def measure(each: int, tabs: int) -> tuple[float, float]:
+        """Gives the kilobytes a second in all, and those of them that keep the tabs' lists of sessions up to date."""
         sessions, before = rig.sessions(others, each), rig.received_bytes(entry)
-        turns(sessions, [Session(entry, it.id) for it in sessions[:tabs]])
-        return (rig.received_bytes(entry) - before) / TURN_SECONDS / 1000
+        received = turns(sessions, [Session(entry, it.id) for it in sessions[:tabs]])[len(sessions) :]
+        rows = sum(len(frame) for tab in received for _, frame in tab if frame.startswith(LIST_FRAME))
+        return (rig.received_bytes(entry) - before) / TURN_SECONDS / 1000, rows / TURN_SECONDS / 1000
 
-    none, few, busy, many = measure(8, 0), measure(2, 2), measure(8, 2), measure(8, 8)
-    report("T: traffic to a machine with no tab, while 24 sessions stream elsewhere", none, "KB/s")
+    (none, _), (few, few_rows), (busy, rows), (many, _) = measure(8, 0), measure(2, 2), measure(8, 2), measure(8, 8)
+    report("Traffic to a machine with no tab, while 24 sessions stream elsewhere", none, "KB/s")
     report("With 2 tabs on them", busy, "KB/s")
     report("8 tabs against 2", many / busy, "×", 4 * NOISE)
     report("24 sessions elsewhere against 6, with 2 tabs", busy / few, "×", NOISE)
+    report("The same, without the rows of the tabs' session lists", (busy - rows) / (few - few_rows), "×", NOISE)
+    report("L: those rows, for each tab and each turn in the cluster", rows * TURN_SECONDS / 2 / 24, "KB")
 
 
 def start(apps: list[Moorage], stopped: list[Moorage]) -> None:

@@ -6,14 +6,15 @@ from starlette.responses import HTMLResponse, Response
 from server.api.agents import Workspace
 from server.dependencies import AgentFilesDep, SiteDep
 from server.pages.layout import LayoutDep
+from server.pages.skills import Places
 from web.templating import render_in_thread
 
 router = APIRouter(include_in_schema=False)
 
 
 @router.get("/agents")
-async def agents_page(layout: LayoutDep, files: AgentFilesDep, workspace: Workspace = "") -> Response:
-    return await layout.page("agents/page.html", agents=await files.all(workspace), workspace=workspace)
+async def agents_page(layout: LayoutDep, files: AgentFilesDep, places: Places, workspace: Workspace = "") -> Response:
+    return await layout.page("agents/page.html", agents=await files.all(workspace), places=places)
 
 
 @router.get("/agents/list")

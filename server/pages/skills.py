@@ -10,7 +10,7 @@ from broker.errors import NotFoundError
 from broker.skills.service import SkillRef, SkillService
 from broker.skills.views import SkillDetail, SkillList
 from server.api.skills import AnySkill, Line, SkillText
-from server.dependencies import SiteDep, SkillsDep
+from server.dependencies import BrokerDep, SiteDep, SkillsDep
 from server.middleware.errors import wants_json
 from server.pages.layout import LayoutDep, PageLayout
 from tools.skills.document import Fields, SkillProblem, error, warning
@@ -28,12 +28,19 @@ async def _listing(skills: SkillsDep, workspace: Line = "") -> SkillList:
 Listing = Annotated[SkillList, Depends(_listing)]
 
 
+async def _places(broker: BrokerDep, workspace: Line = "") -> SkillUrls:
+    return SkillUrls(workspace, broker.cluster.name if broker.cluster else "")
+
+
+Places = Annotated[SkillUrls, Depends(_places)]
+
+
 async def _search_context(
-    skills: SkillsDep, listing: Listing, workspace: Line = "", q: Line = "", source: Line = ""
+    skills: SkillsDep, listing: Listing, places: Places, q: Line = "", source: Line = ""
 ) -> dict[str, object]:
     is_filtered = bool(q.strip()) or source not in ("", "user")
     return {
-        "places": SkillUrls(workspace),
+        "places": places,
         "notes": listing.notes,
         "q": q,
         "source": source,
@@ -56,8 +63,8 @@ async def search_skills(site: SiteDep, context: SearchContext) -> Response:
 
 
 @router.get("/skills/new")
-async def new_skill_page(layout: LayoutDep, skills: SkillsDep, listing: Listing, workspace: Line = "") -> Response:
-    return await _editor(layout, skills, None, listing, workspace)
+async def new_skill_page(layout: LayoutDep, skills: SkillsDep, listing: Listing, places: Places) -> Response:
+    return await _editor(layout, skills, None, listing, places)
 
 
 @router.post("/skills/draft")
@@ -75,7 +82,7 @@ async def skill_draft(skills: SkillsDep, listing: Listing, text: SkillText, name
 
 @router.get("/skills/{source}/{name}")
 async def skill_page(
-    request: Request, layout: LayoutDep, skills: SkillsDep, listing: Listing, ref: AnySkill
+    request: Request, layout: LayoutDep, skills: SkillsDep, listing: Listing, places: Places, ref: AnySkill
 ) -> Response:
     """Renders a skill's editor, also for one that was renamed or deleted elsewhere, since a tab may hold a draft."""
     skill: SkillDetail | None
@@ -84,7 +91,7 @@ async def skill_page(
     except NotFoundError:
         if ref.source != "user" or (not (skill := await skills.renamed(ref)) and wants_json(request)):
             raise
-    page = await _editor(layout, skills, skill, listing, ref.workspace or "", ref)
+    page = await _editor(layout, skills, skill, listing, places, ref)
     page.status_code = 200 if skill else 404
     return page
 
@@ -100,7 +107,7 @@ async def _editor(
     skills: SkillService,
     skill: SkillDetail | None,
     listing: SkillList,
-    workspace: str,
+    places: SkillUrls,
     asked: SkillRef | None = None,
 ) -> Response:
     fields = Fields(**{name: getattr(skill, name) for name in Fields.model_fields}) if skill else Fields()
@@ -111,7 +118,7 @@ async def _editor(
         form=await asyncio.to_thread(forms.form, skill.content if skill else "", fields, listing.tools),
         tools=listing.tools,
         versions=await skills.versions(skill.name) if skill and skill.source == "user" else [],
-        places=SkillUrls(workspace),
+        places=places,
     )
 
 

@@ -66,7 +66,7 @@ def _with_skill(links: SessionLinks, text: str, message: e.UserMessage) -> Marku
     if not (message.skill and text.strip()):
         return escape(text)
     command = text.split(maxsplit=1)[0]
-    page = SkillUrls(links.workspace).page(message.skill.source, message.skill.name)
+    page = SkillUrls(links.workspace, session=links.session).page(message.skill.source, message.skill.name)
     return macro(TEMPLATE, "invocation")(links.base + page, command, text.partition(command)[2])
 
 

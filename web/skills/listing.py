@@ -1,6 +1,6 @@
 """Builds the addresses of skills, and filters their list."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from urllib.parse import quote, urlencode
 
 from broker.skills.views import SkillList, SkillSummary, SkillVersion
@@ -11,9 +11,13 @@ class SkillUrls:
     """Builds paths without the site's base. Each carries the workspace, which decides which skills there are."""
 
     workspace: str = ""
+    machine: str = ""
+    """The workspace's machine, where there are several."""
+    session: str = ""
+    """A session in the workspace, which leads to its machine too."""
 
     def query(self, folder: str = "") -> str:
-        given = {name: value for name, value in (("workspace", self.workspace), ("folder", folder)) if value}
+        given = {name: value for name, value in (asdict(self) | {"folder": folder}).items() if value}
         return f"?{urlencode(given)}" if given else ""
 
     def page(self, source: str, name: str, folder: str = "") -> str:

@@ -56,6 +56,9 @@ def test_files_pages_and_terminals_pass_with_the_addresses_of_the_machine_that_w
     assert desk.http.post("/api/sessions", json={"machine": 7}).status_code == 422
     assert "café.bin" in desk.http.get("/complete/paths?q=caf&machine=attic").text
     assert "café.bin" not in desk.http.get("/complete/paths?q=caf").text
+    (attic.workspace / ".agents/skills/tides").mkdir(parents=True)
+    (attic.workspace / ".agents/skills/tides/SKILL.md").write_text("---\nname: tides\ndescription: Tides\n---\nLook.")
+    assert "/agent/skills/workspace/tides?machine=attic" in desk.http.get(f"/skills?session={session.id}").text
 
     for path in (f"/s/{session.id}", f"/s/{session.id}/nothing"):
         page = desk.http.get(path).text

@@ -4,7 +4,7 @@ import { send } from "../commands.js";
 import { canAskToNotify } from "./notifications.js";
 import { draftKeys } from "./draft-store.js";
 import { isSidebarOpen, setTheme, showSidebar } from "./layout.js";
-import { $, $$, base, hasFlag, onEvent, request, session, writeStorage } from "./page.js";
+import { $, $$, base, hasFlag, onEvent, onMachine, request, session, writeStorage } from "./page.js";
 import { opener } from "./popovers.js";
 import { returnToComposer } from "./unsent.js";
 import { showError, toast, toastOnNextPage } from "./toasts.js";
@@ -29,7 +29,7 @@ function confirmIn(dialog, perform) {
 export const actions = {
   settings: () => location.assign(`${base}/settings`),
   webhooks: () => location.assign(`${base}/webhooks`),
-  skills: ({ workspace }) => location.assign(`${base}/skills${workspace ? `?${new URLSearchParams({ workspace })}` : ""}`),
+  skills: ({ workspace }) => location.assign(`${base}/skills${workspace ? `?${new URLSearchParams({ workspace, ...onMachine() })}` : ""}`),
   inbox: () => location.assign(`${base}/inbox`),
   schedules: () => location.assign(`${base}/schedules`),
   running: () => location.assign(`${base}/running`),

@@ -1,7 +1,7 @@
 // Tracks and saves a skill's unsaved changes: a raw text, and the fields that were changed since. The server merges
 // the two, so comments and unknown fields stay. Each tab keeps its draft until it is saved or discarded.
 
-import { $, base, request } from "../frame/page.js";
+import { $, base, onMachine, request } from "../frame/page.js";
 import { showError, toast, toastOnNextPage } from "../frame/toasts.js";
 import { handlers, pageOf } from "./common.js";
 import { valueOf } from "./fields.js";
@@ -40,7 +40,7 @@ function setStale(side) {
 async function check(sides = [stale ?? "raw"]) {
   clearTimeout(timer);
   const sent = draft;
-  const page = await parse(await request(`/skills/draft?${new URLSearchParams({ name, workspace })}`, { method: "POST", json: sent }));
+  const page = await parse(await request(`/skills/draft?${new URLSearchParams({ name, workspace, ...onMachine() })}`, { method: "POST", json: sent }));
   if (sent !== draft) return;
   replaceParts(page, "problems", ...sides, ...(sides.includes("fields") ? [] : ["preview"]));
   setStale(null);

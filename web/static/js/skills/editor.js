@@ -1,6 +1,6 @@
 // Handles the skill editor's buttons: save, try, duplicate, export, delete and restore.
 
-import { $, base, readStorage, request, writeStorage } from "../frame/page.js";
+import { $, base, onMachine, readStorage, request, writeStorage } from "../frame/page.js";
 import { showError, toast, toastOnNextPage } from "../frame/toasts.js";
 import { askForName, handlers, pageOf } from "./common.js";
 import { discardDraft, isUnsaved, save, sync } from "./draft.js";
@@ -23,7 +23,7 @@ Object.assign(handlers, {
   },
 
   async try({ dataset }) {
-    const { id } = await post("/api/sessions", workspace ? { workspace } : {});
+    const { id } = await post("/api/sessions", { ...(workspace && { workspace }), ...onMachine() });
     writeStorage(`draft:${id}`, { text: `${dataset.text} `, files: [] });
     location.assign(`${base}/s/${id}`);
   },

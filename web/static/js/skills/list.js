@@ -1,6 +1,6 @@
 // Handles /skills: enabling and disabling skills, importing a zip, and restoring a deleted skill.
 
-import { $, request } from "../frame/page.js";
+import { $, onMachine, request } from "../frame/page.js";
 import { showError, toast, toastOnNextPage } from "../frame/toasts.js";
 import { askForName, handlers, pageOf, upload } from "./common.js";
 
@@ -13,9 +13,9 @@ function query(...names) {
 }
 
 async function importZip(zip, options = {}) {
-  const skill = await upload(`/api/skills/import?${new URLSearchParams(options)}`, "POST", zip);
+  const skill = await upload(`/api/skills/import?${new URLSearchParams({ ...options, ...onMachine() })}`, "POST", zip);
   toastOnNextPage(`Imported ${skill.name}`);
-  location.assign(pageOf(skill, query("workspace")));
+  location.assign(pageOf(skill, query("workspace", "machine")));
 }
 
 Object.assign(handlers, {
@@ -59,8 +59,8 @@ $("#zip").onchange = ({ target }) => {
 };
 
 filter.addEventListener("input", () => {
-  history.replaceState(null, "", location.pathname + query("q", "source", "workspace"));
-  $(".skills .lead a").search = query("workspace");
+  history.replaceState(null, "", location.pathname + query("q", "source", "workspace", "machine"));
+  $(".skills .lead a").search = query("workspace", "machine");
 });
 
 // The agent and other editors change skills too.
