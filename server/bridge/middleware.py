@@ -13,7 +13,7 @@ from broker.errors import MachineAwayError
 from server.auth import credentials
 from server.bridge import relay
 from server.bridge.callers import REQUESTS, Caller
-from server.bridge.routing import Destination, Router
+from server.bridge.routing import Addressee, Router
 from server.dependencies import AppState
 from server.middleware.limits import TooManyGuestsError, allow_upload
 from server.middleware.security import is_bridged
@@ -38,24 +38,24 @@ class BridgeMiddleware:
             return
         connection = HTTPConnection(scope)
         is_signed_in = hasattr(connection.state, "signed_out")
-        destination = await self._router.destination(connection, is_signed_in=is_signed_in)
+        addressee = await self._router.addressee(connection, is_signed_in=is_signed_in)
         if (scope.get("method"), scope["path"]) == ("POST", "/api/sessions"):
             machine, receive = await _machine_in_body(receive)
-            destination = Destination(machine, is_named=True) if machine else destination
-        if destination is None or destination.machine == self._cluster.name:
+            addressee = Addressee(machine, is_named=True) if machine else addressee
+        if addressee is None or addressee.machine == self._cluster.name:
             await self._app(scope, receive, send)
             return
         if not is_signed_in and self._unauthenticated >= MAX_UNAUTHENTICATED:  # They must leave the person room.
             raise TooManyGuestsError
         self._unauthenticated += not is_signed_in
         try:
-            is_answered = await self._forward(connection, destination, receive, send)
+            is_answered = await self._forward(connection, addressee, receive, send)
         finally:
             self._unauthenticated -= not is_signed_in
         if not is_answered:
             await self._app(scope, receive, send)
 
-    async def _forward(self, connection: HTTPConnection, to: Destination, receive: Receive, send: Send) -> bool:
+    async def _forward(self, connection: HTTPConnection, to: Addressee, receive: Receive, send: Send) -> bool:
         """Returns False if this machine should answer as well as it can. Raises RequestError."""
         if (stream := await self._open(to)) is None:
             return False
@@ -76,7 +76,7 @@ class BridgeMiddleware:
                 raise MachineAwayError(message) from None
         return True
 
-    async def _open(self, to: Destination) -> Stream | None:
+    async def _open(self, to: Addressee) -> Stream | None:
         if to.is_named:
             return await self._streams.open(to.machine, REQUESTS)
         if self._cluster.is_reachable(to.machine):

@@ -32,7 +32,7 @@ STAMP_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class Destination:
+class Addressee:
     machine: str
     is_named: bool = False
     """Whether the client asked for this very machine, so that no other may answer in its place."""
@@ -47,7 +47,7 @@ class Router:
         """By machine, its epoch and the stamp of its static files."""
         cluster.handle(ASK_STAMP, _own_stamp)
 
-    async def destination(self, connection: HTTPConnection, *, is_signed_in: bool) -> Destination | None:
+    async def addressee(self, connection: HTTPConnection, *, is_signed_in: bool) -> Addressee | None:
         """Returns where a request belongs, or None if that is nowhere in particular."""
         found = next(filter(None, (route.match(connection.scope["path"]) for route in ROUTES)), None)
         if found:
@@ -56,20 +56,20 @@ class Router:
             about = {key: connection.query_params.get(key, "") for key in ("session", "machine") if is_signed_in}
         with suppress(NotFoundError, StoreUnavailableError):  # The route here has the answer for those.
             if id := about.get("session"):
-                return Destination((await self._broker.queries.get(id)).machine)
+                return Addressee((await self._broker.queries.get(id)).machine)
             if secret := about.get("link"):
                 share = await self._broker.shares.open(secret)
-                return Destination((await self._broker.queries.get(share.session)).machine, share=share)
+                return Addressee((await self._broker.queries.get(share.session)).machine, share=share)
             if stamp := about.get("stamp"):
                 return await self._holder_of(stamp)
-        return Destination(about["machine"], is_named=True) if about.get("machine") else None
+        return Addressee(about["machine"], is_named=True) if about.get("machine") else None
 
-    async def _holder_of(self, stamp: str) -> Destination | None:
+    async def _holder_of(self, stamp: str) -> Addressee | None:
         if stamp == STATIC_STAMP:
             return None
         names = [name for name in self._cluster.machines if self._cluster.is_reachable(name)]
         stamps = await asyncio.gather(*map(self._stamp_of, names))
-        return Destination(names[stamps.index(stamp)]) if stamp in stamps else None
+        return Addressee(names[stamps.index(stamp)]) if stamp in stamps else None
 
     async def _stamp_of(self, name: str) -> str | None:
         epoch = self._cluster.machines[name].epoch
