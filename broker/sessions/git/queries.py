@@ -110,10 +110,10 @@ class GitQueries:
         checkout = await self._access.checkout(state)
         return await self._access.in_thread(lambda: plan_merge(checkout, branch, target))
 
-    async def destination(self, state: State, status: GitStatus) -> push.Destination:
+    async def destination(self, state: State, status: GitStatus) -> push.PushTarget:
         checkout = await self._access.checkout(state)
 
-        def find() -> push.Destination:
+        def find() -> push.PushTarget:
             writable = [self._access.home.resolve(), *(each.top for each in checkout.siblings())]
             return push.destination(checkout, status, writable)
 

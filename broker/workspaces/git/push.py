@@ -24,7 +24,7 @@ NEEDS_SIGN_IN = "{} needs a sign-in. Give the server's user an SSH key, or a cre
 
 
 @dataclass(frozen=True)
-class Destination:
+class PushTarget:
     """Where a branch is pushed. It keeps its name there, whichever branch it follows."""
 
     remote: str
@@ -37,7 +37,7 @@ class Destination:
         return valid(CREDENTIALS.sub(r"\1", ", ".join(self.addresses)))
 
 
-def destination(checkout: Checkout, status: GitStatus, writable: Iterable[Path]) -> Destination:
+def destination(checkout: Checkout, status: GitStatus, writable: Iterable[Path]) -> PushTarget:
     """Raises ConflictError if there is none, or if it lies in a folder that an agent can write: its hooks would run."""
     if not (status.branch and status.head):
         raise ConflictError("no_branch", "No branch with a commit is checked out.")
@@ -53,10 +53,10 @@ def destination(checkout: Checkout, status: GitStatus, writable: Iterable[Path])
             if any(place.is_relative_to(folder) for place in (real, *links) for folder in folders):
                 reason = f"{status.remote} lies in a folder that the agent can write, so its hooks are not safe to run."
                 raise ConflictError("no_remote", valid(reason))
-    return Destination(status.remote, status.branch, addresses)
+    return PushTarget(status.remote, status.branch, addresses)
 
 
-def push(checkout: Checkout, to: Destination) -> None:
+def push(checkout: Checkout, to: PushTarget) -> None:
     """Pushes the one branch, never by force, and makes it follow its copy. Raises ConflictError and GitError."""
     ref = LOCAL + to.branch
     require_no_links(checkout)
@@ -77,7 +77,7 @@ def push(checkout: Checkout, to: Destination) -> None:
             records_git(checkout.top).attempt("config", "--local", "--", f"branch.{to.branch}.{key}", value)
 
 
-def _check(ended: FinishedProgram, to: Destination) -> None:
+def _check(ended: FinishedProgram, to: PushTarget) -> None:
     if ended.status and "Host key verification failed" in ended.messages:
         raise ConflictError("push_sign_in", UNKNOWN_HOST)
     if ended.status and SIGN_IN.search(ended.messages):

@@ -84,15 +84,15 @@ async def connect(backend: str) -> Worker:
 
         return Worker(PortableTree(), PortableWindowSystem())
     from tools.desktop.worker.backends.atspi import AtspiTree
-    from tools.desktop.worker.backends.bus import Bus
+    from tools.desktop.worker.backends.bus import DBusConnection
     from tools.desktop.worker.backends.x11 import X11WindowSystem
 
     async with asyncio.timeout(START_SECONDS):
         window_system = X11WindowSystem()
         while not window_system.has_window_manager:  # noqa: ASYNC110
             await asyncio.sleep(0.02)
-        session = await Bus.of_session()
-        bus = await Bus.of_accessibility(session)
+        session = await DBusConnection.of_session()
+        bus = await DBusConnection.of_accessibility(session)
         if backend == "private":
             window_system.announce_bus(address := os.environ["AT_SPI_BUS_ADDRESS"])
             await session.announce(address)

@@ -10,7 +10,7 @@ from dbus_fast import Variant
 from tools.desktop.worker import keys
 from tools.desktop.worker.backends import gtk_menus
 from tools.desktop.worker.backends.atspi_reader import GTK3, GTK4, QT, AtspiReader
-from tools.desktop.worker.backends.bus import ATSPI, PROPERTIES, ROOT, Bus
+from tools.desktop.worker.backends.bus import ATSPI, PROPERTIES, ROOT, DBusConnection
 from tools.desktop.worker.model import Box, Element, StaleElementError, Window
 from tools.desktop.worker.outline import walk
 
@@ -22,7 +22,7 @@ MAX_SETTLE_SECONDS = 1.0
 
 
 class AtspiTree:
-    def __init__(self, bus: Bus, session: Bus, windows: Callable[[], list[Window]]) -> None:
+    def __init__(self, bus: DBusConnection, session: DBusConnection, windows: Callable[[], list[Window]]) -> None:
         self._bus = bus
         self._session = session
         self._windows = windows

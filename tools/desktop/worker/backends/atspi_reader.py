@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
 from enum import IntEnum
 
-from tools.desktop.worker.backends.bus import ROOT, Address, Bus
+from tools.desktop.worker.backends.bus import ROOT, Address, DBusConnection
 from tools.desktop.worker.model import Box, Element, ref_of
 from tools.desktop.worker.outline import CHECKABLE, FIELDS, NUMERIC, is_wrapper, normalize
 
@@ -54,7 +54,7 @@ PLAIN_STATES = (
 
 
 class AtspiReader:
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, bus: DBusConnection) -> None:
         self._bus = bus
         self._toolkits: dict[str, str | None] = {}
 

@@ -26,7 +26,7 @@ MAX_CONCURRENT_CALLS = 100
 LATE_SECONDS = 0.1
 
 
-class Bus:
+class DBusConnection:
     def __init__(self, connection: MessageBus) -> None:
         self.id = ""
         self.last_event_at: dict[str, float] = {}
@@ -34,12 +34,12 @@ class Bus:
         self._slots: dict[str, asyncio.Semaphore] = {}
 
     @classmethod
-    async def of_session(cls) -> "Bus":
+    async def of_session(cls) -> "DBusConnection":
         address = os.environ.get("DBUS_SESSION_BUS_ADDRESS") or os.environ.get("AT_SPI_BUS_ADDRESS")
         return cls(await MessageBus(address).connect())
 
     @classmethod
-    async def of_accessibility(cls, session: "Bus") -> "Bus":
+    async def of_accessibility(cls, session: "DBusConnection") -> "DBusConnection":
         address = os.environ.get("AT_SPI_BUS_ADDRESS") or await session.call(
             BUS_LAUNCHER, BUS_LAUNCHER[0], "GetAddress"
         )

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from tools.desktop.worker.backends.bus import DAEMON, Address, Bus
+from tools.desktop.worker.backends.bus import DAEMON, Address, DBusConnection
 from tools.desktop.worker.model import Element
 
 MENUS, ACTIONS = "org.gtk.Menus", "org.gtk.Actions"
@@ -19,7 +19,7 @@ MenuPath = tuple[str, ...]
 Item = dict[str, Any]
 
 
-async def add_checked_states(session: Bus, items: list[Element]) -> None:
+async def add_checked_states(session: DBusConnection, items: list[Element]) -> None:
     """Adds `checked` or `unchecked` to those of one program's menu items that are switches."""
     if not (program := await _address_of(session, items[0].pid)):
         return
@@ -33,14 +33,14 @@ async def add_checked_states(session: Bus, items: list[Element]) -> None:
                 item.states.append("checked" if state == switch.get("target", True) else "unchecked")
 
 
-async def _address_of(session: Bus, pid: int) -> Address | None:
+async def _address_of(session: DBusConnection, pid: int) -> Address | None:
     names = [name for name in await session.call(DAEMON, DAEMON[0], "ListNames") or () if not name.startswith(":")]
     pids = await asyncio.gather(*map(session.pid, names))
     name = next((name for name, each in zip(names, pids, strict=True) if each == pid), None)
     return (name, "/" + name.replace(".", "/").replace("-", "_")) if name else None
 
 
-async def _menus(session: Bus, program: Address) -> dict[tuple[int, int], list[Item]]:
+async def _menus(session: DBusConnection, program: Address) -> dict[tuple[int, int], list[Item]]:
     """Returns the menus by group and number. Each submenu is in a group that must be requested."""
     bar = program[0], f"{program[1]}/menus/menubar"
     menus: dict[tuple[int, int], list[Item]] = {}
@@ -55,7 +55,7 @@ async def _menus(session: Bus, program: Address) -> dict[tuple[int, int], list[I
     return menus
 
 
-async def _states(session: Bus, program: Address) -> dict[str, Any]:
+async def _states(session: DBusConnection, program: Address) -> dict[str, Any]:
     """Returns the actions' states. A window's actions count only if it is the program's only window."""
     name, path = program
     listing = await session.call((name, f"{path}/window"), "org.freedesktop.DBus.Introspectable", "Introspect")
