@@ -14,7 +14,7 @@ from broker.permissions import scripts
 from broker.permissions.confinement import Confinement
 from broker.permissions.paths import PathPolicy
 from broker.permissions.trust import Trust
-from broker.protocol.events import TrustItem
+from broker.protocol.events import AgentHooks, TrustItem
 from broker.protocol.setup import SetupItem
 from broker.setup.places import ProjectPlaces
 from broker.state.session import State
@@ -65,8 +65,8 @@ class HookLibrary:
         """Reads the files that hold hooks. `disableAllHooks` covers its own file and those after it. It blocks."""
         files: list[HookFile] = []
         project = ProjectPlaces.of(paths.state)
-        for path, name in self._places(project):
-            file = _placed(_read(path, name, paths), project)
+        of_settings = (_placed(_read(path, name, paths), project) for path, name in self._places(project))
+        for file in (*of_settings, *map(_of_agent, paths.state.profile.hooks if paths.state.profile else ())):
             if switch := next((each.path for each in (*files, file) if each.disables), None):
                 file = file.with_all(unused=f"{switch} has disableAllHooks.")
             files.append(file)
@@ -119,6 +119,17 @@ def _placed(file: HookFile, project: ProjectPlaces) -> HookFile:
     named = (path for hook in file.usable for path in scripts.named_in(hook.command))
     is_lacking = any(os.path.exists(folder / path) and not os.path.exists(project.workspace / path) for path in named)
     return file.with_all(project=str(folder)) if is_lacking else file
+
+
+def _of_agent(given: AgentHooks) -> HookFile:
+    """Returns the hooks of a sub-agent's kind. There, `Stop` means the sub-agent's own end."""
+    path = Path(given.path)
+    name = None if given.is_personal else f".claude/agents/{path.name}"
+    try:
+        hooks = definitions.parse({"hooks": given.hooks}, is_personal=given.is_personal)
+    except ValueError as error:
+        return HookFile(path, name, problem=f"{path}: {error}")
+    return HookFile(path, name, tuple(replace(it, event="SubagentStop") if it.event == "Stop" else it for it in hooks))
 
 
 def _never_matches(hook: Hook, tool_names: list[str]) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from broker.permissions.modes import narrower
-from broker.protocol.events import AgentProfile, Mode
+from broker.protocol.events import AgentHooks, AgentProfile, Mode
 from broker.state.session import State
 from tools.agents.kinds import AgentKind
 from tools.agents.tool import task
@@ -22,11 +22,13 @@ COMES_WITH = {"jobs": "bash"}
 def profile_for(parent: State, kind: AgentKind, *, has_worktree: bool) -> AgentProfile:
     """Returns the profile of a new child. All that limits its parent limits it too."""
     above = parent.profile or AgentProfile(kind="", ancestors=())
+    hooks = AgentHooks(path=kind.path, is_personal=kind.source != "workspace", hooks=kind.hooks)
     return AgentProfile(
         kind=kind.name,
         prompt=kind.prompt,
         allowed=(*limits_of(parent), *([] if kind.tools is None else [kind.tools])),
         denied=(*above.denied, *kind.disallowed_tools),
+        hooks=(*above.hooks, *([hooks] if kind.hooks else [])),
         is_read_only=kind.is_read_only,
         has_worktree=has_worktree,
         max_requests=kind.max_turns,

@@ -1,9 +1,9 @@
 """Reads a kind of agent from a Markdown file in Claude Code's format: front matter, then the prompt."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tools.common import text_file
 from tools.errors import ToolError
@@ -15,7 +15,17 @@ KindSource = Literal["user", "workspace", "claude", "builtin"]
 
 NAME = re.compile(r"\w[\w.:-]{0,63}")
 MAX_PATTERNS = 200
-USED_FIELDS = ("name", "description", "tools", "disallowedTools", "model", "maxTurns", "isolation", "permissionMode")
+USED_FIELDS = (
+    "name",
+    "description",
+    "tools",
+    "disallowedTools",
+    "model",
+    "maxTurns",
+    "isolation",
+    "permissionMode",
+    "hooks",
+)
 READ_ONLY_MODES = ("plan", "read_only")
 
 
@@ -33,6 +43,8 @@ class AgentKind:
     max_turns: int | None = None
     needs_worktree: bool = False
     is_read_only: bool = False
+    hooks: dict[str, Any] = field(default_factory=dict)
+    """As in a settings file."""
     notes: tuple[str, ...] = ()
     """What in its file has no effect."""
     error: str | None = None
@@ -61,16 +73,18 @@ def _kind(front: FrontMatter, source: KindSource, path: Path) -> AgentKind:
     name = "-".join((front.text("name") or path.stem).split())
     if not NAME.fullmatch(name):
         raise ToolError("The name should be up to 64 letters, digits and hyphens.")
-    turns, mode, isolation = (front.text(field) for field in ("maxTurns", "permissionMode", "isolation"))
+    turns, mode, isolation = (front.text(key) for key in ("maxTurns", "permissionMode", "isolation"))
     if turns and not re.fullmatch(r"[1-9][0-9]{0,5}", turns):
         raise ToolError("`maxTurns` should be a whole number, 1 or more.")
     tools, disallowed = _patterns(front, "tools"), _patterns(front, "disallowedTools") or ()
     # A limit that is not understood must not leave the tools open.
     if wrong := [each for each in disallowed if not CallPattern.parse(each).is_valid]:
         raise ToolError(f"`disallowedTools` has an entry that is not understood: {wrong[0][:80]}")
-    if wrong := [field for field in front.fields if field not in USED_FIELDS and "tool" in field.lower()]:
+    if wrong := [key for key in front.fields if key not in USED_FIELDS and "tool" in key.lower()]:
         raise ToolError(f"`{wrong[0][:60]}` sets no limit. The fields for that are `tools` and `disallowedTools`.")
-    notes = [f"`{field[:60]}` is not used." for field in front.fields if field not in USED_FIELDS]
+    if not isinstance(hooks := front.value("hooks") or {}, dict):
+        raise ToolError("`hooks` should have an entry for each event, as in a settings file.")
+    notes = [f"`{key[:60]}` is not used." for key in front.fields if key not in USED_FIELDS]
     notes += [f"`{each[:80]}` is not understood." for each in tools or () if not CallPattern.parse(each).is_valid]
     if mode not in ("", "default", *READ_ONLY_MODES):
         notes.append(f"`permissionMode: {mode[:40]}` is not used: a sub-agent has its parent's mode.")
@@ -88,18 +102,19 @@ def _kind(front: FrontMatter, source: KindSource, path: Path) -> AgentKind:
         max_turns=int(turns) if turns else None,
         needs_worktree=isolation == "worktree",
         is_read_only=mode in READ_ONLY_MODES,
+        hooks=hooks,
         notes=tuple(notes),
     )
 
 
-def _patterns(front: FrontMatter, field: str) -> tuple[str, ...] | None:
-    value = front.value(field) if front.text(field) != "*" else None
+def _patterns(front: FrontMatter, key: str) -> tuple[str, ...] | None:
+    value = front.value(key) if front.text(key) != "*" else None
     if value in (None, ""):
         return None
     entries = value if isinstance(value, list) else [value]
     if not all(isinstance(entry, str) for entry in entries):
-        raise ToolError(f"`{field}` should be names of tools, as in `Read, Grep, Bash(git diff:*)`.")
+        raise ToolError(f"`{key}` should be names of tools, as in `Read, Grep, Bash(git diff:*)`.")
     patterns = tuple(pattern for entry in entries for pattern in call_patterns.split(entry))
     if len(patterns) > MAX_PATTERNS:
-        raise ToolError(f"`{field}` has more than {MAX_PATTERNS} entries.")
+        raise ToolError(f"`{key}` has more than {MAX_PATTERNS} entries.")
     return patterns

@@ -17,6 +17,7 @@ from broker.protocol.events.base import (
     TransientEvent,
 )
 from broker.protocol.events.children import (
+    AgentHooks,
     AgentProfile,
     ChildEnded,
     ChildReported,
@@ -96,6 +97,7 @@ __all__ = [
     "Activity",
     "AddedFile",
     "Agenda",
+    "AgentHooks",
     "AgentProfile",
     "Answered",
     "Approval",

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from broker.protocol.events.base import STATE_ONLY, EndReason, EventTraits, Mode, Sandbox, Spending, StoredEvent
-from tools.common.text import Text
+from tools.common.text import JsonObject, Text
 
 # In the parent's log
 
@@ -71,6 +71,14 @@ class ChildReported(StoredEvent, frozen=True):
 # In the child's log
 
 
+class AgentHooks(BaseModel, frozen=True):
+    """The `hooks` of a kind's file."""
+
+    path: Text
+    is_personal: bool = Field(description="Whether the file is the person's own. A repository's hooks need trust.")
+    hooks: JsonObject
+
+
 class AgentProfile(BaseModel, frozen=True):
     """What a child is told and may use: its kind as it was at the start, within its parent's limits."""
 
@@ -78,6 +86,7 @@ class AgentProfile(BaseModel, frozen=True):
     prompt: Text = ""
     allowed: tuple[tuple[Text, ...], ...] = Field(default=(), description="A call must match a pattern of each list.")
     denied: tuple[Text, ...] = Field(default=(), description="A call may match none of these patterns.")
+    hooks: tuple[AgentHooks, ...] = ()
     is_read_only: bool = False
     has_worktree: bool = False
     max_requests: int | None = Field(default=None, description="How often it may ask its model in one turn.")

@@ -313,3 +313,17 @@ async def test_a_finished_child_follows_its_parents_mode_and_keeps_what_the_pers
     for mode, expected in (("plan", ["read_only"] * 2), ("edits", ["edits", "ask"]), ("full", ["full", "ask"])):
         await chat.send("configure", mode=mode)
         assert [(await each.state()).mode for each in (one, two)] == expected
+
+
+async def test_a_kinds_hook_guards_only_its_child_and_only_once_trusted(harness, chat, scripts):
+    guard = "hooks:\n  PreToolUse:\n    - matcher: Bash\n      hooks: [{command: 'echo Not here >&2; exit 2'}]"
+    write_kind(harness, "guarded", guard)
+    scripts.add("lead", Call("task", prompt="work", agent="guarded"), Call("bash", command="touch by-parent"))
+    scripts.add("work", Call("bash", command="touch by-child"))
+    await chat.send("prompt", text="lead")
+    [child] = await children_of(chat)
+    await answer(child)
+    await eventually(chat.is_idle)
+    assert [it.kind for it in of(e.Question, await child.entries())] == ["trust"]
+    assert "Not here" in scripts.requests["work"][-1].text
+    assert [path.name for path in harness.workspace.glob("by-*")] == ["by-parent"]
