@@ -194,6 +194,8 @@ class Broker:
             store.watch_records(broker._follow_caps_and_prices, CAPS, PREFERENCES)
             if cluster:
                 cluster.count_working = lambda: broker.working
+                assert broker._sessions.families
+                await broker._sessions.families.start(broker.delete)
                 await cluster.start()
             await broker.webhooks.resume()
         except BaseException:
@@ -221,6 +223,8 @@ class Broker:
         await self.webhooks.close()
         if self.elsewhere:
             await self.elsewhere.close()
+        if self._sessions.families:
+            await self._sessions.families.close()
         await self.purges.close()
         await asyncio.gather(*self._deletions, return_exceptions=True)
         runners = await self._sessions.suspend_all()
@@ -415,7 +419,7 @@ class Broker:
             await self.shares.revoke_all(id)
             for child in await self._store.children(id):
                 with suppress(NotFoundError):
-                    await self._delete(child, None)
+                    await self._delete_child(child)
             await self._stop_programs(id)
             await self.permissions.forget(id)
             session = await self._store.session(id)
@@ -433,6 +437,12 @@ class Broker:
         await self.folder(id).stop_processes()
         await asyncio.gather(*(each.close_session(id) for each in self.tool_services.values()))
         await self.mcp.running.close_session(id)
+
+    async def _delete_child(self, id: str) -> None:
+        families = self._sessions.families
+        if not (families and await families.children.delete(await self.queries.get(id))):
+            with suppress(OtherMachineError):  # Its machine deletes it when it finds that the parent is gone.
+                await self._delete(id, None)
 
     async def _remove_folder(self, id: str) -> None:
         """Removes a session's folder. A backup in progress may still need the files, so it waits for that."""

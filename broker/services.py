@@ -25,7 +25,7 @@ from broker.permissions.trust import Trust
 from broker.secrets.named import NamedSecrets
 from broker.secrets.vault import Vault
 from broker.setup import secrets as secrets_setup
-from broker.setup.agents import AgentKinds
+from broker.setup.agents import AgentKinds, machines_for_prompt
 from broker.setup.instructions import Instructions
 from broker.setup.linked_commands import LinkedCommands
 from broker.setup.places import PersonalPlaces
@@ -38,6 +38,7 @@ from broker.workspaces.programs import SessionPrograms
 from broker.workspaces.worktrees.briefing import briefing
 from broker.workspaces.worktrees.record import original_top
 from broker.workspaces.worktrees.service import Worktrees
+from tools.agents import placing
 from tools.agents.library import AgentLibrary
 from tools.base.service import ToolService
 from tools.base.tool import Tool
@@ -107,6 +108,8 @@ class Services:
         tools = (*TOOLS, *web_tools(options.web, browser))
         if options.borrowed_home:  # A schedule would end with the run.
             tools = tuple(each for each in tools if each is not schedule)
+        if cluster:
+            tools = tuple(placing.task if each.name == placing.task.name else each for each in tools)
         for each in tool_services.values():
             await each.open()
             tools = (*tools, *each.tools)
@@ -153,6 +156,8 @@ class Services:
         agent_kinds = AgentKinds(AgentLibrary(options.settings_home / "agents", options.user_home), confinement)
         setup.for_prompt.append(agent_kinds.for_prompt)
         setup.for_list.append(agent_kinds.for_list)
+        if cluster:
+            setup.for_prompt.append(partial(machines_for_prompt, cluster))
         projects = ProjectPolicy(registry, await Switches.open(store), logins, trust, confinement, browser.addresses)
         mcp = McpService(projects, vault, environment)
         mcp.watch(store)

@@ -108,6 +108,10 @@ class Cluster:
 
     # Who is there
 
+    def is_online(self, name: str) -> bool:
+        """Says whether a machine holds its lease, and so works, even if no call reaches it."""
+        return name == self.name or (name in self.machines and self.machines[name].online)
+
     def is_reachable(self, name: str) -> bool:
         """Says whether a call to a machine can be expected to arrive."""
         machine = self.machines.get(name)

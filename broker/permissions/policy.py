@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
-from broker.permissions import commands, edits, isolation
+from broker.permissions import commands, edits, isolation, placement
 from broker.permissions.confinement import Confinement
 from broker.permissions.profiles import check_call
 from broker.permissions.rules import NEEDS_A_TOKEN
@@ -62,8 +62,10 @@ async def needs_approval(state: State, confinement: Confinement, tool: Tool, arg
 
 
 async def reason_to_ask(state: State, confinement: Confinement, tool: Tool, arguments: Arguments) -> str | None:
-    """Returns why the settings have a call asked about in any mode, if they do. Raises ToolError if they deny it."""
-    return await asyncio.to_thread(lambda: confinement.prohibitions(state).check_call(tool, arguments))
+    """Returns why the settings or its place have a call asked about whatever the rules say. Raises ToolError."""
+    of_settings = await asyncio.to_thread(lambda: confinement.prohibitions(state).check_call(tool, arguments))
+    of_place = placement.reason_to_ask(state, arguments) if tool.traits_of(arguments).places_work else None
+    return "\n".join(filter(None, [of_settings, of_place])) or None
 
 
 def is_admitted(patterns: Sequence[CallPattern], tool: Tool, arguments: Arguments, workspace: Path) -> bool:

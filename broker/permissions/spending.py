@@ -14,6 +14,8 @@ from broker.store import Store
 RECORDS = "spending"
 BACKSTOP_QUESTION = "unattended-"
 """How the id of the backstop's question begins."""
+CAP_QUESTIONS = ("cap-", "price-")
+"""How the ids of the other questions begin."""
 
 
 class Caps(BaseModel, frozen=True, allow_inf_nan=False):

@@ -11,6 +11,8 @@ from broker.errors import NotFoundError, OtherMachineError, UnreadableLogError
 from broker.log.feed import Feed
 from broker.log.journal import Journal
 from broker.services import Services
+from broker.sessions.children.following import Parent
+from broker.sessions.children.split_families import SplitFamilies
 from broker.sessions.creation import SessionCreator
 from broker.sessions.runner import SessionRunner
 from broker.skills.service import SkillService
@@ -18,13 +20,16 @@ from broker.store import LoadedSession
 
 
 class SessionRegistry:
-    """A loaded child keeps its parent loaded, so that it can always reach it."""
+    """A loaded child keeps its parent loaded, so that it can always reach it, unless that is on another machine."""
 
     def __init__(
         self, services: Services, skills: SkillService, feed: Feed, default_workspace: Path, schedule: ScheduleCall
     ) -> None:
         self.runners: dict[str, SessionRunner] = {}
         self.creator = SessionCreator(services, default_workspace, self.hold)
+        self.families = services.cluster and SplitFamilies(
+            services, services.cluster, feed, self.hold, self.creator.create
+        )
         self._services = services
         self._skills = skills
         self._feed = feed
@@ -109,9 +114,13 @@ class SessionRegistry:
 
     async def tell_parent(self, parent: str, child: str) -> None:
         """Has a parent find out that its child has been deleted."""
-        async with AsyncExitStack() as stack:
-            runner = self.runners.get(parent) or await stack.enter_async_context(self.hold(parent))
-            runner.check_child(child)
+        try:
+            async with AsyncExitStack() as stack:
+                runner = self.runners.get(parent) or await stack.enter_async_context(self.hold(parent))
+                runner.check_child(child)
+        except OtherMachineError:
+            assert self.families
+            self.families.hint(parent, child)
 
     async def suspend_all(self) -> list[SessionRunner]:
         """Suspends every loaded session, and returns them."""
@@ -132,13 +141,14 @@ class SessionRegistry:
             raise NotFoundError("There is no such session.")
         if loaded.state.machine != self._services.store.machine:
             raise OtherMachineError(loaded.state.machine)
-        parent = await self._keep_loaded(loaded.state.parent) if loaded.state.parent else None
+        parent = await self._parent(loaded.state.parent) if loaded.state.parent else None
         runner = self.runners[id] = SessionRunner(
             loaded,
             self._services,
             self._skills,
             self._feed,
             parent=parent,
+            remote_children=self.families.children if self.families else None,
             hold=self._hold_journal,
             create=self.creator.create,
             schedule=self._schedule,
@@ -150,6 +160,14 @@ class SessionRegistry:
         elif id in self._unfinished:
             self._unfinished.remove(id)
             await runner.end_all_work() if self._is_restored else runner.recover()
+
+    async def _parent(self, id: str) -> Parent:
+        try:
+            return await self._keep_loaded(id)
+        except (OtherMachineError, NotFoundError):
+            if self.families is None:
+                raise
+            return self.families.parent(id)
 
     async def _keep_loaded(self, id: str) -> SessionRunner:
         """Loads a parent until `_release`. One that is loaded takes no lock: it has that while it deletes children."""
@@ -169,5 +187,5 @@ class SessionRegistry:
             self._unload(id)
 
     def _unload(self, id: str) -> None:
-        if (runner := self.runners.pop(id, None)) and runner.parent:
+        if (runner := self.runners.pop(id, None)) and isinstance(runner.parent, SessionRunner):
             self._release(runner.parent.journal.state.id)

@@ -9,14 +9,16 @@ from typing import Any
 from broker.agent import loop, model_client, recovery, title
 from broker.agent.agent import Agent
 from broker.agent.call_context import ScheduleCall
-from broker.errors import StoreUnavailableError
+from broker.errors import RequestError, StoreUnavailableError
 from broker.log.feed import Feed
 from broker.log.journal import Journal
 from broker.protocol import commands as c
 from broker.protocol import events as e
 from broker.services import Services
 from broker.sessions.children.delegation import CreateSession, Delegator
-from broker.sessions.children.following import FOR_THE_PARENT, ChildFollower, HoldJournal
+from broker.sessions.children.following import FOR_THE_PARENT, ChildFollower, HoldJournal, Parent
+from broker.sessions.children.instructing import Instructor
+from broker.sessions.children.remote_children import RemoteChildren
 from broker.sessions.handler import CommandHandler
 from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder
@@ -39,7 +41,8 @@ class SessionRunner:
         skills: SkillService,
         feed: Feed,
         *,
-        parent: "SessionRunner | None",
+        parent: Parent | None,
+        remote_children: RemoteChildren | None,
         hold: HoldJournal,
         create: CreateSession,
         schedule: ScheduleCall,
@@ -47,8 +50,10 @@ class SessionRunner:
     ) -> None:
         self.journal = Journal(loaded.state, services.store, feed, services.secrets, self._on_commit)
         self.parent = parent
-        self.children = ChildFollower(self.journal, services.store, services.worktrees, hold)
-        delegator = Delegator(self.journal, services.agent_kinds, services.catalogue, hold, create)
+        self.children = ChildFollower(
+            self.journal, Instructor(services.store, services.worktrees), hold, remote_children
+        )
+        delegator = Delegator(self.journal, services.agent_kinds, services.catalogue, hold, create, remote_children)
         self.agent = Agent(self.journal, services, delegator.delegate, schedule, self.root_state)
         self.commands = CommandHandler(
             journal=self.journal,
@@ -87,10 +92,11 @@ class SessionRunner:
 
     async def root_state(self) -> State:
         """Returns the state of the session at the top of the tree, once it has heard of all that this one did."""
-        if self.parent is None:
-            return self.journal.state
-        await self.parent.children.sync(self.journal.state.id)
-        return await self.parent.root_state()
+        return await self.parent.root_above(self.journal) if self.parent else self.journal.state
+
+    async def root_above(self, child: Journal) -> State:
+        await self.children.sync(child.state.id)
+        return await self.root_state()
 
     def check_child(self, id: str) -> None:
         self.children.due.add(id)
@@ -100,8 +106,14 @@ class SessionRunner:
         """Takes up what an earlier server left unfinished."""
         self.children.check_all()
         self._notify_parent()
-        self._start(WORK, recovery.recover(self.journal, self.agent.tools))
+        self._start(WORK, self._recover())
         self.start_due_tasks()
+
+    async def _recover(self) -> None:
+        await recovery.recover(self.journal, self.agent.tools)
+        if self._services.cluster:
+            with suppress(RequestError):
+                await self.root_state()  # A session above it may have been stopped or limited meanwhile.
 
     async def end_all_work(self) -> None:
         """Ends what is unfinished instead of taking it up. Nothing starts, even if the commit fails."""

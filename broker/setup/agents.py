@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 
+from broker.cluster.cluster import Cluster
 from broker.permissions.confinement import Confinement
 from broker.permissions.paths import PathPolicy
 from broker.permissions.profiles import has_tool
@@ -18,6 +19,7 @@ from tools.errors import ToolError
 GENERAL_NAMES = ("general", "general-purpose")
 LIST_CHARACTERS = 4000
 DESCRIPTION_CHARACTERS = 250
+MAX_MACHINES = 50
 AS_A_CHILD = (
     "You are a sub-agent: another agent gave you this job, and gets only your last answer. Put all that it needs "
     "there, with paths. Wait for your commands before you answer."
@@ -66,6 +68,15 @@ class AgentKinds:
         # A worktree lacks the project's untracked files.
         workspaces = [Path(state.workspace), Path(state.project_folder)]
         return await asyncio.to_thread(self.library.kinds, workspaces, PathPolicy(state, self.confinement).readable)
+
+
+async def machines_for_prompt(cluster: Cluster, state: State) -> list[PromptText]:
+    """Lists the other machines. It leaves out which are away, so that the prompt's cache outlasts that."""
+    others = [f"- {it.name}: {it.workspace}" for it in cluster.machines.values() if it.name != cluster.name]
+    if state.isolation or not (others and has_tool(state.profile, task.name)):
+        return []
+    lines = [f"You are on {cluster.name}. Other machines for task, each with its default workspace:", *others]
+    return [PromptText("List of machines", "\n".join(lines[: MAX_MACHINES + 1]))]
 
 
 def _listing(kinds: list[AgentKind]) -> str:

@@ -19,6 +19,9 @@ class ChildState:
     spending: e.Spending = field(default_factory=e.Spending)
     order: tuple[ChildOrder, int] | None = None
     """The parent's latest stop, pause or resume, which applies to the child too, with its seq."""
+    stopped_in: int = 0
+    """The seq of the latest such stop. It outlasts the child's end, since a machine that is away has yet to obey."""
+    is_away: bool = False
     outcome: e.EndReason | None = None
     """How that work ended."""
     reported_to: int = 0
@@ -36,6 +39,11 @@ class ChildState:
     @property
     def is_running(self) -> bool:
         return self.status != "idle"
+
+    @property
+    def lacks_prompt(self) -> bool:
+        """Says whether the prompt is due, as far as the parent knows."""
+        return self.status == "starting" and not self.is_aborted
 
     @property
     def is_aborted(self) -> bool:
@@ -67,18 +75,19 @@ def _fold_child(child: ChildState, entry: e.LogEntry, is_stopped: bool) -> Child
             started = replace(child, start=event, seq=entry.seq, status="starting", step="")
             return replace(started, order=None, outcome=None, is_dismissed=False)
         case e.ChildUpdated(child=child.id):
-            start = child.start.model_copy(update={"prompt": ""})
-            return replace(child, start=start, status=event.status, step=event.step, spending=event.spending)
+            start = child.start if event.status == "starting" else child.start.model_copy(update={"prompt": ""})
+            updated = replace(child, start=start, status=event.status, step=event.step, spending=event.spending)
+            return replace(updated, is_away=event.is_away)
         case e.ChildEnded(child=child.id):
             wakes = child.wakes or (event.wakes and not (is_stopped or child.is_aborted))
             untold = (*child.untold, event) if event.report else child.untold
             ended = replace(child, status="idle", order=None, outcome=event.reason, reported_to=event.ended_in)
-            return replace(ended, untold=untold, wakes=wakes and bool(untold), is_dismissed=False)
+            return replace(ended, untold=untold, wakes=wakes and bool(untold), is_dismissed=False, is_away=False)
         case e.ChildReported(child=child.id) | e.ToolResult(details={"child": child.id, "ended_in": int()}):
             untold = child.untold[1:] if isinstance(event, e.ChildReported) else _without(child.untold, event)
             return replace(child, untold=untold, wakes=child.wakes and bool(untold))
         case e.AbortRequested() if child.is_running:
-            return replace(child, order=("abort", entry.seq), wakes=False)
+            return replace(child, order=("abort", entry.seq), stopped_in=entry.seq, wakes=False)
         case e.AbortRequested():
             return replace(child, wakes=False, is_dismissed=child.outcome == "done")
         case e.Paused() | e.Resumed() if child.is_running and not child.is_aborted:

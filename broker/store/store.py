@@ -33,7 +33,7 @@ from broker.store.opening import Joining, open_database
 from broker.store.ownership import owner_of
 from broker.store.projects import ProjectKeys, keys_of
 from broker.store.search import backlog, excerpts, long_outputs, passages, queries
-from broker.store.sessions import bulk_import, listing, log, snapshots
+from broker.store.sessions import bulk_import, families, listing, log, snapshots
 from broker.store.sessions.listing import SessionPage
 from broker.store.sessions.log import LoadedSession
 from broker.store.sign_in_lock import lock_across_machines
@@ -290,6 +290,12 @@ class Store:
 
     async def children(self, parent: str) -> list[str]:
         return await self._read(lambda connection: listing.children(connection, parent))
+
+    async def split_pairs(self, limit: int) -> list[families.SplitPair]:
+        return await self._read(lambda connection: families.split_pairs(connection, limit))
+
+    async def orphans(self, limit: int) -> list[str]:
+        return await self._read(lambda connection: families.orphans(connection, limit))
 
     async def unfinished(self) -> list[str]:
         return await self._read(listing.unfinished)

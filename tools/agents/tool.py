@@ -23,6 +23,8 @@ class Assignment:
     worktree: bool = False
     background: bool = False
     session: str | None = None
+    machine: str | None = None
+    workspace: str | None = None
 
 
 class Delegation(Protocol):

@@ -28,6 +28,8 @@ class Traits:
     """It runs its argument `command` in a shell, and nothing else. Rules are matched against each part of that."""
     leaves_sandbox: bool = False
     """Its effect reaches outside the sandbox, so a sandboxed session asks the person first."""
+    places_work: bool = False
+    """Its arguments `machine` and `workspace`, or an earlier child's, can lead beyond the session's own folder."""
     instructs_others: bool = False
     """Later sessions follow what it writes, so the person is asked whenever a stranger's text may be behind it."""
     only_takes_steps: bool = False

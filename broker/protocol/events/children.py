@@ -23,6 +23,13 @@ class ChildStarted(StoredEvent, frozen=True):
     agent: Text = Field(description="The child's kind.")
     background: bool = False
     branch: Text | None = Field(default=None, description="The branch of the child's own worktree.")
+    machine: Text | None = Field(default=None, description="The child's machine, if it is not the parent's.")
+    workspace: Text | None = Field(default=None, description="The child's folder, if the call chose it or the machine.")
+
+    @property
+    def is_elsewhere(self) -> bool:
+        """Says whether the child's files are no part of the parent's project."""
+        return self.workspace is not None
 
 
 class ChildUpdated(StoredEvent, frozen=True):
@@ -32,12 +39,13 @@ class ChildUpdated(StoredEvent, frozen=True):
     traits = STATE_ONLY
 
     child: Text
-    status: Literal["working", "asking", "paused", "idle"]
+    status: Literal["starting", "working", "asking", "paused", "idle"]
     step: Text = Field(default="", description="Its latest call, or its question.")
     spending: Spending = Field(description="All that it and its own children have spent.")
     overspending_allowed: tuple[Text, ...] = Field(
         default=(), description="The `spending` questions that the person has allowed there. They hold for the tree."
     )
+    is_away: bool = Field(default=False, description="Whether its work waits for its machine.")
 
 
 class ChildEnded(StoredEvent, frozen=True):

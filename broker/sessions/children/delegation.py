@@ -4,12 +4,14 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable
 
-from broker.errors import NotFoundError, RequestError, StoreUnavailableError
+from broker.errors import NotFoundError, OtherMachineError, RequestError, StoreUnavailableError
 from broker.log.journal import Journal
 from broker.models.catalogue.catalogue import Catalogue
 from broker.permissions import profiles
+from broker.permissions.placement import Place, place_for
 from broker.protocol import events as e
 from broker.sessions.children.following import HoldJournal
+from broker.sessions.children.remote_children import RemoteChildren
 from broker.sessions.creation import SessionRequest
 from broker.setup.agents import AgentKinds
 from broker.state.session import TITLE_LENGTH, State
@@ -33,13 +35,20 @@ def child_id_for(parent: str, call: str) -> str:
 
 class Delegator:
     def __init__(
-        self, journal: Journal, kinds: AgentKinds, catalogue: Catalogue, hold: HoldJournal, create: CreateSession
+        self,
+        journal: Journal,
+        kinds: AgentKinds,
+        catalogue: Catalogue,
+        hold: HoldJournal,
+        create: CreateSession,
+        remote: RemoteChildren | None,
     ) -> None:
         self._journal = journal
         self._kinds = kinds
         self._catalogue = catalogue
         self._hold = hold
         self._create = create
+        self._remote = remote
         self._starting: set[str] = set()
         """The children that calls are preparing right now. They count against the limit."""
 
@@ -70,7 +79,11 @@ class Delegator:
         self._require_room(id, is_new=not assignment.session)
         self._starting.add(id)
         try:
-            child = await (self._earlier(id) if assignment.session else self._new(id, assignment))
+            parent = self._journal.state
+            place = place_for(parent, assignment.machine, assignment.workspace)
+            child = await (self._earlier(id) if assignment.session else self._new(id, assignment, place))
+            known = parent.child(id)
+            is_elsewhere = known.start.is_elsewhere if known else place is not None
             assert child.profile
             started = e.ChildStarted(
                 child=id,
@@ -80,6 +93,8 @@ class Delegator:
                 agent=child.profile.kind,
                 background=assignment.background,
                 branch=child.branch if child.profile.has_worktree else None,
+                machine=None if child.machine == parent.machine else child.machine,
+                workspace=child.project_folder if is_elsewhere else None,
             )
             await self._journal.record(lambda state: [] if state.is_stopped else [started])
         except StoreUnavailableError:
@@ -106,15 +121,24 @@ class Delegator:
 
     async def _earlier(self, id: str) -> State:
         try:
-            async with self._hold(id) as child:
-                state = child.state
+            state = await self._state_of(id)
         except NotFoundError:
             raise ToolError("The person has deleted that sub-agent. Leave `session` out to start a new one.") from None
         if not (state.profile and set(profiles.limits_of(self._journal.state)) <= set(state.profile.allowed)):
             raise ToolError("Refused: that sub-agent has tools that the active skill does not allow. Start a new one.")
+        if self._remote and state.machine != self._journal.state.machine:
+            await self._remote.require_online(state.machine)
         return state
 
-    async def _new(self, id: str, assignment: Assignment) -> State:
+    async def _state_of(self, id: str) -> State:
+        try:
+            async with self._hold(id) as child:
+                return child.state
+        except OtherMachineError:
+            assert self._remote
+            return await self._remote.state(id)
+
+    async def _new(self, id: str, assignment: Assignment, place: Place | None) -> State:
         parent = self._journal.state
         kind = await self._kinds.find(parent, assignment.agent)
         if assignment.worktree and parent.is_read_only:
@@ -124,27 +148,28 @@ class Delegator:
         title = one_line(assignment.description or assignment.prompt, TITLE_LENGTH) or kind.name
         mode, model = profiles.max_mode(parent, profile), assignment.model or await self._model_of(kind)
         limits = e.RightsLimited(mode=mode, sandbox=parent.sandbox)
-        await self._create(
-            SessionRequest(
-                id=id,
-                parent=parent.id,
-                workspace=parent.workspace,
-                worktree=has_worktree,
-                branch_hint=title,
-                model=model or parent.model,
-                thinking=None if model else parent.thinking,
-                mode=mode,
-                sandbox=parent.sandbox,
-                opening=(
-                    e.ProfileSet(profile=profile),
-                    limits,
-                    e.Titled(title=title, by="model"),
-                    *([parent.isolation] if parent.isolation else []),
-                ),
-            )
+        request = SessionRequest(
+            id=id,
+            parent=parent.id,
+            workspace=(place.workspace or ".") if place else parent.workspace,
+            worktree=has_worktree,
+            branch_hint=title,
+            model=model or parent.model,
+            thinking=None if model else parent.thinking,
+            mode=mode,
+            sandbox=parent.sandbox,
+            opening=(
+                e.ProfileSet(profile=profile),
+                limits,
+                e.Titled(title=title, by="model"),
+                *([parent.isolation] if parent.isolation else []),
+            ),
         )
-        async with self._hold(id) as child:
-            return child.state
+        if self._remote and place and place.machine != parent.machine:
+            await self._remote.create(place.machine, request)
+        else:
+            await self._create(request)
+        return await self._state_of(id)
 
     async def _model_of(self, kind: AgentKind) -> str | None:
         """Returns the model that a kind names, or None for its parent's.

@@ -2,6 +2,7 @@
 
 from broker.log import transcript
 from broker.protocol import events as e
+from broker.state.children import ChildState
 from broker.state.session import State
 from broker.store import Store
 from tools.common.text import one_line, shorten
@@ -35,14 +36,18 @@ def _step(child: State) -> str:
     return one_line(f"{call.name} {subject}", STEP_CHARACTERS)
 
 
-async def report_of(store: Store, child: State, *, after: int) -> str:
-    """Returns what the parent's model is told of the turns that a child has ended after a seq."""
+async def report_of(store: Store, child: State, known: ChildState) -> str:
+    """Returns what the parent's model is told of the turns that a child has ended since its last report."""
+    after = known.reported_to
     end = (child.ended_in > after and child.last_end) or e.TurnEnded(reason="aborted")
     outcome = {"done": "has finished.", "aborted": "was stopped.", "error": f"has failed: {end.message}"}[end.reason]
     lines = [f"The sub-agent {child.id} ({one_line(child.title, 80)}) {outcome}"]
+    if known.start.is_elsewhere:
+        lines.append(f"It worked on {child.machine}, in {child.workspace}. Its files and its paths are of that place.")
     if child.profile and child.profile.has_worktree:
         lines.append(f"Its work is on the branch {child.branch}, in {child.workspace}, and is not merged.")
-        lines.append("That branch began at your last commit, without what you had not committed.")
+        if not known.start.is_elsewhere:
+            lines.append("That branch began at your last commit, without what you had not committed.")
     if child.last_sender == "person":
         lines.append("The person has written to it directly.")
     lines += [f"It left a job running: {one_line(job.start.command, 200)}" for job in child.running_jobs]
