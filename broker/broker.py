@@ -59,6 +59,7 @@ from broker.state.session import State
 from broker.store import Store
 from broker.store.borrowing import open_borrowing
 from broker.store.machines import Machine
+from broker.triggers.places import TriggerPlaces
 from broker.triggers.runs import RunStarter
 from broker.triggers.schedules.book import ScheduleBook
 from broker.triggers.schedules.calls import ScheduleCalls
@@ -136,7 +137,7 @@ class Broker:
         self.records: Records = services.store
         self.counters = self._feed.counters
 
-        self._schedules = ScheduleBook(self._store)
+        self._schedules = ScheduleBook(self._store, TriggerPlaces(self._store, self.cluster))
         self.schedule_editor = ScheduleEditor(self._schedules, services, self.alerts, options.workspace)
         self.schedule_views = ScheduleViews(self._schedules, self._store, services.secrets, self.state)
         schedule_calls = ScheduleCalls(self._schedules, self.schedule_editor, services.confinement)
@@ -186,7 +187,7 @@ class Broker:
             broker = cls(options, await Services.open(options, store, cluster, further_tools))
             await broker.transfers.clean_up()
             await broker.new_folders.clean_up()
-            await broker._schedules.load()
+            await broker._schedules.open()
             await broker.purges.resume()
             if broker._services.shared_files:
                 await broker._services.shared_files.start()
@@ -194,6 +195,7 @@ class Broker:
             store.watch_records(broker._follow_caps_and_prices, CAPS, PREFERENCES)
             if cluster:
                 cluster.count_working = lambda: broker.working
+                cluster.on_heartbeat.append(broker._scheduler.on_heartbeat)
                 assert broker._sessions.families
                 await broker._sessions.families.start(broker.delete)
                 await cluster.start()

@@ -20,6 +20,7 @@ from tools.common.text import one_line
 class RunSettings(BaseModel, frozen=True):
     """How a run's new session is set up. What is null comes from the defaults at that time."""
 
+    machine: Name | None = Field(default=None, description="Where there are several. By default the one that is asked.")
     workspace: FilePath | None = None
     model: Name | None = None
     thinking: ThinkingChoice | None = None
@@ -94,7 +95,7 @@ class RunStarter:
             id=run.id,
             branch_hint=run.title,
             opening=(e.Triggered(trigger=run.trigger), e.Titled(title=one_line(run.title, TITLE_LENGTH), by="model")),
-            **settings.model_dump(exclude={"budget"}),
+            **settings.model_dump(exclude={"budget", "machine"}),
         )
         if run.isolation:
             request = replace(request, opening=(*request.opening, run.isolation))

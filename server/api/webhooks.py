@@ -35,6 +35,7 @@ class WebhookChanges(BaseModel, extra="forbid"):
     events: tuple[EventName, ...] = Field(default=(), max_length=50)
     allows: tuple[e.Grant, ...] = Field(default=(), max_length=10)
     runs_per_hour: int = Field(default=60, ge=1, le=1000)
+    machine: Name | None = None
     workspace: FilePath | None = None
     model: Name | None = None
     thinking: ThinkingChoice | None = None
@@ -108,8 +109,7 @@ async def rotate_webhook_secret(webhooks: WebhooksDep, own_url: OwnUrl, id: str)
 
 @router.get("/api/webhooks/{id}/deliveries")
 async def list_deliveries(webhooks: WebhooksDep, id: str) -> DeliveryList:
-    await webhooks.definitions.get(id)
-    return DeliveryList(deliveries=await webhooks.deliveries.of(id))
+    return DeliveryList(deliveries=await webhooks.latest_deliveries(await webhooks.definitions.get(id)))
 
 
 @router.post("/hooks/{id}", status_code=202)

@@ -78,6 +78,8 @@ async def schedule_form(
         "workspaces": await queries.workspaces(SESSIONS_OFFERED),
         "models": {it.model.ref: catalogue.label(it.model) for it in await catalogue.models()},
         "defaults": {"model": default and default.ref, "budget": RunBudget(), **dict(permissions.defaults)},
+        "machines": views.places.offered,
+        "here": views.places.here,
         "zones": await asyncio.to_thread(view.zones),
     }
     return HTMLResponse(await render_in_thread("schedules/form.html", site, **context))

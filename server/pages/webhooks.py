@@ -18,7 +18,9 @@ router = APIRouter(include_in_schema=False)
 
 async def _listing(webhooks: WebhookService, own_url: str) -> dict[str, object]:
     rows = [
-        described(webhook, own_url) | {"latest": next(iter(await webhooks.deliveries.of(webhook.id)), None)}
+        described(webhook, own_url)
+        | {"latest": next(iter(await webhooks.latest_deliveries(webhook)), None)}
+        | {"is_away": webhooks.definitions.places.is_away(webhook.machine)}
         for webhook in await webhooks.definitions.all()
     ]
     return {"webhooks": rows, "is_local": is_local(own_url), "abbreviate": abbreviate}
@@ -40,12 +42,15 @@ async def webhook_form(webhooks: WebhooksDep, permissions: PermissionsDep, site:
     mode, sandbox = await webhooks.definitions.rights()
     shown = await webhooks.definitions.get(id) if id else WebhookSettings(prompt="", mode=mode, sandbox=sandbox)
     problem = await permissions.sandbox_problem()
-    return HTMLResponse(await render_in_thread("webhooks/form.html", site, id=id, webhook=shown, problem=problem))
+    places = webhooks.definitions.places
+    context = {"id": id, "webhook": shown, "problem": problem, "machines": places.offered, "here": places.here}
+    return HTMLResponse(await render_in_thread("webhooks/form.html", site, **context))
 
 
 @router.get("/webhooks/{id}/deliveries")
 async def delivery_rows(webhooks: WebhooksDep, queries: QueriesDep, site: SiteDep, id: str) -> Response:
-    rows = [(each, each.session and await queries.find(each.session)) for each in await webhooks.deliveries.of(id)]
+    deliveries = await webhooks.latest_deliveries(await webhooks.definitions.get(id))
+    rows = [(each, each.session and await queries.find(each.session)) for each in deliveries]
     return HTMLResponse(await render_in_thread("webhooks/deliveries.html", site, deliveries=rows))
 
 

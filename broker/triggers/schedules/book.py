@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 
 from broker.errors import NotFoundError
 from broker.store import Store
+from broker.triggers.places import TriggerPlaces
 from broker.triggers.schedules.records import RunRecord, Schedule
 
 log = logging.getLogger(__name__)
@@ -22,17 +24,45 @@ SKIPS_KEPT = 5
 
 
 class ScheduleBook:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, places: TriggerPlaces) -> None:
+        self.places = places
         self.schedules: dict[str, Schedule] = {}
         self.changed = asyncio.Event()
         self._store = store
         self._documents: dict[str, Any] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
+    async def open(self) -> None:
+        """Loads the schedules, and follows what other machines do to them."""
+        await self.load()
+        self._store.watch_records(self.load, SCHEDULES)
+        unplaced = [id for id, schedule in self.schedules.items() if schedule.work.machine is None]
+        for id in unplaced if unplaced and await self.places.adopts_unplaced() else ():
+            await self.change(id, lambda now: {} if now.work.machine else _placed(now, self.places.here))
+
     async def load(self) -> None:
+        before = dict(self._documents)
         documents = await self._store.records(SCHEDULES)
-        for id in {*self._documents, *documents}:
-            self._remember(id, documents.get(id))
+        for id in {*before, *documents}:
+            is_written_since = self._documents.get(id) is not before.get(id)
+            if documents.get(id) != before.get(id) and not is_written_since:
+                self._remember(id, documents.get(id))
+
+    async def follow_session(self, schedule: Schedule) -> bool:
+        """Gives a schedule that writes to a session to the machine that has that now. Returns whether it has."""
+        work = schedule.work
+        session = await self._store.session(work.session) if work.session and self.places.here else None
+        if session is None or session.machine == work.machine:
+            return False
+        await self.change(schedule.id, lambda now: _placed(now, session.machine) if now.work == work else {})
+        return True
+
+    async def follow_moved_sessions(self) -> None:
+        """Does that for the schedules of machines that are away, which cannot do it themselves."""
+        for schedule in list(self.schedules.values()):
+            if self.places.is_away(schedule.work.machine):
+                with suppress(NotFoundError):
+                    await self.follow_session(schedule)
 
     def get(self, id: str) -> Schedule:
         if id not in self.schedules:
@@ -48,6 +78,8 @@ class ScheduleBook:
     async def change(self, id: str, changes: Callable[[Schedule], dict[str, Any]]) -> Schedule:
         """Changes some fields. If the record has been changed elsewhere, it asks again. Raises RequestError."""
         async with self._lock(id):
+            if self.places.here:  # Another machine may have changed it a moment ago.
+                self._remember(id, await self._store.record(SCHEDULES, id))
             while update := changes(self.get(id)):
                 if await self._swap(self._documents[id], self.get(id).model_copy(update=update)):
                     break
@@ -111,6 +143,10 @@ class ScheduleBook:
 
     def _lock(self, id: str) -> asyncio.Lock:
         return self._locks.setdefault(id, asyncio.Lock())
+
+
+def _placed(schedule: Schedule, machine: str | None) -> dict[str, Any]:
+    return {"work": schedule.work.model_copy(update={"machine": machine})}
 
 
 def _purged(schedule: Schedule, mask: Callable[[str], str]) -> dict[str, Any]:

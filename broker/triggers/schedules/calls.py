@@ -82,7 +82,8 @@ class ScheduleCalls:
         return [
             each
             for each in self._book.schedules.values()
-            if state.id in (each.made_by, each.work.session) or each.work.workspace in places
+            if state.id in (each.made_by, each.work.session)
+            or (each.work.workspace in places and self._book.places.is_own(each.work.machine))
         ]
 
     async def _require_shell(self, state: State, command: str) -> None:
@@ -118,6 +119,10 @@ def _within(state: State, limits: RunLimits, fields: dict[str, Any]) -> dict[str
     mode, sandbox = new.mode or limits.mode, new.sandbox or limits.sandbox
     if (narrower(mode, limits.mode), narrower_sandbox(sandbox, limits.sandbox)) != (mode, sandbox):
         raise ToolError(f"Refused: this session has the mode {limits.mode} and the sandbox {limits.sandbox}, no more.")
+    if new.machine and new.machine != state.machine:
+        if is_confined:
+            raise ToolError("Refused: this session can schedule work only on its own machine.")
+        return dict(new) | {"mode": mode, "sandbox": sandbox}
     workspace = os.path.realpath(Path(own, os.path.expanduser(new.workspace or ".")))
     if is_confined and workspace != own:  # A folder inside could later be swapped for a link.
         raise ToolError("Refused: this session can schedule work only in its own workspace.")
@@ -128,7 +133,7 @@ def _within(state: State, limits: RunLimits, fields: dict[str, Any]) -> dict[str
 
 def _card(work: ScheduleWork, when: Timing, delay: str | None) -> str:
     """Writes all that the person agrees to. It stays the same while they think about it."""
-    place = f"{'a new worktree of ' * work.worktree}{work.workspace}"
+    place = f"{'a new worktree of ' * work.worktree}{work.workspace}{f' on {work.machine}' if work.machine else ''}"
     lines = [
         f"Add a schedule{f': {work.title}' if work.name else ''}",
         f"When: {f'Once, {delay.strip()[1:].strip()} after you allow it' if delay else when.words}",

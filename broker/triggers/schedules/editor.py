@@ -13,7 +13,7 @@ from broker.services import Services
 from broker.sessions.creation import NEEDS_SCRATCH_WORKSPACE, existing_folder
 from broker.state.folder import new_id
 from broker.state.session import State
-from broker.triggers.runs import RunLimits
+from broker.triggers.runs import RunLimits, RunSettings
 from broker.triggers.schedules import timing
 from broker.triggers.schedules.book import ScheduleBook
 from broker.triggers.schedules.records import NewSchedule, RunRecord, Schedule, ScheduleWork
@@ -23,6 +23,7 @@ MAX_SCHEDULES = 2000
 FINISHED_KEPT = timedelta(days=30)
 RESTORED = "schedules-restored"
 PAST_ALLOWED = timedelta(minutes=1)
+PLACE = {*RunSettings.model_fields, "session"} - {"budget"}
 
 
 class ScheduleEditor:
@@ -33,6 +34,7 @@ class ScheduleEditor:
         self._book = book
         self._services = services
         self._default_workspace = default_workspace
+        self._check_on = book.places.checker("schedule.check", self._checked_here)
 
     async def add(self, new: NewSchedule) -> Schedule:
         work, when = await self.checked(new)
@@ -51,14 +53,14 @@ class ScheduleEditor:
         times: dict[str, Any] = {"created_at": now, "counted_from": now, "next_at": when.first(now)}
         return await self._book.add(Schedule(id=id, work=work, timing=when, made_by=made_by, limits=limits, **times))
 
-    async def checked(self, new: NewSchedule) -> tuple[ScheduleWork, Timing]:
+    async def checked(self, new: NewSchedule, old: ScheduleWork | None = None) -> tuple[ScheduleWork, Timing]:
         """Checks a schedule and fills in the defaults, so that what the person agreed to is what runs."""
         if not new.prompt.strip():
             raise RequestError("bad_schedule", "The prompt is empty.")
         when = await asyncio.to_thread(Timing.parse, new.cron, new.at, new.timezone)
         mask = self._services.secrets.masker.mask
         texts = {name: mask(getattr(new, name).strip()) for name in ("prompt", "name", "command")}
-        place = await (self._in_session(new.session) if new.session else self._in_new_sessions(new))
+        place = await (self._in_session(new.session) if new.session else self._in_new_sessions(new, old))
         return ScheduleWork(**texts, **place, budget=new.budget, archive_if_quiet=new.archive_if_quiet), when
 
     async def edit(self, id: str, changes: dict[str, Any], revision: int | None = None) -> Schedule:
@@ -66,13 +68,17 @@ class ScheduleEditor:
         old = self._book.get(id)
         typed = {"cron": old.timing.cron, "at": old.timing.at and old.timing.at.isoformat()}
         given = {} if changes.keys() & typed.keys() else typed
-        work, when = await self.checked(parsed(dict(old.work) | given | {"timezone": old.timing.timezone} | changes))
+        kept = dict(old.work) | {"machine": old.work.machine if self._book.places.here else None}
+        work, when = await self.checked(parsed(kept | given | {"timezone": old.timing.timezone} | changes), old.work)
         if when.at != old.timing.at:
             require_future(when)
 
         def apply(schedule: Schedule) -> dict[str, Any]:
             if schedule.revision != (revision or old.revision):
                 raise ConflictError("changed_elsewhere", "This schedule was changed elsewhere after you opened it.")
+            places, before = self._book.places, schedule.work.machine
+            if schedule.open_run and places.here and work.machine != before and not places.is_away(before):
+                raise ConflictError("run_open", f"It can leave {before} once its run there has ended.")
             update = {"work": work, "timing": when, "revision": schedule.revision + 1}
             if (when.cron, when.at) != (schedule.timing.cron, schedule.timing.at) or (
                 when.cron and when.timezone != schedule.timing.timezone
@@ -143,11 +149,19 @@ class ScheduleEditor:
         return any([(model := await catalogue.usable(ref)) and model.on_plan for ref in refs])
 
     async def _in_session(self, id: str) -> dict[str, Any]:
-        if await self._services.store.session(id) is None:
+        if (session := await self._services.store.session(id)) is None:
             raise RequestError("bad_schedule", "There is no such session.")
-        return {"session": id}
+        return {"session": id, "machine": self._book.places.here and session.machine}
 
-    async def _in_new_sessions(self, new: NewSchedule) -> dict[str, Any]:
+    async def _in_new_sessions(self, new: NewSchedule, old: ScheduleWork | None) -> dict[str, Any]:
+        given = new.model_dump(include=PLACE)
+        if old and not self._book.places.is_own(old.machine) and given == old.model_dump(include=PLACE):
+            return given  # So it can be edited while its machine is away.
+        machine = await self._book.places.chosen(new.machine)
+        return await self._check_on(machine, given) | {"machine": machine}
+
+    async def _checked_here(self, fields: dict[str, Any]) -> dict[str, Any]:
+        new = RunSettings(**fields)
         services, defaults = self._services, self._services.permissions.defaults
         model = await services.catalogue.find(new.model)
         if model.scratch_only:

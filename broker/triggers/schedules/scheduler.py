@@ -11,6 +11,7 @@ from broker.errors import NotFoundError, StoreUnavailableError
 from broker.triggers.schedules import timing
 from broker.triggers.schedules.book import ScheduleBook
 from broker.triggers.schedules.records import RunRecord, Schedule
+from tools.common.background import ignore_failure
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +20,7 @@ LOOK_AT_CLOCK_SECONDS = 15
 WRONG_CLOCK = timedelta(days=1)
 """If the clock goes back by more, it was wrong before, and the schedule counts from the new time."""
 RETRY_SECONDS = 2
+FOLLOWING = "following sessions"
 
 
 class Scheduler:
@@ -26,15 +28,17 @@ class Scheduler:
         self._book = book
         self._carry_out = carry_out
         self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._is_running = False
 
     async def run(self) -> None:
         """Runs until it is cancelled."""
+        self._is_running = True
         try:
             while True:
                 self._book.changed.clear()
                 now, waiting_for = timing.now(), []
                 for id, schedule in self._book.schedules.items():
-                    if id in self._tasks:
+                    if id in self._tasks or not self._is_own(schedule):
                         continue
                     if schedule.open_run or _is_due(schedule, now) or _is_ahead(schedule, now):
                         self._tasks[id] = asyncio.create_task(self._serve(id), name=f"schedule {id}")
@@ -42,10 +46,21 @@ class Scheduler:
                         waiting_for.append(due)
                 await self._wait(now, min(waiting_for, default=None))
         finally:
+            self._is_running = False
             tasks = list(self._tasks.values())
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+
+    def on_heartbeat(self) -> None:
+        """Looks for schedules whose session has been moved off a machine that is away."""
+        if self._is_running and FOLLOWING not in self._tasks:
+            self._tasks[FOLLOWING] = task = asyncio.create_task(self._book.follow_moved_sessions())
+            task.add_done_callback(lambda _: self._tasks.pop(FOLLOWING))
+            ignore_failure(task)
+
+    def _is_own(self, schedule: Schedule) -> bool:
+        return self._book.places.is_own(schedule.work.machine)
 
     async def _wait(self, since: datetime, until: datetime | None) -> None:
         """Returns when the time has come, the clock has gone back, or a schedule has changed."""
@@ -63,8 +78,8 @@ class Scheduler:
     async def _serve(self, id: str) -> None:
         """Takes a schedule one run further. After a failure, `run` finds that there is still work, and starts anew."""
         try:
-            schedule = await self._book.change(id, _claim)
-            if schedule.open_run:
+            schedule = await self._book.change(id, lambda now: _claim(now) if self._is_own(now) else {})
+            if schedule.open_run and self._is_own(schedule) and not await self._book.follow_session(schedule):
                 await self._carry_out(schedule, schedule.open_run)
         except Exception as error:
             if not isinstance(error, NotFoundError | StoreUnavailableError):

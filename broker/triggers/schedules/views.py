@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from broker.errors import NotFoundError, UnreadableLogError
+from broker.errors import NotFoundError, OtherMachineError, UnreadableLogError
 from broker.protocol import events as e
 from broker.secrets.named import NamedSecrets
 from broker.state.session import State
@@ -31,6 +31,7 @@ class ScheduleInfo(ScheduleWork, frozen=True):
     next_times: list[datetime]
     paused: PauseReason | None
     is_running: bool
+    is_away: bool = Field(description="Whether its machine is away. The times that it misses become one run.")
     last_outcome: RunOutcome | None
     made_by: str | None = Field(description="The session whose agent made it.")
     revision: int
@@ -50,6 +51,7 @@ class ScheduleViews:
     def __init__(
         self, book: ScheduleBook, store: Store, secrets: NamedSecrets, load_state: Callable[[str], Awaitable[State]]
     ) -> None:
+        self.places = book.places
         self._book = book
         self._store = store
         self._secrets = secrets
@@ -80,6 +82,7 @@ class ScheduleViews:
             next_times=[due, *later] if due else [],
             paused=schedule.paused,
             is_running=schedule.open_run is not None,
+            is_away=self.places.is_away(schedule.work.machine),
             last_outcome=schedule.last_run.outcome if schedule.last_run else None,
             made_by=schedule.made_by,
             revision=schedule.revision,
@@ -100,7 +103,7 @@ class ScheduleViews:
             result=self._secrets.masker.mask(await results.result_of(self._store, run)),
         )
         if run.session and not run.outcome:
-            with suppress(NotFoundError, UnreadableLogError):
+            with suppress(NotFoundError, OtherMachineError, UnreadableLogError):
                 state, message = await self._load_state(run.session), run_id(schedule.trigger, run.key)
                 if state.run and state.run.message == message:
                     info.spending = state.spending - state.run.spent_before

@@ -15,6 +15,7 @@ from broker.protocol import events as e
 from broker.secrets.vault import DecryptionError, Vault
 from broker.services import Services
 from broker.sessions.creation import existing_folder
+from broker.triggers.places import TriggerPlaces
 from broker.triggers.runs import RunSettings
 from broker.triggers.webhooks.signatures import new_secret
 from tools.common.text import Text, one_line
@@ -23,6 +24,8 @@ RECORD = "webhook"
 MAX_WEBHOOKS = 100
 PROMPT_CHARACTERS = 20_000
 NAME_CHARACTERS = 80
+PLACE = {"machine", "workspace", "model", "mode", "sandbox"}
+"""The fields that only its own machine can check."""
 SEALED_OTHERWISE = "Its secret was sealed with another secrets.key. Give the webhook a new secret."
 
 WebhookPrompt = Annotated[Text, Field(max_length=PROMPT_CHARACTERS)]
@@ -61,6 +64,8 @@ class WebhookDefinitions:
         self._store = services.store
         self._vault = Vault(options.home, options.models.secrets_key)
         self._default_workspace = options.workspace
+        self.places = TriggerPlaces(services.store, services.cluster)
+        self._check_on = self.places.checker("webhook.check", self._checked_here)
 
     async def all(self) -> list[Webhook]:
         """Returns the webhooks, oldest first."""
@@ -82,7 +87,7 @@ class WebhookDefinitions:
         """Returns a new webhook and its secret. Raises RequestError."""
         if len(await self._store.records(RECORD)) >= MAX_WEBHOOKS:
             raise ConflictError("too_many_webhooks", f"There are {MAX_WEBHOOKS} webhooks already. Delete one first.")
-        fields = await self._checked(dict(settings))
+        fields = await self._checked(dict(settings), settings.machine)
         webhook = Webhook(id=secrets.token_hex(16), created_at=datetime.now(UTC), **fields)
         secret, sealed = await self._new_secret(webhook.id)
         await self._store.put_record(
@@ -92,12 +97,17 @@ class WebhookDefinitions:
 
     async def change(self, id: str, changes: Mapping[str, Any]) -> Webhook:
         """Changes some of a webhook's fields. Raises RequestError."""
+        now = await self.get(id)
+        place = now.model_dump(include=PLACE)
+        if not self.places.is_own(now.machine) and all(changes.get(name, it) == it for name, it in place.items()):
+            changes = {name: it for name, it in changes.items() if name not in PLACE}  # Its machine may be away.
         if {"sandbox", "mode"} & set(changes):  # The default of each depends on the other.
-            now = await self.get(id)
             loses_sandbox = changes.get("sandbox") == "off" != now.sandbox
             mode = narrower(now.mode or "ask", "ask") if loses_sandbox else now.mode
             changes = {"sandbox": now.sandbox, "mode": mode, **changes}
-        checked = await self._checked(changes)
+        if changes.get("machine", now.machine) != now.machine:
+            changes = {**place, **changes}
+        checked = await self._checked(changes, changes.get("machine", self.places.here and now.machine))
 
         def changed(stored: _Stored) -> _Stored:
             webhook = Webhook(**dict(stored.webhook) | checked)
@@ -105,6 +115,17 @@ class WebhookDefinitions:
             return _Stored(webhook=webhook.model_copy(update={"name": name}), sealed=stored.sealed)
 
         return await self._update(id, changed)
+
+    async def adopt_unplaced(self) -> None:
+        """Names this machine in the webhooks that its home made when it was alone."""
+
+        def placed(stored: _Stored) -> _Stored:
+            webhook = stored.webhook.model_copy(update={"machine": stored.webhook.machine or self.places.here})
+            return _Stored(webhook=webhook, sealed=stored.sealed)
+
+        for webhook in await self.all() if await self.places.adopts_unplaced() else ():
+            if webhook.machine is None:
+                await self._update(webhook.id, placed)
 
     async def rotate(self, id: str) -> tuple[Webhook, str]:
         """Gives a webhook a new secret. The old one stops working at once."""
@@ -130,7 +151,7 @@ class WebhookDefinitions:
         secret = new_secret()
         return secret, await asyncio.to_thread(self._vault.encrypt, secret, purpose_of(id))
 
-    async def _checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+    async def _checked(self, given: Mapping[str, Any], machine: str | None) -> dict[str, Any]:
         """Checks the given fields, and fills in their defaults, so that a later default cannot widen a run's rights."""
         fields, mask = dict(given), self._services.secrets.masker.mask
         if "prompt" in fields:
@@ -139,6 +160,12 @@ class WebhookDefinitions:
             fields["prompt"] = prompt
         if "name" in fields:
             fields["name"] = one_line(mask(fields["name"].strip()) or fields.get("prompt", ""), NAME_CHARACTERS)
+        if place := {name: fields[name] for name in PLACE if name in fields}:
+            machine = await self.places.chosen(machine)
+            fields |= await self._check_on(machine, place) | {"machine": machine}
+        return fields
+
+    async def _checked_here(self, fields: dict[str, Any]) -> dict[str, Any]:
         if "workspace" in fields:
             typed = fields["workspace"] or "."
             fields["workspace"] = await asyncio.to_thread(existing_folder, self._default_workspace, typed)

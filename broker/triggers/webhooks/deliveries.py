@@ -14,7 +14,7 @@ KEPT = 50
 """How many deliveries with a run are listed, and how many without. So many that are ignored push no run out."""
 HOUR = timedelta(hours=1)
 
-Outcome = Literal["started", "ignored", "paused", "limited", "failed"]
+Outcome = Literal["started", "waiting", "ignored", "paused", "limited", "failed"]
 
 
 class WebhookDelivery(BaseModel, frozen=True):

@@ -1,7 +1,8 @@
 """Takes deliveries, and starts one run for each, however often it arrives and whenever the server dies.
 
 A delivery that is accepted is stored as due, then started, then marked as done. Each step can be repeated. GitHub signs
-no time, so a captured body stays valid, and the marks are kept for as long as their webhook.
+no time, so a captured body stays valid, and the marks are kept for as long as their webhook. Any machine
+stores a delivery, and only the webhook's own starts it.
 """
 
 import asyncio
@@ -13,12 +14,12 @@ from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
-from broker.errors import ConflictError, NotFoundError, RequestError, StoreUnavailableError
+from broker.errors import ConflictError, MachineAwayError, NotFoundError, RequestError, StoreUnavailableError
 from broker.options import BrokerOptions
 from broker.protocol import events as e
 from broker.services import Services
 from broker.triggers.runs import RunLimits, RunRequest, RunStarter, run_id
-from broker.triggers.webhooks.definitions import Webhook, WebhookDefinitions
+from broker.triggers.webhooks.definitions import RECORD, Webhook, WebhookDefinitions
 from broker.triggers.webhooks.deliveries import DeliveryLog, WebhookDelivery
 from broker.triggers.webhooks.payloads import Payload
 from broker.triggers.webhooks.signatures import SignedHeaders, digest
@@ -27,9 +28,12 @@ from tools.common.text import one_line
 log = logging.getLogger(__name__)
 
 DUE = "webhook_due"
+START = "webhook.start"
+MAX_WAITING = 200
 ANSWER_SECONDS = 7
 """How long an answer waits for its run to start. GitHub gives up after ten seconds."""
 RETRY_SECONDS = 5
+TOO_MANY = f"{MAX_WAITING} deliveries wait for this webhook's machine already. Deliver it again when that is back."
 RESTORED = "The home was restored from a backup, and this run may have happened since."
 
 
@@ -54,11 +58,39 @@ class WebhookService:
         self._runs = runs
         self._starting: dict[str, asyncio.Task[bool]] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._cluster = services.cluster
+        self._is_closed = False
+        if self._cluster:
+            self._cluster.handle(START, self._start_for_another)
 
     async def resume(self) -> None:
-        """Starts the runs that an earlier server accepted and did not start."""
+        """Starts the runs that an earlier server left due, and from now on those that other machines accept."""
+        await self.definitions.adopt_unplaced()
+        await self._start_due()
+        self._store.watch_records(self._start_due, DUE, RECORD)
+
+    async def _start_due(self) -> None:
         for session, due in (await self._store.records(DUE)).items():
-            self._start(session, _Due.model_validate(due))
+            if not self._is_closed:
+                self._start(session, _Due.model_validate(due))
+
+    async def _start_for_another(self, session: str) -> bool:
+        """Starts a run that another machine has accepted. Returns False if it cannot start."""
+        if due := await self._store.record(DUE, session):
+            return await asyncio.shield(self._start(session, _Due.model_validate(due)))
+        return await self._store.session(session) is not None
+
+    async def latest_deliveries(self, webhook: Webhook) -> list[WebhookDelivery]:
+        """Returns a webhook's latest deliveries, newest first, with those that wait for its machine."""
+        waiting, ended = await self._waiting(webhook), await self.deliveries.of(webhook.id)
+        listed = {it.key: it for it in ended} | {it.key: it.model_copy(update={"outcome": "waiting"}) for it in waiting}
+        return sorted(listed.values(), key=lambda it: it.at, reverse=True)
+
+    async def _waiting(self, webhook: Webhook) -> list[WebhookDelivery]:
+        if not self.definitions.places.is_away(webhook.machine):
+            return []
+        due = map(_Due.model_validate, (await self._store.records(DUE)).values())
+        return [it.delivery for it in due if it.webhook == webhook.id]
 
     async def hold(self) -> None:
         """Pauses every webhook of a restored home, which has forgotten the deliveries since its backup."""
@@ -68,6 +100,7 @@ class WebhookService:
             await self._fail(session, _Due.model_validate(due), RESTORED)
 
     async def close(self) -> None:
+        self._is_closed = True
         for task in (tasks := list(self._starting.values())):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -90,12 +123,20 @@ class WebhookService:
         _, secret = await self.definitions.with_secret(id)
         signed = await asyncio.to_thread(signature.verify, secret, body)
         async with self._lock(id):
-            session, starting = await self._accept(await self.definitions.get(id), signature, signed, body)
-        if starting:
-            await asyncio.wait([starting], timeout=ANSWER_SECONDS)
-            if starting.done() and not starting.cancelled() and not starting.result():
-                raise ConflictError("not_started", "The run could not start. The webhook's page says why.")
+            webhook = await self.definitions.get(id)
+            session, starting = await self._accept(webhook, signature, signed, body)
+        if session and starting and await self._fails_to_start(webhook, session, starting):
+            raise ConflictError("not_started", "The run could not start. The webhook's page says why.")
         return session
+
+    async def _fails_to_start(self, webhook: Webhook, session: str, starting: asyncio.Task[bool]) -> bool:
+        """Waits a while for a run to start. If its machine does not answer, the run stays due."""
+        if self._cluster and webhook.machine and webhook.machine != self._cluster.name:
+            with suppress(RequestError):
+                return not await self._cluster.call(webhook.machine, START, session, seconds=ANSWER_SECONDS)
+            return False
+        await asyncio.wait([starting], timeout=ANSWER_SECONDS)
+        return starting.done() and not starting.cancelled() and not starting.result()
 
     async def _accept(
         self, webhook: Webhook, signature: SignedHeaders, signed: str, body: bytes
@@ -118,6 +159,9 @@ class WebhookService:
         if webhook.paused_by:
             await self.deliveries.add(webhook.id, delivery.model_copy(update={"outcome": "paused"}))
             raise ConflictError("paused", "This webhook is paused. Deliver it again once it is resumed.")
+        if len(await self._waiting(webhook)) >= MAX_WAITING:
+            await self.deliveries.add(webhook.id, delivery.model_copy(update={"outcome": "failed", "error": TOO_MANY}))
+            raise MachineAwayError(TOO_MANY)
         if seconds := await self.deliveries.admit(webhook.id, key, webhook.runs_per_hour):
             await self.deliveries.add(webhook.id, delivery.model_copy(update={"outcome": "limited"}))
             raise TooManyRunsError(webhook.runs_per_hour, seconds)
@@ -156,6 +200,8 @@ class WebhookService:
         marks, key = _marks(due.webhook), due.delivery.key
         try:
             webhook = await self.definitions.get(due.webhook)
+            if not await self._is_due_here(webhook, session):
+                return True
             if not await self._store.record(marks, key):
                 await self._runs.start(_run(webhook, due))
         except StoreUnavailableError:
@@ -170,6 +216,14 @@ class WebhookService:
         await self._store.put_record(marks, key, "started")
         await self._finish(session, due, {"outcome": "started", "session": session})
         return True
+
+    async def _is_due_here(self, webhook: Webhook, session: str) -> bool:
+        """Says whether a run is this machine's to start. One that has its session stays there, if the webhook moves."""
+        if self._cluster is None:
+            return True
+        begun, places = await self._store.session(session), self.definitions.places
+        machine = begun.machine if begun else webhook.machine
+        return places.is_own(machine) and await self._store.record(DUE, session) is not None
 
     async def _fail(self, session: str, due: _Due, reason: str) -> None:
         """Gives a run up. It is not marked as done, so the sender may deliver it again."""

@@ -31,7 +31,7 @@ async def has_child(parent, **facts):
 
 async def test_a_child_works_on_another_machine_with_approval_and_within_its_parents_rights(machines, scripts):
     desk, attic = await machines.brokers("desk", "attic")
-    repository(attic.workspace / "boats", {"list": "one\n"})
+    repository(attic.workspace / "boats", list="one")
     calls = [Call("task", prompt="paint it", machine="attic", workspace="boats", worktree=True)]
     scripts.add("lead", calls)
     scripts.add("paint", Call("write", path="hull", content="red"), Say("Painted"))
@@ -56,7 +56,7 @@ async def test_a_child_works_on_another_machine_with_approval_and_within_its_par
 
     (desk.workspace.parent / "beside").mkdir()
     scripts.add(
-        "more",
+        "lead",
         [
             Call("task", prompt="varnish it", session=child.id),
             Call("task", prompt="sand it", workspace="../beside"),
@@ -64,7 +64,7 @@ async def test_a_child_works_on_another_machine_with_approval_and_within_its_par
             Call("task", prompt="lost", machine="attic", workspace="nowhere"),
         ],
     )
-    scripts.add("varnish", Say("Varnished"))
+    scripts.add("paint", Say("Varnished"))
     scripts.add("sand", Call("write", path="dust", content="fine"), Say("Sanded"))
     texts = "\n".join(it.text for it in of(e.ToolResult, await chat.ask("more")))
     assert all(it in texts for it in ("Varnished", "Sanded", "no machine named 'shed'", "'nowhere' is not a folder"))
@@ -79,6 +79,7 @@ async def test_a_child_works_on_another_machine_with_approval_and_within_its_par
 
 async def test_the_answer_comes_once_through_restarts_and_without_nats_and_the_cap_holds(machines, scripts):
     desk, attic = await machines.brokers("desk", "attic")
+    desk.write_models(cost={"input": 1000, "output": 0})  # The child itself costs nothing.
     scripts.add("lead", Call("task", prompt="count", machine="attic"))
     scripts.add("count", Call("ask", question="Which boats?"), Say("Seven"))
     chat = await desk.session()
@@ -88,25 +89,24 @@ async def test_the_answer_comes_once_through_restarts_and_without_nats_and_the_c
     await eventually(lambda: not desk.broker._sessions.runners and not attic.broker._sessions.runners)
     await attic.stop()
     await has_child(chat, is_away=True)
-    await desk.stop()
-    await desk.start()
-    await desk.broker.budget.change_backstop(requests=2)  # Each has made one.
+    await desk.broker.budget.change_caps(session=(await chat.state()).spending.cost * 0.9)
     await desk.stop()
     machines.nats.stop()
+    attic.write_models(cost={"input": 0, "output": 0})
     await attic.start()
     await answer(child, "All")
     await child.until(e.Question, 2)
     assert (await child.state()).turn.questions[0].kind == "spending"
     await answer(child)
     await eventually(child.is_idle)
+    await attic.broker.budget.change_caps(session=None)
     await desk.start()
     [result] = await results(chat)
     assert "Seven" in result.text and await desk.store.children(chat.id) == [child.id]
     assert len(of(e.ChildEnded, await chat.entries())) == 1
 
-    scripts.add("more", Call("task", prompt="again", session=child.id))
-    scripts.add("again", Say("Eight"))
-    await desk.broker.budget.change_backstop(requests=None)
+    scripts.add("lead", Call("task", prompt="again", session=child.id))
+    scripts.add("count", Say("Eight"))
     assert "Eight" in of(e.ToolResult, await chat.ask("more"))[0].text
     await desk.broker.delete(chat.id)
 
@@ -121,7 +121,7 @@ async def test_a_pause_and_a_stop_reach_a_child_also_once_its_machine_is_back(ma
     release = threading.Event()
     scripts.add("lead", Call("task", prompt="count", machine="attic"))
     scripts.add("count", [Hold(release), Say("Seven")])
-    scripts.add("more", Call("task", prompt="count", machine="attic"))
+    scripts.add("lead", Call("task", prompt="count", machine="attic"))
     chat = await desk.session()
     await chat.send("prompt", text="lead")
     child = await child_on(attic, chat)

@@ -47,6 +47,11 @@ export async function refreshBranch() {
   if (html || (html === "" && $("#git-status *"))) (await import("../git/index.js")).showBranch(html);
 }
 
+if (location.hash === "#changes") {
+  history.replaceState(null, "", location.pathname + location.search);
+  showChanges("");
+}
+
 refreshBranch();
 onEvent("turn_ended", () => $("#git-status *") || refreshBranch());
 

@@ -3,7 +3,7 @@
 import { DraftStore } from "../frame/draft-store.js";
 import { $, request } from "../frame/page.js";
 
-const FOR_NEW_SESSIONS = ["workspace", "model", "mode", "sandbox", "worktree"];
+const FOR_NEW_SESSIONS = ["machine", "workspace", "model", "mode", "sandbox", "worktree"];
 const PREVIEW_MS = 200;
 
 const dialog = $("#schedule-dialog");
@@ -25,7 +25,7 @@ function showFields({ elements }) {
   elements.at.disabled = repeat !== "once";
   elements.cron.disabled = repeat !== "cron";
   elements.time.disabled = repeat === "once" || repeat === "cron";
-  for (const name of FOR_NEW_SESSIONS) elements[name].disabled = Boolean(elements.session.value);
+  for (const name of FOR_NEW_SESSIONS) elements[name]?.toggleAttribute("disabled", Boolean(elements.session.value));
 }
 
 async function preview(form) {
@@ -74,7 +74,8 @@ export async function openForm(id, onChange) {
     form.ariaBusy = null;
   }
 
-  form.oninput = () => {
+  form.oninput = ({ target }) => {
+    if (target.name === "machine") form.elements.workspace.value = target.selectedOptions[0].dataset.workspace ?? "";
     draft.save(valuesOf(form));
     showFields(form);
     clearTimeout(timer);

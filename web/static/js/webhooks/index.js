@@ -28,6 +28,10 @@ document.addEventListener("click", ({ target }) => {
   if (id) copyText(document.getElementById(id).value).then(() => toast("Copied."), showError);
 });
 
+dialog.addEventListener("change", ({ target }) => {
+  if (target.name === "machine") target.form.elements.workspace.value = target.selectedOptions[0].dataset.workspace ?? "";
+});
+
 list.addEventListener("toggle", () => document.dispatchEvent(new Event("webhooks-changed")), true);
 document.addEventListener("webhooks-changed", loadDeliveries);
 setInterval(loadDeliveries, REFRESH_MS);
