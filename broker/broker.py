@@ -139,7 +139,7 @@ class Broker:
 
         self._schedules = ScheduleBook(self._store, TriggerPlaces(self._store, self.cluster))
         self.schedule_editor = ScheduleEditor(self._schedules, services, self.alerts, options.workspace)
-        self.schedule_views = ScheduleViews(self._schedules, self._store, services.secrets, self.state)
+        self.schedule_views = ScheduleViews(self._schedules, self._store, services.secrets, self._readable_state)
         schedule_calls = ScheduleCalls(self._schedules, self.schedule_editor, services.confinement)
         self._sessions = SessionRegistry(services, self.skills, self._feed, options.workspace, schedule_calls.carry_out)
         self.elsewhere = (

@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from broker.errors import NotFoundError, OtherMachineError, UnreadableLogError
+from broker.errors import NotFoundError, UnreadableLogError
 from broker.protocol import events as e
 from broker.secrets.named import NamedSecrets
 from broker.state.session import State
@@ -103,7 +103,7 @@ class ScheduleViews:
             result=self._secrets.masker.mask(await results.result_of(self._store, run)),
         )
         if run.session and not run.outcome:
-            with suppress(NotFoundError, OtherMachineError, UnreadableLogError):
+            with suppress(NotFoundError, UnreadableLogError):
                 state, message = await self._load_state(run.session), run_id(schedule.trigger, run.key)
                 if state.run and state.run.message == message:
                     info.spending = state.spending - state.run.spent_before
