@@ -157,7 +157,7 @@ class Services:
         setup.for_prompt.append(agent_kinds.for_prompt)
         setup.for_list.append(agent_kinds.for_list)
         if cluster:
-            setup.for_prompt.append(partial(machines_for_prompt, cluster))
+            setup.for_prompt.append(lambda state: machines_for_prompt(cluster.machines.values(), state))
         projects = ProjectPolicy(registry, await Switches.open(store), logins, trust, confinement, browser.addresses)
         mcp = McpService(projects, vault, environment)
         mcp.watch(store)

@@ -12,9 +12,9 @@ from broker.log.feed import Feed
 from broker.log.journal import Journal
 from broker.services import Services
 from broker.sessions.children.following import Parent
-from broker.sessions.children.split_families import SplitFamilies
 from broker.sessions.creation import SessionCreator
 from broker.sessions.runner import SessionRunner
+from broker.sessions.split_families import SplitFamilies
 from broker.skills.service import SkillService
 from broker.store import LoadedSession
 
@@ -27,9 +27,8 @@ class SessionRegistry:
     ) -> None:
         self.runners: dict[str, SessionRunner] = {}
         self.creator = SessionCreator(services, default_workspace, self.hold)
-        self.families = services.cluster and SplitFamilies(
-            services, services.cluster, feed, self.hold, self.creator.create
-        )
+        cluster = services.cluster
+        self.families = SplitFamilies(services, cluster, feed, self.hold, self.creator.create) if cluster else None
         self._services = services
         self._skills = skills
         self._feed = feed

@@ -1,15 +1,16 @@
 """Gives a session its kinds of agent: the list for `task`, and a sub-agent's own instructions."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from broker.cluster.cluster import Cluster
 from broker.permissions.confinement import Confinement
 from broker.permissions.paths import PathPolicy
 from broker.permissions.profiles import has_tool
 from broker.protocol.setup import PromptText, SetupItem
 from broker.state.session import State
+from broker.store.machines import Machine
 from tools.agents.kinds import AgentKind
 from tools.agents.library import AgentLibrary
 from tools.agents.tool import task
@@ -70,12 +71,12 @@ class AgentKinds:
         return await asyncio.to_thread(self.library.kinds, workspaces, PathPolicy(state, self.confinement).readable)
 
 
-async def machines_for_prompt(cluster: Cluster, state: State) -> list[PromptText]:
+async def machines_for_prompt(machines: Iterable[Machine], state: State) -> list[PromptText]:
     """Lists the other machines. It leaves out which are away, so that the prompt's cache outlasts that."""
-    others = [f"- {it.name}: {it.workspace}" for it in cluster.machines.values() if it.name != cluster.name]
+    others = [f"- {it.name}: {it.workspace}" for it in machines if it.name != state.machine]
     if state.isolation or not (others and has_tool(state.profile, task.name)):
         return []
-    lines = [f"You are on {cluster.name}. Other machines for task, each with its default workspace:", *others]
+    lines = [f"You are on {state.machine}. Other machines for task, each with its default workspace:", *others]
     return [PromptText("List of machines", "\n".join(lines[: MAX_MACHINES + 1]))]
 
 

@@ -5,7 +5,7 @@ that happen sooner, but for the one that creates a child.
 """
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from broker.cluster.cluster import Cluster
@@ -98,4 +98,4 @@ def _to_json(request: SessionRequest) -> dict[str, Any]:
 
 def request_from(fields: dict[str, Any]) -> SessionRequest:
     events = tuple(e.STORED[type].model_validate_json(data) for type, data in fields["opening"])
-    return SessionRequest(**fields | {"opening": events})
+    return replace(SessionRequest(**fields), opening=events)
