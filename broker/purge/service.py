@@ -168,6 +168,8 @@ class PurgeService:
                 await self._store.delete_record(BROWSER_TABS, key)
         await self._schedules.purge(text.mask)
         await self._services.checkpoints.tracker.mask_commands(text.mask)
+        if self._services.cluster:
+            await self._store.elsewhere.mask_waiting(text.mask)
 
     async def _find_outside_sessions(self, text: PurgedText) -> dict[str, Any]:
         """Returns the report's fields about memories, rules and schedules."""

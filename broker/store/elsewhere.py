@@ -57,6 +57,9 @@ class ElsewhereStore:
     async def withdraw_waiting(self, session: str, id: str, by: str) -> bool:
         return await self._write(lambda it: waiting.withdraw(it, session, id, by))
 
+    async def mask_waiting(self, mask: Callable[[str], str]) -> None:
+        await self._write(lambda it: waiting.mask_all(it, mask))
+
     async def remove_done(self, session: str) -> None:
         await self._write(lambda it: waiting.remove_done(it, session))
 

@@ -38,6 +38,6 @@ class Away(TransientEvent, frozen=True):
 
     machine: str
     is_online: bool = Field(description="Whether it still reaches the database, and so goes on working.")
-    messages: tuple[WaitingMessage, ...] = Field(description="Those that wait for the machine, in order.")
+    messages: tuple[WaitingMessage, ...] = Field(description="Messages and answers that wait, in order.")
     is_stopping: bool = Field(description="Whether an `abort` waits for it.")
     others: tuple[str, ...] = Field(description="The machines on which the session can go on now.")

@@ -118,7 +118,7 @@ def _events(machine: str, workspace: str, left: LoadedSession, waiting: list[str
     commands = map(c.COMMAND.validate_json, waiting)
     queued = [
         e.MessageQueued(message=it.id, text=it.text, delivery=it.delivery, unattended=it.unattended)
-        for it in (as_plain_message(command) for command in commands if isinstance(command, c.Send))
+        for it in filter(None, map(as_plain_message, commands))
     ]
     # The stop holds all waiting messages, which were written for another place.
     stop = [e.AbortRequested()] if queued or state.status != "idle" else []

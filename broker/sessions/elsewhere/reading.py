@@ -98,14 +98,15 @@ class LogReader:
         return e.Away(
             machine=state.machine,
             is_online=is_online,
-            messages=tuple(_shown(it) for it in waiting if isinstance(it, c.Send)),
+            messages=tuple(_shown(it) for it in waiting if isinstance(it, c.Send | c.AnswerCommand)),
             is_stopping=any(isinstance(it, c.Abort) for it in waiting),
             others=() if is_online else tuple(reachable),
         )
 
 
-def _shown(message: c.Send) -> e.WaitingMessage:
-    preview = one_line(message.text[: 10 * PREVIEW_LENGTH], PREVIEW_LENGTH)
+def _shown(message: c.Send | c.AnswerCommand) -> e.WaitingMessage:
+    text = message.text if isinstance(message, c.Send) else f"Answer: {message.value}"
+    preview = one_line(text[: 10 * PREVIEW_LENGTH], PREVIEW_LENGTH)
     return e.WaitingMessage(id=message.id, preview=preview or "Attached files")
 
 

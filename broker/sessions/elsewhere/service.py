@@ -33,7 +33,7 @@ class Elsewhere:
         self._store = services.store.elsewhere
         self.reader = LogReader(self._cluster, services.store, feed)
         self.news = ListNews(self._cluster, self._store, feed)
-        self.waiting = WaitingCommands(self._store, services.secrets, sessions, handle)
+        self.waiting = WaitingCommands(services.store, services.secrets, sessions, handle, self.reader.state)
         self.mover = SessionMover(services, self._cluster, sessions, feed, default_workspace, stop_programs)
         self._tasks = BackgroundTasks()
         self._running: set[Callable[[], Awaitable[None]]] = set()

@@ -1,4 +1,4 @@
-"""Keeps messages and stops for a session whose machine cannot be reached, and gives the owner those that waited."""
+"""Keeps messages, answers and stops for a machine that cannot be reached, and delivers those that waited here."""
 
 import asyncio
 import logging
@@ -15,12 +15,14 @@ from broker.errors import (
     UnreadableLogError,
 )
 from broker.protocol import commands as c
+from broker.protocol import events as e
 from broker.secrets.named import NamedSecrets
-from broker.sessions.decisions import MAX_WAITING_MESSAGES
+from broker.sessions.decisions import MAX_WAITING_MESSAGES, decide
 from broker.sessions.registry import SessionRegistry
 from broker.sessions.runner import SessionRunner
-from broker.state.session import QueuedMessage
-from broker.store.elsewhere import ElsewhereStore
+from broker.state.session import QueuedMessage, State
+from broker.store import Store
+from broker.store.sessions.waiting import masked
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +30,17 @@ Handle = Callable[[SessionRunner, c.Command], Awaitable[None]]
 
 
 class WaitingCommands:
-    def __init__(self, store: ElsewhereStore, secrets: NamedSecrets, sessions: SessionRegistry, handle: Handle) -> None:
-        self._store = store
+    def __init__(
+        self,
+        store: Store,
+        secrets: NamedSecrets,
+        sessions: SessionRegistry,
+        handle: Handle,
+        read_state: Callable[[str], Awaitable[State]],
+    ) -> None:
+        self._store = store.elsewhere
+        self._knows_command = store.knows_command
+        self._read_state = read_state
         self._secrets = secrets
         self._sessions = sessions
         self._handle = handle
@@ -59,18 +70,24 @@ class WaitingCommands:
                 await self._store.remove_done(id)
 
     async def _keep(self, id: str, command: c.Command, machine: str) -> None:
-        if isinstance(command, c.MarkSeen):  # By the time that it arrived, it could hide newer news.
-            return
+        if isinstance(command, c.MarkSeen) or await self._knows_command(id, command.id):
+            return  # By the time that a mark arrived, it could hide newer news.
         if isinstance(command, c.Send):
             if not (command.text.strip() or command.attachments):
                 raise RequestError("invalid", "The message is empty.")
-            command = command.model_copy(
-                update={"text": await asyncio.to_thread(self._secrets.masker.mask, command.text)}
-            )
+        elif isinstance(command, c.AnswerCommand):
+            await self._check_answer(id, command)
         elif not isinstance(command, c.Abort):
-            refusal = f"The machine {machine} cannot be reached. Only messages and Stop can wait for it."
+            refusal = f"The machine {machine} cannot be reached. Only messages, answers and Stop can wait for it."
             raise ConflictError("other_machine", refusal)
-        await self._store.add_waiting(id, command.id, command.model_dump_json(), is_limited=isinstance(command, c.Send))
+        stored = await asyncio.to_thread(masked, command.model_dump_json(), self._secrets.masker.mask)
+        await self._store.add_waiting(id, command.id, stored, is_limited=isinstance(command, c.Send))
+
+    async def _check_answer(self, id: str, answer: c.AnswerCommand) -> None:
+        decide(await self._read_state(id), answer)
+        for other in map(c.COMMAND.validate_json, await self._store.waiting(id)):
+            if isinstance(other, c.AnswerCommand) and other.question == answer.question and other.id != answer.id:
+                raise ConflictError("not_open", "An answer to that question is waiting for the machine already.")
 
     async def _deliver(self, runner: SessionRunner) -> None:
         """Handles a session's waiting commands in order. Their ids make each act once, whenever this is cut short."""
@@ -91,16 +108,18 @@ class WaitingCommands:
             raise
         except RequestError as error:  # Nobody is there to be told, so the message goes without what it cannot have.
             log.warning("Session %s: a command that had waited was refused: %s", runner.journal.state.id, error.message)
-            if isinstance(command, c.Send):
-                await runner.commands.deliver(as_plain_message(command), invocation="")
+            if message := as_plain_message(command):
+                await runner.commands.deliver(message, invocation="")
             else:
                 await runner.journal.commit(lambda _: [], command=command.id)
 
 
-def as_plain_message(command: c.Send) -> QueuedMessage:
-    """Returns a message without its skill and its attachments, which it only names."""
+def as_plain_message(command: c.Command) -> QueuedMessage | None:
+    """Returns the person's own words in a command as a message, which only names any attachments."""
+    if isinstance(command, c.AnswerCommand) and command.value.strip() not in ("allow", "deny", ""):
+        return QueuedMessage(command.id, command.value, "steer")
+    if not isinstance(command, c.Send):
+        return None
     missing = "".join(f"\n[The attachment {name} did not come along.]" for name in command.attachments)
-    text = f"{command.text}{missing}".lstrip("\n")
-    return QueuedMessage(
-        command.id, text, "steer" if command.type == "steer" else "follow_up", unattended=command.unattended
-    )
+    delivery: e.Delivery = "steer" if command.type == "steer" else "follow_up"
+    return QueuedMessage(command.id, f"{command.text}{missing}".lstrip("\n"), delivery, unattended=command.unattended)

@@ -3,6 +3,9 @@
 A command that is taken stays until the log has it, and can no longer be withdrawn.
 """
 
+import json
+from collections.abc import Callable
+
 from sqlalchemy import ColumnElement, Connection, exists, func, select
 
 from broker.errors import ConflictError, NotFoundError
@@ -70,6 +73,19 @@ def take_all(connection: Connection, session: str) -> list[str]:
 
 def remove_done(connection: Connection, session: str) -> None:
     connection.execute(waiting.delete().where(waiting.c.session == session, _IS_DONE))
+
+
+def masked(command: str, mask: Callable[[str], str]) -> str:
+    """Masks the texts in a command's JSON."""
+    fields = json.loads(command)
+    return json.dumps(fields | {name: mask(fields[name]) for name in ("text", "value", "reason") if fields.get(name)})
+
+
+def mask_all(connection: Connection, mask: Callable[[str], str]) -> None:
+    """Masks a purged text in all that waits, for any machine."""
+    for row in connection.execute(select(waiting)).all():
+        if (command := masked(row.command, mask)) != row.command:
+            connection.execute(waiting.update().where(_is(row.session, row.id)).values(command=command))
 
 
 def _mark_done(connection: Connection, session: str, done: list[str]) -> None:

@@ -1,3 +1,8 @@
+import pytest
+
+from broker.cluster.cluster import own_facts
+from broker.errors import StoreUnavailableError
+from broker.store import erasing
 from broker.store.checkpoints import WorkspaceRecord
 from tools.browser.tabs.registry import RECORD as BROWSER_TABS
 
@@ -25,3 +30,11 @@ async def test_a_machine_keeps_what_it_stored_alone_and_its_start_leaves_the_wor
     assert (await desk.store.workspace_record(folder)).project == "of-desk"
     assert session.id in await desk.store.records(BROWSER_TABS)
     assert (await desk.broker.transfers.fork(session.id)).machine == "desk"
+
+    await desk.store.put_record(*erasing.MARK, True)
+    attic.broker.cluster.count_working = lambda: 1
+    wrote_at = attic.store._writer.wrote_at
+    await attic.store.renew_lease(own_facts(attic.workspace, working=1))
+    assert attic.store._writer.wrote_at == wrote_at
+    with pytest.raises(StoreUnavailableError, match="Another machine is at work"):
+        await desk.store._eraser.erase(only_if_quiet=True)

@@ -6,6 +6,7 @@ from broker.cluster.cluster import own_facts
 from broker.errors import ConflictError, NotFoundError, OtherMachineError, RequestError
 from broker.protocol import events as e
 from tests.support.harness import Session, Tab, of
+from tests.support.pi import png
 from tests.support.provider import Call, Say
 from tests.support.waiting import eventually
 
@@ -38,16 +39,17 @@ async def test_messages_wait_for_a_machine_and_enter_once_in_order_and_before_ne
         await afar.send("withdraw_message", id="withdrawal", message="never")
     await afar.send("prompt", id="never", text="never")
     with pytest.raises(ConflictError, match="attic cannot be reached"):
-        await afar.send("answer", question="any", value="allow")
+        await afar.send("pause")
     await eventually(lambda: [it.preview for it in latest(tab, e.Away).messages] == ["two", "three", "four"])
     assert texts(tab.entries) == ["one"]
+    await desk.store.elsewhere.mask_waiting(lambda text: text.replace("three", "[purged]"))
     with pytest.raises(OtherMachineError):
         await desk.broker.queries.get_own(session.id)
 
     await attic.start()
     await session.send("prompt", text="five")
     four = "four\n[The attachment lost.png did not come along.]"
-    assert texts(await session.until(e.TurnEnded, 5)) == ["one", "two", "three", four, "five"]
+    assert texts(await session.until(e.TurnEnded, 5)) == ["one", "two", "[purged]", four, "five"]
     await eventually(tab.reading.done)
     assert await attic.store.elsewhere.own_with_waiting() == []
 
@@ -65,8 +67,14 @@ async def test_the_list_the_inbox_messages_and_stop_cross_machines_with_nats_and
     machines.nats.stop()
     await eventually(lambda: not desk.broker.cluster.is_reachable("attic"))
     tab = await watch(desk, session.id)
-    await Session(desk, session.id).send("abort")
-    await Session(desk, session.id).send("prompt", text="Never mind")
+    afar = Session(desk, session.id)
+    provider.script(Call("ask", question="Which berth?"))
+    await afar.send("answer", question=waiting.state.turn.questions[0].question, value="North")
+    await tab.until(e.Question, 2)
+    with pytest.raises(ConflictError, match="not open"):
+        await afar.send("answer", question="another", value="South")
+    await afar.send("abort")
+    await afar.send("prompt", text="Never mind")
     await attic.broker.delete(doomed.id)
     await attic.broker.update(session.id, title="Renamed")
     assert [end.reason for end in await tab.until(e.TurnEnded, 2)] == ["aborted", "done"]
@@ -81,7 +89,8 @@ async def test_a_session_goes_on_elsewhere_and_its_frozen_owner_ends_what_it_ran
     desk, attic = await machines.brokers("desk", "attic")
     session, mover = await attic.session(mode="full"), desk.broker.elsewhere.mover
     provider.script(Call("task", prompt="Sound the depth"), Call("bash", command="sleep 600"))
-    await session.send("prompt", text="Chart the bay")
+    picture = await attic.broker.folder(session.id).save("bay.png", png())
+    await session.send("prompt", text="Chart the bay", attachments=[picture.name])
     [start] = of(e.ChildStarted, await session.until(e.ChildStarted))
     [call] = of(e.ToolStarted, await Session(attic, start.child).until(e.ToolStarted))
     process = attic.broker.folder(start.child).process(call.call)

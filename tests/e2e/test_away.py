@@ -1,0 +1,46 @@
+from playwright.sync_api import expect
+
+from tests.support.cluster import Machines
+from tests.support.pages import button, row, say, visit
+from tests.support.provider import Call
+from tests.support.server import Session
+
+
+def test_a_tab_outlasts_its_sessions_machine_and_goes_on_elsewhere(tmp_path, provider, new_page, problems):
+    problems.allow_outage()
+    problems.allow("status of (409|503)")
+    with Machines(tmp_path, provider) as machines:
+        desk, attic = machines.servers("desk", "attic")
+        session, page = attic.session(), new_page(desk)
+        session.ask("Sound the depth")
+        visit(page, f"/s/{session.id}")
+        other = desk.session()
+        expect(row(page, other)).to_be_visible()
+
+        attic.stop()
+        expect(page.locator("#away")).to_contain_text("attic is away")
+        for text in ("Never mind", "Chart the bay"):
+            say(page, text)
+            expect(page.locator("#dock")).to_contain_text(text)
+        button(page, "Withdraw").first.click()
+        expect(page.locator("#dock")).not_to_contain_text("Never mind")
+        assert "Sound the depth" in desk.http.get(f"{session.path}/export?format=html").text
+        assert desk.http.get(f"{session.path}/files/chart.txt").json()["error"]["code"] == "other_machine"
+
+        provider.script(Call("ask", question="Which pier?"))
+        attic.start()
+        expect(page.locator("#questions")).to_contain_text("Which pier?")
+        expect(page.locator("#away")).to_have_count(0)
+        attic.stop()
+        expect(page.locator("#away")).to_contain_text("attic is away")
+        assert [it["session"] for it in desk.get("/api/questions")["questions"]] == [session.id]
+        page.reload()
+        page.get_by_text("Go on elsewhere").click()
+        page.get_by_label("Folder on that machine").fill(str(desk.workspace))
+        Session(desk, session.id).send("prompt", text="And the reef")
+        expect(page.locator("#dock")).to_contain_text("And the reef")
+        page.keyboard.press("Enter")
+        expect(page.locator("#thread")).to_contain_text("Moved from attic to desk")
+        button(page, "Send it").click()
+        expect(page.locator("#thread")).to_contain_text("And the reef")
+        page.goto("about:blank")
