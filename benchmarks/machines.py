@@ -172,23 +172,36 @@ def cpu(rig: Rig) -> None:
     report("The same: transactions that write", round(GOAL * bridged["writes"]), "a second")
 
 
+@dataclass(frozen=True)
+class Traffic:
+    """Kilobytes a second."""
+
+    total: float
+    to_tabs: float
+    of_lists: float
+    """The part of `to_tabs` that keeps their lists of sessions up to date."""
+
+
 def traffic(rig: Rig) -> None:
     entry, *others = rig.apps
 
-    def measure(each: int, tabs: int) -> tuple[float, float]:
-        """Gives the kilobytes a second in all, and those of them that keep the tabs' lists of sessions up to date."""
+    def measure(each: int, tabs: int) -> Traffic:
         sessions, before = rig.sessions(others, each), rig.received_bytes(entry)
         received = turns(sessions, [Session(entry, it.id) for it in sessions[:tabs]])[len(sessions) :]
-        rows = sum(len(frame) for tab in received for _, frame in tab if frame.startswith(LIST_FRAME))
-        return (rig.received_bytes(entry) - before) / TURN_SECONDS / 1000, rows / TURN_SECONDS / 1000
+        frames = [frame for tab in received for _, frame in tab]
+        rows = (frame for frame in frames if frame.startswith(LIST_FRAME))
+        sizes = rig.received_bytes(entry) - before, sum(map(len, frames)), sum(map(len, rows))
+        return Traffic(*(size / TURN_SECONDS / 1000 for size in sizes))
 
-    (none, _), (few, few_rows), (busy, rows), (many, _) = measure(8, 0), measure(2, 2), measure(8, 2), measure(8, 8)
-    report("Traffic to a machine with no tab, while 24 sessions stream elsewhere", none, "KB/s")
-    report("With 2 tabs on them", busy, "KB/s")
-    report("8 tabs against 2", many / busy, "×", 4 * NOISE)
-    report("24 sessions elsewhere against 6, with 2 tabs", busy / few, "×", NOISE)
-    report("The same, without the rows of the tabs' session lists", (busy - rows) / (few - few_rows), "×", NOISE)
-    report("L: those rows, for each tab and each turn in the cluster", rows * TURN_SECONDS / 2 / 24, "KB")
+    none, few, busy, many = measure(8, 0), measure(2, 2), measure(8, 2), measure(8, 8)
+    report("Traffic to a machine with no tab, while 24 sessions stream elsewhere", none.total, "KB/s")
+    report("With 2 tabs on them", busy.total, "KB/s")
+    report("That, against what the 2 tabs receive", busy.total / busy.to_tabs, "×")
+    report("8 tabs against 2", many.total / busy.total, "×", 4 * NOISE)
+    report("24 sessions elsewhere against 6, with 2 tabs", busy.total / few.total, "×", NOISE)
+    without_lists = (busy.total - busy.of_lists) / (few.total - few.of_lists)
+    report("The same, without the rows of the tabs' session lists", without_lists, "×", NOISE)
+    report("L: those rows, for each tab and each turn in the cluster", busy.of_lists * TURN_SECONDS / 2 / 24, "KB")
 
 
 def start(apps: list[Moorage], stopped: list[Moorage]) -> None:

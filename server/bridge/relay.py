@@ -123,8 +123,8 @@ def _encode(message: Message) -> bytes:
 
 def _decode(data: bytes) -> Message:
     line, _, payload = data.partition(b"\n")
-    message: Message
-    message, key = json.loads(line)
+    fields, key = json.loads(line)
+    message: Message = fields
     if "headers" in message:
         message["headers"] = [tuple(part.encode("latin-1") for part in pair) for pair in message["headers"]]
     if key:

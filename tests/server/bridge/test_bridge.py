@@ -73,19 +73,23 @@ def test_files_pages_and_terminals_pass_with_the_addresses_of_the_machine_that_w
     socket = view(session, name=name)
     socket.send(b"echo $((6 * 7)) $PWD\r")
     shows(socket, b"42 /")
+    assert desk.tab(path=f"{session.path}/screens/browser").socket.recv(60)
 
 
 def test_revoking_a_device_or_a_link_closes_its_socket(pair):
-    desk, _ = pair
+    desk, attic = pair
     session, device = desk.session(machine="attic"), desk.device()
     tab = session.tab(**as_device(device))
     desk.provider.script(Say(["High ", "water"]))
     tab.send("prompt", text="When?")
     tab.until("turn_ended")
     assert tab.text == "High water"
+    (attic.workspace / "b.html").write_text("<p>Tea")
+    frame = re.search(r'/agent/preview/[^"]+', device.get(f"/s/{session.id}/files/b.html").text)[0]
     [listed] = [it for it in device.get("/api/devices").json()["devices"] if it["current"]]
     desk.http.delete(f"/api/devices/{listed['id']}")
     assert close_code(tab.socket) == 4401
+    wait(lambda: desk.client().get(frame).status_code == 404)
 
     share = desk.http.post(f"{session.path}/shares").json()
     link = share["url"].removeprefix("https://desk.example")
