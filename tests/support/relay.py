@@ -52,7 +52,7 @@ class Relay:
 
     async def _carry(self, reader, writer):
         transports = {writer.transport}
-        with suppress(OSError):
+        with suppress(OSError, asyncio.CancelledError):  # Python 3.11 logs a handler that was cancelled.
             if isinstance(self._target, int):
                 far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._target)
             else:
