@@ -18,6 +18,7 @@ from fastapi import FastAPI
 
 from broker.broker import Broker
 from broker.errors import StartupError
+from broker.secrets.vault import Vault
 from broker.sessions.running_commands import RunningCommand
 from server.app import create_app
 from server.auth import signin
@@ -62,6 +63,10 @@ async def _serve(settings: Settings, listener: Listener, workspace: Path, *, ope
     notify_to = await apprise_address.from_variable(settings.notify_urls, settings.title)
     broker = await Broker.open(options.broker_options(settings, listener, workspace, token))
     try:
+        if broker.cluster:
+            from server.startup.resealing import reseal
+
+            await reseal(broker.records, Vault(settings.home, settings.secrets_key))
         authenticator, token = await _authenticator(settings, broker, token)
         listed = [*settings.allowed_origins, *filter(None, [origin_of(settings.public_url or "")])]
         origins = Origins(listed, bind_name=settings.host, on_loopback=listener.on_loopback)

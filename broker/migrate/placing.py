@@ -6,6 +6,11 @@ from broker.mcp import switches
 from broker.permissions import rules, trust
 from broker.secrets import named
 from broker.store.projects import ProjectKeys
+from broker.triggers.schedules import book
+from broker.triggers.webhooks import definitions
+
+PLACED_PARTS = {book.SCHEDULES: "work", definitions.RECORD: "webhook"}
+"""By kind of record, the part that has a field for its machine."""
 
 
 def placed(kind: str, key: str, record: Any, projects: ProjectKeys) -> tuple[str, Any]:
@@ -23,6 +28,8 @@ def placed(kind: str, key: str, record: Any, projects: ProjectKeys) -> tuple[str
     if kind == switches.RECORDS:
         record = record | {"project": projects.key(record["project"])}
         return switches.switch_id(record), record
+    if kind in PLACED_PARTS:
+        return key, record | {PLACED_PARTS[kind]: record[PLACED_PARTS[kind]] | {"machine": projects.machine}}
     if kind == named.RECORD:
         return key, record | {"projects": [*map(projects.key, record["projects"])]}
     return key, record

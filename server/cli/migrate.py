@@ -6,16 +6,11 @@ from pathlib import Path
 from broker.cluster.cluster import application
 from broker.errors import StartupError
 from broker.migrate.home import Outcome, migrate
-from broker.migrate.sealed import Purpose
-from server.notifications import recipients, web_push
 from server.settings import Settings
 from server.startup.options import cluster_options
+from server.startup.resealing import PURPOSES
 
 NAMES_SHOWN = 30
-PURPOSES: dict[str, Purpose] = {
-    recipients.RECORD_KIND: lambda id, _: recipients.purpose_of(id),
-    web_push.RECORD_KIND: lambda name, _: name,
-}
 
 
 def migrate_home(settings: Settings) -> None:

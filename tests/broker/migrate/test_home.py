@@ -94,6 +94,7 @@ async def test_a_second_home_moves_in_beside_a_working_machine_also_after_it_was
         allowed = not each.secrets.not_allowed(["OWN"], folder)
         assert allowed == bool(each.permissions.rules_for(state)) == each.trust.is_trusted(state, ITEM) == is_its_folder
     assert await hook.deliver()
+    assert (await desk.store.record("webhook", hook.id))["webhook"]["machine"] == "attic"
 
     vault = Vault(desk.home, KEY)
     login = (await Logins.open(desk.store, vault)).login(SERVER, URL)
@@ -111,4 +112,5 @@ def test_it_knows_of_all_that_seals():
     assert {file.stem for file in files if re.search(r"vault\.encrypt\b", file.read_text())} == {
         *("saved", "sign_in", "sealing", "named", "definitions", "recipients", "web_push"),
         "pending",  # It lasts only as long as a purge.
+        *("shared", "everywhere"),  # Only a cluster has these, and so they never met the key file.
     }
