@@ -93,6 +93,7 @@ def storm(root, *, faults, seed, sessions=3, wires=WIRES, gap=3.0, long_share=0.
         machines = cleanup.enter_context(Machines(root, provider, postgres=postgres))
         provider.otherwise = model = Model(random.Random(dice.random()), root / "effects")
         apps = [start_machine(machines, postgres, name, links, cleanup) for name in NAMES]
+        model.places = [{"machine": app.root.name, "workspace": str(app.workspace)} for app in apps]
         wait(lambda: are_all_back(apps), 120)
         cluster, places = AnyMachine(apps, random.Random(dice.random())), {}
         for index in range(sessions):

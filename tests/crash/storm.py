@@ -43,6 +43,7 @@ class Model:
 
     def __init__(self, dice, effects):
         self.effects = effects
+        self.places = []  # The machines and folders that a child may be sent to.
         self.dice, self.marks, self.winding_down = dice, count(), False
 
     def __call__(self, request):
@@ -80,6 +81,7 @@ class Model:
                 Call("read", path="edits", limit=3),
                 Call("task", prompt=f"Job {mark}", background=self.dice.random() < 0.3),
                 Call("task", prompt=f"Job {mark}", worktree=True),
+                *(Call("task", prompt=f"Job {mark}", **place) for place in self.places),
                 Call("ask", question=f"{mark}?"),
                 Call("plan", text=f"Plan {mark}"),
                 Call("todo", items=[{"text": mark, "status": "active"}]),
