@@ -4,11 +4,16 @@ import signal
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 
+import httpx2
+
 from broker.store.machines import LEASE
+from tests.support.waiting import wait
 
 PAST_THE_LEASE = LEASE.total_seconds() + 6
+MOST_AT_ONCE = 3
 
 
 class Faults:
@@ -18,7 +23,7 @@ class Faults:
         self._apps, self._dice, self._long_share = apps, dice, long_share
         self._open = {}
         self._kinds = {
-            "kills": (7, {app: partial(_kill, app) for app in apps}),
+            "kills": (5, {app: partial(_kill, dice, app) for app in apps}),
             "freezes": (3, {app: partial(_freeze, app) for app in apps}),
             **{
                 f"{name} links {how}": (2, {link: partial(fault, link) for link in relays})
@@ -27,12 +32,13 @@ class Faults:
             },
             **{f"{name} restarts": (1.5, {it: partial(_restart, dice, it)}) for name, it in servers.items()},
         }
-        self._threads = ThreadPoolExecutor(sum(len(parts) for _, parts in self._kinds.values()))
+        self._threads = ThreadPoolExecutor(MOST_AT_ONCE)
 
     def add_one(self):
         """Starts a fault of a part that has none now. Every kind comes once before any comes twice."""
-        while not (possible := [kind for kind in self._kinds if self._whole_parts(kind)]):
+        while len(self._open) >= MOST_AT_ONCE:
             self.pass_time(0.1)
+        possible = [kind for kind in self._kinds if self._whole_parts(kind)]
         possible = [kind for kind in possible if not self.counts[kind]] or possible
         [kind] = self._dice.choices(possible, [self._kinds[kind][0] for kind in possible])
         part, seconds = self._dice.choice(self._whole_parts(kind)), self._dice.choice([0, 0.3, 1, 3])
@@ -65,10 +71,18 @@ class Faults:
         return [part for part in self._kinds[kind][1] if part not in self._open]
 
 
-def _kill(app, seconds):
+def _kill(dice, app, seconds):
+    """Mostly the machine gets to start before its next fault."""
     app.crash()
     time.sleep(seconds)
     app.launch()
+    if dice.random() < 0.8:
+        wait(lambda: app.process.poll() is not None or _answers(app), 120)
+
+
+def _answers(app):
+    with suppress(httpx2.TransportError):
+        return app.http.get("/healthz")
 
 
 def _freeze(app, seconds):

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections import Counter
 from contextlib import ExitStack, suppress
 from itertools import count
@@ -196,24 +197,31 @@ class Crowd:
 
     def audit(self, provider, servers, counts):
         """Lets the work end, returns the violations, and adds to `counts`."""
+        violations = []
+        try:
+            violations.extend(self._violations(provider, counts))
+        except Exception:
+            violations.append(f"the audit broke off: {traceback.format_exc()}")
+        logs = [server.log.read_text() for server in servers]
+        return violations + [f"the server logged an error: {log}" for log in logs if "Traceback" in log]
+
+    def _violations(self, provider, counts):
         self.planner.is_adding = False
         for person in self.people:
             person.is_sending = False
             person.sender.join(120)
-        violations = self.courier.audit(counts)
+        yield from self.courier.audit(counts)
         for person in self.people:
             wait(person.is_at_rest, 120)
         for person in self.people:
             log, workspace = person.session.events(), self.workspaces[person.session]
             wait(lambda person=person, log=log: len(person.delivered) >= len(log), 60)
-            violations += [f"{person.session.id}: {each}" for each in audit(person, log, workspace, counts)]
-        violations += self.planner.audit(counts)
+            yield from (f"{person.session.id}: {each}" for each in audit(person, log, workspace, counts))
+        yield from self.planner.audit(counts)
         hooked = Counter((self.app.workspace / "hooked").read_text().splitlines())
         counts["hook runs"] = hooked.total()
-        violations += [f"a hook ran {times} times: {run}" for run, times in hooked.items() if times > 1]
-        violations += [f"an invalid request: {reason}" for reason in provider.refused]
-        logs = [server.log.read_text() for server in servers]
-        return violations + [f"the server logged an error: {log}" for log in logs if "Traceback" in log]
+        yield from (f"a hook ran {times} times: {run}" for run, times in hooked.items() if times > 1)
+        yield from (f"an invalid request: {reason}" for reason in provider.refused)
 
 
 def furnish(app):

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.crash import machines
 from tests.crash.storm import storm
 from tests.support.postgres import shared_postgres
 
@@ -11,3 +12,11 @@ def test_nothing_is_lost_or_done_twice_however_the_server_is_killed(tmp_path, da
     violations, counts = storm(tmp_path, kills=4, seed=7, wires=["openai-completions"], database_url=url, cold=False)
     assert violations == []
     assert counts["turns_recovered"] and counts["acknowledged_commands"]
+
+
+@pytest.mark.timeout(400)
+def test_nothing_is_lost_or_done_twice_on_three_machines_with_one_fault_of_each_kind(tmp_path):
+    options = {"wires": ["openai-completions"], "gap": 0.6, "long_share": 0}
+    violations, counts = machines.storm(tmp_path, faults=8, seed=7, **options)
+    assert violations == []
+    assert counts["acknowledged_commands"]
