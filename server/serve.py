@@ -17,7 +17,7 @@ import uvloop
 from fastapi import FastAPI
 
 from broker.broker import Broker
-from broker.errors import StartupError
+from broker.errors import StartupError, StoreUnavailableError
 from broker.secrets.vault import Vault
 from broker.sessions.running_commands import RunningCommand
 from server.app import create_app
@@ -51,7 +51,7 @@ def start_server(settings: Settings, workspace: Path, *, open_browser: bool) -> 
     home.prepare(settings)
     try:
         uvloop.run(_serve(settings, listener, workspace, open_browser=open_browser))
-    except StartupError as error:
+    except (StartupError, StoreUnavailableError) as error:
         raise StartupError(settings.reword(str(error))) from None
 
 

@@ -9,16 +9,28 @@ from tests.support.server import Session, data_of
 MESSAGES = ("prompt", "steer", "follow_up")
 
 
-def audit(person, log, workspace, counts):
-    """Yields violations, and adds to `counts`."""
+def audit(person, log, workspace, counts, *, can_wait=False):
+    """Yields violations, and adds to `counts`. If commands `can_wait` for a machine, an answer may come too late."""
+    acknowledged = list(_as_they_count(person.acknowledged, log, counts)) if can_wait else person.acknowledged
     yield from _delivery(person, log)
-    yield from _commands(person.acknowledged, log)
+    yield from _commands(acknowledged, log)
     yield from _turns(log)
-    yield from _agenda(person.acknowledged, person.app.get(person.session.path), log)
+    yield from _agenda(acknowledged, person.app.get(person.session.path), log)
     yield from _effects(log, Counter(((workspace / "effects").read_text() + (workspace / "edits").read_text()).split()))
     yield from _children(person.app, person.session.id, log, counts)
     yield from _cut_answers(person.cut_answers, log, counts)
     counts.update(_exercised(log), events=len(log), acknowledged_commands=len(person.acknowledged))
+
+
+def _as_they_count(acknowledged, log, counts):
+    """An answer that waited behind a message or a stop, which closed its question, is a message if it has words."""
+    answered = {answer["question"] for answer in data_of("answered", log) if answer["value"] != "withdrawn"}
+    for command in acknowledged:
+        if command["type"] != "answer" or command["question"] in answered:
+            yield command
+        else:
+            counts["answers_overtaken"] += 1
+            yield from [command | {"type": "steer"}] * (command["value"] not in ("allow", "deny"))
 
 
 def _delivery(person, log):

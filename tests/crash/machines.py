@@ -84,7 +84,7 @@ def are_all_back(apps):
         return sum(each["online"] and each["has_nats"] for each in seen) == len(apps) ** 2
 
 
-def storm(root, *, faults, seed, sessions=3, wires=WIRES, gap=3.0, long_share=0.1):
+def storm(root, *, faults, seed, sessions=3, wires=WIRES, gap=2.5, long_share=0.06):
     """Returns the violations, and counts of what was exercised. `gap` is the mean time between two faults."""
     dice, postgres, links = random.Random(seed), Postgres(), {"NATS": [], "PostgreSQL": []}
     with Provider() as provider, ExitStack() as cleanup:

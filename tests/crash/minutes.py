@@ -12,7 +12,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from tests.crash.schedules import audit_runs
+from tests.crash.schedules import all_sessions, audit_runs
 from tests.support.postgres import shared_postgres
 from tests.support.provider import Call, Provider, Say
 from tests.support.server import Moorage
@@ -54,7 +54,7 @@ def minutes(root, *, kills, seed, database_url=None):
 
         runs, first = app.get(f"{path}/runs")["runs"], datetime.fromisoformat(schedule["next_at"])
         expected = [first + index * MINUTE for index in range((next_at - first) // MINUTE)]
-        violations = audit_runs(app, schedule["id"])
+        violations = audit_runs(app, schedule["id"], all_sessions(app))
         if (dues := sorted(datetime.fromisoformat(run["due"]) for run in runs)) != expected:
             violations.append(f"the runs were due at {dues}, not at {expected}")
         for name in ("checked", "ran"):

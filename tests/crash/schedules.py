@@ -12,14 +12,18 @@ from tests.support.waiting import wait
 PROMPT = "A scheduled job"
 
 
-def audit_runs(app, schedule):
-    """Returns what is wrong with a schedule's runs: each has one session with one message, and there is no other."""
-    runs = app.get(f"/api/schedules/{schedule}/runs")["runs"]
+def all_sessions(app):
     listed = app.get("/api/sessions", limit=200)
     sessions = listed["sessions"]
     while listed["next"]:
         listed = app.get("/api/sessions", limit=200, cursor=listed["next"])
         sessions += listed["sessions"]
+    return sessions
+
+
+def audit_runs(app, schedule, sessions):
+    """Returns what is wrong with a schedule's runs: each has one session with one message, and there is no other."""
+    runs = app.get(f"/api/schedules/{schedule}/runs")["runs"]
     made = sorted(each["id"] for each in sessions if (each["trigger"] or {}).get("id") == schedule)
     violations = [] if made == sorted(run["session"] or "" for run in runs) else [f"{made} are not those of {runs}"]
     for id in made:
@@ -55,11 +59,11 @@ class Planner:
 
         wait(lambda: not any(each["next_at"] or each["is_running"] for each in schedules()), 120)
         stored, marks = schedules(), (self.app.workspace / "checks").read_text().split()
-        counts["scheduled runs"] = len(stored)
+        counts["scheduled runs"], sessions = len(stored), all_sessions(self.app)
         violations = [f"the schedule {id} is lost" for id in set(self.acknowledged) - {each["id"] for each in stored}]
         for each in stored:
             runs = self.app.get(f"/api/schedules/{each['id']}/runs")["runs"]
             if (len(runs), marks.count(each["name"])) != (1, 1):
                 violations.append(f"{each['name']} had {len(runs)} runs and {marks.count(each['name'])} checks")
-            violations += audit_runs(self.app, each["id"])
+            violations += audit_runs(self.app, each["id"], sessions)
         return violations

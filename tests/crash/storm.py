@@ -199,13 +199,13 @@ class Crowd:
         """Lets the work end, returns the violations, and adds to `counts`."""
         violations = []
         try:
-            violations.extend(self._violations(provider, counts))
+            violations.extend(self._violations(provider, counts, can_wait=len(servers) > 1))
         except Exception:
             violations.append(f"the audit broke off: {traceback.format_exc()}")
         logs = [server.log.read_text() for server in servers]
         return violations + [f"the server logged an error: {log}" for log in logs if "Traceback" in log]
 
-    def _violations(self, provider, counts):
+    def _violations(self, provider, counts, can_wait):
         self.planner.is_adding = False
         for person in self.people:
             person.is_sending = False
@@ -216,7 +216,8 @@ class Crowd:
         for person in self.people:
             log, workspace = person.session.events(), self.workspaces[person.session]
             wait(lambda person=person, log=log: len(person.delivered) >= len(log), 60)
-            yield from (f"{person.session.id}: {each}" for each in audit(person, log, workspace, counts))
+            for violation in audit(person, log, workspace, counts, can_wait=can_wait):
+                yield f"{person.session.id}: {violation}"
         yield from self.planner.audit(counts)
         hooked = Counter((self.app.workspace / "hooked").read_text().splitlines())
         counts["hook runs"] = hooked.total()

@@ -8,6 +8,7 @@ from itertools import count
 
 import httpx2
 
+from tests.crash.schedules import all_sessions
 from tests.support.server import Session, data_of
 from tests.support.waiting import wait
 from tests.support.webhooks import deliver
@@ -52,9 +53,4 @@ class Courier:
         return violations
 
     def runs(self):
-        listed = self.app.get("/api/sessions", limit=200)
-        sessions = listed["sessions"]
-        while listed["next"]:
-            listed = self.app.get("/api/sessions", limit=200, cursor=listed["next"])
-            sessions += listed["sessions"]
-        return [each for each in sessions if (each["trigger"] or {}).get("id") == self.webhook["id"]]
+        return [each for each in all_sessions(self.app) if (each["trigger"] or {}).get("id") == self.webhook["id"]]
