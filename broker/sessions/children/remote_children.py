@@ -57,7 +57,8 @@ class RemoteChildren:
 
     async def sight(self, parent: State, known: ChildState) -> Sighting:
         """Reads a child, after asking its machine to instruct it if that is due. Raises RequestError."""
-        self.heard.setdefault((parent.id, known.id), None)
+        if known.is_running:  # So that its deletion is noticed, however soon it comes.
+            self.heard.setdefault((parent.id, known.id), None)
         seen = await self._read(known)
         lacks_order = known.order and not await self._store.knows_command(known.id, order_id(known.order[1]))
         is_behind = seen.lacks_prompt or seen.lacks_stop or lacks_order or new_limits(seen.state, parent)

@@ -73,6 +73,16 @@ async def test_a_child_works_on_another_machine_with_approval_and_within_its_par
     scripts.add("hooked", Call("task", prompt="escape", machine="attic"))
     run = await desk.session(opening=(e.Isolated(),))
     assert "stay on its machine" in of(e.ToolResult, await run.ask("hooked"))[0].text
+
+    async def lacks_bubblewrap():
+        return "It has no bubblewrap."
+
+    attic.broker.permissions.sandbox_problem = lacks_bubblewrap
+    scripts.add("boxed", Call("task", prompt="escape", machine="attic"))
+    boxed = await desk.session(sandbox="offline")
+    await boxed.send("prompt", text="boxed")
+    await answer(boxed)
+    assert "no bubblewrap" in (await results(boxed))[0].text and not await desk.store.children(boxed.id)
     await desk.broker.delete(chat.id)
     assert await attic.store.session(child.id) is None and not attic.broker.folder(child.id).path.exists()
 
@@ -144,4 +154,25 @@ async def test_a_pause_and_a_stop_reach_a_child_also_once_its_machine_is_back(ma
     await has_child(chat, reported_to=state.ended_in)
     assert len([it for it in of(e.ChildEnded, await chat.entries()) if it.report]) == 1
     assert await chat.is_idle()
+
+    # Two levels, of which the middle one is away.
+    scripts.add("top", Call("task", prompt="middle", machine="attic"))
+    scripts.add("middle", Call("task", prompt="bottom", machine="desk"))
+    scripts.add("bottom", [Hold(release), Say("Late")])
+    top = await desk.session()
+    await top.send("prompt", text="top")
+    middle = await child_on(attic, top)
+    bottom = await child_on(desk, middle)
+    await eventually(lambda: scripts.requests["bottom"])
+    await attic.stop()
+    await top.send("configure", mode="ask")
+    await bottom.until(e.RightsLimited, 2)
+    await top.send("abort")
+    await eventually(bottom.is_idle)
+    await eventually(top.is_idle)
+    await desk.broker.delete(top.id)
+    assert await desk.store.session(middle.id) is await desk.store.session(bottom.id) is None
+    await attic.start()
+    await eventually(lambda: not attic.broker.folder(middle.id).path.exists())
+    assert len(scripts.requests["middle"]) == 1
     release.set()
