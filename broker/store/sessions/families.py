@@ -9,7 +9,7 @@ from broker.store.ownership import is_own, owner_of
 
 
 @dataclass(frozen=True)
-class Member:
+class Relative:
     id: str
     machine: str
     seq: int
@@ -18,20 +18,20 @@ class Member:
 
 @dataclass(frozen=True)
 class SplitPair:
-    parent: Member
-    child: Member
+    parent: Relative
+    child: Relative
 
 
 def split_pairs(connection: Connection, limit: int) -> list[SplitPair]:
     """Returns the parents and children of which only one is here: the unfinished ones, then the latest."""
     parent, child, here = sessions.alias(), sessions.alias(), owner_of(connection).name
     query = (
-        select(*(table.c[name] for table in (parent, child) for name in Member.__annotations__))
+        select(*(table.c[name] for table in (parent, child) for name in Relative.__annotations__))
         .join_from(child, parent, parent.c.id == child.c.parent)
         .where((parent.c.machine == here) != (child.c.machine == here))
         .order_by(child.c.unfinished.desc(), func.greatest(parent.c.active_at, child.c.active_at).desc())
     )
-    return [SplitPair(Member(*row[:4]), Member(*row[4:])) for row in connection.execute(query.limit(limit))]
+    return [SplitPair(Relative(*row[:4]), Relative(*row[4:])) for row in connection.execute(query.limit(limit))]
 
 
 def orphans(connection: Connection, limit: int) -> list[str]:
