@@ -162,7 +162,10 @@ class Broker:
             self._schedules,
             is_postgres=bool(options.database_url),
         )
-        self.purges = ClusterPurges(purges, self.cluster, self._store, services.vault) if self.cluster else purges
+        self.purges: PurgeService | ClusterPurges = purges
+        if self.cluster and self.elsewhere:
+            self.purges = ClusterPurges(purges, self.cluster, self._store, services.vault)
+            self.elsewhere.mover.around_move = self.purges.taking_sessions
         git_access = GitAccess(services.confinement, services.worktrees)
         self.git = GitQueries(git_access, self.changes, self.files)
         self.git_actions = GitActions(git_access, self.git, self._sessions, self._checkpoints.tracker)

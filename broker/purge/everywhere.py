@@ -1,10 +1,13 @@
 """Previews and carries out a purge on every machine. Only its owner can rewrite a session, and reach its files.
 
-A purge is a record that holds the sealed text and names the machines that have yet to carry it out.
+A purge is a record that holds the sealed text and names the machines that have carried it out. It stays until all
+have: those that have joined, and forgotten ones that still have sessions.
 """
 
 import asyncio
 import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Any
 
 from broker.cluster.cluster import Cluster
@@ -32,30 +35,37 @@ class ClusterPurges:
         self._vault = vault
         self._runs: dict[str, asyncio.Task[PurgeReport]] = {}
         """Kept after they end, since the machine that was asked wants the report."""
+        self._lock = asyncio.Lock()
         cluster.handle("purge.preview", self._answer_preview)
         cluster.handle("purge.run", self._answer_run)
         store.watch_records(self._run_due, RECORDS)
 
     async def preview(self, given: str) -> PurgeReport:
-        await self._cluster.refresh()
-        own, others = await asyncio.gather(self._own.preview(given), self._ask("purge.preview", checked(given)))
+        checked(given)
+        own, others = await asyncio.gather(self._own.preview(given), self._ask("purge.preview", given))
         return _combined(own, others)
 
     async def purge(self, given: str) -> PurgeReport:
         sealed, id = await asyncio.to_thread(self._vault.encrypt, checked(given), PURPOSE), new_id(16)
-        await self._cluster.refresh()
-        await self._store.put_record(RECORDS, id, {"sealed": sealed, "machines": list(self._cluster.machines)})
+        await self._store.put_record(RECORDS, id, {"sealed": sealed, "done": []})
         own, others = await asyncio.gather(self._run(id, sealed), self._ask("purge.run", [id, sealed]))
         return _combined(own, others)
 
     async def waiting_for(self) -> list[str]:
         """Names the machines that have yet to carry out some purge."""
-        return sorted({name for each in (await self._store.records(RECORDS)).values() for name in each["machines"]})
+        records, owners = await self._store.records(RECORDS), await self._store.elsewhere.owners()
+        return [name for name in owners if any(name not in each["done"] for each in records.values())]
 
-    async def repeat_unfinished(self) -> None:
-        """Purges again what other machines have yet to, as when a session of one of them has been moved here."""
-        for record in (await self._store.records(RECORDS)).values():
-            await self._own.purge(await asyncio.to_thread(self._vault.decrypt, record["sealed"], PURPOSE))
+    @asynccontextmanager
+    async def taking_sessions(self) -> AsyncIterator[None]:
+        """Repeats the unfinished purges after a block that moves sessions here, which their machine may have missed."""
+        async with self._lock:
+            for id in await self._store.records(RECORDS):
+                await self._mark(id, is_done=False)
+                if (task := self._runs.get(id)) and task.done():
+                    del self._runs[id]
+            yield
+        await self._run_due()
 
     async def resume(self) -> None:
         """Carries out what was purged while this machine was away. Called before any session goes on."""
@@ -73,8 +83,10 @@ class ClusterPurges:
 
     async def _run_due(self) -> None:
         for id, record in (await self._store.records(RECORDS)).items():
-            if self._cluster.name in record["machines"]:
+            if self._cluster.name not in record["done"]:
                 await self._run(id, record["sealed"])
+            elif set(await self._store.elsewhere.owners()) <= set(record["done"]):
+                await self._store.swap_record(RECORDS, id, record, None)
 
     async def _run(self, id: str, sealed: str) -> PurgeReport:
         task = self._runs.get(id)
@@ -86,13 +98,17 @@ class ClusterPurges:
         return await asyncio.shield(task)
 
     async def _carry_out(self, id: str, sealed: str) -> PurgeReport:
-        def without_this_machine(record: Any) -> Any:
-            left = [name for name in record["machines"] if name != self._cluster.name] if record else []
-            return record | {"machines": left} if left else None
+        async with self._lock:
+            report = await self._own.purge(await asyncio.to_thread(self._vault.decrypt, sealed, PURPOSE))
+            await self._mark(id, is_done=True)
+            return report
 
-        report = await self._own.purge(await asyncio.to_thread(self._vault.decrypt, sealed, PURPOSE))
-        await self._store.update_record(RECORDS, id, without_this_machine)
-        return report
+    async def _mark(self, id: str, *, is_done: bool) -> None:
+        def marked(record: Any) -> Any:
+            others = [name for name in record["done"] if name != self._cluster.name] if record else []
+            return record and record | {"done": others + [self._cluster.name] * is_done}
+
+        await self._store.update_record(RECORDS, id, marked)
 
     async def _ask(self, topic: str, argument: Any) -> dict[str, PurgeReport | None]:
         """Returns each other machine's report, or None if it gave none."""
@@ -103,7 +119,7 @@ class ClusterPurges:
             except RequestError:
                 return None
 
-        names = [name for name in self._cluster.machines if name != self._cluster.name]
+        names = [name for name in await self._store.elsewhere.owners() if name != self._cluster.name]
         return dict(zip(names, await asyncio.gather(*map(ask, names)), strict=True))
 
     async def _answer_preview(self, given: str) -> Any:

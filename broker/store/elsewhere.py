@@ -80,6 +80,15 @@ class ElsewhereStore:
     async def forget_machine(self, name: str) -> None:
         await self._write(lambda it: machines.forget(it, name))
 
+    # Purges
+
+    async def owners(self) -> list[str]:
+        """Names the machines that have joined, and the forgotten ones that still have sessions."""
+        return await self._read(machines.owners)
+
+    async def mask_waiting(self, mask: Callable[[str], str]) -> None:
+        await self._write(lambda connection: waiting.mask_texts(connection, mask))
+
     async def _read(self, query: Callable[[Connection], T]) -> T:
         found: T = await self.read(query)
         return found

@@ -57,6 +57,11 @@ def all_machines(connection: Connection) -> list[Machine]:
     return [_machine(row, now) for row in connection.execute(select(machines).order_by(machines.c.name))]
 
 
+def owners(connection: Connection) -> list[str]:
+    names = select(machines.c.name).union(select(sessions.c.machine).where(sessions.c.machine.is_not(None)))
+    return sorted(connection.scalars(names))
+
+
 def exist(connection: Connection) -> bool:
     """Says whether the database has the table of machines yet. Called outside a transaction."""
     with connection.begin():

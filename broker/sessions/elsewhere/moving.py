@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -46,6 +46,7 @@ class SessionMover:
         self._default_workspace = default_workspace
         self._stop_programs = stop_programs
         self._lock = asyncio.Lock()
+        self.around_move: Callable[[], AbstractAsyncContextManager[None]] = nullcontext
         cluster.handle(MOVE, lambda fields: self._move_here(**fields))
 
     async def move(self, id: str, machine: str | None, workspace: str) -> None:
@@ -90,7 +91,8 @@ class SessionMover:
             raise RequestError("bad_workspace", NEEDS_SCRATCH_WORKSPACE)
         placed = replace(state, machine=self._cluster.name, workspace=folder, project=None, branch=None, base=None)
         await self._services.confinement.require(placed)
-        await self._take(id, folder)
+        async with self.around_move():
+            await self._take(id, folder)
 
     async def _is_scratch_only(self, model: str) -> bool:
         with suppress(RequestError):  # The person can choose another model afterwards.

@@ -3,6 +3,7 @@ import shutil
 
 from broker.cluster.files.folders import MAX_FILE_BYTES
 from broker.memory.files import MemoryFiles
+from broker.protocol import commands as c
 from tests.support.waiting import eventually
 
 LEAK = "greengage-4711-plum"
@@ -16,6 +17,10 @@ def write(path, text):
 async def settle(*harnesses):
     for each in harnesses * 3:
         await each.broker._services.shared_files.sync()
+
+
+async def is_forgotten(store):
+    return not await store.records("purge")
 
 
 async def test_files_and_purges_reach_every_machine_and_nothing_is_lost(machines):
@@ -51,11 +56,11 @@ async def test_files_and_purges_reach_every_machine_and_nothing_is_lost(machines
     assert await sides[0].read(None) == await sides[1].read(None)
     assert sorted((await sides[0].read(None)).splitlines()) == [*notes, "- of the attic", "- of the desk"]
 
-    sessions = [await each.session() for each in (desk, attic)]
+    sessions = [await each.session() for each in (desk, attic, attic)]
     for session in sessions:
         await session.ask(f"the key is {LEAK}")
     report = await desk.broker.purges.preview(LEAK)
-    assert ([it.id for it in report.sessions], report.waiting_for) == ([it.id for it in sessions], [])
+    assert ({it.id for it in report.sessions}, report.waiting_for) == ({it.id for it in sessions}, [])
 
     # Both sides change things while one is away.
     await attic.close()
@@ -66,8 +71,13 @@ async def test_files_and_purges_reach_every_machine_and_nothing_is_lost(machines
     write(desk.home / "agents/scout.md", "the desk's\n")
     shutil.rmtree(desk.home / "skills/old")
     await desk.broker.memory.save_edit(None, "", "- note 0")
+    await desk.broker.cluster.refresh()
+    await desk.broker.send(sessions[1].id, c.COMMAND.validate_python({"type": "prompt", "id": "1", "text": LEAK}))
     assert (await desk.broker.purges.purge(LEAK)).waiting_for == await desk.broker.purges.waiting_for() == ["attic"]
+    await desk.broker.elsewhere.mover.move(sessions[2].id, None, str(desk.workspace))
+    assert (await desk.broker.purges.preview(LEAK)).sessions == []
     await attic.start()
+    await eventually(lambda: attic.store.knows_command(sessions[1].id, "1"))
     await settle(desk, attic)
     for each in (desk, attic):
         assert (each.home / "AGENTS.md").read_text() == "ONE\ntwo\nTHREE\n"
@@ -84,6 +94,8 @@ async def test_files_and_purges_reach_every_machine_and_nothing_is_lost(machines
     await (await attic.session()).ask(f"again {LEAK}")
     report = await desk.broker.purges.purge(LEAK)
     assert (len(report.sessions), report.waiting_for, await desk.broker.purges.waiting_for()) == (1, [], [])
+
+    await eventually(lambda: is_forgotten(desk.store))
 
     # A folder that is moved away is filled again.
     shutil.rmtree(attic.home / "skills")
