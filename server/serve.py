@@ -24,7 +24,6 @@ from server.app import create_app
 from server.auth import signin
 from server.auth.authenticator import Authenticator
 from server.auth.origins import Origins, is_local, origin_of
-from server.auth.shared import SharedAuthenticator
 from server.dependencies import AppState
 from server.middleware.limits import MAX_SOCKETS
 from server.notifications import apprise_address
@@ -34,6 +33,7 @@ from server.preview.registry import PreviewRegistry
 from server.settings import Settings
 from server.startup import exposure, home, logs, options
 from server.startup.listener import Listener, listen
+from server.startup.shared_sign_in import SharedAuthenticator
 from server.startup.transport import HttpServer
 from tools.common.text import one_line
 from web.site import Site

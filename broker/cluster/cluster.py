@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 HEARTBEAT_SECONDS = 4
 CALL_SECONDS = 10
-MEMBERS = "members"
+MEMBERS, RECORDS = "members", "records"
 
 Handler = Callable[[Any], Awaitable[Any]]
 """Takes and returns JSON values. A RequestError reaches the caller."""
@@ -67,7 +67,7 @@ class Cluster:
         """Called every few seconds, to look in the database for what a lost message would have told."""
         self._store = store
         self._workspace = workspace
-        self._records = SharedRecords(self, store)
+        self._records = SharedRecords(store, lambda: self.broadcast(RECORDS))
         self._handlers: dict[str, Handler] = {}
         self._is_due = asyncio.Event()
         self._heartbeat: asyncio.Task[None] | None = None
@@ -93,7 +93,9 @@ class Cluster:
     async def start(self) -> None:
         """Begins to answer calls, once every part has given its handlers."""
         await self.bus.serve(self._address(self.machines[self.name]), self._answer)
-        await self._records.start()
+        await self.listen(RECORDS, lambda _: self._records.look())
+        self.on_heartbeat.append(self._records.look)
+        self._records.start()
         await self.listen(MEMBERS, lambda _: self._is_due.set())
         await self.broadcast(MEMBERS)
 

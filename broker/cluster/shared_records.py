@@ -5,35 +5,32 @@ News of a write only says when to look. What has changed comes from the database
 
 import asyncio
 import logging
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
 
 from broker.errors import StoreUnavailableError
 from broker.store import Store
 from broker.store.watching import Load
 
-if TYPE_CHECKING:
-    from broker.cluster.cluster import Cluster
-
 log = logging.getLogger(__name__)
-
-TOPIC = "records"
 
 
 class SharedRecords:
-    def __init__(self, cluster: "Cluster", store: Store) -> None:
-        self._cluster = cluster
+    def __init__(self, store: Store, tell_others: Callable[[], Awaitable[None]]) -> None:
+        self._tell_others = tell_others
         self._store = store
         self._is_due = asyncio.Event()
         self._has_news = False
         self._followers: dict[Load, _Follower] = {}
         self._task: asyncio.Task[None] | None = None
 
-    async def start(self) -> None:
+    def start(self) -> None:
         self._store.watchers.on_change = self._on_own_change
-        self._cluster.on_heartbeat.append(self._is_due.set)
-        await self._cluster.listen(TOPIC, lambda _: self._is_due.set())
         self._on_own_change()
         self._task = asyncio.create_task(self._follow())
+
+    def look(self) -> None:
+        """Has the database asked what has changed."""
+        self._is_due.set()
 
     async def close(self) -> None:
         tasks = [task for task in (self._task, *(each.task for each in self._followers.values())) if task]
@@ -51,7 +48,7 @@ class SharedRecords:
             self._is_due.clear()
             if self._has_news:
                 self._has_news = False
-                await self._cluster.broadcast(TOPIC)
+                await self._tell_others()
             try:
                 versions = await self._store.record_versions(list(self._store.watchers.loads))
             except StoreUnavailableError:

@@ -31,7 +31,7 @@ class NotSharedError(Exception):
 
 
 @dataclass(frozen=True)
-class Content:
+class FileContent:
     data: bytes
     is_program: bool = False
 
@@ -63,7 +63,7 @@ class Folder:
                 self._known[name] = before[name] if before.get(name, (None,))[0] == stamp else (stamp, self._tag(name))
         return {name: tag for name, (_, tag) in self._known.items()}
 
-    def read(self, name: str) -> Content | None:
+    def read(self, name: str) -> FileContent | None:
         """Returns None if there is no such file. Raises NotSharedError or OSError."""
         try:
             with open_regular(self._locate(name)) as file:
@@ -74,9 +74,9 @@ class Folder:
             raise NotSharedError("It is not a regular file here") from None
         if len(data) > MAX_FILE_BYTES:
             raise NotSharedError(f"It is larger than {human_size(MAX_FILE_BYTES)}")
-        return Content(data, bool(mode & stat.S_IXUSR))
+        return FileContent(data, bool(mode & stat.S_IXUSR))
 
-    def write(self, name: str, content: Content | None) -> None:
+    def write(self, name: str, content: FileContent | None) -> None:
         """Replaces a file, or with None removes it, and the folders that this leaves empty."""
         if content:
             durable.write(self._locate(name), content.data, mode=0o700 if content.is_program else 0o600)
@@ -88,7 +88,7 @@ class Folder:
             for folder in Path(name).parents[:-1]:
                 (self.path / folder).rmdir()
 
-    def replace(self, name: str, old: Content | None, new: Content | None) -> bool:
+    def replace(self, name: str, old: FileContent | None, new: FileContent | None) -> bool:
         """Writes a file only if it is still `old`, and says whether it was."""
         with self.lock:
             if is_unchanged := self.read(name) == old:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
-from broker.cluster.files.folders import Content, Folder, NotSharedError
+from broker.cluster.files.folders import FileContent, Folder, NotSharedError
 from broker.cluster.files.stored import StoredFiles
 from tools.common import durable
 
@@ -20,7 +20,7 @@ class Mirror:
     own: Folder
     base: Folder
     stored: StoredFiles
-    set_aside: Callable[[str, Content], Awaitable[None]]
+    set_aside: Callable[[str, FileContent], Awaitable[None]]
     """Keeps this machine's version of a file that cannot be merged."""
     is_needed: Callable[[str], bool] = lambda _: False
     """Says whether a file has to stay although another machine has removed it. It blocks."""
@@ -65,16 +65,16 @@ class Mirror:
         return True
 
     async def _choose(
-        self, name: str, base: Content | None, ours: Content | None, theirs: Content | None
-    ) -> Content | None:
+        self, name: str, base: FileContent | None, ours: FileContent | None, theirs: FileContent | None
+    ) -> FileContent | None:
         if theirs in (base, ours):
             return ours
         if ours == base:
             return ours if theirs is None and await asyncio.to_thread(self.is_needed, name) else theirs
         merged = await asyncio.to_thread(self.own.merge, *(each.data if each else b"" for each in (base, ours, theirs)))
         if not (ours and theirs):  # A change outweighs a removal.
-            return Content(merged) if merged and self.own.is_flat else ours or theirs
+            return FileContent(merged) if merged and self.own.is_flat else ours or theirs
         if merged is None:
             await self.set_aside(f"{self.name}/{name}", ours)
             return theirs
-        return Content(merged, ours.is_program or theirs.is_program)
+        return FileContent(merged, ours.is_program or theirs.is_program)

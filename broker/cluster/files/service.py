@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from broker.alerts import Alert, Alerts
-from broker.cluster.files.folders import Content, Folder
+from broker.cluster.files.folders import FileContent, Folder
 from broker.cluster.files.merging import merge_notes
 from broker.cluster.files.mirror import Mirror
 from broker.cluster.files.stored import StoredFiles
@@ -122,7 +122,7 @@ class SharedFiles:
                 await asyncio.wait_for(self._memory.written.wait(), pause)
             self._memory.written.clear()
 
-    async def _set_aside(self, key: str, content: Content) -> None:
+    async def _set_aside(self, key: str, content: FileContent) -> None:
         name = f"{key}.{self._store.machine}-{content.tag[:8]}"
         await asyncio.to_thread(self._conflicts.write, name, content)
         text = f"Two machines changed {key.removeprefix('home/')}. One version is now {CONFLICTS}/{name} in the home."

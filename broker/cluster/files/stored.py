@@ -7,7 +7,7 @@ import base64
 from dataclasses import dataclass
 from typing import Any
 
-from broker.cluster.files.folders import MAX_FILES, Content, NotSharedError
+from broker.cluster.files.folders import MAX_FILES, FileContent, NotSharedError
 from broker.store import Store
 from broker.store.records import FILES
 from tools.common.text import MB, human_size
@@ -19,7 +19,7 @@ REMOVED = ""
 @dataclass(frozen=True)
 class StoredFile:
     record: Any
-    content: Content | None
+    content: FileContent | None
 
 
 class StoredFiles:
@@ -33,9 +33,9 @@ class StoredFiles:
 
     async def read(self, key: str) -> StoredFile:
         tag, data = (record := await self._store.record(FILES, key)) or (REMOVED, "")
-        return StoredFile(record, None if tag == REMOVED else Content(base64.b64decode(data), tag.endswith("x")))
+        return StoredFile(record, None if tag == REMOVED else FileContent(base64.b64decode(data), tag.endswith("x")))
 
-    async def replace(self, key: str, old: StoredFile, new: Content | None) -> bool:
+    async def replace(self, key: str, old: StoredFile, new: FileContent | None) -> bool:
         """Stores a file only if it is still `old`, and says whether it was. Raises NotSharedError."""
         tag, data = (new.tag, base64.b64encode(new.data).decode()) if new else (REMOVED, "")
         if new and not (old.content and len(new.data) <= len(old.content.data)):

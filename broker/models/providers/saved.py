@@ -108,9 +108,10 @@ class SavedSettings:
 
     async def put(self, provider_id: str, provider: SavedProvider) -> None:
         """Raises ConflictError if another machine has changed the provider since it was read."""
+        known = self.providers.get(provider_id)
 
         def replacing(record: Any) -> Any:
-            if self._store.projects.machine and (record and SavedProvider(**record)) != self.providers.get(provider_id):
+            if self._store.projects.machine and (record and SavedProvider(**record)) != known:
                 raise ConflictError("changed_elsewhere", "This provider has just been changed elsewhere. Try again.")
             return provider.model_dump(mode="json")
 

@@ -4,9 +4,11 @@ from datetime import timedelta
 
 from pydantic import BaseModel
 
+from broker.errors import ConflictError
 from broker.mcp.switches import Switches
 from broker.models.oauth.endpoint import Tokens
 from broker.models.oauth.sign_in import OAuthSignIn, SavedSignIn
+from broker.models.providers.saved import SavedProvider
 from broker.protocol import events as e
 from broker.secrets.named import NamedSecrets
 from broker.secrets.vault import Vault
@@ -76,6 +78,15 @@ async def test_settings_are_the_same_everywhere_and_projects_stay_apart(machines
         await eventually(lambda it=it: it.secrets.find("KEY").projects == (f"desk:{folder}", f"attic:{folder}"))
         await eventually(lambda it=it: it.catalogue.saved.preferences.thinking == "high")
         await eventually(lambda it=it: it.catalogue.saved.preferences.fallbacks == ("a/b",))
+
+    # A provider that is added twice at once is kept once, and the other request is told.
+    added = [SavedProvider(preset="custom", name=it, api="openai-completions", base_url=None) for it in "AB"]
+    puts = (it.catalogue.saved.put("own", provider) for it, provider in zip(both, added, strict=True))
+    outcomes = await asyncio.gather(*puts, return_exceptions=True)
+    assert {type(it) for it in outcomes} == {ConflictError, type(None)}
+    for it in both:
+        await eventually(lambda it=it: it.catalogue.saved.providers == {"own": added[outcomes.index(None)]})
+        assert "own" in (await it.catalogue.inventory()).providers
 
     # A refresh token is sent once.
     SignIn.spent, saved = [], SavedSignIn[Client](registration=Client())

@@ -10,13 +10,13 @@ from broker.alerts import Alert
 from broker.errors import ConflictError, RequestError
 from broker.protocol import events as e
 from server.auth.authenticator import Authenticator, ClientInfo
-from server.auth.shared import SharedAuthenticator
 from server.notifications import notifier, outbox, sender
 from server.notifications.news import News
 from server.notifications.notification import Notification, tag_of
 from server.notifications.service import Notifications
 from server.notifications.web_push import PushSubscription
 from server.settings import Settings
+from server.startup.shared_sign_in import SharedAuthenticator
 from tests.support.children import Scripts
 from tests.support.cluster import KEY
 from tests.support.harness import Harness, Session, of
