@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from broker.cluster.cluster import Cluster
-from broker.cluster.files.service import SharedFiles
 from broker.hooks.library import HookLibrary
 from broker.mcp.logins import Logins
 from broker.mcp.project_policy import ProjectPolicy
@@ -30,6 +29,7 @@ from broker.setup.instructions import Instructions
 from broker.setup.linked_commands import LinkedCommands
 from broker.setup.places import PersonalPlaces
 from broker.setup.sources import SetupSources
+from broker.shared_files.service import SharedFiles
 from broker.state.folder import sessions_in
 from broker.store import Store
 from broker.terminals import TerminalControl

@@ -65,7 +65,7 @@ async def test_it_goes_from_everywhere_and_the_session_goes_on(stored, harness, 
     assert chat.id in await hits(harness, "long title")
     after = await chat.entries()
     assert [(it.seq, it.event.type) for it in after[: len(before)]] == [(it.seq, it.event.type) for it in before]
-    assert await chat.state() == fold(State(chat.id), after)
+    assert await chat.state() == fold(State(chat.id, machine="local"), after)
     assert await tab.until(e.Purged) and not of(e.Purged, await other.entries())
     assert of(e.TurnEnded, await chat.ask("go on"))[0].reason == "done"
     assert "medlar" not in json.dumps(provider.requests[-1].body)

@@ -1,9 +1,9 @@
 import asyncio
 import shutil
 
-from broker.cluster.files.folders import MAX_FILE_BYTES
 from broker.memory.files import MemoryFiles
 from broker.protocol import commands as c
+from broker.shared_files.folders import MAX_FILE_BYTES
 from tests.support.waiting import eventually
 
 LEAK = "greengage-4711-plum"

@@ -1,6 +1,6 @@
 import pytest
 
-from broker.cluster.files.merging import merge_text
+from broker.shared_files.merging import merge_text
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import base64
 from dataclasses import dataclass
 from typing import Any
 
-from broker.cluster.files.folders import MAX_FILES, FileContent, NotSharedError
+from broker.shared_files.folders import MAX_FILES, FileContent, NotSharedError
 from broker.store import Store
 from broker.store.records import FILES
 from tools.common.text import MB, human_size

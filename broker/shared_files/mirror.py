@@ -9,8 +9,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 
-from broker.cluster.files.folders import FileContent, Folder, NotSharedError
-from broker.cluster.files.stored import StoredFiles
+from broker.shared_files.folders import FileContent, Folder, NotSharedError
+from broker.shared_files.stored import StoredFiles
 from tools.common import durable
 
 

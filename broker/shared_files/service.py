@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from broker.alerts import Alert, Alerts
-from broker.cluster.files.folders import FileContent, Folder
-from broker.cluster.files.merging import merge_notes
-from broker.cluster.files.mirror import Mirror
-from broker.cluster.files.stored import StoredFiles
 from broker.errors import StoreUnavailableError
 from broker.memory.files import MemoryFiles
 from broker.protocol.setup import SetupItem, SetupKind
 from broker.setup.places import OWN_FILE
+from broker.shared_files.folders import FileContent, Folder
+from broker.shared_files.merging import merge_notes
+from broker.shared_files.mirror import Mirror
+from broker.shared_files.stored import StoredFiles
 from broker.state.session import State
 from broker.store import Store
 from broker.store.records import FILES

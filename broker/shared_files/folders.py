@@ -12,7 +12,7 @@ from fnmatch import fnmatch
 from itertools import islice
 from pathlib import Path
 
-from broker.cluster.files.merging import merge_text
+from broker.shared_files.merging import merge_text
 from tools.common import durable
 from tools.common.text import MB, human_size, valid
 from tools.errors import ToolError
