@@ -166,8 +166,6 @@ class PurgeService:
         for key, tabs in (await self._store.records(BROWSER_TABS)).items():
             if text.is_in_json(json.dumps(tabs, ensure_ascii=False)):
                 await self._store.delete_record(BROWSER_TABS, key)
-        if self._services.cluster:
-            await self._store.elsewhere.mask_waiting(text.mask)
         await self._schedules.purge(text.mask)
         await self._services.checkpoints.tracker.mask_commands(text.mask)
         if self._services.cluster:

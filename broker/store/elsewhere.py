@@ -86,9 +86,6 @@ class ElsewhereStore:
         """Names the machines that have joined, and the forgotten ones that still have sessions."""
         return await self._read(machines.owners)
 
-    async def mask_waiting(self, mask: Callable[[str], str]) -> None:
-        await self._write(lambda connection: waiting.mask_texts(connection, mask))
-
     async def _read(self, query: Callable[[Connection], T]) -> T:
         found: T = await self.read(query)
         return found

@@ -71,15 +71,6 @@ def take_all(connection: Connection, session: str) -> list[str]:
     return found
 
 
-def mask_texts(connection: Connection, mask: Callable[[str], str]) -> None:
-    """Masks the text of every command that waits."""
-    for row in connection.execute(select(waiting.c.session, waiting.c.id, waiting.c.command)).all():
-        command = json.loads(row.command)
-        if (text := command.get("text")) and (masked := mask(text)) != text:
-            document = json.dumps(command | {"text": masked})
-            connection.execute(waiting.update().where(_is(row.session, row.id)).values(command=document))
-
-
 def remove_done(connection: Connection, session: str) -> None:
     connection.execute(waiting.delete().where(waiting.c.session == session, _IS_DONE))
 
