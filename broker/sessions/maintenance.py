@@ -16,8 +16,9 @@ from broker.secrets.vault import derive_key
 from broker.store import Store, survey
 from broker.store.backup import back_up, restore
 from broker.store.borrowing import open_borrowing
+from broker.store.survey import record_in
 
-__all__ = ["back_up", "check_database", "check_nats", "joined_machines", "open_catalogue", "restore"]
+__all__ = ["back_up", "check_database", "check_nats", "joined_machines", "open_catalogue", "record_in", "restore"]
 
 
 async def check_database(home: Path, database_url: str | None) -> None:

@@ -96,7 +96,8 @@ class BorrowingStore(Store):
         return await self._in_home(lambda connection: records.swap(connection, kind, key, before, after), writes=True)
 
     async def copy_settings(self) -> None:
-        found = await self._in_home(lambda connection: {kind: records.of_kind(connection, kind) for kind in SETTINGS})
+        stored = {kind: records.kind_on(self.projects.machine, kind) for kind in SETTINGS}
+        found = await self._in_home(lambda connection: {it: records.of_kind(connection, stored[it]) for it in SETTINGS})
         await asyncio.gather(*(self.put_record(kind, *each) for kind in found for each in found[kind].items()))
 
     async def find_machine(self) -> None:
@@ -145,9 +146,9 @@ async def open_borrowing(folder: Path, home: Path, url: str | None) -> Store:
         return await Store.open(folder, None)
     store = BorrowingStore(folder, *await asyncio.to_thread(open_database, folder, None), home, lent)
     try:
-        await store.copy_settings()
         if url:
             await store.find_machine()
+        await store.copy_settings()
     except StoreUnavailableError as error:
         await store.close()
         raise StartupError(error.message) from None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
@@ -24,6 +25,14 @@ def machines_in(home: Path, url: str, name: str, joining: Joining) -> list[machi
         with connection.begin():
             machines.require_welcome(connection, machines.Applicant(name, id_of_home(home), **vars(joining)))
             return machines.all_machines(connection)
+
+
+def record_in(home: Path, url: str, kind: str, key: str) -> Any:
+    """Returns a record's value, or None. Raises StartupError."""
+    with _looking(home, url) as connection:
+        if schema.revision_of(connection) is None:
+            return None
+        return records.get(connection, kind, key)
 
 
 def is_of_another_home(home: Path, url: str) -> bool:

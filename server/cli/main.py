@@ -228,6 +228,8 @@ def backup(
     print(f"Saved {settings.home} to {target}. It holds your keys, so keep it private.")
     if settings.database_url:
         print("The sessions are in PostgreSQL, and not in this file: save them with pg_dump.")
+    if settings.secrets_key:
+        print("Keep MOORAGE_SECRETS_KEY too. It is not in this file, and the keys cannot be read without it.")
 
 
 @cli.command()

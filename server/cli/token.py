@@ -18,10 +18,25 @@ def print_link(settings: Settings, *, token_only: bool) -> None:
     else:
         home.prepare(settings)
         url = settings.public_url or f"http://{authority(WILDCARDS.get(settings.host, settings.host), settings.port)}"
-        token = None if settings.allow_anonymous else home.ensure_token(settings)
+        token = None if settings.allow_anonymous else _token_of_cluster(settings) or home.ensure_token(settings)
     if token_only and not token:
         raise RequestError("anonymous", "There is no token, since anonymous use is allowed.")
     print(token if token_only else f"{url}/?{urlencode({'token': token})}" if token else f"{url}/")
+
+
+def _token_of_cluster(settings: Settings) -> str | None:
+    """Returns the token that this machine will take when it starts, if other machines have one."""
+    if settings.token or not (settings.nats_url and settings.database_url):
+        return None
+    from broker.secrets.vault import DecryptionError, Vault
+    from broker.sessions.maintenance import record_in
+    from server.auth.shared import PURPOSE, TOKEN
+
+    record = record_in(settings.home, settings.database_url, *TOKEN)
+    try:
+        return Vault(settings.home, settings.secrets_key).decrypt(record["sealed"], PURPOSE) if record else None
+    except DecryptionError:
+        raise RequestError("wrong_key", "MOORAGE_SECRETS_KEY is not the one that the other machines have.") from None
 
 
 def print_pairing(settings: Settings) -> None:

@@ -36,7 +36,9 @@ def test_the_commands_work_beside_the_machines_and_take_no_name(machines, provid
     attic.stop()
     found = attic.command("doctor")
     assert found.returncode == 0 and "ok    NATS" in found.stdout and ") is online" in found.stdout, found
-    assert attic.command("token", "--plain").stdout.strip() == desk.token
+    new = machines.server("shed")
+    del new.env["MOORAGE_TOKEN"]
+    assert new.command("token", "--plain").stdout.strip() == desk.token
     provider.script(Say("On my own."))
     assert attic.command("run", "--standalone", "Hello").stdout.strip() == "On my own."
     assert "TIDE_KEY" in provider.requests[-1].text
