@@ -28,7 +28,7 @@ MIGRATED = "migrated"
 
 
 @dataclass
-class Outcome:
+class Migrated:
     copied: int | None = None
     """How many sessions; None if there was no database to copy, or it had been copied before."""
     clashes: list[str] = field(default_factory=list)
@@ -39,7 +39,7 @@ class Outcome:
 
 def migrate(
     home: Path, url: str, machine: str, joining: Joining | None, secrets_key: str | None, further: Mapping[str, Purpose]
-) -> Outcome:
+) -> Migrated:
     """Does whatever is left to do. `further` has the server's own kinds of sealed record. Raises StartupError."""
     require_no_runs(home)
     has_sqlite = not sqlite.is_blank(home)
@@ -48,7 +48,7 @@ def migrate(
             "The database of MOORAGE_DATABASE_URL has another home's sessions. Give an empty one, or set "
             f"MOORAGE_NATS_URL to join as a further machine. If they are this home's, move {home / sqlite.FILE} away."
         )
-    outcome, resealer = Outcome(), Resealer(Vault(home, secrets_key), further)
+    outcome, resealer = Migrated(), Resealer(Vault(home, secrets_key), further)
     database, target, resources = open_database(home, url, machine, joining, is_migrating=True)
     try:
         with resources:
@@ -84,7 +84,7 @@ def _current_copy(home: Path) -> Iterator[Connection]:
         yield source
 
 
-def _copy(source: Connection, target: Connection, database: Database, home: str, outcome: Outcome) -> None:
+def _copy(source: Connection, target: Connection, database: Database, home: str, outcome: Migrated) -> None:
     outcome.copied, known = copying.copy_sessions(source, target, database)
     outcome.clashes += [f"session {id}" for id in known]
     copying.copy_workspaces(source, target)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from broker.cluster.cluster import application
 from broker.errors import StartupError
-from broker.migrate.home import Outcome, migrate
+from broker.migrate.home import Migrated, migrate
 from server.settings import Settings
 from server.startup.options import cluster_options
 from server.startup.resealing import PURPOSES
@@ -30,7 +30,7 @@ def migrate_home(settings: Settings) -> None:
     _report(outcome, settings)
 
 
-def _report(outcome: Outcome, settings: Settings) -> None:
+def _report(outcome: Migrated, settings: Settings) -> None:
     if outcome.copied is None:
         print("Nothing was copied: the home has no SQLite database, or it has been copied before.")
     else:

@@ -76,7 +76,7 @@ async def test_a_second_home_moves_in_beside_a_working_machine_also_after_it_was
         await attic.start()
     outcome = await migrate(attic, joining)
     assert (outcome.copied, outcome.clashes, outcome.unreadable) == (1, ["secret SHARED"], [])
-    assert await migrate(attic, joining) == migration.Outcome()
+    assert await migrate(attic, joining) == migration.Migrated()
 
     (attic.home / "secrets.key").unlink()
     await attic.start()
