@@ -13,7 +13,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from socket import create_server
@@ -85,6 +85,12 @@ def turns(sessions: list[Session], tabs: list[Session], seconds: float = TURN_SE
             frames.append((time.monotonic(), frame))
         return frames
 
+    async def read_rest(socket: ClientConnection, frames: list[Frame]) -> None:
+        """Adds what a tab was sent after its own turn, such as the ends of the others in its list."""
+        with suppress(TimeoutError):
+            while frame := await asyncio.wait_for(socket.recv(decode=False), 0.2):
+                frames.append((time.monotonic(), frame))
+
     def opened(tab: Session) -> connect:
         url = f"ws://127.0.0.1:{tab.app.port}/api/ws?session={tab.id}&html=1&after={starts[tab.id]}"
         headers = {"Authorization": f"Bearer {tab.app.token}"}
@@ -98,7 +104,9 @@ def turns(sessions: list[Session], tabs: list[Session], seconds: float = TURN_SE
             for socket in sockets[: len(sessions)]:
                 await socket.send(json.dumps({"id": new_id(16), "type": "prompt", "text": text}))
                 await asyncio.sleep(START_GAP_SECONDS)
-            return await reading
+            received = await reading
+            await asyncio.gather(*map(read_rest, sockets, received))
+            return received
 
     return uvloop.run(run())
 
