@@ -25,7 +25,7 @@ class Log:
     def __init__(self, store, id):
         self.store = store
         self.id = id
-        self.state = State(id)
+        self.state = State(id, machine="local")
         self.entries = []
 
     @classmethod
