@@ -30,7 +30,7 @@ def _token_of_cluster(settings: Settings) -> str | None:
         return None
     from broker.secrets.vault import DecryptionError, Vault
     from broker.sessions.maintenance import record_in
-    from server.auth.shared import PURPOSE, TOKEN
+    from server.startup.shared_sign_in import PURPOSE, TOKEN
 
     record = record_in(settings.home, settings.database_url, *TOKEN)
     try:

@@ -80,7 +80,7 @@ def test_the_page_the_live_view_and_the_devices_work_behind_nginx(
     held[0].fulfill(status=204)
     button(laptop, "Rotate").click()
     button(laptop.get_by_role("dialog"), "Rotate").click()
-    token = laptop.get_by_role("textbox", name="Token").input_value()
+    token = laptop.get_by_role("textbox", name="Token", exact=True).input_value()
     assert token not in link
     field(phone, "Token").fill(token)
     button(phone, "Sign in").click()

@@ -2,6 +2,7 @@
 
 import gc
 from importlib import import_module
+from unittest.mock import Mock
 
 gc.disable()
 for module in (
@@ -10,6 +11,10 @@ for module in (
     "uvloop",
     "alembic.command",
     "sqlalchemy.dialects.sqlite",
+    "sqlalchemy.dialects.postgresql",
+    "psycopg",
+    "nats",
+    "cryptography.hazmat.primitives.ciphers.aead",
     "server.cli.run",
     "server.cli.standalone",
     "broker.models.adapters.chat",
@@ -32,5 +37,19 @@ for name in templates.list_templates():
     templates.get_template(name)
 for tool in import_module("tools.builtin").TOOLS:
     assert tool.parameters
+serve = import_module("server.serve")
+create_app = serve.create_app
+prepared = create_app(Mock()).routes
+for route in prepared:  # FastAPI prepares a route when a request first gets that far, which costs a server 0.6 s.
+    route.matches({"type": "http", "method": "GET", "path": "/no such route", "headers": []})
+
+
+def with_prepared_routes(*arguments):
+    app = create_app(*arguments)
+    app.router.routes[:] = prepared
+    return app
+
+
+serve.create_app = with_prepared_routes
 gc.freeze()
 gc.enable()
