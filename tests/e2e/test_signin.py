@@ -238,7 +238,9 @@ def test_the_new_token_shows_however_late_its_answer_is(unstarted, new_page, is_
         expect(page.locator("#settings-dialog")).to_be_empty()
     route, answer = held[0]
     route.fulfill(response=answer)
-    expect(page.get_by_role("textbox", name="Token", exact=True)).to_have_value((app.home / "token").read_text().strip())
+    expect(page.get_by_role("textbox", name="Token", exact=True)).to_have_value(
+        (app.home / "token").read_text().strip()
+    )
     expect(page.locator("#device-items .item")).to_have_count(1)
 
 

@@ -37,6 +37,11 @@ for name in templates.list_templates():
     templates.get_template(name)
 for tool in import_module("tools.builtin").TOOLS:
     assert tool.parameters
+import_module("broker.models.adapters.chat").connect()  # It loads the SDK.
+for event in import_module("broker.protocol.events").STORED.values():
+    event.model_rebuild()
+import_module("broker.store.sessions.snapshots")._adapter()
+import_module("mimetypes").init()
 serve = import_module("server.serve")
 create_app = serve.create_app
 prepared = create_app(Mock()).routes

@@ -21,6 +21,7 @@ Function = Callable[..., Awaitable[Result]]
 Proposer = Callable[[Preview, Arguments], Proposal]
 
 COUNTS = ("minLength", "maxLength", "minItems", "maxItems")
+OBVIOUS_BOUNDS = (("minLength", 1), ("minItems", 1), ("minimum", 0), ("minimum", 1), ("exclusiveMinimum", 0))
 MAX_COUNT = 500
 """A larger count stays out of the schema: llama.cpp drops its whole grammar for one in the thousands."""
 
@@ -117,9 +118,9 @@ def tool(
 def _offered(argument: dict[str, Any]) -> dict[str, Any]:
     """Offers an object that has no properties as JSON text, since some providers refuse its schema.
 
-    That a text may not be empty goes without saying.
+    It leaves out the lower bounds that go without saying. Arguments are still checked against them.
     """
-    argument = {key: value for key, value in argument.items() if (key, value) != ("minLength", 1)}
+    argument = {key: value for key, value in argument.items() if (key, value) not in OBVIOUS_BOUNDS}
     if argument.get("type") != "object" or "properties" in argument:
         return argument
     return {"type": "string", "description": argument.get("description", "A JSON object")}

@@ -9,7 +9,7 @@ from broker.state.session import EPOCH, State
 from broker.store.sessions import snapshots
 from tests.release.releases import HERE
 
-DIGESTS = {"8": "34b1f4753431785c"}
+DIGESTS = {"8": "335169ed425672ff"}
 
 
 def shape(schema):
