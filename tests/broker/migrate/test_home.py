@@ -112,5 +112,5 @@ def test_it_knows_of_all_that_seals():
     assert {file.stem for file in files if re.search(r"vault\.encrypt\b", file.read_text())} == {
         *("saved", "sign_in", "sealing", "named", "definitions", "recipients", "web_push"),
         "pending",  # It lasts only as long as a purge.
-        *("shared", "everywhere"),  # Only a cluster has these, and so they never met the key file.
+        *("shared_sign_in", "everywhere"),  # Only a cluster has these, and so they never met the key file.
     }
