@@ -12,7 +12,7 @@ from broker.models.catalogue.catalogue import Catalogue
 from broker.protocol import events as e
 from broker.sessions.queries import SessionQueries
 from broker.state.session import State
-from web.conversation import calls, children, element_ids, pagination, render_cache, status, terminal
+from web.conversation import calls, children, element_ids, memory_calls, pagination, render_cache, status, terminal
 from web.conversation.draft import Draft
 from web.conversation.lookups import LogLookup, calls_of, with_progress
 from web.conversation.presenter import ShownCall
@@ -132,7 +132,9 @@ class TabView:
                 )
                 return swap("#resources", "outerMorph", row)
             case e.MemoryUndone():
-                return swap(f"#memory-{event.change} .undo", "delete")
+                change = await rows.history.event(event.change)
+                row = macro(memory_calls.TEMPLATE, "changed")(rows.links.base, event.change, change, is_undone=True)
+                return swap(f"#memory-{event.change}", "outerMorph", row)
             case e.TurnStarted():
                 return swap("#thread .retry", "delete")
             case e.UserMessage() | e.JobStarted():
@@ -153,7 +155,7 @@ class TabView:
         """Returns the parts that follow the session's state, as far as they have changed since they were sent."""
         html = Markup()
         questions = state.turn.questions if state.turn else ()
-        if self._has_changed("questions", (questions, state.taken_screens)):
+        if self._has_changed("questions", (questions, state.taken_screens, questions and state.mode)):
             cards = (
                 await render_cache.render_once((links, state.seq, questions), partial(status.questions, links, state))
                 if questions

@@ -61,6 +61,8 @@ class Approvals:
             return None  # If a secret has been revoked since, the command fails to start.
         if screen := tool.traits_of(arguments).screen:
             approval = approval.model_copy(update={"notes": self._notes(screen, arguments)})
+        if reason := await policy.why_no_plain_edit(state, self.confinement, tool.traits_of(arguments), arguments):
+            approval = approval.model_copy(update={"notes": (reason,)})
         if reason := policy.distrust(state, tool.traits_of(arguments)):
             approval = approval.model_copy(update={"notes": (reason,), "takes_rule": False})
         elif state.isolation:

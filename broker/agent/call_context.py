@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from broker.agent import file_views, screens, secret_use
+from broker.agent import file_views, plans, screens, secret_use
 from broker.agent.approvals import denial
 from broker.agent.checkpointing import Checkpointing
 from broker.agent.history import History
@@ -223,7 +223,8 @@ class CallContext(
         return answer
 
     async def propose_plan(self, text: str) -> bool:
-        return await self._answer_to(kind="plan", text=text, choices=("allow", "deny")) == "allow"
+        mode = plans.mode_after_approval(self._journal.state, self._confinement.permissions.defaults.mode)
+        return await self._answer_to(kind="plan", text=text, choices=("allow", "deny"), mode=mode) == "allow"
 
     async def set_todos(self, items: Sequence[Todo]) -> None:
         changed = e.TodosSet(items=tuple(items))

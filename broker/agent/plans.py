@@ -16,7 +16,7 @@ def reviewed(state: State, question: e.Question, answer: c.AnswerCommand, defaul
     is_approved = answer.value == "allow"
     if is_approved and proposed and not text:
         raise RequestError("invalid", "The edited plan is empty.")
-    mode = _mode_after_approval(state, default) if is_approved and state.is_read_only else None
+    mode = mode_after_approval(state, question.mode or default) if is_approved and state.is_read_only else None
     review = e.PlanReviewed(
         text=text or proposed,
         is_approved=is_approved,
@@ -55,7 +55,8 @@ async def is_planning_again(store: Store, state: State, seq: int) -> bool:
     return False
 
 
-def _mode_after_approval(state: State, default: e.Mode) -> e.Mode:
+def mode_after_approval(state: State, default: e.Mode) -> e.Mode:
+    """Returns the mode that approving a plan leads to. `default` is for a session that began in the mode `plan`."""
     if state.mode != "plan":
         return state.mode
     return narrower(state.mode_before_plan or ("ask" if default == "plan" else default), state.max_mode)

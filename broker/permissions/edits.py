@@ -16,6 +16,16 @@ RUN_UNASKED = """
 """
 """The files and folders from which git, agents, editors and shells take programs that nobody starts by name."""
 
+OUTSIDE = "The mode Edits asks about this file because it is outside the workspace."
+RUNS_LATER = "The mode Edits asks about this file because it can make a program run later, without asking."
+
+
+def reason_to_ask(path: str, workspace: Path, home: Path) -> str | None:
+    """Returns why a change to this path does not run unasked. It reads the disk, so call it in a thread."""
+    if is_plain_edit(path, workspace, home):
+        return None
+    return RUNS_LATER if locate(workspace, path).is_relative_to(workspace) else OUTSIDE
+
 
 def is_plain_edit(path: str, workspace: Path, home: Path) -> bool:
     """Says whether a change to this path runs unasked. It reads the disk, so call it in a thread."""

@@ -68,6 +68,15 @@ async def reason_to_ask(state: State, confinement: Confinement, tool: Tool, argu
     return "\n".join(filter(None, [of_settings, of_place])) or None
 
 
+async def why_no_plain_edit(state: State, confinement: Confinement, traits: Traits, arguments: Arguments) -> str | None:
+    """Returns why the mode `edits` asks about a change to a file, if it does."""
+    if state.mode != "edits" or traits.changes_files != "declared":
+        return None
+    path = arguments["path"]
+    with path_errors(path):
+        return await asyncio.to_thread(edits.reason_to_ask, path, Path(state.workspace), confinement.settings_home)
+
+
 def is_admitted(patterns: Sequence[CallPattern], tool: Tool, arguments: Arguments, workspace: Path) -> bool:
     """Says whether rules with these patterns allow a call. It reads the disk, so call it in a thread."""
     traits = tool.traits_of(arguments)
@@ -82,9 +91,7 @@ async def _runs_unasked(state: State, confinement: Confinement, traits: Traits, 
         has_sandbox = not await confinement.permissions.sandbox_problem()
         return has_sandbox and not traits.secrets and await asyncio.to_thread(looking.only_looks, arguments["command"])
     if state.mode == "edits" and traits.changes_files == "declared":
-        path = arguments["path"]
-        with path_errors(path):
-            return await asyncio.to_thread(edits.is_plain_edit, path, Path(state.workspace), confinement.settings_home)
+        return not await why_no_plain_edit(state, confinement, traits, arguments)
     return False
 
 

@@ -90,6 +90,7 @@ def _says_idle(frame: Json, id: str) -> bool:
 def _row(session: Json) -> str:
     state = session["outcome"] or "idle" if session["status"] == "idle" else session["status"]
     active = datetime.fromisoformat(session["active_at"]).astimezone()
-    cost = f"${session['spending']['cost']:.2f}"
+    spending = session["spending"]
+    cost = "unknown" if spending.get("unpriced") and not spending["cost"] else f"${spending['cost']:.2f}"
     title = one_line(CONTROLS.sub("", session["title"]), 80)
     return f"{session['id']}  {state:<7}  {active:%Y-%m-%d %H:%M}  {cost:>7}  {title}"

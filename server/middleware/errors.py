@@ -64,7 +64,8 @@ class ErrorReport:
     def response(self, connection: HTTPConnection, site: Site) -> Response:
         if wants_json(connection):
             return JSONResponse({"error": {"code": self.code, "message": self.safe_message}}, self.status, self.headers)
-        page = render("error.html", site, status=self.status, message=self.safe_message)
+        is_guest = connection.scope["path"].removeprefix(site.base).startswith("/shared/")
+        page = render("error.html", site, status=self.status, message=self.safe_message, is_guest=is_guest)
         return HTMLResponse(page, self.status, self.headers)
 
 

@@ -16,6 +16,7 @@ def test_notes_are_undone_edited_and_found_and_a_selected_key_is_purged(app, pag
     row = page.locator(".remark", has_text="Remembered about you: Likes <b>tea</b>")
     row.get_by_role("button", name="Undo").click()
     expect(row.get_by_role("button")).to_have_count(0)
+    expect(row).to_contain_text("Undone:")
     session.ask("What is the boiler's key?")
     expect(page.get_by_role("link", name="you said")).to_have_attribute("href", f"/s/{earlier.id}?at=3")
     page.get_by_text("Search sessions", exact=True).locator("visible=true").click()

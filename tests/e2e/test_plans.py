@@ -15,6 +15,7 @@ def test_from_commenting_on_a_plan_to_following_its_checklist(page, phone, share
     shared_provider.script(Call("plan", text="Burn it"), Call("plan", text=PLAN), Call("todo", items=ITEMS), Say("Ok"))
     say(visit(page, f"/s/{session.id}"), "Mend the gate")
     card = page.get_by_role("group", name="Plan to approve")
+    expect(card).to_contain_text("After you approve, the mode is Full")
     card.get_by_label("Comment on the plan").fill("No fire")
     card.get_by_label("Comment on the plan").press("Enter")
     expect(card.get_by_role("heading")).to_have_text("Mend the gate")

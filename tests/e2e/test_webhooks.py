@@ -26,6 +26,7 @@ def test_from_making_a_webhook_to_deleting_it(app, page):
     deliver(app.client(), hook | {"secret": secret}, pull_request(), event="pull_request")
     rows.locator("summary").click()
     expect(rows.get_by_role("listitem")).to_contain_text(["pull_request.opened", "Ignored"])
+    run = rows.get_by_role("listitem").get_by_role("link").get_attribute("href")
     button(rows, "Pause").click()
     expect(button(rows, "Resume")).to_be_visible()
     assert not serious_faults(page)
@@ -43,3 +44,7 @@ def test_from_making_a_webhook_to_deleting_it(app, page):
     button(rows, "Delete").click()
     button(dialog, "Delete").click()
     expect(rows).to_contain_text("No webhooks")
+
+    expect(visit(page, run).locator(".bubble")).to_have_text("Review this pull request")
+    page.get_by_text("Payload", exact=True).click()
+    expect(page.locator(".enclosure pre")).to_contain_text("Oil the gate")

@@ -19,7 +19,8 @@ async def part(history: LogLookup, links: SessionLinks, seq: int, index: int, re
     """Renders an event's long part. In an answer, `index` picks a block, and `result` is the seq of a call's result."""
     match event := await history.event(seq):
         case e.UserMessage():
-            return escape(event.text.rstrip())
+            words, enclosed = messages.without_enclosure(event)
+            return messages.enclosure(enclosed) if index else escape(words)
         case e.Compacted():
             return await asyncio.to_thread(messages.prose, links, event.summary)
         case e.Notice(label=str()):

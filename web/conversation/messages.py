@@ -1,5 +1,6 @@
 """Renders the person's messages and the model's answers."""
 
+import re
 from collections.abc import Mapping
 
 from markupsafe import Markup, escape
@@ -22,6 +23,9 @@ PROSE_CHARACTERS = 32_000
 ASIDE_CHARACTERS = 500
 """Text up to this length that leads to calls gets no footer; the calls show what its answer cost."""
 
+ENCLOSURE = re.compile(r"\n\n[^\n]+\n\n?<untrusted_(webhook|output)>\n(.*)\n</untrusted_\1>", re.DOTALL)
+"""A webhook's payload or the output of a schedule's command, with the line that introduces it to the model."""
+
 ENDINGS = {
     "interrupted": "Interrupted",
     "aborted": "Cut short",
@@ -32,11 +36,24 @@ ENDINGS = {
 
 
 def prompt(links: SessionLinks, seq: int, message: e.UserMessage, *, is_match: bool) -> Markup:
-    text = message.text.rstrip()
+    text, enclosed = without_enclosure(message)
     start = text if is_match else "\n".join(text[:PROMPT_CHARACTERS].split("\n")[:PROMPT_LINES])
     html = _with_skill(links, start, message) + ("" if start == text else "…" + _rest(links, seq, 0, text))
-    text_from = None if start == text and not message.skill else element_ids.path(links, f"texts/{seq}")
-    return macro(TEMPLATE, "prompt")(links, seq, html, message.attachments, text_from, is_match, message.sender)
+    text_from = None if start == text and not (message.skill or enclosed) else element_ids.path(links, f"texts/{seq}")
+    body, source = (enclosure(enclosed), None) if is_match else (None, element_ids.path(links, f"parts/{seq}/1"))
+    folded = enclosed and macro(TEMPLATE, "enclosure")(message.sender, one_line(enclosed[:200], 80), body, source)
+    return macro(TEMPLATE, "prompt")(links, seq, html, message.attachments, text_from, is_match, message.sender, folded)
+
+
+def without_enclosure(message: e.UserMessage) -> tuple[str, str]:
+    """Returns a message's own words, and the payload or output that a webhook or a schedule has put with them."""
+    text = message.text.rstrip()
+    found = ENCLOSURE.search(text) if message.sender in ("webhook", "schedule") else None
+    return (text[: found.start()] + text[found.end() :], found[2]) if found else (text, "")
+
+
+def enclosure(text: str) -> Markup:
+    return macro(TEMPLATE, "enclosed")(text)
 
 
 def answer(

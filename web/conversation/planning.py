@@ -6,7 +6,9 @@ from contextlib import suppress
 from markupsafe import Markup
 from pydantic import TypeAdapter, ValidationError
 
+from broker.agent.plans import mode_after_approval
 from broker.protocol import events as e
+from broker.state.session import State
 from tools.planning import MAX_PLAN_CHARACTERS, Todo, progress
 from web.conversation import element_ids
 from web.conversation.presenter import CallSummary, Presenter, ShownCall, input_text, line, output, plain_body
@@ -18,10 +20,11 @@ from web.text import markdown
 TEMPLATE = "modes/planning.html"
 
 
-def card(links: SessionLinks, question: e.Question) -> Markup:
+def card(links: SessionLinks, state: State, question: e.Question) -> Markup:
     html = markdown.render(question.text, links)
+    mode = question.mode and mode_after_approval(state, question.mode)
     return macro(TEMPLATE, "card")(
-        static_address(links.base), element_ids.key(question.question), question, html, MAX_PLAN_CHARACTERS
+        static_address(links.base), element_ids.key(question.question), question, html, MAX_PLAN_CHARACTERS, mode
     )
 
 

@@ -33,7 +33,7 @@ def _question(links: SessionLinks, state: State, question: e.Question) -> Markup
     if question.kind == "trust":
         return macro("trust/card.html", "card")(key, question)
     if question.kind == "plan":
-        return planning.card(links, question)
+        return planning.card(links, state, question)
     if question.secret:
         return macro("secrets/card.html", "card")(key, question, state.id)
     if question.screen:

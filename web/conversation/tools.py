@@ -98,6 +98,12 @@ def _generic(call: ShownCall) -> CallSummary:
     return CallSummary(name[0].upper() + name[1:], "tool", line(" ".join(values)))
 
 
+def _schedule(call: ShownCall) -> CallSummary:
+    label = {"list": "List schedules", "remove": "Remove schedule"}.get(call.argument("action"), "Schedule")
+    subject = call.argument("prompt") or call.argument("id")
+    return CallSummary(label, "clock", line(subject), is_code=False)
+
+
 # Bodies
 
 
@@ -149,6 +155,7 @@ PRESENTERS = {
     "memory": memory_calls.PRESENTER,
     "plan": planning.PLAN,
     "read": Presenter(_read, _read_body),
+    "schedule": Presenter(_schedule, plain_body),
     "skill": Presenter(_skill, plain_body),
     "task": Presenter(_task, _task_body),
     "terminal": terminal_calls.PRESENTER,

@@ -9,8 +9,9 @@ from broker.triggers.schedules.timing import Timing
 from broker.triggers.schedules.views import RunInfo, ScheduleInfo
 from web.formatting import cost
 from web.pages.sidebar import abbreviate
+from web.text.markdown import inline
 
-__all__ = ["ScheduleRow", "When", "abbreviate", "cost", "zones"]
+__all__ = ["ScheduleRow", "When", "abbreviate", "cost", "inline", "zones"]
 
 PLAIN_CRON = re.compile(r"([0-9]{1,2}) ([0-9]{1,2}) \* \* (\*|1-5|[0-6])")
 

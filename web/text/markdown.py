@@ -42,6 +42,20 @@ def render(source: str, links: SessionLinks, *, is_file: bool = False) -> Markup
     return Markup().join(block.html for block in blocks(source, links, is_file=is_file))
 
 
+def inline(source: str) -> Markup:
+    """Renders one line with its emphasis and its code. A link or a picture becomes its words."""
+    with suppress(parse_budget.ParseBudgetError):
+        [line] = _parser(breaks=False).parseInline(source, parse_budget.parse_environment(source))
+        return Markup().join(map(_inline_part, line.children or ()))
+    return escape(source)
+
+
+def _inline_part(token: "Token") -> Markup:
+    if token.tag in ("strong", "em", "s"):
+        return Markup("<{}>" if token.nesting > 0 else "</{}>").format(token.tag)
+    return Markup("<code>{}</code>" if token.type == "code_inline" else "{}").format(token.content)
+
+
 def blocks(source: str, links: SessionLinks, *, is_growing: bool = False, is_file: bool = False) -> list[MarkdownBlock]:
     """Renders each top-level block. In a growing text an open fence stays plain, and in a file wrapped lines join."""
     parser = _parser(breaks=not is_file)

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from broker.protocol.blocks import Block, Stop, TextBlock, ToolCall
-from broker.protocol.events.base import STATE_ONLY, Charge, EndReason, EventTraits, Sender, Spending, StoredEvent
+from broker.protocol.events.base import STATE_ONLY, Charge, EndReason, EventTraits, Mode, Sender, Spending, StoredEvent
 from broker.protocol.events.screens import ScreenName
 from broker.protocol.events.triggers import RunBudget
 from broker.protocol.events.trust import TrustItem
@@ -174,7 +174,7 @@ class Approval(BaseModel, frozen=True):
     form: Literal["command", "diff", "arguments", "text"]
     path: Text | None = Field(default=None, description="The file that a diff would change.")
     rule: Text | None = Field(default=None, description="A rule that would allow this call from now on.")
-    notes: tuple[Text, ...] = Field(default=(), description="What the refs among the arguments stand for, if known.")
+    notes: tuple[Text, ...] = Field(default=(), description="Why it is asked, or what its refs stand for.")
     takes_rule: bool = Field(default=True, exclude_if=bool, description="False if no rule could allow the call.")
     secrets: tuple[Text, ...] = Field(
         default=(), exclude_if=operator.not_, description="The secrets that `allow` gives the project's commands."
@@ -207,6 +207,7 @@ class Question(StoredEvent, frozen=True):
     )
     secret: SecretRequest | None = Field(default=None, exclude_if=operator.not_)
     items: tuple[TrustItem, ...] = Field(default=(), exclude_if=operator.not_, description="What `trust` is about.")
+    mode: Mode | None = Field(default=None, exclude_if=operator.not_, description="Where approving a `plan` leads.")
 
 
 class Answered(StoredEvent, frozen=True):

@@ -30,5 +30,6 @@ async def test_edits_run_and_the_rest_asks(harness):
     turn = await Turn.start(await harness.session(mode="edits"), calls[0], edit, calls[1])
     question = await turn.question()
     assert question.approval.path == ".claude/settings.json" and (harness.workspace / "a").read_text() == "y"
+    assert "can make a program run later" in question.approval.notes[0]
     await turn.answer(question, "deny")
     assert [each.is_error for each in await turn.results()] == [False, False, True]

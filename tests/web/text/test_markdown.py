@@ -130,3 +130,8 @@ def test_a_localhost_link_leads_to_its_preview():
     assert re.findall('href="(.*?)"', shown) == [f"/base/s/abc/ports/{it}" for it in ("81/?x", "82/b", "83/c#d")]
     for other in ("http://localhost:81/%2e%2e/x", "http://localhost:81@example.com", "http://localhost:99999"):
         assert LINKS.preview(other) is None
+
+
+def test_one_line_keeps_only_emphasis_and_code():
+    html = markdown.inline("**Red**: `<a>` <b> [log](https://example.com) ![plot](a.png)")
+    assert html == "<strong>Red</strong>: <code>&lt;a&gt;</code> &lt;b&gt; log plot"

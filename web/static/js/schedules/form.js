@@ -70,6 +70,7 @@ export async function openForm(id, onChange) {
     } catch (error) {
       Object.assign(alert, { textContent: error.message, hidden: false });
       overwrite.hidden = error.code !== "changed_elsewhere";
+      alert.scrollIntoView({ block: "nearest" });
     }
     form.ariaBusy = null;
   }
