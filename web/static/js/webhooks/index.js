@@ -33,5 +33,5 @@ dialog.addEventListener("change", ({ target }) => {
 });
 
 list.addEventListener("toggle", () => document.dispatchEvent(new Event("webhooks-changed")), true);
-document.addEventListener("webhooks-changed", loadDeliveries);
+list.addEventListener("toggle", loadDeliveries, true);
 setInterval(loadDeliveries, REFRESH_MS);
