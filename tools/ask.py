@@ -25,7 +25,7 @@ async def ask(
     choices: Annotated[list[Annotated[str, Field(max_length=300)]], Field(max_length=12)] | None = None,
     secret: Annotated[str, Field(description="NAME, to ask for a key unseen")] = "",
 ) -> Result:
-    """Ask the person and wait for the answer, when only they can decide. They pick a choice or type freely."""
+    """Ask the person, when only they can decide. They pick a choice or type freely."""
     if secret:
         if await context.ask_for_secret(secret, question):
             return Result(_how_to_use(secret), details={"answer": f"Stored {secret}"})

@@ -89,8 +89,8 @@ def desktop_tool(use: Use) -> Tool:
         code: Annotated[Text | None, Field(description="Python; each action is a function")] = None,
         headed: Annotated[bool, Field(description="Use the real pointer and keyboard")] = False,
     ) -> Result:
-        """Works native programs through their accessibility tree. Load the desktop skill first. Launch, snapshot,
-        act on a ref, verify. A target is ref, or app with role and name."""
+        """Works native programs through their accessibility tree. Load the desktop skill first. A target is ref,
+        or app with role and name."""
         given = {"app": app, "ref": ref, "role": role, "name": name, "keys": keys, "command": command, "code": code}
         given = {key: value for key, value in given.items() if value}  # Models fill unused arguments with "".
         rest = {"text": text, "depth": depth, "state": state, "by": by, "at": at, "to": to, "button": button}

@@ -14,7 +14,7 @@ MIN_DESCRIPTION_BYTES = 120
 FRAME_BYTES = 260
 """The room for the introduction, the tags and the count of further skills."""
 INTRODUCTION = (
-    "Skills are instructions for particular tasks. When one fits the task, first load it with the skill tool."
+    "Skills are instructions for particular tasks. When one fits, first load it with the skill tool."
 )
 
 
