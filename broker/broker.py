@@ -5,18 +5,19 @@ import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from broker.agent import secret_use, trust_gate
 from broker.agent.prompt import PromptBuilder
 from broker.alerts import Alerts
 from broker.cluster.cluster import Cluster, application, own_facts
+from broker.deletion import SessionDeleter, stop_programs
 from broker.errors import (
     ConflictError,
     NotFoundError,
     OtherMachineError,
     RequestError,
-    StoreUnavailableError,
     UnreadableLogError,
 )
 from broker.log.feed import Feed, Subscription
@@ -59,14 +60,8 @@ from broker.state.session import State
 from broker.store import Store
 from broker.store.borrowing import open_borrowing
 from broker.store.machines import Machine
-from broker.triggers.places import TriggerPlaces
 from broker.triggers.runs import RunStarter
-from broker.triggers.schedules.book import ScheduleBook
-from broker.triggers.schedules.calls import ScheduleCalls
-from broker.triggers.schedules.editor import ScheduleEditor
-from broker.triggers.schedules.scheduler import Scheduler
-from broker.triggers.schedules.views import ScheduleViews
-from broker.triggers.schedules.worker import RunWorker
+from broker.triggers.schedules.service import ScheduleService
 from broker.triggers.webhooks.service import WebhookService
 from broker.workspaces.files.service import FileService
 from broker.workspaces.new_folders import NewFolders
@@ -76,8 +71,6 @@ from tools.base.tool import Tool
 from tools.common.text import one_line
 
 log = logging.getLogger(__name__)
-
-BACKUP_POLL_SECONDS = 1
 
 
 class Broker:
@@ -137,13 +130,14 @@ class Broker:
         self.records: Records = services.store
         self.counters = self._feed.counters
 
-        self._schedules = ScheduleBook(self._store, TriggerPlaces(self._store, self.cluster))
-        self.schedule_editor = ScheduleEditor(self._schedules, services, self.alerts, options.workspace)
-        self.schedule_views = ScheduleViews(self._schedules, self._store, services.secrets, self._readable_state)
-        schedule_calls = ScheduleCalls(self._schedules, self.schedule_editor, services.confinement)
-        self._sessions = SessionRegistry(services, self.skills, self._feed, options.workspace, schedule_calls.carry_out)
+        self.schedules = ScheduleService(services, self.alerts, options.workspace, self._readable_state)
+        self._sessions = SessionRegistry(
+            services, self.skills, self._feed, options.workspace, self.schedules.calls.carry_out
+        )
         self.elsewhere = (
-            Elsewhere(services, self._sessions, self._feed, options.workspace, self._handle, self._stop_programs)
+            Elsewhere(
+                services, self._sessions, self._feed, options.workspace, self._handle, partial(stop_programs, services)
+            )
             if self.cluster
             else None
         )
@@ -151,15 +145,13 @@ class Broker:
         self.creator = self._sessions.creator
         self.worktrees = services.worktrees
         self._runs = RunStarter(self._sessions, services.permissions, services.worktrees)
-        worker = RunWorker(self._schedules, services, self._sessions, self._runs, self.alerts)
-        self._scheduler = Scheduler(self._schedules, worker.carry_out)
         self.webhooks = WebhookService(services, self._runs, options)
         purges = PurgeService(
             services,
             self._sessions,
             self._feed,
             self.transfers.wait,
-            self._schedules,
+            self.schedules.book,
             is_postgres=bool(options.database_url),
         )
         self.purges: PurgeService | ClusterPurges = purges
@@ -169,11 +161,8 @@ class Broker:
         git_access = GitAccess(services.confinement, services.worktrees)
         self.git = GitQueries(git_access, self.changes, self.files)
         self.git_actions = GitActions(git_access, self.git, self._sessions, self._checkpoints.tracker)
-        self._deletions: set[asyncio.Task[None]] = set()
-        self._removals: set[asyncio.Task[None]] = set()
-        self._retention_task: asyncio.Task[None] | None = None
-        self._scheduler_task: asyncio.Task[None] | None = None
-        self._worktrees_task: asyncio.Task[None] | None = None
+        self._deleter = SessionDeleter(services, self._sessions, self._feed, self.shares, self.elsewhere)
+        self._sweeps: list[asyncio.Task[None]] = []
 
     @classmethod
     async def open(cls, options: BrokerOptions, further_tools: Iterable[Tool] = ()) -> "Broker":
@@ -190,7 +179,7 @@ class Broker:
             broker = cls(options, await Services.open(options, store, cluster, further_tools))
             await broker.transfers.clean_up()
             await broker.new_folders.clean_up()
-            await broker._schedules.open()
+            await broker.schedules.book.open()
             await broker.purges.resume()
             if broker._services.shared_files:
                 await broker._services.shared_files.start()
@@ -198,7 +187,6 @@ class Broker:
             store.watch_records(broker._follow_caps_and_prices, CAPS, PREFERENCES)
             if cluster:
                 cluster.count_working = lambda: broker.working
-                cluster.on_heartbeat.append(broker._scheduler.on_heartbeat)
                 assert broker._sessions.families
                 await broker._sessions.families.start(broker.delete)
                 await cluster.start()
@@ -211,27 +199,25 @@ class Broker:
         broker.tools.start()
         if broker.elsewhere:
             broker.elsewhere.start()
-        broker._scheduler_task = asyncio.create_task(broker._scheduler.run())
-        broker._worktrees_task = asyncio.create_task(broker.worktrees.sweep_forever())
+        broker.schedules.start(broker._sessions, broker._runs)
+        broker._sweeps.append(asyncio.create_task(broker.worktrees.sweep_forever()))
         if options.retention_days is not None:
             age = timedelta(days=options.retention_days)
-            broker._retention_task = asyncio.create_task(retention.sweep(store, age, broker.delete))
+            broker._sweeps.append(asyncio.create_task(retention.sweep(store, age, broker.delete)))
         return broker
 
     async def close(self) -> list[RunningCommand]:
         """Suspends all work so that the next server can resume it. Returns the commands that keep running."""
-        for task in filter(None, [self._retention_task, self._worktrees_task, *self._removals]):
+        for task in self._sweeps:
             task.cancel()
-        if self._scheduler_task:
-            self._scheduler_task.cancel()
-            await asyncio.wait([self._scheduler_task])
+        await self.schedules.close()
         await self.webhooks.close()
         if self.elsewhere:
             await self.elsewhere.close()
         if self._sessions.families:
             await self._sessions.families.close()
         await self.purges.close()
-        await asyncio.gather(*self._deletions, return_exceptions=True)
+        await self._deleter.close()
         runners = await self._sessions.suspend_all()
         running = await still_running(self._store, self.options.home, [runner.journal.state for runner in runners])
         running += await running_terminals(self._store, self.terminals)
@@ -314,17 +300,7 @@ class Broker:
 
     async def delete(self, id: str, condition: retention.Condition | None = None) -> None:
         """Deletes a session with its children, files and processes, unless the condition fails at that moment."""
-        deletion = asyncio.create_task(self._delete(id, condition))
-        self._deletions.add(deletion)
-        deletion.add_done_callback(self._deletions.discard)
-        try:
-            await asyncio.shield(deletion)
-        except StoreUnavailableError:
-            with suppress(RequestError):
-                await self.state(id)  # The session is still there, and loading it lets its turn go on.
-            raise
-        if condition is None:  # Nobody waits for a sweep, so one rebuild in the next quiet time serves all of it.
-            await self._store.erase_deleted_soon()
+        await self._deleter.delete(id, condition)
 
     @asynccontextmanager
     async def subscribe(self, id: str | None, after: int = 0) -> AsyncIterator[Subscription]:
@@ -410,59 +386,7 @@ class Broker:
                 await self._checkpoints.forget(id)
         if is_restored and await self._store.are_records_restored():
             await self.shares.revoke_all()  # Some may have been revoked since the backup.
-            await self.schedule_editor.hold_all()
+            await self.schedules.editor.hold_all()
             await self.webhooks.hold()
         if is_restored:
             await self._store.clear_restored_mark()
-
-    async def _delete(self, id: str, condition: retention.Condition | None) -> None:
-        if self.elsewhere:
-            await self.elsewhere.mover.take_for_deletion(id)
-        async with self._sessions.ended(id, condition) as is_ended:
-            if not is_ended:
-                return
-            await self.shares.revoke_all(id)
-            for child in await self._store.children(id):
-                with suppress(NotFoundError):
-                    await self._delete_child(child)
-            await self._stop_programs(id)
-            await self.permissions.forget(id)
-            session = await self._store.session(id)
-            await self._store.delete(id)
-        self._feed.announce_deletion(id)
-        if session and session.parent:
-            with suppress(RequestError):  # The parent is being deleted too, or cannot be read.
-                await self._sessions.tell_parent(session.parent, id)
-        await self._checkpoints.forget(id, session.workspace if session else None)
-        if session:
-            await self.worktrees.release(session.workspace)
-        await self._remove_folder(id)
-
-    async def _stop_programs(self, id: str) -> None:
-        await self.folder(id).stop_processes()
-        await asyncio.gather(*(each.close_session(id) for each in self.tool_services.values()))
-        await self.mcp.running.close_session(id)
-
-    async def _delete_child(self, id: str) -> None:
-        families = self._sessions.families
-        if not (families and await families.children.delete(await self.queries.get(id))):
-            with suppress(OtherMachineError):  # Its machine deletes it when it finds that the parent is gone.
-                await self._delete(id, None)
-
-    async def _remove_folder(self, id: str) -> None:
-        """Removes a session's folder. A backup in progress may still need the files, so it waits for that."""
-        if lock := await self._store.lock_out_backups():
-            with lock:
-                await self.folder(id).remove()
-            return
-        await self._store.mark_incomplete(id)  # If this server stops first, the next one removes the folder.
-
-        async def remove_after_backup() -> None:
-            while not (lock := await self._store.lock_out_backups()):  # noqa: ASYNC110
-                await asyncio.sleep(BACKUP_POLL_SECONDS)
-            with lock:
-                await self.folder(id).remove()
-            await self._store.delete(id)
-
-        self._removals.add(task := asyncio.create_task(remove_after_backup()))
-        task.add_done_callback(self._removals.discard)

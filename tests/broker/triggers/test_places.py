@@ -21,7 +21,7 @@ def quick_heartbeat(monkeypatch):
 
 
 async def ended_runs(machine, id, count):
-    views = machine.broker.schedule_views
+    views = machine.broker.schedules.views
 
     async def check():
         runs = await views.runs(id)
@@ -38,7 +38,7 @@ async def stop(machine, seen_by):
 
 async def test_a_schedule_fires_once_on_its_machine_and_follows_its_session(machines, monkeypatch):
     desk, attic = await machines.brokers("desk", "attic")
-    editor, views = desk.broker.schedule_editor, desk.broker.schedule_views
+    editor, views = desk.broker.schedules.editor, desk.broker.schedules.views
     (attic.workspace / "boats").mkdir()
     with pytest.raises(RequestError, match="not a folder"):
         await editor.add(NewSchedule(prompt="Count", cron="@daily", workspace="boats"))

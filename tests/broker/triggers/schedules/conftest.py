@@ -15,11 +15,11 @@ class Planning:
 
     @property
     def editor(self):
-        return self.harness.broker.schedule_editor
+        return self.harness.broker.schedules.editor
 
     @property
     def views(self):
-        return self.harness.broker.schedule_views
+        return self.harness.broker.schedules.views
 
     def move(self, **delay):
         self.now += timedelta(**delay)
