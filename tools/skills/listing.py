@@ -13,9 +13,7 @@ PROMPT_BYTES = 8 * KB
 MIN_DESCRIPTION_BYTES = 120
 FRAME_BYTES = 260
 """The room for the introduction, the tags and the count of further skills."""
-INTRODUCTION = (
-    "Skills are instructions for particular tasks. When one fits, first load it with the skill tool."
-)
+INTRODUCTION = "Skills are instructions for particular tasks. When one fits, first load it with the skill tool."
 
 
 def loadable(index: SkillIndex) -> list[Skill]:
