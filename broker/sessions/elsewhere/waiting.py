@@ -84,10 +84,13 @@ class WaitingCommands:
         await self._store.add_waiting(id, command.id, stored, is_limited=isinstance(command, c.Send))
 
     async def _check_answer(self, id: str, answer: c.AnswerCommand) -> None:
-        decide(await self._read_state(id), answer)
+        """Reads the log after the waiting commands, since the owner may move one from those to it meanwhile."""
         for other in map(c.COMMAND.validate_json, await self._store.waiting(id)):
             if isinstance(other, c.AnswerCommand) and other.question == answer.question and other.id != answer.id:
                 raise ConflictError("not_open", "An answer to that question is waiting for the machine already.")
+        state = await self._read_state(id)
+        if not await self._knows_command(id, answer.id):
+            decide(state, answer)
 
     async def _deliver(self, runner: SessionRunner) -> None:
         """Handles a session's waiting commands in order. Their ids make each act once, whenever this is cut short."""

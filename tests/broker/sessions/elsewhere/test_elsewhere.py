@@ -85,6 +85,26 @@ async def test_the_list_the_inbox_messages_and_stop_cross_machines_with_nats_and
     await eventually(lambda: "news.list" not in desk.broker.cluster.bus._subscriptions)
 
 
+async def test_a_second_answer_is_refused_also_if_the_first_is_delivered_meanwhile(machines, provider, monkeypatch):
+    desk, attic = await machines.brokers("desk", "attic")
+    session, waiting = await attic.session(), desk.broker.elsewhere.waiting
+    provider.script(Call("ask", question="Which pier?"))
+    await session.send("prompt", text="Moor it")
+    [asked], afar = of(e.Question, await session.until(e.Question)), Session(desk, session.id)
+    await attic.stop()
+    await afar.send("answer", question=asked.question, value="North")
+
+    async def read_and_then_deliver(id, read=waiting._read_state):
+        state = await read(id)
+        await attic.start()
+        await session.until(e.Answered)
+        return state
+
+    monkeypatch.setattr(waiting, "_read_state", read_and_then_deliver)
+    with pytest.raises(ConflictError):
+        await afar.send("answer", question=asked.question, value="South")
+
+
 async def test_a_session_goes_on_elsewhere_and_its_frozen_owner_ends_what_it_ran(machines, provider):
     desk, attic = await machines.brokers("desk", "attic")
     session, mover = await attic.session(mode="full"), desk.broker.elsewhere.mover
