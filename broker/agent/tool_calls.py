@@ -13,7 +13,7 @@ from broker.agent.call_context import CallContext, RunStep
 from broker.agent.checkpointing import Checkpointing
 from broker.agent.history import History
 from broker.agent.hooks import Hooks
-from broker.errors import StoreUnavailableError
+from broker.errors import OtherMachineError, StoreUnavailableError
 from broker.log.journal import Journal
 from broker.permissions import commands
 from broker.protocol import events as e
@@ -176,6 +176,7 @@ class ToolCalls:
             arguments, doubt = await self.hooks.before_call(f"{call.id}-{number}", tool, arguments)
             await self.approvals.wait_for_approval(call.id, tool, arguments, number, doubt)
             await self.checkpointing.before_call(call.id, tool, arguments)
+            await self.journal.require_own()
             result = await self._masked(await _as_result(tool.function(context, **arguments)))
             await self.hooks.after_call(f"{call.id}-{number}", tool, arguments, result)
             return result
@@ -245,6 +246,8 @@ async def _as_result(attempt: Awaitable[Result]) -> Result:
         )
     except (ApprovalRequiredError, CallSuspendedError, StoreUnavailableError):
         raise
+    except OtherMachineError as error:
+        return Result(error.message, is_error=True)
     except Exception as error:
         log.exception("A tool failed unexpectedly")
         return Result(f"The tool failed: {type(error).__name__}: {error}", is_error=True)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from broker.errors import NotFoundError, StoreUnavailableError
+from broker.errors import NotFoundError, OtherMachineError, StoreUnavailableError
 from broker.log.feed import Feed
 from broker.log.in_flight import InFlight
 from broker.protocol import events as e
@@ -36,6 +36,8 @@ class Journal:
         self, state: State, store: Store, feed: Feed, secrets: NamedSecrets, on_change: Callable[[e.LogEntry], None]
     ) -> None:
         self.state = state
+        self.is_lost = False
+        """Whether another machine has been found to have taken the session."""
         self.in_flight = InFlight(lambda event: feed.publish(state.id, masked(event, self.masker)))
         self._secrets = secrets
         self._store = store
@@ -79,6 +81,17 @@ class Journal:
     async def append(self, *events: e.StoredEvent) -> None:
         """Records events that do not depend on the state."""
         await self.record(lambda _: events)
+
+    async def require_own(self) -> None:
+        """Raises RequestError if another machine has taken the session. It waits while the store is unavailable.
+
+        A commit finds that out by itself, so this is for what acts without one.
+        """
+        while True:
+            try:
+                return await self._check_owner()
+            except StoreUnavailableError:
+                await asyncio.sleep(STORE_RETRY_SECONDS)
 
     async def until(self, condition: Callable[[State], object]) -> State:
         """Waits until the state meets a condition, and returns it."""
@@ -136,11 +149,21 @@ class Journal:
         Returns whether the log held something else, which outdates what the agent was about to append.
         """
         known = self.state.seq
+        await self._check_owner()
         while stored := await self._store.entries(self.state.id, after=self.state.seq, limit=100):
+            await self._check_owner()  # Or this machine would take up the new owner's calls and jobs as its own.
             unconfirmed.is_committed |= any(entry.frame == stored[0].frame for entry in unconfirmed.entries)
             self._publish(stored)
         self._unconfirmed = None
         return self.state.seq > known and not unconfirmed.is_committed
+
+    async def _check_owner(self) -> None:
+        if not (self._store.is_shared and self.state.seq):
+            return
+        session = await self._store.session(self.state.id)
+        if session is None or session.machine != self._store.machine:
+            self.is_lost = True
+            raise OtherMachineError(session.machine) if session else NotFoundError("This session has been deleted.")
 
     def _publish(self, entries: Sequence[e.LogEntry]) -> None:
         before = self.state

@@ -215,5 +215,7 @@ class SessionRunner:
             finally:
                 self.journal.in_flight.show(None)
         except* Exception:
+            if self.journal.is_lost:  # It must not start again. The next heartbeat ends it, with all that it ran.
+                await asyncio.Future()
             log.exception("Session %s met an unexpected error", self.journal.state.id)
             await asyncio.sleep(FAILURE_PAUSE_SECONDS)

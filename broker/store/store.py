@@ -50,6 +50,7 @@ class Store:
     def __init__(self, home: Path, database: Database, connection: Connection, resources: ExitStack) -> None:
         self._home = self._sign_in_home = home
         self.machine = owner_of(connection).name
+        self.is_shared = owner_of(connection).is_in_cluster
         self.projects = ProjectKeys()
         self.watchers = RecordWatchers()
         self._database = database

@@ -9,6 +9,8 @@ from tests.support.harness import Session, Tab, of
 from tests.support.pi import png
 from tests.support.provider import Call, Say
 from tests.support.waiting import eventually
+from tools.base.tool import tool
+from tools.base.traits import Traits
 
 
 async def watch(harness, id=None):
@@ -163,3 +165,38 @@ async def test_a_gone_machines_session_can_be_deleted_and_a_forgotten_home_gets_
     await kept.ask("Still here")
     with pytest.raises(NotFoundError):
         await deleted.state()
+
+
+async def test_an_owner_that_wakes_after_a_move_takes_no_further_step_and_does_not_follow_the_new_log(
+    machines, provider
+):
+    desk, attic = await machines.brokers("desk", "attic")
+    has_begun, is_moved = asyncio.Event(), asyncio.Event()
+
+    @tool(Traits("write"))
+    async def cell(context):
+        has_begun.set()
+        await is_moved.wait()
+        return await context.step("write", {"path": "late", "content": ""})
+
+    attic.tools.append(cell)
+    await attic.restart()
+    session = await attic.session(mode="full")
+    provider.script(Call("cell"))
+    await session.send("prompt", text="Chart the bay")
+    await has_begun.wait()
+    frozen, stale = attic.broker.cluster, attic.broker._sessions.runners[session.id].journal
+    frozen._heartbeat.cancel()
+    await attic.store.renew_lease(own_facts(attic.workspace), has_left=True)
+    await desk.broker.elsewhere.mover.move(session.id, None, ".")
+    is_moved.set()
+    await eventually(lambda: stale.is_lost)
+    for _ in range(2):  # The second begins by looking for what became of the first.
+        with pytest.raises(OtherMachineError):
+            await stale.append(e.Titled(title="Stale", by="person"))
+    assert stale.state.machine == "attic" and stale.state.turn
+
+    frozen._heartbeat = asyncio.create_task(frozen._beat())
+    frozen._is_due.set()
+    await eventually(lambda: not attic.broker._sessions.runners)
+    assert not (attic.workspace / "late").exists()
