@@ -209,7 +209,7 @@ def traffic(rig: Rig) -> None:
     report("24 sessions elsewhere against 6, with 2 tabs", busy.total / few.total, "×", NOISE)
     without_lists = (busy.total - busy.of_lists) / (few.total - few.of_lists)
     report("The same, without the rows of the tabs' session lists", without_lists, "×", NOISE)
-    report("L: those rows, for each tab and each turn in the cluster", busy.of_lists * TURN_SECONDS / 2 / 24, "KB")
+    report("Those rows, for each tab", busy.of_lists / 2, "KB/s")
 
 
 def start(apps: list[Moorage], stopped: list[Moorage]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from broker.errors import (
     RequestError,
     UnreadableLogError,
 )
+from broker.forgetting import revoke_rights
 from broker.log.feed import Feed, Subscription
 from broker.models.providers.saved import PREFERENCES
 from broker.models.settings import ModelSettings
@@ -35,6 +36,7 @@ from broker.sessions import retention
 from broker.sessions.changes import ChangeQueries
 from broker.sessions.context import ContextQueries
 from broker.sessions.creation import SessionRequest
+from broker.sessions.elsewhere.pacing import RowPacer
 from broker.sessions.elsewhere.service import Elsewhere
 from broker.sessions.git.access import GitAccess
 from broker.sessions.git.actions import GitActions
@@ -158,6 +160,9 @@ class Broker:
         if self.cluster and self.elsewhere:
             self.purges = ClusterPurges(purges, self.cluster, self._store, services.vault)
             self.elsewhere.mover.around_move = self.purges.taking_sessions
+            self.elsewhere.before_forgetting = partial(
+                revoke_rights, services=services, schedules=self._schedules, webhooks=self.webhooks.definitions
+            )
         git_access = GitAccess(services.confinement, services.worktrees)
         self.git = GitQueries(git_access, self.changes, self.files)
         self.git_actions = GitActions(git_access, self.git, self._sessions, self._checkpoints.tracker)
@@ -320,7 +325,7 @@ class Broker:
             self._feed.remove(id, subscription)
 
     @asynccontextmanager
-    async def watch(self, id: str | None, after: int = 0) -> AsyncIterator[Subscription]:
+    async def watch(self, id: str | None, after: int = 0, *, is_page: bool = False) -> AsyncIterator[Subscription]:
         """Subscribes for a tab: also to the other machines' part of the list, and to a session that is on one."""
         async with AsyncExitStack() as stack:
             if self.elsewhere:
@@ -334,6 +339,8 @@ class Broker:
             if self.elsewhere:
                 self.elsewhere.news.tabs.add(subscription)
                 stack.callback(self.elsewhere.news.tabs.remove, subscription)
+            if self.elsewhere and is_page:
+                subscription.diverts = stack.enter_context(closing(RowPacer(id, subscription.add))).takes
             yield subscription
 
     @property

@@ -48,6 +48,8 @@ class Subscription:
         self.state = state
         """The session as of the latest event given out; while catching up, as of `synced`."""
         self.dropped = asyncio.Event()
+        self.diverts: Callable[[FeedItem], bool] | None = None
+        """Says whether it takes an item that is offered, to `add` it later."""
         self._store = store
         self._after = after
         self._backlog: deque[tuple[FeedItem, State | None]] = deque()
@@ -58,6 +60,10 @@ class Subscription:
             self.offer(event)
 
     def offer(self, item: FeedItem, state: State | None = None) -> None:
+        if not (self.diverts and self.diverts(item)):
+            self.add(item, state)
+
+    def add(self, item: FeedItem, state: State | None = None) -> None:
         if len(self._backlog) >= BACKLOG_EVENTS or self._characters >= BACKLOG_CHARACTERS:
             self.drop()
         if not self.dropped.is_set():

@@ -32,6 +32,7 @@ from tools.errors import ToolError
 log = logging.getLogger(__name__)
 
 MAX_PASSES = 5
+IN_OLD_FILES = "In the unused space of PostgreSQL's files, until no machine is at work and they can be rebuilt"
 GO_ON = "The purge is not finished. Try again; the next start of the server also finishes it."
 
 
@@ -93,7 +94,8 @@ class PurgeService:
                 report = await self._remove(await asyncio.to_thread(PurgedText, given))
                 if self._services.shared_files:  # The database has a copy of the memory.
                     await self._services.shared_files.sync()
-                await self._store.erase_deleted()
+                if not await self._store.erase_deleted():
+                    report.kept.append(IN_OLD_FILES)
                 await self._pending.write(
                     {key: ids for key, ids in (await self._pending.read()).items() if key != given}
                 )

@@ -77,6 +77,9 @@ class ElsewhereStore:
     async def mark_removed(self, session: str) -> None:
         await self._write(lambda it: records.delete(it, records.GIVEN_UP, session))
 
+    async def require_away(self, name: str) -> None:
+        await self._read(lambda it: machines.require_away(it, name))
+
     async def forget_machine(self, name: str) -> None:
         await self._write(lambda it: machines.forget(it, name))
 

@@ -5,6 +5,8 @@ deleted terms until its segments are merged.
 """
 
 import asyncio
+import json
+import secrets
 import time
 from contextlib import suppress
 
@@ -24,7 +26,7 @@ MARK = (records.ERASING, "due")
 
 def mark(connection: Connection) -> None:
     """Records, along with a deletion, that the files are to be rebuilt."""
-    records.put(connection, *MARK, "true")
+    records.put(connection, *MARK, json.dumps(secrets.token_hex(8)))  # So that a rebuild can tell a later one.
 
 
 class Eraser:
@@ -53,9 +55,11 @@ class Eraser:
                     return
                 if only_if_quiet and _do_others_work(connection):
                     raise StoreUnavailableError("Another machine is at work.")
+                marks = _marks(connection)
             self._database.rebuild(connection)
             with connection.begin():
-                records.delete(connection, *MARK)
+                for kind, value in marks.items():
+                    records.swap(connection, kind, MARK[1], value, None)
 
         await self._writer.write(rebuild, in_transaction=False)
 
@@ -68,6 +72,13 @@ class Eraser:
                 await self.erase(only_if_quiet=True)
                 continue
             self._is_due.set()
+
+
+def _marks(connection: Connection) -> dict[str, str]:
+    """Returns the marks of all machines, by their kind of record, since one rebuild serves them all."""
+    names = [it.name for it in machines.all_machines(connection)] if owner_of(connection).is_in_cluster else [None]
+    kinds = [records.kind_on(name, records.ERASING) for name in names]
+    return {kind: value for kind in kinds for value in records.documents_of(connection, kind).values()}
 
 
 def _do_others_work(connection: Connection) -> bool:

@@ -2,18 +2,17 @@
 
 import json
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Connection, Row, func, inspect, select
 
 from broker.errors import ConflictError, NotFoundError, StartupError
 from broker.store import records
-from broker.store.database.tables import machines, sessions, upsert, workspaces
+from broker.store.database.tables import LEASE, machines, sessions, upsert, workspaces
 
 PROTOCOL = 1
 """Raised when machines of two versions could no longer work together."""
-LEASE = timedelta(seconds=20)
 CLUSTER, KEY_CHECK, LAST_HOME = "cluster", "key_check", "last_home"
 FORGOTTEN = "forgotten_machines"
 

@@ -180,17 +180,26 @@ class Store:
         """Returns the kinds of the records whose JSON passes a test."""
         return await self._read(lambda connection: records.kinds_where(connection, test))
 
-    async def erase_deleted(self) -> None:
-        """Rebuilds the database's files, so that they hold nothing that was deleted or rewritten."""
+    async def erase_deleted(self) -> bool:
+        """Rebuilds the database's files, so that they hold nothing that was deleted or rewritten.
+
+        Returns False if that is put off until all machines are quiet, since it would hold them up for long.
+        """
         await self._writer.write(erasing.mark)
-        await self._eraser.erase()
+        if not self.is_shared:
+            await self._eraser.erase()
+            return True
+        self._eraser.schedule()
+        with suppress(StoreUnavailableError):
+            await self._eraser.erase(only_if_small=True)
+        return not await self.record(*erasing.MARK)
 
     async def erase_deleted_soon(self) -> None:
         """Does that for deleted sessions: now if the database is small, and otherwise once it is quiet."""
         # During a backup the rebuild would wait for it in vain, and hold up every session's writes meanwhile.
         if lock := await self.lock_out_backups():
             with lock, suppress(StoreUnavailableError):
-                await self._eraser.erase(only_if_small=True)
+                await self._eraser.erase(only_if_small=True, only_if_quiet=True)
 
     # Forks and imports
 

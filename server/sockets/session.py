@@ -46,7 +46,7 @@ async def watch(
     id = session or None
 
     async def serve() -> CloseCode:
-        async with broker.watch(id, after) as subscription:
+        async with broker.watch(id, after, is_page=html) as subscription:
             view = TabView(broker.queries, broker.catalogue, site, settings.message_page_limit) if html else None
             return await SessionSocket(socket, broker, id, subscription, view).serve()
 

@@ -38,4 +38,5 @@ def test_a_session_is_started_and_used_on_another_machine(new_page, tmp_path, pr
         expect(page.locator("#machine-attic")).to_contain_text("Online")
         attic.stop()
         expect(page.locator("#machine-attic")).to_contain_text("Away")
+        expect(page.locator("#session-list .about")).to_contain_text("attic is away: workspace")
         page.goto("about:blank")

@@ -34,6 +34,7 @@ class Session(BaseModel, frozen=True):
     active_at: datetime
     spending: Spending
     machine: str = Field(default="", description="The machine that has its workspace.")
+    is_away: bool = Field(default=False, exclude_if=operator.not_, description="In lists: whether that is away.")
     parent: str | None = Field(default=None, description="The session that started it, if it is a sub-agent.")
     project: str | None = Field(default=None, description="The folder that `workspace` is a worktree of.")
     branch: str | None = Field(default=None, description="That worktree's branch.")
@@ -94,6 +95,12 @@ class SessionsChanged(TransientEvent, frozen=True):
     type = "sessions_changed"
 
     sessions: tuple[Session, ...]
+
+
+class ListOutdated(TransientEvent, frozen=True):
+    """The list of sessions has to be fetched again: too many have changed at once, or a machine has come or gone."""
+
+    type = "list_outdated"
 
 
 class SessionDeleted(TransientEvent, frozen=True):

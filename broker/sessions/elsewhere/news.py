@@ -2,6 +2,7 @@
 
 Each machine names its sessions that have changed, in batches. A machine listens only while it has tabs, and reads
 what has changed from the database. At each heartbeat it also looks there for what a lost message would have named.
+When it hears of too many, it stops listening for a while, and has its tabs fetch the list.
 """
 
 import asyncio
@@ -22,7 +23,7 @@ log = logging.getLogger(__name__)
 TOPIC = "list"
 BATCH_SECONDS = 0.5
 BATCH = 200
-MAX_UNREAD = 2000
+DEAF_SECONDS = 3
 
 
 class ListNews:
@@ -43,7 +44,9 @@ class ListNews:
         self._heads: dict[str, int] = {}
         self._asking: dict[str, tuple[int, int]] = {}
         feed.on_news = self._tell
+        self._online = self._online_now()
         cluster.on_heartbeat.append(self._on_heartbeat)
+        cluster.on_change.append(self._on_machines_change)
 
     async def close(self) -> None:
         await self._tasks.cancel()
@@ -82,9 +85,17 @@ class ListNews:
             self._listeners -= 1
 
     def _hear(self, sessions: list[str]) -> None:
-        if len(self._unread) < MAX_UNREAD:
+        if len(self._unread) <= BATCH:
             self._unread |= dict.fromkeys(sessions)
         self._is_due.set()
+
+    def _on_machines_change(self) -> None:
+        before, self._online = self._online, self._online_now()
+        if before != self._online:  # Rows say whether their machine is away.
+            self._offer(e.ListOutdated())
+
+    def _online_now(self) -> dict[str, bool]:
+        return {name: self._cluster.is_online(name) for name in self._cluster.machines}
 
     def _on_heartbeat(self) -> None:
         self._is_sweep_due = True
@@ -102,6 +113,9 @@ class ListNews:
             try:
                 if self._is_sweep_due:
                     await self._sweep()
+                if len(self._unread) > BATCH:
+                    await unsubscribe()
+                    unsubscribe = await self._skip_flood()
                 await self._announce()
                 await self._count_questions()
             except StoreUnavailableError:
@@ -109,6 +123,15 @@ class ListNews:
             except Exception:
                 log.exception("The other machines' sessions could not be listed")
             await asyncio.sleep(BATCH_SECONDS)
+
+    async def _skip_flood(self) -> Callable[[], Awaitable[None]]:
+        """Has the tabs fetch the list, now and once this machine listens again. Returns what ends that listening."""
+        self._offer(e.ListOutdated())
+        await asyncio.sleep(DEAF_SECONDS)
+        self._unread.clear()
+        unsubscribe = await self._cluster.listen(TOPIC, self._hear)
+        self._offer(e.ListOutdated())
+        return unsubscribe
 
     async def _sweep(self) -> None:
         before, self._heads = self._heads, await self._store.heads(BATCH)

@@ -1,5 +1,6 @@
 """Wires up the parts of this package, and runs what each heartbeat calls for."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -35,6 +36,7 @@ class Elsewhere:
         self.news = ListNews(self._cluster, self._store, feed)
         self.waiting = WaitingCommands(services.store, services.secrets, sessions, handle, self.reader.state)
         self.mover = SessionMover(services, self._cluster, sessions, feed, default_workspace, stop_programs)
+        self.before_forgetting: Callable[[str], Awaitable[None]] = lambda _: asyncio.sleep(0)
         self._tasks = BackgroundTasks()
         self._running: set[Callable[[], Awaitable[None]]] = set()
         self._is_closed = False
@@ -51,6 +53,8 @@ class Elsewhere:
 
     async def forget_machine(self, name: str) -> None:
         """Removes a machine that is away from the list. Its sessions stay. Raises RequestError."""
+        await self._store.require_away(name)
+        await self.before_forgetting(name)
         await self._store.forget_machine(name)
         await self._cluster.refresh()
         await self._cluster.broadcast(MEMBERS)

@@ -4,26 +4,32 @@ Each machine's writing connection holds a lock on its name, and checks that its 
 server has taken a name, nothing that an earlier one sends can be committed.
 """
 
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection, func, select, text
+from sqlalchemy.exc import SQLAlchemyError
 
 from broker.store.database.base import DatabaseInUseError
 from broker.store.database.postgres import LOCK, Postgres
-from broker.store.database.tables import machines
+from broker.store.database.tables import LEASE, machines
 
 JOIN_LOCK = LOCK + 1
 NAME_LOCKS = int.from_bytes(b"moor")
+EXTEND_SECONDS = 4
 
 # A machine that freezes in a transaction must not hold up the others for longer than this.
 _WRITER_SETTINGS = text("SET idle_in_transaction_session_timeout = '10s'")
 _NAME_LOCK = text(f"SELECT pg_advisory_lock({NAME_LOCKS}, hashtext(:name))")
-_END_HOLDER = text(
-    "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND objsubid = 2 "
-    f"AND classid = {NAME_LOCKS} AND objid = hashtext(:name)::oid AND pid <> pg_backend_pid() "
+_HELD_NAMES = (
+    f"pg_locks WHERE locktype = 'advisory' AND objsubid = 2 AND classid = {NAME_LOCKS} "
     "AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
 )
+_END_HOLDER = text(
+    f"SELECT pg_terminate_backend(pid) FROM {_HELD_NAMES} AND objid = hashtext(:name)::oid AND pid <> pg_backend_pid()"
+)
+_IS_CONNECTED = text(f"hashtext(name)::oid IN (SELECT objid FROM {_HELD_NAMES})")
 _PREPARE_IDS = """
     CREATE SEQUENCE IF NOT EXISTS passage_ids;
     SELECT setval('passage_ids', max(id)) FROM passages
@@ -61,6 +67,26 @@ class SharedPostgres(Postgres):
 
     def new_passage_ids(self, connection: Connection, count: int) -> Sequence[int]:
         return sorted(connection.scalars(_NEW_IDS, {"count": count}))
+
+    def rebuild(self, connection: Connection) -> None:
+        """No machine's writer gets to renew its lease meanwhile, so this does it for those that stay connected."""
+        is_over = threading.Event()
+        extending = threading.Thread(target=self._extend_leases, args=[is_over], name="store-leases", daemon=True)
+        extending.start()
+        try:
+            super().rebuild(connection)
+        finally:
+            is_over.set()
+            extending.join()
+
+    def _extend_leases(self, is_over: threading.Event) -> None:
+        while not is_over.wait(EXTEND_SECONDS):
+            with suppress(SQLAlchemyError), self.engine.connect() as connection:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                now = connection.execute(select(func.clock_timestamp())).scalar_one()
+                online = select(machines.c.name).where(machines.c.seen_at > now - LEASE, _IS_CONNECTED)
+                is_free = machines.c.name.in_(online.with_for_update(skip_locked=True).correlate(None))
+                connection.execute(machines.update().where(is_free).values(seen_at=now))
 
     def _lock(self, connection: Connection) -> None:
         connection.execute(_WRITER_SETTINGS)

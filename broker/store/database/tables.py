@@ -159,6 +159,9 @@ file_changes = Table(
     Index("file_changes_by_session", "session", "seq"),
 )
 
+LEASE = timedelta(seconds=20)
+"""A machine counts as online for so long after `seen_at`."""
+
 machines = Table(
     "machines",
     metadata,

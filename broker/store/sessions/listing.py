@@ -4,14 +4,16 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, false, func, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Row, false, func, select, tuple_
 
 from broker.errors import RequestError
 from broker.protocol.events import Session
 from broker.state.session import EPOCH
+from broker.store import machines
 from broker.store.database.tables import MILLISECOND, sessions
-from broker.store.ownership import is_own, machine_named
+from broker.store.ownership import is_own, machine_named, owner_of
 
 _SUMMARY = (sessions.c.summary, sessions.c.machine)
 _CURSOR = re.compile(r"([0-9]{1,14})\.(.+)")
@@ -50,7 +52,7 @@ def page(
         query = query.where(tuple_(sessions.c.active_at, sessions.c.id) < _parse_cursor(cursor))
     query = query.where(*conditions).order_by(sessions.c.active_at.desc(), sessions.c.id.desc())
     rows = connection.execute(query.limit(limit + 1)).all()
-    shown = [_session(connection, row.summary, row.machine) for row in rows[:limit]]
+    shown = _listed(connection, rows[:limit])
     return SessionPage(shown, _cursor(shown[-1]) if shown and len(rows) > limit else None)
 
 
@@ -91,6 +93,15 @@ def _session(connection: Connection, summary: str, machine: str | None) -> Sessi
     return Session.model_validate_json(summary).model_copy(update={"machine": machine_named(connection, machine)})
 
 
+def _listed(connection: Connection, rows: Sequence[Row[Any]]) -> list[Session]:
+    """Returns the sessions of some rows, and marks those whose machine is away."""
+    found, owner = [_session(connection, row.summary, row.machine) for row in rows], owner_of(connection)
+    if not owner.is_in_cluster:
+        return found
+    online = {owner.name, *(it.name for it in machines.all_machines(connection) if it.online)}
+    return [it if it.machine in online else it.model_copy(update={"is_away": True}) for it in found]
+
+
 def workspaces(connection: Connection, limit: int, everywhere: bool) -> list[str]:
     query = select(sessions.c.project).group_by(sessions.c.project).order_by(func.max(sessions.c.active_at).desc())
     return list(connection.scalars((query if everywhere else query.where(is_own(connection))).limit(limit)))
@@ -121,8 +132,8 @@ def asking_elsewhere(connection: Connection, limit: int) -> dict[str, tuple[int,
 
 
 def with_heads(connection: Connection, ids: Sequence[str]) -> list[tuple[Session, int]]:
-    rows = connection.execute(select(sessions.c.seq, *_SUMMARY).where(sessions.c.id.in_(ids)))
-    return [(_session(connection, row.summary, row.machine), row.seq) for row in rows]
+    rows = connection.execute(select(sessions.c.seq, *_SUMMARY).where(sessions.c.id.in_(ids))).all()
+    return list(zip(_listed(connection, rows), (row.seq for row in rows), strict=True))
 
 
 def archived_before(connection: Connection, moment: datetime, limit: int, session: str | None = None) -> list[str]:

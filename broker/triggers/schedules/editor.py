@@ -122,13 +122,9 @@ class ScheduleEditor:
 
     async def hold_all(self) -> None:
         """Pauses the schedules of a restored home. The home that it was copied from may still be running them."""
-
-        def hold(schedule: Schedule) -> dict[str, Any]:
-            run = schedule.open_run
-            stopped = {"open_run": run.model_copy(update={"outcome": "stopped"})} if run and not run.outcome else {}
-            return stopped | ({"paused": "restore"} if schedule.due_at else {})
-
-        await asyncio.gather(*(self._book.change(id, hold) for id in list(self._book.schedules)))
+        await asyncio.gather(
+            *(self._book.change(id, lambda it: it.held("restore")) for id in list(self._book.schedules))
+        )
         if any(each.paused == "restore" for each in self._book.schedules.values()):
             text = "This home was restored from a backup. Its schedules wait until you resume them."
             await self._alerts.add(RESTORED, Alert(title="Schedules are held", text=text, path="/schedules"))

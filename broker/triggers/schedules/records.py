@@ -1,7 +1,7 @@
 """Defines a schedule and its runs, as they are asked for and as they are stored."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -99,3 +99,9 @@ class Schedule(BaseModel, frozen=True):
     @property
     def due_at(self) -> datetime | None:
         return None if self.paused else self.next_at
+
+    def held(self, reason: PauseReason) -> dict[str, Any]:
+        """Returns the changes that pause it and stop its open run."""
+        run = self.open_run
+        stopped = {"open_run": run.model_copy(update={"outcome": "stopped"})} if run and not run.outcome else {}
+        return stopped | ({"paused": reason} if self.due_at else {})

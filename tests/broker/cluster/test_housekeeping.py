@@ -1,9 +1,16 @@
+import asyncio
+import threading
+
 import pytest
 
 from broker.cluster.cluster import own_facts
 from broker.errors import StoreUnavailableError
+from broker.purge.service import IN_OLD_FILES
 from broker.store import erasing
 from broker.store.checkpoints import WorkspaceRecord
+from broker.store.database import shared_postgres
+from broker.store.database.postgres import Postgres
+from tests.support.waiting import eventually
 from tools.browser.tabs.registry import RECORD as BROWSER_TABS
 
 
@@ -38,3 +45,28 @@ async def test_a_machine_keeps_what_it_stored_alone_and_its_start_leaves_the_wor
     assert attic.store._writer.wrote_at == wrote_at
     with pytest.raises(StoreUnavailableError, match="Another machine is at work"):
         await desk.store._eraser.erase(only_if_quiet=True)
+
+
+async def test_a_large_rebuild_waits_serves_all_machines_and_keeps_their_leases(machines, monkeypatch):
+    desk, attic = await machines.brokers("desk", "attic")
+    await (await attic.session()).ask("the key is sk-0123456789")
+    monkeypatch.setattr(erasing, "SMALL_BYTES", 0)
+    assert IN_OLD_FILES in (await desk.broker.purges.purge("sk-0123456789")).kept
+    assert await attic.store.record(*erasing.MARK)
+
+    for each in (desk, attic):
+        each.broker.cluster._heartbeat.cancel()
+    before = await desk.store.machines()
+    began, may_end = threading.Event(), threading.Event()
+    monkeypatch.setattr(shared_postgres, "EXTEND_SECONDS", 0.02)
+    monkeypatch.setattr(Postgres, "rebuild", lambda *_: (began.set(), may_end.wait(20)))
+
+    async def are_extended():
+        return all(now.seen_at > old.seen_at for old, now in zip(before, await attic.store.machines(), strict=True))
+
+    rebuilding = asyncio.create_task(desk.store._eraser.erase())
+    await eventually(began.is_set)
+    await eventually(are_extended)
+    may_end.set()
+    await rebuilding
+    assert not await desk.store.record(*erasing.MARK) and not await attic.store.record(*erasing.MARK)

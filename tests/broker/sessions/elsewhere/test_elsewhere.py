@@ -1,10 +1,13 @@
 import asyncio
+from functools import partial
 
 import pytest
 
 from broker.cluster.cluster import own_facts
 from broker.errors import ConflictError, NotFoundError, OtherMachineError, RequestError
 from broker.protocol import events as e
+from broker.sessions.elsewhere import news
+from broker.triggers.webhooks.definitions import WebhookSettings
 from tests.support.harness import Session, Tab, of
 from tests.support.pi import png
 from tests.support.provider import Call, Say
@@ -153,10 +156,27 @@ async def test_a_session_goes_on_elsewhere_and_its_frozen_owner_ends_what_it_ran
 async def test_a_gone_machines_session_can_be_deleted_and_a_forgotten_home_gets_the_others_back(machines):
     desk, attic = await machines.brokers("desk", "attic")
     deleted, kept = await attic.session(), await attic.session()
+    await attic.broker.secrets.put("SHOP", "a secret of the shop")
+    for each in (attic, desk):
+        state = await (await each.session()).state()
+        await each.broker.permissions.add_rule(state, "bash(make *)", "workspace")
+        await each.broker.trust.decide(state.workspace, [e.TrustItem.of("Hooks", "a", "make")], trusted=True)
+        await eventually(partial(each.broker.secrets.find, "SHOP"))
+        await each.broker.secrets.allow(["SHOP"], state.workspace)
+    await attic.broker.webhooks.definitions.add(WebhookSettings(prompt="Look"))
+
+    def rights():
+        ruled = [it.workspace for it in desk.broker.permissions.rules]
+        trusted = [it.project for it in desk.broker.trust.projects]
+        return [it.partition(":")[0] for it in sorted((*ruled, *trusted, *desk.broker.secrets.find("SHOP").projects))]
+
     with pytest.raises(ConflictError, match="attic is online"):
         await desk.broker.elsewhere.forget_machine("attic")
+    await eventually(lambda: rights() == ["attic"] * 3 + ["desk"] * 3)
     await attic.stop()
     await desk.broker.elsewhere.forget_machine("attic")
+    await eventually(lambda: rights() == ["desk"] * 3)
+    assert (await desk.broker.webhooks.definitions.all())[0].paused_by
     await desk.broker.delete(deleted.id)
     assert [it.name for it in await desk.broker.machines()] == ["desk"]
     assert (await desk.broker.queries.readable_state(kept.id)).away.others == ("desk",)
@@ -200,3 +220,20 @@ async def test_an_owner_that_wakes_after_a_move_takes_no_further_step_and_does_n
     frozen._is_due.set()
     await eventually(lambda: not attic.broker._sessions.runners)
     assert not (attic.workspace / "late").exists()
+
+
+async def test_tabs_fetch_the_list_after_a_flood_of_news_and_when_a_machine_goes(machines, monkeypatch):
+    monkeypatch.setattr(news, "DEAF_SECONDS", 0.01)
+    desk, attic = await machines.brokers("desk", "attic")
+    sidebar = await watch(desk)
+    await desk.broker.cluster.bus.check()
+    await attic.broker.cluster.broadcast(news.TOPIC, [f"s{number}" for number in range(news.BATCH + 1)])
+    await sidebar.until(e.ListOutdated, 2)
+    assert not of(e.SessionDeleted, sidebar.seen)
+    await attic.session()
+    assert not (await sidebar.until(e.SessionsChanged))[0].sessions[0].is_away
+
+    sidebar.seen.clear()
+    await attic.stop()
+    await sidebar.until(e.ListOutdated)
+    assert (await desk.broker.queries.recent(limit=1)).sessions[0].is_away

@@ -164,5 +164,6 @@ if (savedList) restoreList(savedList);
 sortRows();
 new MutationObserver(applyUpdates).observe(updates, { childList: true });
 onEvent("synced", refresh);
+onEvent("list_outdated", refresh);
 addEventListener("pagehide", saveList);
 document.addEventListener("visibilitychange", sortRows); // "Today" may have become "Yesterday".

@@ -1,0 +1,36 @@
+"""Takes back what the person has allowed on a machine, before its name can go to another home."""
+
+from contextlib import suppress
+
+from broker.errors import NotFoundError
+from broker.services import Services
+from broker.triggers.schedules.book import ScheduleBook
+from broker.triggers.webhooks.definitions import WebhookDefinitions
+
+
+async def revoke_rights(
+    machine: str, services: Services, schedules: ScheduleBook, webhooks: WebhookDefinitions
+) -> None:
+    """Revokes its projects' rules, trust and secrets, and pauses its schedules and webhooks."""
+    there = f"{machine}:/"
+    for rule in services.permissions.rules:
+        if rule.workspace.startswith(there):
+            with suppress(NotFoundError):
+                await services.permissions.revoke(rule.id)
+    for trusted in services.trust.projects:
+        if trusted.project.startswith(there):
+            with suppress(NotFoundError):
+                await services.trust.revoke(trusted.id)
+    for secret in services.secrets.all():
+        for project in (it for it in secret.projects if it.startswith(there)):
+            with suppress(NotFoundError):
+                await services.secrets.revoke(secret.name, project)
+    await schedules.follow_moved_sessions()
+    for schedule in list(schedules.schedules.values()):
+        if schedule.work.machine == machine:
+            with suppress(NotFoundError):
+                await schedules.change(schedule.id, lambda now: now.held("person"))
+    for webhook in await webhooks.all():
+        if webhook.machine == machine:
+            with suppress(NotFoundError):
+                await webhooks.change(webhook.id, {"paused_by": webhook.paused_by or "person"})
