@@ -161,7 +161,7 @@ class Broker:
             self.purges = ClusterPurges(purges, self.cluster, self._store, services.vault)
             self.elsewhere.mover.around_move = self.purges.taking_sessions
             self.elsewhere.before_forgetting = partial(
-                revoke_rights, services=services, schedules=self._schedules, webhooks=self.webhooks.definitions
+                revoke_rights, services=services, schedules=self.schedules.book, webhooks=self.webhooks.definitions
             )
         git_access = GitAccess(services.confinement, services.worktrees)
         self.git = GitQueries(git_access, self.changes, self.files)

@@ -93,7 +93,7 @@ def _session(connection: Connection, summary: str, machine: str | None) -> Sessi
     return Session.model_validate_json(summary).model_copy(update={"machine": machine_named(connection, machine)})
 
 
-def _listed(connection: Connection, rows: Sequence[Row[Any]]) -> list[Session]:
+def _listed(connection: Connection, rows: Sequence[Row[*tuple[Any, ...]]]) -> list[Session]:
     """Returns the sessions of some rows, and marks those whose machine is away."""
     found, owner = [_session(connection, row.summary, row.machine) for row in rows], owner_of(connection)
     if not owner.is_in_cluster:
