@@ -1,11 +1,13 @@
 """Lists all that waits for the person, in any session or sub-agent."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from broker.errors import NotFoundError, UnreadableLogError
 from broker.log.feed import Feed
+from broker.protocol.commands import COMMAND, AnswerCommand
 from broker.state.session import State
 from broker.store import Store
 
@@ -18,6 +20,8 @@ class WaitingSession:
     """It has at least one open question."""
     titles_above: tuple[str, ...]
     """The titles of the sessions above it, the top one first."""
+    has_answer_waiting: bool = False
+    """Whether the person has answered, and the answer waits for the session's machine."""
 
 
 @dataclass(frozen=True)
@@ -49,10 +53,15 @@ class Inbox:
                 ancestors = state.profile.ancestors if state.profile else ()
                 if state.turn and state.turn.questions and (below is None or below in ancestors):
                     above = [await self.store.session(each) for each in reversed(ancestors)]
-                    found.append(WaitingSession(state, tuple(session.title for session in above if session)))
+                    titles = tuple(session.title for session in above if session)
+                    found.append(WaitingSession(state, titles, id in elsewhere and await self._has_answer_waiting(id)))
             if len(found) == MAX_SESSIONS:
                 break
         return sorted(found, key=lambda it: it.state.active_at) if elsewhere else found
+
+    async def _has_answer_waiting(self, id: str) -> bool:
+        commands = map(COMMAND.validate_json, await self.store.elsewhere.waiting(id))
+        return await asyncio.to_thread(any, (isinstance(it, AnswerCommand) for it in commands))
 
     async def _asking_elsewhere(self) -> dict[str, tuple[int, int]]:
         return await self.store.elsewhere.asking(MAX_SESSIONS) if self.is_in_cluster else {}

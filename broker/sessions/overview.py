@@ -46,6 +46,11 @@ class RunningOverview:
         if self.cluster:
             self.cluster.handle(ASK, self._answer)
 
+    @property
+    def unreachable(self) -> list[str]:
+        """Returns the names of the machines that `running` cannot ask."""
+        return [name for name in self.cluster.machines if not self.cluster.is_reachable(name)] if self.cluster else []
+
     async def running(self) -> list[RunningItem]:
         """Returns what runs now on each machine that answers, oldest first."""
         if not (cluster := self.cluster):

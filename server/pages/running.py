@@ -20,4 +20,5 @@ async def running_list(overview: OverviewDep, site: SiteDep, session: str = "") 
     items = await overview.running()
     sessions = sorted({item.session.id: item.session for item in items}.values(), key=lambda it: it.id != session)
     groups = [(each, [item for item in items if item.session.id == each.id]) for each in sessions]
-    return HTMLResponse(await render_in_thread("running/list.html", site, groups=groups, current=session))
+    parts = {"groups": groups, "current": session, "unreachable": overview.unreachable}
+    return HTMLResponse(await render_in_thread("running/list.html", site, **parts))

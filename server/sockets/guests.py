@@ -61,6 +61,8 @@ class GuestSocket:
         self._subscription = subscription
         self._secret = secret
         self._draft = ""
+        self._is_away = False
+        self._head_shown: tuple[int, bool] | None = None
         self._changed = asyncio.Event()
 
     async def serve(self, address: str, seen: int) -> CloseCode:
@@ -77,6 +79,8 @@ class GuestSocket:
                     self._draft += item.text
                 case e.LogEntry(event=e.AssistantMessage() | e.TurnEnded() | e.Purged()) | e.Activity(kind="retrying"):
                     self._draft = ""
+                case e.Away():
+                    self._is_away = not item.is_online
                 case e.LogEntry() | e.Synced():
                     pass
                 case _:
@@ -104,8 +108,11 @@ class GuestSocket:
         state, draft = self._subscription.state, self._draft
         assert state
         view, head, thread, replaces_all = GuestView(self._guests, state, address), None, None, False
+        if self._head_shown != (state.seq, self._is_away):
+            self._head_shown = (state.seq, self._is_away)
+            head = await view.head(is_away=self._is_away)
         if state.seq != seen:
             page = await self._guests.since(state, seen)
             replaces_all = page.replaces_all
-            head, thread = await view.head(), await view.thread(page, with_older=replaces_all)
+            thread = await view.thread(page, with_older=replaces_all)
         return macro(TEMPLATE, "update")(state.seq, head, thread, replaces_all, await view.draft(draft)), state.seq

@@ -31,9 +31,9 @@ class GuestView:
     address: str
     """The link's own path, under which its pictures and its earlier messages are."""
 
-    async def head(self) -> Markup:
+    async def head(self, *, is_away: bool = False) -> Markup:
         title = await self.guests.text(self.state, self.state.session.title)
-        return macro(TEMPLATE, "head")(title, self.state.session.status)
+        return macro(TEMPLATE, "head")(title, "away" if is_away else self.state.session.status)
 
     async def thread(self, page: GuestPage, *, with_older: bool = True) -> Markup:
         older = page.older and with_older and f"{self.address}/earlier?before={page.older}"

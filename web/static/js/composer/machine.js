@@ -13,6 +13,7 @@ $(":checked", select).dataset.workspace = field.placeholder;
 function show() {
   field.placeholder = $(":checked", select).dataset.workspace;
   field.value = typed.get((shown = select.value)) ?? field.placeholder;
+  $("#new-folder-machine").textContent = shown;
 }
 
 select.onchange = () => {
@@ -24,6 +25,7 @@ select.onchange = () => {
 
 const { machine } = readStorage("clone", sessionStorage)?.place ?? currentDraft();
 if ([...select.options].some(({ value }) => value === machine)) select.value = machine;
+else if (machine) updateDraft({ machine: undefined, workspace: undefined, worktree: undefined }); // It has been forgotten.
 show();
 // The draft's folder is kept only together with its machine.
 field.addEventListener("blur", () => updateDraft({ machine: select.value }));

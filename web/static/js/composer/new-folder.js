@@ -72,6 +72,7 @@ $("#open-new-folder").onclick = () => {
   if (!running) propose();
   dialog.showModal();
 };
+$("#workspace").addEventListener("moorage:machine", () => (isNamed = false));
 address.oninput = propose;
 workspace.oninput = () => (isNamed = true);
 $("[data-close]", dialog).onclick = () => running && send(`clones/${running.id}`, "DELETE").catch(() => dialog.showModal());

@@ -126,5 +126,6 @@ document.addEventListener("beforetoggle", ({ target, newState }) => {
 }, true);
 
 onEvent("session_deleted", clearDrafts);
-onEvent("purged", () => location.reload());
+for (const type of ["purged", "moved"]) onEvent(type, () => location.reload());
+document.addEventListener("focusin", ({ target }) => target.matches("#move input") && import("../composer/move.js").then((it) => it.suggest(target)));
 document.addEventListener("selectionchange", () => (selected = String(getSelection()) || selected));
