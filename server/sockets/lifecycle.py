@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import WebSocket, WebSocketDisconnect
 
-from broker.errors import NotFoundError, StoreUnavailableError
+from broker.errors import NotFoundError, OtherMachineError, StoreUnavailableError
 
 TRY_AGAIN = 1013
 SIGNED_OUT = 4401
@@ -26,7 +26,7 @@ async def accept_and_close(socket: WebSocket, serve: Callable[[], Awaitable[Clos
             code = await serve()
         except NotFoundError:
             code = NO_SUCH_SESSION
-        except StoreUnavailableError:
+        except (StoreUnavailableError, OtherMachineError):
             code = TRY_AGAIN
         if code:
             await socket.close(code)

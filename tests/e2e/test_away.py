@@ -1,6 +1,9 @@
+import pytest
 from playwright.sync_api import expect
+from websockets.exceptions import ConnectionClosed
 
 from tests.support.cluster import Machines
+from tests.support.git import repository
 from tests.support.pages import button, row, say, visit
 from tests.support.provider import Call
 from tests.support.server import Session
@@ -11,6 +14,7 @@ def test_a_tab_outlasts_its_sessions_machine_and_goes_on_elsewhere(tmp_path, pro
     problems.allow("status of (409|503)")
     with Machines(tmp_path, provider) as machines:
         desk, attic = machines.servers("desk", "attic")
+        repository(attic.workspace)
         session, page = attic.session(), new_page(desk)
         session.ask("Sound the depth")
         visit(page, f"/s/{session.id}")
@@ -26,11 +30,15 @@ def test_a_tab_outlasts_its_sessions_machine_and_goes_on_elsewhere(tmp_path, pro
         expect(page.locator("#dock")).not_to_contain_text("Never mind")
         assert "Sound the depth" in desk.http.get(f"{session.path}/export?format=html").text
         assert desk.http.get(f"{session.path}/files/chart.txt").json()["error"]["code"] == "other_machine"
+        with pytest.raises(ConnectionClosed, match="1013"):
+            desk.tab(path=f"{session.path}/screens/browser").until("anything")
+        visit(page, f"/s/{session.id}")
 
         provider.script(Call("ask", question="Which pier?"))
         attic.start()
         expect(page.locator("#questions")).to_contain_text("Which pier?")
         expect(page.locator("#away")).to_have_count(0)
+        expect(page.locator("#git-status")).to_contain_text("main")
         attic.stop()
         expect(page.locator("#away")).to_contain_text("attic is away")
         assert [it["session"] for it in desk.get("/api/questions")["questions"]] == [session.id]

@@ -13,6 +13,7 @@ const [tab, view] = [$("#tab-changes"), $("#changes-view")];
 
 /** A turn's seq, one of git's scopes, or nothing for the whole session. */
 let chosen = "";
+let hasBranchFailed = false;
 
 async function render(signal, style = "innerMorph") {
   const [{ preserveComment }] = await Promise.all([import("./comments.js"), loadStyles("changes.css")]);
@@ -44,6 +45,7 @@ export function showChanges(scope) {
 /** Draws the branch in the top bar. Its script loads only once the workspace is in a repository. */
 export async function refreshBranch() {
   const html = await request(`/s/${session}/git`).then((response) => response.text()).catch(() => null);
+  hasBranchFailed = html === null;
   if (html || (html === "" && $("#git-status *"))) (await import("../git/index.js")).showBranch(html);
 }
 
@@ -54,6 +56,7 @@ if (location.hash === "#changes") {
 
 refreshBranch();
 onEvent("turn_ended", () => $("#git-status *") || refreshBranch());
+onEvent("synced", () => hasBranchFailed && refreshBranch());
 
 document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-rewind]");
