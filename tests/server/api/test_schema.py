@@ -19,7 +19,7 @@ def test_every_reference_resolves_and_errors_have_one_shape(schema):
     text = json.dumps(schema)
     assert set(re.findall(r'"#/components/schemas/([^"]+)"', text)) <= set(schema["components"]["schemas"])
     assert "ValidationError" not in text
-    assert {path for path in schema["paths"] if not path.startswith("/api/")} == {"/healthz", "/metrics"}
+    assert {path for path in schema["paths"] if not path.startswith("/api/")} == {"/healthz", "/hooks/{id}", "/metrics"}
 
 
 def test_the_schema_has_every_event_and_real_frames_fit_it(schema, shared_provider, shared_session):
