@@ -384,6 +384,8 @@ class Broker:
         await self._checkpoints.resume(continuing, is_restored=is_restored)
         self.terminal_control.resume(continuing, self._store.session)
         self._sessions.expect_unfinished(unfinished, is_restored=is_restored)
+        if self.elsewhere:
+            await self.elsewhere.waiting.deliver_before_recovery()
         for id in unfinished:
             try:
                 await self.state(id)

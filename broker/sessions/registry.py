@@ -121,6 +121,13 @@ class SessionRegistry:
             assert self.families
             self.families.hint(parent, child)
 
+    async def recover_after(self, id: str, first: Callable[[SessionRunner], Awaitable[None]]) -> None:
+        """Does something in a session that has yet to be recovered, before its work goes on."""
+        if id in self._unfinished and not self._is_restored:
+            self._unfinished.remove(id)
+            async with self.hold(id) as runner:
+                await runner.recover_after(first(runner))
+
     async def suspend_all(self) -> list[SessionRunner]:
         """Suspends every loaded session, and returns them."""
         self._is_closed = True

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -120,6 +120,15 @@ class SessionRunner:
         self._stopping = True
         await recovery.end_all_work(self.journal)
         self._stopping = False
+
+    async def recover_after(self, first: Awaitable[None]) -> None:
+        """Recovers once something has been done that may stop the work, and starts nothing until then."""
+        self._stopping = True
+        try:
+            await first
+        finally:
+            self._stopping = False
+            self.recover()
 
     def start_due_tasks(self) -> None:
         """Starts the agent loop if a step is due, and a task for each running job and each child that needs one."""

@@ -62,6 +62,12 @@ class WaitingCommands:
                 raise
             await self._keep(id, command, machine)
 
+    async def deliver_before_recovery(self) -> None:
+        """Delivers to the unfinished sessions at the start, so that a Stop which has waited comes before any call."""
+        for id in await self._store.own_with_waiting():
+            with suppress(NotFoundError, OtherMachineError, UnreadableLogError):
+                await self._sessions.recover_after(id, self._deliver)
+
     async def deliver_all(self) -> None:
         for id in await self._store.own_with_waiting():
             with suppress(NotFoundError, OtherMachineError, UnreadableLogError):
@@ -119,8 +125,10 @@ class WaitingCommands:
 
 def as_plain_message(command: c.Command) -> QueuedMessage | None:
     """Returns the person's own words in a command as a message, which only names any attachments."""
-    if isinstance(command, c.AnswerCommand) and command.value.strip() not in ("allow", "deny", ""):
-        return QueuedMessage(command.id, command.value, "steer")
+    if isinstance(command, c.AnswerCommand):
+        value = "" if command.value.strip() in ("allow", "deny") else command.value
+        words = "\n\n".join(each for each in (value, command.reason, command.text) if each and each.strip())
+        return QueuedMessage(command.id, words, "steer") if words else None
     if not isinstance(command, c.Send):
         return None
     missing = "".join(f"\n[The attachment {name} did not come along.]" for name in command.attachments)

@@ -7,7 +7,7 @@ from web.templating import macro
 each_kind = pytest.mark.parametrize("kind", e.STORED.values(), ids=e.STORED)
 PLANNED_IN_CODE = {
     *(e.ChildStarted, e.ChildReported),
-    e.PlanReviewed,
+    *(e.PlanReviewed, e.MemoryChanged),
     *(e.SessionCreated, e.Configured, e.Forked, e.Imported, e.UserMessage, e.AssistantMessage, e.Notice),
     *(e.TurnEnded, e.Compacted, e.Rewound, e.Reverted, e.Restored, e.JobStarted, e.JobEnded),
 }

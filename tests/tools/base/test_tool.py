@@ -32,7 +32,7 @@ def test_a_nested_model_is_inlined():
 
 def test_null_means_left_out_and_numbers_may_come_as_text():
     arguments = bash.validate({"command": "ls", "timeout": "5", "background": None})
-    assert arguments == {"command": "ls", "timeout": 5, "background": False}
+    assert arguments == {"command": "ls", "timeout": 5, "background": False, "secrets": None}
 
 
 @pytest.mark.parametrize(

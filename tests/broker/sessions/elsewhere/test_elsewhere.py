@@ -1,4 +1,5 @@
 import asyncio
+import threading
 from functools import partial
 
 import pytest
@@ -10,7 +11,7 @@ from broker.sessions.elsewhere import news
 from broker.triggers.webhooks.definitions import WebhookSettings
 from tests.support.harness import Session, Tab, of
 from tests.support.pi import png
-from tests.support.provider import Call, Say
+from tests.support.provider import Call, Hold, Say
 from tests.support.waiting import eventually
 from tools.base.tool import tool
 from tools.base.traits import Traits
@@ -237,3 +238,16 @@ async def test_tabs_fetch_the_list_after_a_flood_of_news_and_when_a_machine_goes
     await attic.stop()
     await sidebar.until(e.ListOutdated)
     assert (await desk.broker.queries.recent(limit=1)).sessions[0].is_away
+
+
+async def test_a_stop_that_has_waited_comes_before_any_further_request(machines, provider):
+    desk, attic = await machines.brokers("desk", "attic")
+    provider.script([Hold(threading.Event())])
+    session = await attic.session()
+    await session.send("prompt", text="go")
+    await eventually(lambda: provider.requests)
+    await attic.stop()
+    await Session(desk, session.id).send("abort")
+    await attic.start()
+    kinds = [type(entry.event) for entry in await session.until(e.TurnEnded)]
+    assert kinds.index(e.AbortRequested) < kinds.index(e.Recovered) and len(provider.requests) == 1

@@ -91,6 +91,6 @@ async def test_a_suggested_message_is_metered_and_capped(harness, project, actio
     assert await actions.suggest_message(await session.state(), ["a"]) == "Add a quince"
     assert "+quince" in harness.provider.side_requests[0].text
     assert [each.purpose for each in of(e.Consulted, await session.entries())] == ["commit"]
-    await harness.broker.budget.change_caps(session=1e-9)
+    await harness.broker.budget.change_caps(session=1e-6)
     assert await actions.suggest_message(await session.state(), ["a"]) is None
     assert len(harness.provider.side_requests) == 1

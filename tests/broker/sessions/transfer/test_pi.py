@@ -33,7 +33,7 @@ async def said(session):
 async def test_a_session_arrives_whole_and_goes_on(harness, bring, provider, version):
     session = await bring(worked(harness.workspace, version))
     state, entries = await session.state(), await session.entries()
-    assert state == fold(State(session.id), entries) and not session.notes and not provider.requests
+    assert state == fold(State(session.id, machine="local"), entries) and not session.notes and not provider.requests
     assert (state.title, state.thinking, state.workspace) == ("Cold kettle", "high", str(harness.workspace))
     assert state.active_at.isoformat() == "2025-03-01T10:00:00+00:00" and not state.unread
     [picture] = of(e.UserMessage, entries)[0].attachments
@@ -62,7 +62,7 @@ async def test_a_picture_from_an_extension_is_not_left_out_in_silence(harness, b
 async def test_a_compaction_keeps_what_it_kept_in_pi(harness, bring, provider, version):
     pi = PiSession(harness.workspace, version)
     pi.user("summarised")
-    pi.answer(text("old"))
+    pi.answer(text("outdated"))
     kept = pi.user("verbatim")
     pi.answer(text("new"))
     first = {"firstKeptEntryIndex": 3} if version == 1 else {"firstKeptEntryId": kept}
@@ -70,7 +70,7 @@ async def test_a_compaction_keeps_what_it_kept_in_pi(harness, bring, provider, v
     session = await bring(pi)
     await session.ask("More")
     sent = provider.requests[-1].text
-    assert "The gist." in sent and "verbatim" in sent and '"summarised' not in sent and '"old"' not in sent
+    assert "The gist." in sent and "verbatim" in sent and '"summarised' not in sent and '"outdated"' not in sent
     assert await said(session) == ["summarised", "verbatim", "More"]
 
 

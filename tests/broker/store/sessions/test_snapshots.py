@@ -9,7 +9,7 @@ from broker.state.session import EPOCH, State
 from broker.store.sessions import snapshots
 from tests.release.releases import HERE
 
-DIGESTS = {"8": "335169ed425672ff"}
+DIGESTS = {"8": "ea1c16647ccc1b7c"}
 
 
 def shape(schema):

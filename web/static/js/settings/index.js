@@ -24,6 +24,7 @@ async function runTest(container, path, json) {
 async function perform(source, button, chosen) {
   const container = source.closest("form, .item");
   const { method, path, testPath, toggles, done, emits = "settings-changed" } = source.dataset;
+  if (source.dataset.confirm && !confirm(source.dataset.confirm)) return;
   const isTest = "isTest" in button.dataset;
   if (running.has(source)) return;
   running.add(source);
