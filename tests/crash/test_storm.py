@@ -6,7 +6,7 @@ from tests.support.postgres import shared_postgres
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("database", ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def test_nothing_is_lost_or_done_twice_however_the_server_is_killed(tmp_path, database):
     url = shared_postgres().new_database() if database == "postgresql" else None
     violations, counts = storm(tmp_path, kills=4, seed=7, wires=["openai-completions"], database_url=url, cold=False)

@@ -65,6 +65,7 @@ def test_two_tabs_show_an_answer_as_it_is_written(page, shared_session, shared_p
     assert_same_as_reloaded(page, shared_session)
 
 
+@pytest.mark.slow
 def test_however_a_text_is_cut_into_deltas_the_draft_ends_up_as_the_whole_text_would(page, shared_session):
     links = SessionLinks("", "s", "/work")
 
@@ -89,6 +90,7 @@ def test_however_a_text_is_cut_into_deltas_the_draft_ends_up_as_the_whole_text_w
 
 
 @pytest.mark.parametrize("selected", ["finished", "growing"])
+@pytest.mark.slow
 def test_a_selection_and_an_open_toggle_outlast_the_stream(page, shared_session, shared_provider, selected):
     go_on = threading.Event()
     start = Say("A finished block.\n\nA growing one")
@@ -114,6 +116,7 @@ def test_what_looks_like_html_stays_text_and_a_remote_picture_loads_nothing(page
 
 
 @pytest.mark.parametrize("has_clipboard", [True, False])
+@pytest.mark.slow
 def test_code_and_answers_are_copied_also_over_plain_http(page, shared_session, shared_provider, has_clipboard):
     if not has_clipboard:
         page.add_init_script("delete Navigator.prototype.clipboard; delete Crypto.prototype.randomUUID")
@@ -131,6 +134,7 @@ def test_code_and_answers_are_copied_also_over_plain_http(page, shared_session, 
         expect(box).to_have_value(copied)
 
 
+@pytest.mark.slow
 def test_huge_messages_and_an_open_fence_are_cut_short_until_asked_for(page, shared_session, shared_provider):
     go_on = threading.Event()
     code = [f"print({number}) # {'x' * 85}\n" for number in range(1000, 3000)]

@@ -33,6 +33,7 @@ def test_an_edit_is_one_line_that_opens_to_its_diff_and_links_to_the_file(page, 
     expect(call.locator("ins")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_running_command_shows_its_last_lines_in_colour_also_to_a_late_tab(page, session, shared_provider, tmp_path):
     command = f"seq 50; printf '\\033[31mred\\033[0m\\n10%%\\r90%%'; {UNTIL_GO}; echo; echo finished"
     shared_provider.script(Call("bash", command=command), Say("Done"))
@@ -64,6 +65,7 @@ def test_a_large_result_is_fetched_when_it_is_opened_and_again_after_a_failure(
     expect(page.locator("samp")).to_contain_text("4999")
 
 
+@pytest.mark.slow
 def test_a_run_of_calls_folds_across_answers_as_it_grows(page, session, shared_provider):
     go_on = threading.Event()
     read = Call("read", path="calc.py")
@@ -111,6 +113,7 @@ def test_a_picture_shows_without_a_click(page, session, shared_provider, tmp_pat
     expect(picture).to_have_js_property("naturalWidth", 40)
 
 
+@pytest.mark.slow
 def test_a_job_is_listed_with_its_output_until_it_is_ended(page, session, shared_provider):
     shared_provider.script(Call("bash", command="echo serving; sleep 300", background=True), Say("Started."))
     say(visit(page, session), "Serve")
@@ -126,6 +129,7 @@ def test_a_job_is_listed_with_its_output_until_it_is_ended(page, session, shared
     assert_same_as_reloaded(page, session)
 
 
+@pytest.mark.slow
 def test_the_persons_own_command_shows_its_output_where_it_was_typed(page, session, tmp_path):
     say(visit(page, session), f"!echo one; {UNTIL_GO}; echo two")
     expect(page.locator(".job pre")).to_have_text("one")
@@ -147,6 +151,7 @@ def test_a_session_starts_with_its_resources(page, session, tmp_path):
     expect(page.get_by_text("No messages yet")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_every_kind_of_row_is_accessible_in_both_themes_and_fits_a_phone(phone, session, shared_provider):
     colours = "".join(f"\\033[3{number}mcolour " for number in range(8))
     code = "```python\n@deco\ndef f(a: int):  # note\n    return 'text', 1" + ", wide" * 30 + "\n```"
@@ -172,6 +177,7 @@ def test_every_kind_of_row_is_accessible_in_both_themes_and_fits_a_phone(phone, 
     session.send("abort")
 
 
+@pytest.mark.slow
 def test_the_middle_of_a_long_output_is_found_and_its_row_links_to_the_whole(page, session, shared_provider):
     command = "seq 200000; printf '\\033[31mquok%s\\n' ka; seq 200000"
     shared_provider.script(Call("bash", command=command), Say("Done"))

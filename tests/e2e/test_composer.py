@@ -131,6 +131,7 @@ def test_a_draft_comes_back_after_an_earlier_prompt_is_changed_or_sent(chat, ses
     assert texts(session.finished(2)) == ["first", "first again"]
 
 
+@pytest.mark.slow
 def test_each_tab_keeps_its_own_draft_and_a_closed_tab_leaves_its_draft_to_the_next(chat, session):
     def new_tab():
         return visit(chat.context.new_page(), f"/s/{session.id}")
@@ -151,6 +152,7 @@ def test_each_tab_keeps_its_own_draft_and_a_closed_tab_leaves_its_draft_to_the_n
     expect(message_box(visit(last, last.url))).to_have_value("")
 
 
+@pytest.mark.slow
 def test_a_file_that_is_not_uploaded_yet_outlasts_the_page(page, shared_app):
     message_box(visit(page)).evaluate(HAND_OVER, ["paste", "early.txt"])
     wait(lambda: page.evaluate("dispatchEvent(new Event('beforeunload', { cancelable: true }))"))
@@ -198,6 +200,7 @@ def test_while_the_agent_works_one_steers_queues_pauses_and_stops(chat, session,
     expect(button(chat, "Stop")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_message_sent_offline_is_pending_and_arrives_once(chat, session, problems):
     problems.allow_outage()
     chat.context.set_offline(True)
@@ -212,6 +215,7 @@ def test_a_message_sent_offline_is_pending_and_arrives_once(chat, session, probl
     assert texts(session.events()) == ["From the tunnel", "Next"]
 
 
+@pytest.mark.slow
 def test_a_message_that_cannot_be_stored_says_why_it_is_pending(chat, session, shared_app, problems):
     problems.allow("status of 503")
     pending = chat.get_by_role("list", name="Not delivered yet")

@@ -63,6 +63,7 @@ def test_typed_text_outlasts_another_file_a_reload_an_outage_and_a_newer_version
     assert not page.evaluate("Object.keys(localStorage).filter((key) => key.includes('file:'))")
 
 
+@pytest.mark.slow
 def test_saving_in_one_tab_keeps_what_a_closed_tab_had_typed(page, session, work):
     (file := work / "a.txt").write_text("one")
     tabs = {"mine": page, "theirs": page.context.new_page()}
@@ -83,6 +84,7 @@ def test_saving_in_one_tab_keeps_what_a_closed_tab_had_typed(page, session, work
     assert file.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_files_are_made_renamed_and_deleted_on_a_phone(phone, session, work, problems):
     problems.allow("409")
     (work / "taken").write_text("kept")
@@ -158,6 +160,7 @@ def test_a_session_starts_in_a_clone(phone, work):
     assert sorted(os.listdir(work)) == ["app", "origin.git"] and (work / "app/.git").is_dir()
 
 
+@pytest.mark.slow
 def test_a_reload_during_a_clone_keeps_what_was_typed_but_no_token(page):
     clone = {"id": "c", "state": "running", "message": "Connecting"}
     page.route("**/api/clones**", lambda route: route.fulfill(json=clone))

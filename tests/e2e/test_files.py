@@ -107,6 +107,7 @@ def test_paths_in_answers_and_tool_lines_open_there(page, shared_provider, sessi
     assert len(page.context.pages) == 1
 
 
+@pytest.mark.slow
 def test_the_view_follows_the_agent_and_keeps_the_place(page, shared_provider, session, work):
     for number in range(100):
         (work / f"{number}.txt").write_text("".join(f"line {line}\n" for line in range(200)))
@@ -148,6 +149,7 @@ def test_a_view_that_could_not_load_says_so_and_can_be_tried_again(page, problem
     expect(panel(page).get_by_role("alert")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_artifacts_and_roots_are_places_too_also_under_a_sub_path(unstarted, new_page, tmp_path):
     (tmp_path / "Data").mkdir()
     (tmp_path / "Data/a.html").write_text("<p>From a root")
@@ -190,6 +192,7 @@ def test_picked_and_dropped_files_go_into_the_shown_folder(page, session, work, 
     expect(page.locator("#uploads li, #attached > *")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_name_that_is_taken_is_the_person_s_choice(page, problems, session, work, tmp_path):
     problems.allow("status of 409")
     (work / "a.bin").write_text("old")
@@ -220,6 +223,7 @@ def test_an_upload_shows_its_progress_and_one_too_large_is_never_sent(page, prob
     assert os.listdir(work) == []
 
 
+@pytest.mark.slow
 def test_a_folder_is_downloaded_or_the_reason_is_given(page, problems, session, work):
     problems.allow("status of 413")
     (work / "sub").mkdir()
@@ -284,6 +288,7 @@ def test_a_picture_whose_request_failed_once_is_not_called_damaged(page, problem
     expect(page.locator("#thread img")).to_have_js_property("naturalWidth", 320)
 
 
+@pytest.mark.slow
 def test_under_a_sub_path_a_picture_gives_its_own_reason(unstarted, provider, new_page, problems):
     problems.allow("status of 404")
     url = unstarted.env["MOORAGE_PUBLIC_URL"] = f"{unstarted.url}/moor"
@@ -305,6 +310,7 @@ def test_on_a_phone_the_panel_is_the_whole_screen(phone, session, work):
     message_box(phone).fill("Back again")
 
 
+@pytest.mark.slow
 def test_axe_finds_nothing_serious_in_the_panel(page, problems, session, work):
     problems.allow("status of 409")
     texts = {"a.py": "# é\ndef f(): 1\n" * 1500, "a.md": "# A\n[b](a.py)", "a.csv": "T\n,b\n1,2", "a.bin": "\0"}

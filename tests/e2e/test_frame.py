@@ -4,6 +4,7 @@ import gzip
 import re
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -45,6 +46,7 @@ def test_a_missing_session_has_a_page_that_leads_back(page, problems):
     expect(message_box(page)).to_be_focused()
 
 
+@pytest.mark.slow
 def test_a_named_server_under_a_sub_path_with_no_model_says_how_to_add_one(unstarted, new_page):
     (unstarted.home / "models.json").unlink()
     del unstarted.env["MOORAGE_MODEL"]
@@ -90,6 +92,7 @@ def test_the_theme_follows_the_system_until_one_is_chosen_and_never_flashes(page
     assert (page.evaluate("firstTheme"), page.evaluate(BACKGROUND)) == ("dark", dark)
 
 
+@pytest.mark.slow
 def test_the_palette_runs_actions_and_finds_sessions(page, shared_app):
     wanted, here = titled(shared_app, "Quokka habits"), titled(shared_app, "Here")
     visit(page, f"/s/{here.id}").keyboard.press("Control+k")
@@ -108,6 +111,7 @@ def test_the_palette_runs_actions_and_finds_sessions(page, shared_app):
     expect(page).to_have_url(f"/s/{wanted.id}")
 
 
+@pytest.mark.slow
 def test_the_keyboard_reaches_shortcuts_menus_and_the_sidebar(page, shared_app, shared_provider):
     session, press = titled(shared_app, "Keys"), page.keyboard.press
     shared_provider.script([Say("Begun"), Hold(threading.Event())])
@@ -137,6 +141,7 @@ def test_the_keyboard_reaches_shortcuts_menus_and_the_sidebar(page, shared_app, 
     expect(page).to_have_url("/")
 
 
+@pytest.mark.slow
 def test_a_phone_has_a_drawer_and_nothing_sticks_out(phone, shared_app, shared_provider):
     session = titled(shared_app, "W" * 200)
     shared_provider.script([Say("Begun"), Hold(threading.Event())])
@@ -188,6 +193,7 @@ def test_a_toast_covers_no_control_and_shows_over_a_phone_s_panel(phone, shared_
     assert lies_between("#tab-files", None)
 
 
+@pytest.mark.slow
 def test_axe_finds_nothing_serious(new_page, shared_app, shared_provider, problems):
     problems.allow("status of 40[14]")
     failed, asking = titled(shared_app, "Failed one"), titled(shared_app, "Asking one")

@@ -189,6 +189,7 @@ def test_keys_reach_the_screen_however_early_and_never_the_composer(
     assert not data_of("message_queued", shared_session.finished())
 
 
+@pytest.mark.slow
 def test_a_phone_opens_a_site_and_signs_in_while_another_viewer_watches(watch, shared_session, site):
     phone = watch(**PHONE)
     phone.locator("#show-panel").tap()

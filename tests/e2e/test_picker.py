@@ -75,6 +75,7 @@ def test_the_keyboard_picks_a_model_and_a_level_and_every_tab_follows(page, shar
     assert not data_of("user_message", shared_session.events())
 
 
+@pytest.mark.slow
 def test_a_new_session_starts_with_what_was_picked_before_a_reload(page, shared_provider):
     button(visit(page), "Model: m").click()
     options(page).filter(has_text="Deep").click()
@@ -126,6 +127,7 @@ def test_a_session_whose_model_has_gone_says_how_to_go_on(page, shared_app):
     assert data_of("turn_ended", session.finished(2))[-1]["reason"] == "done"
 
 
+@pytest.mark.slow
 def test_on_a_phone_the_popovers_fit_and_axe_finds_nothing_serious(phone, shared_app, shared_provider):
     session = shared_app.session(model="lab/deep")
     visit(phone, f"/s/{session.id}")

@@ -81,6 +81,7 @@ def test_a_picture_is_shown_anew_when_it_changes(page, shared_provider, session,
     assert picture.bounding_box()["width"] < panel(page).bounding_box()["width"]
 
 
+@pytest.mark.slow
 def test_a_pdf_shows_its_pages_on_a_phone(phone, session, tmp_path):
     write_pdf(tmp_path / "a.pdf")
     pages = browse(phone, session, "a.pdf").get_by_role("img")
@@ -102,6 +103,7 @@ def test_sound_and_video_play_from_ranges(page, session, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "words"), [("a.bin", "binary"), ("a.png", "cannot show"), ("a.pdf", "damaged")])
+@pytest.mark.slow
 def test_what_cannot_be_shown_says_why_and_can_be_downloaded(page, session, tmp_path, name, words):
     (tmp_path / name).write_bytes(b"\0\1\2")
     expect(browse(page, session, name).get_by_text(words)).to_be_visible()
@@ -110,6 +112,7 @@ def test_what_cannot_be_shown_says_why_and_can_be_downloaded(page, session, tmp_
     assert download.value.suggested_filename == name and Path(download.value.path()).read_bytes() == b"\0\1\2"
 
 
+@pytest.mark.slow
 def test_a_page_gets_its_own_parts_and_reloads_only_when_one_changes(page, shared_provider, session, tmp_path):
     (tmp_path / "site").mkdir()
     (tmp_path / "site/a.html").write_text('<link rel="stylesheet" href="../a.css"><img src="a.png"><input>')

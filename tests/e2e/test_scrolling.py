@@ -70,6 +70,7 @@ def test_from_a_match_one_click_leads_to_the_newest(page, long_session):
     assert page.url.endswith(long_session.id)
 
 
+@pytest.mark.slow
 def test_it_follows_the_stream_until_the_person_scrolls_away(page, shared_session, shared_provider):
     second, third = threading.Event(), threading.Event()
     parts = [Say([f"{name} {number}\n\n" for number in range(60)]) for name in ("One", "Two", "Three")]

@@ -78,6 +78,7 @@ def test_a_provider_is_added_tested_changed_and_removed(unstarted, provider, new
     assert [url for url in asked if not url.startswith(f"{unstarted.url}/agent/") or "sk-" in url] == []
 
 
+@pytest.mark.slow
 def test_models_are_searched_starred_typed_and_made_the_default(lab, provider, new_page, problems):
     problems.allow("status of 400")
     page = visit(new_page(lab), "/settings")
@@ -114,6 +115,7 @@ def test_models_are_searched_starred_typed_and_made_the_default(lab, provider, n
     expect(item(page, "My own")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_spending_tells_what_is_unknown_and_a_cap_stops_the_next_request(lab, provider, new_page):
     provider.cached = 500
     lab.session().ask("At no known price")
@@ -202,6 +204,7 @@ def test_what_cannot_be_used_has_its_reason_and_axe_finds_nothing_serious(lab, p
     assert serious_faults(page) == []
 
 
+@pytest.mark.slow
 def test_scoped_only_and_names_only_hold_on_every_page(unstarted, provider, new_page):
     models = provider.models_json()["providers"]["openai-completions"]
     models["models"] = [{"id": "secret-1", "name": "Fast"}, {"id": "secret-2", "name": "Dear"}]
@@ -229,6 +232,7 @@ def test_scoped_only_and_names_only_hold_on_every_page(unstarted, provider, new_
     expect(page.get_by_role("option", name="Dear")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_browser_is_chosen_and_the_raw_keyboard_is_off_until_it_is_switched_on(unstarted, new_page):
     unstarted.env |= {"STEEL_BASE_URL": unstarted.provider.url, "MOORAGE_CHROMIUM": "no-such-program"}
     app = unstarted.start()
@@ -255,6 +259,7 @@ def test_a_small_window_comes_with_advice_for_its_server(unstarted, provider, ne
     expect(page.get_by_role("dialog")).to_contain_text("--ctx-size 32768")
 
 
+@pytest.mark.slow
 def test_the_last_section_is_reached_from_the_list_and_from_a_phone_s_menu(page, phone):
     sections = visit(page, "/settings#extensions").get_by_role("navigation", name="Sections")
     page.wait_for_load_state("networkidle")

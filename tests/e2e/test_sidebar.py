@@ -62,6 +62,7 @@ def test_activity_moves_a_session_up_and_a_title_does_not(page, shared_app):
 
 
 @pytest.mark.parametrize(("days", "heading"), [(1, "Yesterday"), (3, "%A"), (400, "%B %-d, %Y")])
+@pytest.mark.slow
 def test_sessions_are_grouped_by_the_viewers_day(new_page, shared_app, days, heading):
     zone = "Pacific/Kiritimati"
     made = datetime.fromisoformat(shared_app.get(titled(shared_app, "Old").path)["active_at"]).astimezone(
@@ -105,6 +106,7 @@ def test_a_refused_title_stays_in_its_dialog_with_the_reason(page, shared_app, p
     expect(page.get_by_role("dialog")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_deleting_asks_first_and_sends_every_tab_of_the_session_home(page, shared_app):
     session = titled(shared_app, "Doomed")
     other = visit(page.context.new_page(), f"/s/{session.id}")
@@ -122,6 +124,7 @@ def test_deleting_asks_first_and_sends_every_tab_of_the_session_home(page, share
     assert shared_app.http.get(session.path).status_code == 404
 
 
+@pytest.mark.slow
 def test_pages_load_on_scrolling_and_outlast_moving_between_sessions(page, shared_app):
     sessions = [titled(shared_app, f"Session {number}") for number in range(2 * PAGE + 5)]
     page.set_viewport_size({"width": 1280, "height": 500})
@@ -148,6 +151,7 @@ def test_pages_load_on_scrolling_and_outlast_moving_between_sessions(page, share
     expect(row(page, sessions[0])).to_be_in_viewport()
 
 
+@pytest.mark.slow
 def test_a_tall_window_fills_itself(page, shared_app):
     sessions = [shared_app.session() for _ in range(2 * PAGE + 1)]
     page.set_viewport_size({"width": 1280, "height": 3000})
@@ -173,6 +177,7 @@ def marked_in_view(page):
     }).map(String)""")
 
 
+@pytest.mark.slow
 def test_search_shows_a_snippet_as_one_types_and_opens_at_the_match(page, shared_app, shared_provider):
     session, _ = titled(shared_app, "Long"), titled(shared_app, "Other")
     deep_inside = Call("bash", command="seq 300; printf '\\033[31mCrème\\033[0m (%s)\\n' brûlée; seq 300")

@@ -105,6 +105,7 @@ def test_a_neighbour_on_the_host_gets_nothing_that_opens_moorage_and_signs_nobod
     expect(visit(owner, f"{place.url}/s/{session.id}")).to_have_title("A private word · Moorage")
 
 
+@pytest.mark.slow
 def test_pages_open_from_links_bookmarks_and_the_history(place, owner, problems):
     first, second = titled(place.app, "First"), titled(place.app, "Second")
     visit(owner, f"{place.url}/s/{first.id}")
@@ -134,6 +135,7 @@ def test_pages_open_from_links_bookmarks_and_the_history(place, owner, problems)
     expect(message_box(owner)).to_be_visible()
 
 
+@pytest.mark.slow
 def test_pictures_and_downloads_need_no_secret_in_an_address(place, owner, shared_provider, tmp_path, problems):
     write_picture(tmp_path / ODD_NAME)
     write_picture(tmp_path / "chart.png")
@@ -163,6 +165,7 @@ def test_pictures_and_downloads_need_no_secret_in_an_address(place, owner, share
     assert secret_of(owner) not in str(asked)
 
 
+@pytest.mark.slow
 def test_pictures_and_sound_load_in_a_tab_that_has_been_open_for_a_day(unstarted, provider, new_page, problems):
     problems.allow("status of 401")
     (ahead := unstarted.root / "ahead").write_text("0")

@@ -4,6 +4,7 @@ import re
 import threading
 import zipfile
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -113,6 +114,7 @@ def test_an_edit_survives_a_reload_and_a_change_elsewhere_and_can_be_undone(page
     assert not file.exists()
 
 
+@pytest.mark.slow
 def test_skills_are_found_copied_exported_deleted_and_brought_back_on_a_phone(phone, shared_app, problems):
     problems.allow("status of 409")
     put_skill(shared_app.workspace / ".claude/skills", "deploy", description=f"Ships {MARKUP}")
@@ -146,6 +148,7 @@ def test_skills_are_found_copied_exported_deleted_and_brought_back_on_a_phone(ph
     expect(phone.get_by_role("heading", name="deploy-too")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_each_tab_keeps_its_own_draft_and_a_closed_tab_s_is_offered(page, shared_app):
     file = put_skill(shared_app.home / "skills", "twice")
     other = page.context.new_page()
@@ -173,6 +176,7 @@ def test_each_tab_keeps_its_own_draft_and_a_closed_tab_s_is_offered(page, shared
     expect(page.locator("#skill-body")).to_have_value("Second.")
 
 
+@pytest.mark.slow
 def test_a_draft_follows_a_rename_and_outlasts_a_deletion(page, shared_app, problems):
     problems.allow("status of 40[49]")
     skills = put_skill(shared_app.home / "skills", "before").parents[1]
@@ -195,6 +199,7 @@ def test_a_draft_follows_a_rename_and_outlasts_a_deletion(page, shared_app, prob
     assert "Still mine." in (skills / "after/SKILL.md").read_text()
 
 
+@pytest.mark.slow
 def test_export_upload_and_replace_do_what_they_say(page, shared_app, problems):
     problems.allow("status of 409")
     skills = put_skill(shared_app.home / "skills", "bystander").parents[1]

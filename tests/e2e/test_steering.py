@@ -5,6 +5,7 @@ import re
 import threading
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.conversation import assert_same_as_reloaded, connected, say, until, visit
@@ -92,6 +93,7 @@ def double_click(page, control, between):
     page.mouse.up(click_count=2)
 
 
+@pytest.mark.slow
 def test_a_second_click_does_not_land_on_what_has_moved_under_the_pointer(page, shared_session, shared_provider):
     shared_provider.script([Call("ask", question=text, choices=["Yes", "No"]) for text in ("Tea?", "Milk?")])
     page.clock.install()
@@ -115,6 +117,7 @@ def test_a_second_click_does_not_land_on_what_has_moved_under_the_pointer(page, 
         expect(page.locator(".waiting")).to_have_count(left)
 
 
+@pytest.mark.slow
 def test_answering_one_question_leaves_what_is_typed_into_another(page, shared_session, shared_provider):
     shared_provider.script([Call("ask", question="Which?", choices=["It's <A>", "B"]), Call("ask", question="Why?")])
     other = visit(page.context.new_page(), shared_session)
@@ -162,6 +165,7 @@ def test_an_answer_from_the_composer_keeps_what_was_typed_into_the_card(page, sh
     expect(message_box(page)).to_have_value("Half a thought")
 
 
+@pytest.mark.slow
 def test_a_message_begun_before_a_question_steers_and_a_half_typed_answer_is_kept(
     page, shared_session, shared_provider
 ):
@@ -214,6 +218,7 @@ def test_a_retry_shows_its_reason_and_counts_down_on_a_device_whose_clock_is_wro
     expect(page.locator("#activity")).to_be_empty()
 
 
+@pytest.mark.slow
 def test_only_the_latest_failure_offers_retry(page, shared_session, shared_provider):
     shared_provider.script(Fail(401, "Wrong key"), Fail(401, "Wrong key"), Say("At last"))
     say(visit(page, shared_session), "Go")
@@ -245,6 +250,7 @@ def test_compaction_shows_as_it_happens_and_leaves_the_history(page, shared_sess
     expect(page.locator(".bubble")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_an_answer_shows_its_cost_and_a_cap_asks_before_the_next(unstarted, provider, new_page):
     cost = {"input": 1000, "output": 1000, "cacheRead": 100, "cacheWrite": 0}
     (unstarted.home / "models.json").write_text(json.dumps(provider.models_json(name="Dear", cost=cost)))
@@ -262,6 +268,7 @@ def test_an_answer_shows_its_cost_and_a_cap_asks_before_the_next(unstarted, prov
     expect(page.locator("footer.charge")).to_have_count(2)
 
 
+@pytest.mark.slow
 def test_the_question_about_an_unknown_price_links_to_its_form(app, page):
     assert app.http.put("/api/spending/caps", json={"session": 5}).is_success
     session = app.session()

@@ -3,6 +3,7 @@
 import re
 import threading
 
+import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -107,6 +108,7 @@ def test_a_rewind_merges_names_its_conflicts_and_leaves_what_is_unticked(page, s
     assert texts(tmp_path) == mine | {"merged": "1\n2\n3\n4\nfive\n", "kept": "one\n2\n3\n4\n5\n"}
 
 
+@pytest.mark.slow
 def test_the_changes_follow_while_a_comment_is_open_and_a_revert_is_offered_once(
     page, shared_app, shared_provider, tmp_path
 ):

@@ -76,7 +76,7 @@ class BrowserTool:
             Action("write", Signature("exec", self._exec, 1), self._exec),
         ]
         self.actions = {entry.signature.action: entry for entry in actions}
-        declared = Declaration(NAME, DESCRIPTION, arguments.schema(self.actions))
+        declared = Declaration(NAME, DESCRIPTION, arguments.schema(tuple(self.actions)))
         self.tool = Tool(self._call, self._traits, declared=declared)
 
     def _traits(self, given: Arguments) -> Traits:

@@ -65,6 +65,7 @@ def test_no_log_gives_an_invalid_history(folder):
 @pytest.mark.parametrize(
     ("size", "mode"), [((20_000, 8), "RGB"), ((2000, 2000), "RGB"), ((50, 50), "P"), ((9, 9), "LA")]
 )
+@pytest.mark.slow
 async def test_a_picture_is_fitted_and_the_original_stays(folder, size, mode):
     picture = await folder.save("a.png", original := png(size, mode))
     [message] = build(folder, e.UserMessage(text="", attachments=(picture,)))
@@ -96,6 +97,7 @@ async def test_dozens_of_pictures_are_capped_and_thinking_never_outlives_its_pas
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 async def test_a_conversation_moves_between_any_two_wires_at_any_point(harness, provider, seed):
     """The strict provider fails the test if any request is one that the real service would refuse."""
     dice = random.Random(seed)
@@ -119,6 +121,7 @@ async def test_a_conversation_moves_between_any_two_wires_at_any_point(harness, 
 
 
 @pytest.mark.parametrize("api", APIS)
+@pytest.mark.slow
 async def test_signatures_go_back_where_they_came_from_after_a_restart(harness, provider, api):
     chat = await harness.session(model=f"{api}/m", thinking="high")
     provider.script([Think("first"), Call("ask", question="Tea?")])

@@ -180,6 +180,7 @@ async def test_a_steering_skill_narrows_the_turn_and_plain_steering_does_not_fre
 
 
 @pytest.mark.parametrize(("text", "first"), [("/long", LOOK), ("go", load("long"))])
+@pytest.mark.slow
 async def test_summaries_in_mid_turn_keep_the_instructions(harness, skills, provider, text, first):
     put_skill(skills, "long", "allowed-tools: read bash(seq *)", "Count in Latin.")
     provider.window, provider.side = 12_000, lambda request: Say("The notes.")

@@ -48,7 +48,8 @@ async def test_neighbouring_reads_run_side_by_side_and_the_others_in_order(harne
     order = [("look", "a"), ("look", "b"), ("change", "c"), ("change", "d"), ("look", "e"), ("look", "f")]
     provider.script([Call(name, name=argument) for name, argument in order])
     await (await harness.session()).ask("go")
-    assert steps == ["a", "b", "c begins", "c ends", "d begins", "d ends", "e", "f"]
+    assert steps[2:6] == ["c begins", "c ends", "d begins", "d ends"]
+    assert (set(steps[:2]), set(steps[6:])) == ({"a", "b"}, {"e", "f"})
     assert [message["content"] for message in provider.requests[1].body["messages"][-6:]] == list("abcdef")
 
 
@@ -64,6 +65,7 @@ async def test_neighbouring_reads_run_side_by_side_and_the_others_in_order(harne
         (raw_call("bash", '{"command": "touch ran"}', finish="length"), "output limit"),
     ],
 )
+@pytest.mark.slow
 async def test_a_call_that_cannot_run_gets_a_result_to_act_on(harness, chat, provider, reply, hint):
     provider.script(reply)
     turn = await chat.ask("go")

@@ -60,6 +60,7 @@ async def test_a_failing_job_that_is_started_again_at_each_waking_is_stopped(cha
 
 
 @pytest.mark.parametrize("poll", [[COUNT], [f"true\nsleep 0; {COUNT}; exit 1"], ["sleep 0", f"{COUNT}; exit 1"]])
+@pytest.mark.slow
 async def test_a_poll_that_makes_progress_goes_on(chat, provider, poll):
     provider.script(*[bash(command) for command in poll] * 11)
     assert of(e.TurnEnded, await chat.ask("go"))[0].reason == "done" and not any(warned(provider))

@@ -126,6 +126,7 @@ def assert_sound(response):
         assert response.json()["error"]["message"] and len(response.content) < 3000
 
 
+@pytest.mark.slow
 def test_no_odd_address_is_a_fault(shared_app, shared_session):
     for path, methods in shared_app.get("/api/openapi.json")["paths"].items():
         for parameter in methods.get("get", {}).get("parameters", ()):

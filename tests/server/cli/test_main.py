@@ -149,6 +149,7 @@ def test_a_backup_of_a_running_server_is_restored_once_it_has_stopped(app, sessi
     assert app.get(session.path) and app.http.get(later.path).status_code == 404
 
 
+@pytest.mark.slow
 def test_the_start_script_serves_the_callers_folder_reloads_and_opens_one_ticket(unstarted, request):
     app, clone = unstarted, unstarted.root / "a clone"
     for package in ("server", "web", "broker", "tools", "migrations", "scripts"):

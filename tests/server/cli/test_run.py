@@ -86,6 +86,7 @@ def test_a_failed_turn_is_status_1(shared_app, shared_provider):
     assert (ended.returncode, ended.stdout) == (1, "") and "key" in ended.stderr
 
 
+@pytest.mark.slow
 def test_gemini_is_asked_again_after_an_unusable_answer_and_then_it_is_status_1(shared_app, shared_provider):
     answers = [Raw([ending(reason)]) for reason in ("STOP", "MALFORMED_RESPONSE", "UNEXPECTED_TOOL_CALL")]
     shared_provider.script(*answers)

@@ -68,6 +68,7 @@ async def test_the_schema_is_small_and_the_skill_and_the_manual_cover_it(browser
         ({"action": "drag", "ref": "a1", "to": {"ref": "a2", "role": ""}}, "MOORAGE_CHROMIUM"),
     ],
 )
+@pytest.mark.slow
 async def test_arguments_are_taken_as_models_send_them_or_refused_with_the_usage(
     browser_tool, tmp_path, arguments, answer
 ):

@@ -134,6 +134,7 @@ async def test_a_hung_program_costs_one_timeout_and_holds_up_no_other(desktop):
     await desktop.wait(role="slider", text="100")
 
 
+@pytest.mark.slow
 async def test_accessibility_takes_neither_the_focus_nor_the_pointer(desktop, context):
     chooser = "zenity --list --title=Back --column=A one two three $(seq 1000) > chosen.txt"
     await desktop.launch(command=["sh", "-c", chooser])

@@ -87,6 +87,7 @@ async def test_a_fault_in_drawing_a_row_costs_only_that_row(broker, monkeypatch)
 
 @pytest.mark.parametrize("forward", [False, True])
 @pytest.mark.parametrize("limit", [1, 2, 5])
+@pytest.mark.slow
 async def test_from_any_match_filling_the_gaps_gives_the_whole_conversation(broker, limit, forward):
     log = await log_of(broker, e.JobStarted(job="own", command="ls", by="person"))
     for turn in range(4):

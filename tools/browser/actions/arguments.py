@@ -2,9 +2,9 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
@@ -72,7 +72,8 @@ class BrowserArguments(BaseModel):
     index: int | None = None
 
 
-def schema(actions: Iterable[str]) -> dict[str, Any]:
+@cache
+def schema(actions: tuple[str, ...]) -> dict[str, Any]:
     """Returns the tool's schema, with a target's fields at the top level. Bounds are left out to keep it small."""
 
     def without_bounds(node: Any) -> Any:

@@ -117,6 +117,7 @@ async def test_a_long_run_of_equal_deltas_arrives_whole(client):
 
 
 @pytest.mark.parametrize(("first", "second"), list(itertools.permutations(APIS, 2)))
+@pytest.mark.slow
 async def test_a_random_conversation_moves_between_any_two_apis(connect, first, second):
     chance, messages = random.Random(first + second), [UserInput("Hello")]
     for api in (first, second, first):

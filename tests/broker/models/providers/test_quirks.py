@@ -68,6 +68,7 @@ async def test_a_tool_loop_is_taken_at_every_level(connect, ref):
         ("groq/qwen/qwen3.8-27b", {"reasoning_effort": "none"}, {"reasoning_effort": "high"}),
     ],
 )
+@pytest.mark.slow
 async def test_the_lowest_and_the_highest_level_are_sent_in_the_providers_terms(connect, ref, off, top):
     client = await connect(ref)
     assert [await fields_at(client, level) for level in ("off", "max")] == [off, top]

@@ -129,6 +129,7 @@ async def test_results_are_paged_filtered_and_include_the_archived(store):
     assert await found(store, "needle") == ["b", "a"]
 
 
+@pytest.mark.slow
 async def test_search_agrees_with_reading_everything(store):
     chance = random.Random(7)
 

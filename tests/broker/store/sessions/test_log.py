@@ -68,6 +68,7 @@ async def test_an_unknown_session_is_simply_absent(store, id):
         ({"limit": 10**30, "after": -(10**30), "before": 10**30}, list(range(1, 11))),
     ],
 )
+@pytest.mark.slow
 async def test_entries_are_picked_by_range_and_type(store, options, expected):
     for id in "ab":
         await Log.create(store, id, *[said("q"), answer("a"), e.Seen()] * 3)

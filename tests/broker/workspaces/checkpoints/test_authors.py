@@ -139,6 +139,7 @@ async def test_the_person_picks_by_file(chat, root):
 
 
 @pytest.mark.parametrize("folder", [".", "inside"])
+@pytest.mark.slow
 async def test_sessions_that_work_at_once_each_take_back_their_own(harness, chat, root, gate, folder):
     (root / "inside").mkdir()
     other = await harness.session(workspace=folder)

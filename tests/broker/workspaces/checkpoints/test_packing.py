@@ -49,6 +49,7 @@ async def test_one_project_has_one_copy_which_goes_with_its_last_session(harness
     assert not list(harness.home.glob("checkpoints/*"))
 
 
+@pytest.mark.slow
 async def test_small_changes_to_a_large_file_take_little_room_and_all_come_back(harness, chat):
     fill(harness.workspace, {"data.csv": noise(MB).hex("\n", 20).encode()})
     before = contents(harness.workspace)

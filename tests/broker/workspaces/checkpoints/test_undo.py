@@ -136,6 +136,7 @@ async def test_every_mode_has_its_way_back_and_a_sandboxed_agent_cannot_reach_it
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+@pytest.mark.slow
 async def test_search_compaction_and_context_follow_the_branch_and_what_was_spent_stays(harness, provider, database):
     async def found(word):
         return bool((await harness.store.search(word, limit=5)).sessions)

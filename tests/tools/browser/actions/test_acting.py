@@ -185,6 +185,7 @@ async def test_the_mouse_and_the_raw_keyboard(agent, browser):
     assert "Now at 700 of 2,100 pixels" in await agent.ok("scroll")
 
 
+@pytest.mark.slow
 async def test_without_the_raw_keyboard_keys_reach_only_the_element_that_is_named(agent, browser, site):
     site.page("/note", "<input id=note>")
     await agent.open(
@@ -234,6 +235,7 @@ async def test_dialogs_are_reported_at_once_and_answered(agent):
     assert ": Ada" in await agent.ok("dialog", accept=True)
 
 
+@pytest.mark.slow
 async def test_new_tabs_and_downloads_are_reported(agent, site, context, monkeypatch):
     attachment = {"content_type": "text/csv", "content_disposition": 'attachment; filename="../sums.csv"'}
     site.page("/file", "a,b", **attachment)

@@ -61,6 +61,7 @@ def test_turning_flags_off_keeps_the_rest_of_the_profile(tmp_path):
         assert path.read_text() == damaged
 
 
+@pytest.mark.slow
 async def test_tabs_and_sign_ins_outlast_idling_and_a_crash(tmp_path, site):
     browser, context = await open_browser(tmp_path), new_context(tmp_path)
     try:
@@ -89,6 +90,7 @@ async def test_tabs_and_sign_ins_outlast_idling_and_a_crash(tmp_path, site):
     await eventually(lambda: not chromium_processes(tmp_path / "chromium"))
 
 
+@pytest.mark.slow
 async def test_an_action_that_is_cut_off_has_an_unknown_outcome_and_nothing_is_asked_for_again(agent, site, tmp_path):
     over, browser, session = threading.Event(), agent.browser, agent.context.session
     site.page("/pay", lambda _: over.wait(60) and "Paid")
@@ -115,6 +117,7 @@ async def test_an_action_that_is_cut_off_has_an_unknown_outcome_and_nothing_is_a
         over.set()
 
 
+@pytest.mark.slow
 async def test_a_filled_form_keeps_the_browser_open_and_is_not_sent_empty_after_a_crash(agent, site, tmp_path):
     browser = agent.browser
     await agent.ok("navigate", url=site.page("/member", set_cookie="member=ada; Max-Age=9999"))

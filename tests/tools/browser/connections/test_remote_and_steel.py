@@ -161,6 +161,7 @@ async def test_files_go_to_and_come_from_a_browser_elsewhere(start, chrome, site
         await browser.close()
 
 
+@pytest.mark.slow
 async def test_steels_browser_lives_as_long_as_it_is_told_to(start, chrome, site, tmp_path):
     with StandInSteel(chrome) as steel:
         browser, context = await start(steel=options_for(steel, lifetime="turn")), new_context(tmp_path)
