@@ -23,7 +23,8 @@ from tools.extensions.mcp import server
 def put_project(harness, before="", **fields):
     """Lists a server whose script is in the project. `before` is shell code that runs first."""
     shutil.copy(SMALL_SERVER, harness.workspace / "server.py")
-    arguments = ["-c", f'{before}\n"$0" -IS server.py ebb', sys.executable]
+    # The interpreter itself: a sandbox hides the virtual environment of a checkout in /tmp.
+    arguments = ["-c", f'{before}\n"$0" -IS server.py ebb', os.path.realpath(sys.executable)]
     servers = {"mcpServers": {"sea": {"command": "sh", "args": arguments, **fields}}}
     (harness.workspace / ".mcp.json").write_text(f"// Ours\r\n{json.dumps(servers)}", "utf-16")
 
