@@ -213,18 +213,26 @@ class SessionRunner:
 
     async def _run_task(self, work: Coroutine[Any, Any, None]) -> None:
         """Runs a task, and pauses after a failure. It is then started again if its work is still due."""
+        outage: e.Activity | None = None
+        is_broken = False
+        # The waits come after the handlers: `except*` can wrap a cancellation in a group, which cancels nothing.
         try:
             await work
         except* LogConflictError:
             pass  # The journal catches up with the log at its next write.
         except* StoreUnavailableError as errors:
-            self.journal.in_flight.show(e.Activity(kind="storage", reason=str(errors.exceptions[0])))
+            outage = e.Activity(kind="storage", reason=str(errors.exceptions[0]))
+        except* Exception:
+            is_broken = True
+            if not self.journal.is_lost:
+                log.exception("Session %s met an unexpected error", self.journal.state.id)
+        if outage:
+            self.journal.in_flight.show(outage)
             try:
                 await asyncio.sleep(FAILURE_PAUSE_SECONDS)
             finally:
                 self.journal.in_flight.show(None)
-        except* Exception:
+        if is_broken:
             if self.journal.is_lost:  # It must not start again. The next heartbeat ends it, with all that it ran.
                 await asyncio.Future()
-            log.exception("Session %s met an unexpected error", self.journal.state.id)
             await asyncio.sleep(FAILURE_PAUSE_SECONDS)
