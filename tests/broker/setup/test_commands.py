@@ -29,9 +29,15 @@ async def test_commands_and_skills_are_found_in_the_project_and_the_home(user, h
     put_skill(user / ".claude/skills", "sail", "when_to_use: When the wind is up")
     provider.script(Call("read", path="."), Say("Fine."))
     assert not of(e.ToolResult, await chat.ask("/review the tests"))[0].is_error  # `allowed-tools` limits nothing.
-    for text in ("/git:fix_issue 7 'Ann Lee'", "/fix_issue 8 Bo", "/greet $1 !`touch typed`"):
+    for text in ("/git:fix_issue 7 'dark mode'", "/fix_issue 8 menus", "/greet $1 !`touch typed`"):
         await chat.ask(text)
-    expected = ["Arguments: the tests", "Fix 7 for Ann Lee.", "Fix 8 for Bo.", "Greet $1 !`touch typed`.", "wind is up"]
+    expected = [
+        "Arguments: the tests",
+        "Fix 7 for dark mode.",
+        "Fix 8 for menus.",
+        "Greet $1 !`touch typed`.",
+        "wind is up",
+    ]
     assert [text for text in expected if text in provider.requests[-1].text] == expected
     assert not (harness.workspace / "typed").exists()
     assert set(await listed(chat, is_used=False)) == {"/broken", "/tidy"}
