@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select, text
+from sqlalchemy import Connection, Delete, select, text
 
 from broker.store.database.tables import records, sessions, upsert
 from broker.store.ownership import is_own, owner_of
@@ -21,12 +21,15 @@ OF_A_MACHINE = INCOMPLETE, ERASING, GIVEN_UP, "browser", "browser_tabs", "steel_
 
 FILES = "shared_file"
 """Each is a list: a tag, and a file's content in base64."""
+REMOVALS = "removals"
+"""In a cluster, a machine writes the key `KIND MACHINE` anew whenever it deletes a record of that kind."""
 
 _PUT = upsert(records)
 _ADD = text("INSERT INTO records (kind, key, value) VALUES (:kind, :key, :value) ON CONFLICT DO NOTHING")
 _VERSIONS = text(
-    "SELECT kind, md5(string_agg(xmin::text || ' ' || key, ' ' ORDER BY key)) FROM records "
-    "WHERE kind = ANY(:kinds) GROUP BY kind"
+    "SELECT kind, md5(string_agg(xmin::text || ' ' || key, ' ' ORDER BY key, xmin::text)) FROM ("
+    "SELECT kind, key, xmin FROM records WHERE kind = ANY(:kinds) UNION ALL "
+    "SELECT split_part(key, ' ', 1), key, xmin FROM records WHERE kind = :removals) AS written GROUP BY kind"
 )
 _TAGS = text(
     "SELECT key, split_part(substr(value, 1, 80), '\"', 2) AS tag, octet_length(value) AS size FROM records "
@@ -68,8 +71,8 @@ def of_own_sessions(connection: Connection, kind: str, limit: int | None = None)
 
 
 def versions(connection: Connection, kinds: Sequence[str]) -> dict[str, str]:
-    """Returns a text for each kind that has records, which changes with any write to them. Only for PostgreSQL."""
-    return {row.kind: row.md5 for row in connection.execute(_VERSIONS, {"kinds": kinds})}
+    """Returns a text for each kind that has had records, which is new after any write to them. Only for PostgreSQL."""
+    return {row.kind: row.md5 for row in connection.execute(_VERSIONS, {"kinds": kinds, "removals": REMOVALS})}
 
 
 def tagged(connection: Connection, kind: str) -> dict[str, tuple[str, int]]:
@@ -93,22 +96,29 @@ def put(connection: Connection, kind: str, key: str, document: str) -> None:
 
 def swap(connection: Connection, kind: str, key: str, old: str | None, new: str | None) -> bool:
     """Replaces the record only if it is still `old`; None stands for no record. Returns whether it is now `new`."""
-    kind = _stored(connection, kind)
+    stored = _stored(connection, kind)
     if new is None:
-        connection.execute(records.delete().filter_by(kind=kind, key=key, value=old))
+        _remove(connection, kind, records.delete().filter_by(kind=stored, key=key, value=old))
     elif old is None:
-        connection.execute(_ADD, {"kind": kind, "key": key, "value": new})
+        connection.execute(_ADD, {"kind": stored, "key": key, "value": new})
     else:
-        connection.execute(records.update().filter_by(kind=kind, key=key, value=old).values(value=new))
-    return bool(connection.scalar(select(records.c.value).filter_by(kind=kind, key=key)) == new)
+        connection.execute(records.update().filter_by(kind=stored, key=key, value=old).values(value=new))
+    return bool(connection.scalar(select(records.c.value).filter_by(kind=stored, key=key)) == new)
 
 
 def delete_all(connection: Connection, kind: str) -> None:
-    connection.execute(records.delete().where(records.c.kind == kind))
+    _remove(connection, kind, records.delete().filter_by(kind=kind))
 
 
 def delete(connection: Connection, kind: str, key: str) -> None:
-    connection.execute(records.delete().filter_by(kind=_stored(connection, kind), key=key))
+    _remove(connection, kind, records.delete().filter_by(kind=_stored(connection, kind), key=key))
+
+
+def _remove(connection: Connection, kind: str, deletion: Delete) -> None:
+    """Deletes records, and notes that: a record that came and went would otherwise leave the version as it was."""
+    machine = owner_of(connection).stored_name
+    if connection.execute(deletion).rowcount and machine and kind not in OF_A_SESSION + OF_A_MACHINE:
+        put(connection, REMOVALS, f"{kind.partition(' ')[0]} {machine}", "null")
 
 
 def hand_over(connection: Connection, kind: str, old: str | None, new: str | None) -> None:

@@ -108,3 +108,19 @@ async def test_settings_are_the_same_everywhere_and_projects_stay_apart(machines
     await here.budget.change_caps(session=None, day=None)
     there.cluster._is_due.set()  # The next heartbeat.
     await session.until(e.TurnEnded)
+
+
+async def test_a_record_that_came_and_went_between_two_looks_counts_as_a_change(machines):
+    (desk,) = await machines.brokers("desk")
+    store = desk.store
+    versions = [None]
+    for remove in (
+        lambda: store.delete_record("fruit", "plum"),
+        lambda: store.swap_record("fruit", "plum", 1, None),
+        lambda: store.delete_records("fruit"),
+    ):
+        await store.put_record("fruit", "plum", 1)
+        for _ in range(2):  # The second time deletes nothing, and is no change.
+            await remove()
+            versions.append((await store.record_versions(["fruit"])).get("fruit"))
+        assert versions[-1] == versions[-2] not in versions[:-2]
