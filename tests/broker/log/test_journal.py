@@ -85,3 +85,22 @@ async def test_an_abort_does_not_leave_the_storage_warning_standing(harness, cha
     await chat.send("abort")
     await tab.until(e.TurnEnded)
     assert of(e.Activity, tab.seen)[-1].kind is None
+
+
+async def test_a_server_stops_while_a_session_pauses_after_a_failed_write(harness, chat, monkeypatch):
+    monkeypatch.setattr("broker.sessions.runner.FAILURE_PAUSE_SECONDS", 3600)
+    store, tab = harness.store, await chat.tab()
+    append = store.append
+
+    async def too_full_for_answers(state, entries, **options):
+        if of(e.AssistantMessage, entries):
+            raise ExceptionGroup("From a task group", [StoreUnavailableError("The disk is full.")])
+        await append(state, entries, **options)
+
+    store.append = too_full_for_answers
+    await chat.send("prompt", text="go")
+    await tab.until(e.Activity)
+    runner = harness.broker._sessions.runners[chat.id]
+    task = runner._tasks["work"]
+    await runner.stop()
+    assert task.cancelled()
