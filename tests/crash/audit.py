@@ -17,7 +17,7 @@ def audit(person, log, workspace, counts, *, can_wait=False):
     yield from _turns(log)
     yield from _agenda(acknowledged, person.app.get(person.session.path), log)
     yield from _effects(log, Counter(((workspace / "effects").read_text() + (workspace / "edits").read_text()).split()))
-    yield from _children(person.app, person.session.id, log, counts)
+    yield from _children(person.app, person.session.id, log, counts, can_wait)
     yield from _cut_answers(person.cut_answers, log, counts)
     counts.update(_exercised(log), events=len(log), acknowledged_commands=len(person.acknowledged))
 
@@ -80,8 +80,21 @@ def _agenda(acknowledged, session, log):
         yield "the session does not have its last checklist"
 
 
-def _children(app, parent, log, counts):
+def _without_early_ends(log, counts):
+    """A stop ends the wait for a child whose machine is away, with no report. That comes once the child has obeyed."""
+    ends = [event for event in log if event["type"] == "child_ended"]
+    first_stop = next((event["seq"] for event in log if event["type"] == "abort_requested"), len(log))
+    early = {}
+    for end in ends:
+        if (end["data"]["reason"], end["data"]["report"]) == ("aborted", "") and end["seq"] > first_stop:
+            early.setdefault(end["data"]["child"], end)
+    counts["children_stopped_while_away"] += len(early)
+    return [event for event in log if event not in early.values()]
+
+
+def _children(app, parent, log, counts, can_wait):
     """Each call has at most one child, which got its prompt once, and whose report the model got once."""
+    log = _without_early_ends(log, counts) if can_wait else log
     listed = {child["id"]: child for child in app.get("/api/sessions", parent=parent, limit=200)["sessions"]}
     starts, ends = data_of("child_started", log), data_of("child_ended", log)
     if len(listed) > sum(call["name"] == "task" for call in _calls(log).values()):

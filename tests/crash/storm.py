@@ -216,6 +216,7 @@ class Crowd:
         for person in self.people:
             log, workspace = person.session.events(), self.workspaces[person.session]
             wait(lambda person=person, log=log: len(person.delivered) >= len(log), 60)
+            (workspace.parent / f"{person.session.id}.json").write_text(json.dumps(log, indent=1))
             for violation in audit(person, log, workspace, counts, can_wait=can_wait):
                 yield f"{person.session.id}: {violation}"
         yield from self.planner.audit(counts)
