@@ -1,6 +1,6 @@
 """Stores every session's log in SQLite or PostgreSQL, with what is derived from it.
 
-`Store` is the async interface, and runs every query in a thread. All other modules here are synchronous.
+`Store` is the async interface, and runs every query in a thread. Functions that take a connection block.
 """
 
 from broker.store.sessions.listing import Hit, SessionPage

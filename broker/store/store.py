@@ -1,17 +1,15 @@
 """Gives the broker async access to the database. Every call runs in a thread, in a transaction of its own."""
 
 import asyncio
-import json
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, asynccontextmanager, nullcontext, suppress
 from datetime import date, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, Self, TypeVar
+from typing import BinaryIO, Self
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import SQLAlchemyError
 
 from broker.errors import OtherMachineError, StoreUnavailableError
 from broker.protocol.events import AssistantMessage, Charge, LogEntry, Session, Spending, StoredEvent
@@ -19,12 +17,8 @@ from broker.protocol.file_change import FileChange
 from broker.state.session import State
 from broker.store import backup, checkpoints, daily_spending, erasing, machines, records, rewriting
 from broker.store.checkpoints import WorkspaceRecord
-from broker.store.database.base import (
-    READERS,
-    Database,
-    as_unavailable_error,
-    is_disconnect,
-)
+from broker.store.database.base import READERS, Database
+from broker.store.database.reader import DatabaseReader
 from broker.store.database.writer import DatabaseWriter
 from broker.store.elsewhere import ElsewhereStore
 from broker.store.home import id_of_home, lock_sign_ins
@@ -32,36 +26,30 @@ from broker.store.machines import Machine, MachineFacts
 from broker.store.opening import Joining, open_database
 from broker.store.ownership import owner_of
 from broker.store.projects import ProjectKeys, keys_of
+from broker.store.record_store import RecordStore
 from broker.store.search import backlog, excerpts, long_outputs, passages, queries
+from broker.store.search.indexer import Indexer
 from broker.store.sessions import bulk_import, families, listing, log, snapshots
 from broker.store.sessions.listing import SessionPage
 from broker.store.sessions.log import LoadedSession
 from broker.store.sign_in_lock import lock_across_machines
-from broker.store.watching import Load, RecordWatchers
-
-T = TypeVar("T")
-
-INDEX_RETRY_SECONDS = 5
 
 
-class Store:
+class Store(RecordStore):
     """Reads and writes the database. Writes are made in call order. Any failure is a StoreUnavailableError."""
 
     def __init__(self, home: Path, database: Database, connection: Connection, resources: ExitStack) -> None:
+        threads = resources.enter_context(ThreadPoolExecutor(READERS, "store-reader"))
+        super().__init__(DatabaseReader(database, threads), DatabaseWriter(database, connection))
         self._home = self._sign_in_home = home
         self.machine = owner_of(connection).name
         self.is_shared = owner_of(connection).is_in_cluster
         self.projects = ProjectKeys()
-        self.watchers = RecordWatchers()
         self._database = database
         self._resources = resources
-        self._writer = DatabaseWriter(database, connection)
-        self._readers = resources.enter_context(ThreadPoolExecutor(READERS, "store-reader"))
-        self._closed = False
-        self._has_backlog = asyncio.Event()
-        self._indexer = asyncio.create_task(self._index_backlog())
+        self._indexer = Indexer(home, database, self._reader, self._writer)
         self._eraser = erasing.Eraser(database, self._writer)
-        self.elsewhere = ElsewhereStore(database, self._writer, self._read)
+        self.elsewhere = ElsewhereStore(database, self._reader, self._writer)
 
     @classmethod
     async def open(cls, home: Path, url: str | None, machine: str = "local", joining: Joining | None = None) -> Self:
@@ -75,10 +63,10 @@ class Store:
         return self
 
     async def close(self) -> None:
-        self._indexer.cancel()
+        self._indexer.close()
         self._eraser.close()
         await self._writer.close()
-        self._closed = True
+        self._reader.close()
         await asyncio.to_thread(self._resources.close)
 
     # One session
@@ -100,7 +88,7 @@ class Store:
 
         await self._writer.write(change)
         if long_output:
-            self._has_backlog.set()
+            self._indexer.schedule()
 
     async def load(self, session: str) -> LoadedSession | None:
         loaded, folded = await self._read(lambda connection: log.load(connection, session))
@@ -174,7 +162,7 @@ class Store:
     async def rewrite(self, session: str, change: rewriting.Rewrite, mask: Callable[[str], str]) -> None:
         """Rewrites a session's log and all that derives from it, and appends `purged`, in one commit."""
         await self._writer.write(lambda it: rewriting.rewrite(it, self._database, session, change, mask))
-        self._has_backlog.set()
+        self._indexer.schedule()
 
     async def record_kinds(self, test: Callable[[str], bool]) -> list[str]:
         """Returns the kinds of the records whose JSON passes a test."""
@@ -223,7 +211,7 @@ class Store:
                 backlog.add_session(connection, self._database, state)
 
         await self._writer.write(change)
-        self._has_backlog.set()
+        self._indexer.schedule()
 
     async def imported_as(self, digest: str) -> Session | None:
         """Returns the session that was imported from a file with this hash, if there is one."""
@@ -232,20 +220,7 @@ class Store:
 
     def look_for_backlog(self) -> None:
         """Wakes the indexer for sessions that have come from another machine."""
-        self._has_backlog.set()
-
-    async def _index_backlog(self) -> None:
-        while True:
-            self._has_backlog.clear()
-            try:
-                if await self._read(backlog.pending):
-                    await self._writer.write(partial(backlog.index_some, database=self._database))
-                elif await self._read(long_outputs.pending):
-                    await self._writer.write(partial(long_outputs.index_some, database=self._database, home=self._home))
-                else:
-                    await self._has_backlog.wait()
-            except StoreUnavailableError:
-                await asyncio.sleep(INDEX_RETRY_SECONDS)
+        self._indexer.schedule()
 
     # All sessions
 
@@ -404,55 +379,7 @@ class Store:
     async def clear_restored_mark(self) -> None:
         await asyncio.to_thread(backup.clear_restored_mark, self._home)
 
-    # Records
-
-    async def records(self, kind: str) -> dict[str, Any]:
-        return await self._read(lambda connection: records.of_kind(connection, kind))
-
-    async def records_of_own_sessions(self, kind: str) -> dict[str, Any]:
-        return await self._read(lambda connection: records.of_own_sessions(connection, kind))
-
-    async def put_record(self, kind: str, key: str, value: Any) -> None:
-        document = json.dumps(value)
-        await self._writer.write(lambda connection: records.put(connection, kind, key, document))
-        self.watchers.note_write(kind)
-
-    async def record(self, kind: str, key: str) -> Any:
-        """Returns a record's value, or None if there is no such record."""
-        return await self._read(lambda connection: records.get(connection, kind, key))
-
-    async def swap_record(self, kind: str, key: str, old: Any, new: Any) -> bool:
-        """Replaces the record only if it is still `old`; None stands for no record. Says whether it is now `new`."""
-        before, after = (None if each is None else json.dumps(each) for each in (old, new))
-        outcomes: list[bool] = []
-        await self._writer.write(lambda connection: outcomes.append(records.swap(connection, kind, key, before, after)))
-        self.watchers.note_write(kind)
-        return outcomes[-1]
-
-    async def delete_records(self, kind: str) -> None:
-        await self._writer.write(lambda connection: records.delete_all(connection, kind))
-        self.watchers.note_write(kind)
-
-    async def update_record(self, kind: str, key: str, change: Callable[[Any], Any]) -> Any:
-        """Changes a record, again if another machine was faster, and returns it. None stands for no record."""
-        while True:
-            old = await self.record(kind, key)
-            if (new := change(old)) == old or await self.swap_record(kind, key, old, new):
-                return new
-
-    async def delete_record(self, kind: str, key: str) -> None:
-        await self._writer.write(lambda connection: records.delete(connection, kind, key))
-        self.watchers.note_write(kind)
-
-    def watch_records(self, load: Load, *kinds: str) -> None:
-        """In a cluster, calls `load` soon after any machine has written one of these kinds. Otherwise it never does."""
-        self.watchers.add(kinds, load)
-
-    async def tagged_records(self, kind: str) -> dict[str, tuple[str, int]]:
-        return await self._read(lambda connection: records.tagged(connection, kind))
-
-    async def record_versions(self, kinds: Sequence[str]) -> dict[str, str]:
-        return await self._read(lambda connection: records.versions(connection, kinds))
+    # Sign-ins
 
     @asynccontextmanager
     async def lock_sign_ins(self) -> AsyncIterator[None]:
@@ -460,23 +387,3 @@ class Store:
         machine = self.projects.machine
         async with lock_sign_ins(self._sign_in_home), lock_across_machines(self, machine) if machine else nullcontext():
             yield
-
-    async def _read(self, query: Callable[[Connection], T]) -> T:
-        def attempt() -> T:
-            with self._database.engine.connect() as connection:
-                return query(connection)
-
-        def run() -> T:
-            try:
-                return attempt()
-            except SQLAlchemyError as error:
-                if not is_disconnect(error):
-                    raise
-                return attempt()
-
-        if self._closed:
-            raise StoreUnavailableError("The server is stopping.")
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._readers, run)
-        except SQLAlchemyError as error:
-            raise as_unavailable_error(error) from error

@@ -8,12 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from queue import Empty, SimpleQueue
+from typing import TypeVar
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import SQLAlchemyError
 
 from broker.errors import StoreUnavailableError
 from broker.store.database.base import Database, as_unavailable_error, is_disconnect
+
+T = TypeVar("T")
 
 QUEUE_LIMIT = 256
 
@@ -41,20 +44,24 @@ class DatabaseWriter:
         self._thread = threading.Thread(target=self._run, name="store-writer", daemon=True)
         self._thread.start()
 
-    async def write(self, change: Change, *, in_transaction: bool = True, is_routine: bool = False) -> None:
-        """Returns once the change is committed. Once queued, it is made even if the caller is cancelled.
+    async def write(
+        self, change: Callable[[Connection], T], *, in_transaction: bool = True, is_routine: bool = False
+    ) -> T:
+        """Returns a change's result once it is committed. Once queued, it is made even if the caller is cancelled.
 
         A change that is not `in_transaction` runs between two commits, and begins its own transactions. One that
         `is_routine` comes whether or not anybody works, and does not count for `wrote_at`.
         """
         if not is_routine:
             self.wrote_at = time.monotonic()
+        results: list[T] = []
         async with self._queue_slots:
             if self._closed:
                 raise StoreUnavailableError("The server is stopping.")
-            write = _Write(change, self._loop.create_future(), in_transaction)
+            write = _Write(lambda it: results.append(change(it)), self._loop.create_future(), in_transaction)
             self._queue.put(write)
             await write.done
+        return results[-1]  # A change that was repeated counts with its last result.
 
     async def close(self) -> None:
         """Finishes the writes that are queued, and stops the thread."""
