@@ -147,7 +147,7 @@ class Broker:
         self.creator = self._sessions.creator
         self.worktrees = services.worktrees
         self._runs = RunStarter(self._sessions, services.permissions, services.worktrees)
-        self.webhooks = WebhookService(services, self._runs, options)
+        self.webhooks = WebhookService(services, self._runs, self.alerts, options)
         purges = PurgeService(
             services,
             self._sessions,

@@ -103,7 +103,7 @@ async def delete_webhook(webhooks: WebhooksDep, id: str) -> None:
 @router.post("/api/webhooks/{id}/secret")
 async def rotate_webhook_secret(webhooks: WebhooksDep, own_url: OwnUrl, id: str) -> WebhookWithSecret:
     """Replaces the secret. The old one stops working at once."""
-    webhook, secret = await webhooks.definitions.rotate(id)
+    webhook, secret = await webhooks.rotate(id)
     return WebhookWithSecret(**described(webhook, own_url), secret=secret)
 
 

@@ -1,7 +1,6 @@
 """Takes deliveries, and starts one run for each, however often it arrives and whenever the server dies.
 
-A delivery that is accepted is stored as due, then started, then marked as done. Each step can be repeated. GitHub signs
-no time, so a captured body stays valid, and the marks are kept for as long as their webhook. Any machine
+A delivery that is accepted is stored as due, then started, then marked as done. Each step can be repeated. Any machine
 stores a delivery, and only the webhook's own starts it.
 """
 
@@ -14,6 +13,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import BaseModel
 
+from broker.alerts import Alert, Alerts
 from broker.errors import ConflictError, MachineAwayError, NotFoundError, RequestError, StoreUnavailableError
 from broker.options import BrokerOptions
 from broker.protocol import events as e
@@ -21,6 +21,7 @@ from broker.services import Services
 from broker.triggers.runs import RunLimits, RunRequest, RunStarter, run_id
 from broker.triggers.webhooks.definitions import RECORD, Webhook, WebhookDefinitions
 from broker.triggers.webhooks.deliveries import DeliveryLog, WebhookDelivery
+from broker.triggers.webhooks.marks import BUCKET, ReplayMarks
 from broker.triggers.webhooks.payloads import Payload
 from broker.triggers.webhooks.signatures import SignedHeaders, digest
 from tools.common.text import one_line
@@ -34,6 +35,9 @@ ANSWER_SECONDS = 7
 """How long an answer waits for its run to start. GitHub gives up after ten seconds."""
 RETRY_SECONDS = 5
 TOO_MANY = f"{MAX_WAITING} deliveries wait for this webhook's machine already. Deliver it again when that is back."
+WARNING_ROOM = 400
+FULL = "This webhook cannot remember more deliveries under one secret. Give it a new secret, and deliver it again."
+NEARLY_FULL = "Give this webhook a new secret soon. It remembers at most a million deliveries under one."
 RESTORED = "The home was restored from a backup, and this run may have happened since."
 
 
@@ -47,15 +51,21 @@ class _Due(BaseModel):
     webhook: str
     delivery: WebhookDelivery
     payload: str
+    is_github: bool = True
+
+
+_Outcome = tuple[str | None, asyncio.Task[bool] | None]
+"""A delivery's session, if it has one, and the task that is starting it."""
 
 
 class WebhookService:
-    def __init__(self, services: Services, runs: RunStarter, options: BrokerOptions) -> None:
+    def __init__(self, services: Services, runs: RunStarter, alerts: Alerts, options: BrokerOptions) -> None:
         self.definitions = WebhookDefinitions(services, options)
         self.deliveries = DeliveryLog(services.store)
         self._store = services.store
         self._secrets = services.secrets
         self._runs = runs
+        self._alerts = alerts
         self._starting: dict[str, asyncio.Task[bool]] = {}
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._cluster = services.cluster
@@ -110,7 +120,14 @@ class WebhookService:
         async with self._lock(id):
             await self.definitions.remove(id)
             await self.deliveries.forget(id)
-            await self._store.delete_records(_marks(id))
+            await ReplayMarks(self._store, id).forget()
+
+    async def rotate(self, id: str) -> tuple[Webhook, str]:
+        """Gives a webhook a new secret. What the old one signed can no longer be replayed, so its marks may expire."""
+        async with self._lock(id):
+            rotated = await self.definitions.rotate(id)
+            await ReplayMarks(self._store, id).let_expire()
+            return rotated
 
     async def receive(self, id: str, headers: Mapping[str, str], read: Callable[[], Awaitable[bytes]]) -> str | None:
         """Returns the session of a delivery's run, or None if its event starts none. Raises RequestError.
@@ -138,23 +155,29 @@ class WebhookService:
         await asyncio.wait([starting], timeout=ANSWER_SECONDS)
         return starting.done() and not starting.cancelled() and not starting.result()
 
-    async def _accept(
-        self, webhook: Webhook, signature: SignedHeaders, signed: str, body: bytes
-    ) -> tuple[str | None, asyncio.Task[bool] | None]:
-        key = await self._key(webhook, signature, signed)
-        session, marks = run_id(_trigger(webhook), key), _marks(webhook.id)
-        # In this order, since a run is marked as done before it stops being due.
-        if due := await self._store.record(DUE, session):
-            return session, self._start(session, _Due.model_validate(due))
-        if done := await self._store.record(marks, key):
-            return session if done == "started" else None, None
+    async def _accept(self, webhook: Webhook, signature: SignedHeaders, key: str, body: bytes) -> _Outcome:
+        """Stores a delivery as due, unless it repeats another in what is signed, its key, or in GitHub's id for it."""
+        marks, sender_id = ReplayMarks(self._store, webhook.id), digest(f"github {signature.id or key}".encode())
+        if earlier := await self._outcome(webhook, marks, key):
+            return earlier
+        first = await marks.get(sender_id) if signature.is_github else None
+        has_room = not signature.is_github or await self._has_room(webhook, marks, key)
+        if isinstance(first, str) and (earlier := await self._outcome(webhook, marks, first)):
+            if has_room:
+                await marks.put(key, first, is_lasting=True)
+            return earlier
 
         payload = await asyncio.to_thread(Payload.read, signature, body, self._secrets.masker)
         sent_as, now = one_line(signature.id, 100), datetime.now(UTC)
         delivery = WebhookDelivery(key=key, id=sent_as, at=now, event=payload.event, outcome="ignored")
+        if not has_room:
+            await self.deliveries.add(webhook.id, delivery.model_copy(update={"outcome": "failed", "error": FULL}))
+            raise ConflictError("not_started", FULL)
+        if signature.is_github:
+            await marks.put(sender_id, key)
         if signature.event == "ping" or not payload.is_among(webhook.events):
             await self.deliveries.add(webhook.id, delivery)
-            await self._store.put_record(marks, key, "ignored")  # Or the same body could come back as another event.
+            await marks.put(key, False, is_lasting=signature.is_github)  # Or it could come back as another event.
             return None, None
         if webhook.paused_by:
             await self.deliveries.add(webhook.id, delivery.model_copy(update={"outcome": "paused"}))
@@ -165,19 +188,28 @@ class WebhookService:
         if seconds := await self.deliveries.admit(webhook.id, key, webhook.runs_per_hour):
             await self.deliveries.add(webhook.id, delivery.model_copy(update={"outcome": "limited"}))
             raise TooManyRunsError(webhook.runs_per_hour, seconds)
-        accepted = _Due(webhook=webhook.id, delivery=delivery, payload=payload.text)
+        session = run_id(_trigger(webhook), key)
+        accepted = _Due(webhook=webhook.id, delivery=delivery, payload=payload.text, is_github=signature.is_github)
         await self._store.put_record(DUE, session, accepted.model_dump(mode="json"))
         return session, self._start(session, accepted)
 
-    async def _key(self, webhook: Webhook, signature: SignedHeaders, signed: str) -> str:
-        """Returns what tells a delivery from others. A body that GitHub signed keeps the first id that it came with."""
-        if not signature.is_github:
-            return signed
-        marks, name = _marks(webhook.id), f"body {signed}"
-        if (key := await self._store.record(marks, name)) is None:
-            await self._store.swap_record(marks, name, None, digest(f"github {signature.id or signed}".encode()))
-            key = await self._store.record(marks, name)
-        return str(key)
+    async def _outcome(
+        self, webhook: Webhook, marks: ReplayMarks, key: str, *, follows: bool = True
+    ) -> _Outcome | None:
+        """Returns what became of the delivery with a key, or None if it has not acted."""
+        session = run_id(_trigger(webhook), key)
+        # In this order, since a run is marked as done before it stops being due.
+        if due := await self._store.record(DUE, session):
+            return session, self._start(session, _Due.model_validate(due))
+        if isinstance(mark := await marks.get(key), bool):
+            return session if mark else None, None
+        return await self._outcome(webhook, marks, mark, follows=False) if mark and follows else None
+
+    async def _has_room(self, webhook: Webhook, marks: ReplayMarks, key: str) -> bool:
+        room = await marks.room_for_lasting(key)
+        if room == WARNING_ROOM and key[BUCKET] == "00":  # The buckets fill evenly, so one speaks for all.
+            await self._alerts.add(f"marks {webhook.id}", Alert(title=webhook.name, text=NEARLY_FULL, path="/webhooks"))
+        return room > 0
 
     def _lock(self, id: str) -> asyncio.Lock:
         """Takes a webhook's deliveries in turn, so that a burst does not keep failing to swap its records."""
@@ -197,12 +229,12 @@ class WebhookService:
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _try(self, session: str, due: _Due) -> bool:
-        marks, key = _marks(due.webhook), due.delivery.key
+        marks, key = ReplayMarks(self._store, due.webhook), due.delivery.key
         try:
             webhook = await self.definitions.get(due.webhook)
             if not await self._is_due_here(webhook, session):
                 return True
-            if not await self._store.record(marks, key):
+            if await marks.get(key) is not True:
                 await self._runs.start(_run(webhook, due))
         except StoreUnavailableError:
             raise
@@ -213,7 +245,7 @@ class WebhookService:
             log.exception("A webhook's run could not start.")
             await self._fail(session, due, f"Moorage met an unexpected error ({type(error).__name__}).")
             return False
-        await self._store.put_record(marks, key, "started")
+        await marks.put(key, True, is_lasting=due.is_github)
         await self._finish(session, due, {"outcome": "started", "session": session})
         return True
 
@@ -235,7 +267,7 @@ class WebhookService:
                 await self.definitions.get(due.webhook)
                 await self.deliveries.add(due.webhook, due.delivery.model_copy(update=outcome))
             except NotFoundError:
-                await self._store.delete_records(_marks(due.webhook))
+                await ReplayMarks(self._store, due.webhook).forget()
             await self._store.delete_record(DUE, session)
 
 
@@ -254,7 +286,3 @@ def _run(webhook: Webhook, due: _Due) -> RunRequest:
 
 def _trigger(webhook: Webhook) -> e.Trigger:
     return e.Trigger(kind="webhook", id=webhook.id)
-
-
-def _marks(webhook: str) -> str:
-    return f"webhook_marks {webhook}"

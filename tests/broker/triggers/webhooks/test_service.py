@@ -6,7 +6,7 @@ from broker.errors import ConflictError
 from broker.protocol import events as e
 from broker.store import backup
 from broker.triggers.runs import RunStarter
-from broker.triggers.webhooks import service
+from broker.triggers.webhooks import marks, service
 from broker.triggers.webhooks.signatures import SignatureError
 from tests.support.harness import of
 from tests.support.webhooks import Hook, signed
@@ -28,6 +28,28 @@ async def test_a_delivery_acts_once_under_any_id_and_event(harness, provider):
 
     await harness.broker.webhooks.delete(hook.id)
     assert not [kind for kind in await harness.store.record_kinds(lambda _: True) if "webhook" in kind]
+
+
+async def test_marks_are_bounded_and_none_goes_while_its_body_could_be_replayed(harness, monkeypatch):
+    monkeypatch.setattr(marks, "BUCKET", slice(0))
+    monkeypatch.setattr(marks, "BUCKETS", [""])
+    monkeypatch.setattr(marks, "MAX_LASTING", 4)
+    monkeypatch.setattr(marks, "MAX_RECENT", 2)
+    hook = await Hook.add(harness, events=["issues"])
+    run = await hook.deliver(b"0", "0", "issues")
+    for id in "123":
+        await hook.deliver(id.encode(), id, "push")
+    with pytest.raises(ConflictError, match="new secret"):
+        await hook.deliver(b"4", "4", "issues")
+    assert (await hook.deliver(b"0", "x", "issues")).id == run.id and await hook.deliver(b"1", "y", "issues") is None
+
+    _, secret = await harness.broker.webhooks.rotate(hook.id)
+    with pytest.raises(SignatureError):
+        await hook.deliver(b"0", "0", "issues")
+    hook.secret = secret
+    assert await hook.deliver(b"3", "3", "issues") is None and await hook.deliver(b"4", "4", "issues")
+    [bucket] = (await harness.store.records(f"webhook_marks {hook.id}")).values()
+    assert (len(bucket["lasting"]), len(bucket["recent"])) == (1, 2)
 
 
 async def test_only_new_and_signed_deliveries_count_against_the_limit(harness):
