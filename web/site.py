@@ -8,8 +8,10 @@ STATIC_FOLDER = Path(__file__).with_name("static")
 
 
 def _stamp() -> str:
-    files = sorted(path for path in STATIC_FOLDER.rglob("*") if path.is_file())
-    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:10]
+    digest = hashlib.sha256()
+    for path in sorted(path for path in STATIC_FOLDER.rglob("*") if path.is_file()):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:10]
 
 
 STATIC_STAMP = _stamp()

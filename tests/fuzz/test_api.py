@@ -2,7 +2,7 @@ import json
 import re
 from urllib.parse import quote
 
-from server.routes import ROUTERS
+from server.routes import all_routers
 from tests.support.fuzz import SCALE, SEED, assert_showable, damage_text, rounds
 from tests.support.pi import worked
 from tests.support.server import Session
@@ -103,7 +103,7 @@ def test_any_search_has_an_answer(app):
 def test_odd_addresses_of_pages_are_no_fault(app):
     session = imported(app)
     (app.workspace / "notes.md").write_text("# Notes\n")
-    routes = [route for router in ROUTERS for route in router.routes if "GET" in getattr(route, "methods", ())]
+    routes = [route for router in all_routers() for route in router.routes if "GET" in getattr(route, "methods", ())]
     routes = [route for route in routes if not route.path.startswith("/api/")]
     good = {"id": session.id, "path": "notes.md", "q": 'kettle "fuse.cfg"', "source": "builtin", "name": "browser"}
     for chance in rounds(2):

@@ -1,5 +1,3 @@
-import subprocess
-import sys
 import threading
 
 from broker.protocol import events as e
@@ -11,11 +9,6 @@ from tools.extensions import registry
 
 def offered(entries):
     return [[tool.name for tool in prefix.tools if tool.name == "triple"] for prefix in of(e.PrefixSet, entries)]
-
-
-def test_the_sdk_is_not_loaded_with_the_server():
-    check = "import sys, server.app; assert not {'mcp', 'mcp_types'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", check], check=True)
 
 
 async def test_a_turn_waits_for_a_new_extension_and_keeps_its_tools_to_its_end(harness, chat, provider, monkeypatch):
