@@ -10,7 +10,7 @@ from tools.base.service import Records
 RECORD_KIND = "alert"
 
 
-class Alert(BaseModel, frozen=True):
+class Alert(BaseModel, frozen=True, defer_build=True):
     title: str
     text: str
     path: str

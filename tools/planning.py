@@ -25,7 +25,7 @@ def _respelled(status: Any) -> Any:
 NOBODY_REVIEWS = "Nobody is there to approve a plan. Give the plan as your final answer."
 
 
-class Todo(BaseModel, frozen=True):
+class Todo(BaseModel, frozen=True, defer_build=True):
     text: Annotated[Text, Field(validation_alias=AliasChoices("text", "content"))]
     status: Annotated[Literal["pending", "active", "done"], BeforeValidator(_respelled)]
 

@@ -17,7 +17,7 @@ from tools.common.text import one_line
 LARGEST_RESULTS = 5
 
 
-class ContextPart(BaseModel, frozen=True):
+class ContextPart(BaseModel, frozen=True, defer_build=True):
     kind: Literal["instructions", "tools", "skills", "summary", "messages", "results"]
     name: str
     tokens: int
@@ -25,7 +25,7 @@ class ContextPart(BaseModel, frozen=True):
     is_shortened: bool = Field(default=False, description="Whether the model gets only a part of it.")
 
 
-class ContextBreakdown(BaseModel, frozen=True):
+class ContextBreakdown(BaseModel, frozen=True, defer_build=True):
     window: int | None = Field(description="In tokens; null if the session's model is gone.")
     used: int = Field(description="The provider's last count if it still holds, plus an estimate of what came since.")
     parts: list[ContextPart] = Field(description="Estimates, which are scaled to add up to `used`.")

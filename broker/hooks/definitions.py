@@ -27,7 +27,7 @@ MAX_SECONDS = 3600
 NAME_LIST = re.compile(r"[\w\s,|-]+")
 
 
-class _Handler(BaseModel, allow_inf_nan=False):
+class _Handler(BaseModel, allow_inf_nan=False, defer_build=True):
     command: str = Field(min_length=1, max_length=20_000)
     args: list[str] | None = None
     timeout: float | None = Field(default=None, gt=0)

@@ -28,14 +28,14 @@ UV_FAILED = re.compile(r"^error: (No interpreter found|.*\n\s+(cause|Caused by):
 IGNORED_FIELDS = ("updatedToolOutput", "updatedMCPToolOutput", "initialUserMessage")
 
 
-class _Specific(BaseModel, alias_generator=to_camel, extra="allow"):
+class _Specific(BaseModel, alias_generator=to_camel, extra="allow", defer_build=True):
     permission_decision: Literal["allow", "deny", "ask", "defer"] | None = None
     permission_decision_reason: str | None = None
     updated_input: dict[str, Any] | None = None
     additional_context: str | None = None
 
 
-class _Output(BaseModel, alias_generator=to_camel):
+class _Output(BaseModel, alias_generator=to_camel, defer_build=True):
     goes_on: bool = Field(default=True, alias="continue")
     stop_reason: str | None = None
     system_message: str | None = None

@@ -17,7 +17,7 @@ from tools.common.json_file import explain
 from tools.extensions.mcp.credentials import TOO_NARROW
 
 
-class Resource(BaseModel):
+class Resource(BaseModel, defer_build=True):
     """An MCP server's metadata, in the names of RFC 9728."""
 
     resource: str

@@ -20,7 +20,7 @@ LONGEST_LIFETIME_SECONDS = 10 * 365 * 86_400
 ENDED_CODES = ("invalid_grant", "invalid_client", "unauthorized_client", "invalid_token")
 
 
-class Authority(BaseModel, frozen=True):
+class Authority(BaseModel, frozen=True, defer_build=True):
     """An authorization server's metadata, in the names of RFC 8414."""
 
     issuer: str = ""
@@ -40,7 +40,7 @@ class Authority(BaseModel, frozen=True):
         return "client_secret_post" if "client_secret_post" in methods else "client_secret_basic"
 
 
-class McpRegistration(BaseModel, frozen=True):
+class McpRegistration(BaseModel, frozen=True, defer_build=True):
     """The client that Moorage is at an authorization server, and what it asks for."""
 
     authority: Authority = Authority()

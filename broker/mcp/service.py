@@ -29,7 +29,7 @@ from tools.extensions.mcp.target import Endpoint, McpTarget, address_of
 from tools.shell.child_process import ChildBrokenError
 
 
-class ServerView(BaseModel, frozen=True):
+class ServerView(BaseModel, frozen=True, defer_build=True):
     """An entry of mcp.json, without any value that may be a key."""
 
     name: str
@@ -41,7 +41,7 @@ class ServerView(BaseModel, frozen=True):
     client_id: str | None
 
 
-class ProjectServerView(BaseModel, frozen=True):
+class ProjectServerView(BaseModel, frozen=True, defer_build=True):
     name: str
     source: Literal["home", "project"] = Field(description="Whether it is in mcp.json or in the project's .mcp.json.")
     address: str
@@ -51,7 +51,7 @@ class ProjectServerView(BaseModel, frozen=True):
     is_signed_in: bool = False
 
 
-class ProjectView(BaseModel, frozen=True):
+class ProjectView(BaseModel, frozen=True, defer_build=True):
     project: str
     servers: list[ProjectServerView]
     problem: str | None = Field(description="An error in .mcp.json as a whole.")

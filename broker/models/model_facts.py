@@ -12,7 +12,7 @@ Rate = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]
 Tokens = Annotated[int, Field(gt=0, le=1_000_000_000)]
 
 
-class Cost(BaseModel, frozen=True):
+class Cost(BaseModel, frozen=True, defer_build=True):
     """Dollars per million tokens. A cache rate that is left out is the input's."""
 
     input: Rate | None = None
@@ -34,7 +34,7 @@ class Cost(BaseModel, frozen=True):
         )
 
 
-class ModelFacts(BaseModel, frozen=True):
+class ModelFacts(BaseModel, frozen=True, defer_build=True):
     name: Text | None = None
     context_window: Tokens | None = None
     max_tokens: Tokens | None = None

@@ -36,12 +36,12 @@ class PermissionOptions:
     """Further values that no variable in a sandbox may hold."""
 
 
-class PermissionDefaults(BaseModel, frozen=True):
+class PermissionDefaults(BaseModel, frozen=True, defer_build=True):
     mode: e.Mode = "full"
     sandbox: e.Sandbox = "off"
 
 
-class Rule(BaseModel, frozen=True):
+class Rule(BaseModel, frozen=True, defer_build=True):
     id: str
     pattern: str
     workspace: str

@@ -18,14 +18,14 @@ CAP_QUESTIONS = ("cap-", "price-")
 """How the ids of the other questions begin."""
 
 
-class Caps(BaseModel, frozen=True, allow_inf_nan=False):
+class Caps(BaseModel, frozen=True, allow_inf_nan=False, defer_build=True):
     """The most that a session and a day may cost before the agent asks, in dollars; null for no cap."""
 
     session: float | None = Field(default=None, ge=0.000001)
     day: float | None = Field(default=None, ge=0.000001)
 
 
-class Backstop(BaseModel, frozen=True, allow_inf_nan=False):
+class Backstop(BaseModel, frozen=True, allow_inf_nan=False, defer_build=True):
     """How much a session may do without the person writing or answering, before it asks; null for no limit."""
 
     dollars: float | None = Field(default=20, ge=0.000001)

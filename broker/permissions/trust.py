@@ -27,7 +27,7 @@ TrustSource = Callable[[PathPolicy], Iterable[TrustItem]]
 """Finds what the workspace of `paths.state` would run or pull in. It runs in a thread, at the start of every turn."""
 
 
-class TrustDecision(BaseModel, frozen=True):
+class TrustDecision(BaseModel, frozen=True, defer_build=True):
     kind: str
     name: str
     text: str
@@ -44,7 +44,7 @@ class TrustDecision(BaseModel, frozen=True):
 Decisions = Sequence[TrustDecision]
 
 
-class ProjectTrust(BaseModel, frozen=True):
+class ProjectTrust(BaseModel, frozen=True, defer_build=True):
     id: str
     project: str
     decisions: tuple[TrustDecision, ...] = Field(default=(), description="Newest first.")

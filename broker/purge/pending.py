@@ -15,7 +15,7 @@ FILE = "purge.pending"
 PURPOSE = "purge"
 
 
-class _Purges(BaseModel):
+class _Purges(BaseModel, defer_build=True):
     texts: dict[str, list[str]]
 
 

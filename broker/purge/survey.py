@@ -29,7 +29,7 @@ UNREACHABLE = (
 UNREACHABLE_IN_POSTGRES = "PostgreSQL's own log, its write-ahead log, its old statistics and its replicas"
 
 
-class SessionFinding(BaseModel):
+class SessionFinding(BaseModel, defer_build=True):
     id: str
     title: str
     first: int | None = Field(description="The seq of the first event that holds the text.")
@@ -37,7 +37,7 @@ class SessionFinding(BaseModel):
     files: int = Field(description="Outputs and text artifacts.")
 
 
-class PurgeReport(BaseModel):
+class PurgeReport(BaseModel, defer_build=True):
     """Where a text is, or was. It never holds the text itself."""
 
     sessions: list[SessionFinding]

@@ -26,7 +26,7 @@ LONGEST_SECRET = 10_000
 RESERVED_NAME = re.compile(r"PATH|HOME|IFS|ENV|SHELL(OPTS)?|GCONV_PATH|(LD_|DYLD_|BASH|PYTHON|MOORAGE_).*")
 
 
-class SecretInfo(BaseModel, frozen=True):
+class SecretInfo(BaseModel, frozen=True, defer_build=True):
     """All that may be shown of a secret."""
 
     name: str

@@ -25,7 +25,7 @@ CUT = "The model gets only its start, and is told where it goes on."
 NO_ROOM = "The context window has no room for it."
 
 
-class SessionSetup(BaseModel, frozen=True):
+class SessionSetup(BaseModel, frozen=True, defer_build=True):
     items: list[SetupItem]
 
 

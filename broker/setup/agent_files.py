@@ -18,7 +18,7 @@ from tools.skills.scan import read_bytes
 CHANGED = "That file has changed since you opened it, so it was left as it is. Your text is still here."
 
 
-class AgentFile(BaseModel, frozen=True):
+class AgentFile(BaseModel, frozen=True, defer_build=True):
     name: Text
     source: KindSource
     path: Text

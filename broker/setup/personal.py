@@ -19,7 +19,7 @@ from tools.skills.scan import read_bytes
 MAX_BYTES = 1 * MB
 
 
-class OwnInstructions(BaseModel, frozen=True):
+class OwnInstructions(BaseModel, frozen=True, defer_build=True):
     path: Text
     text: Text
     version: str = Field(description="Send it with a save, which then notices a change made elsewhere.")

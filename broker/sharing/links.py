@@ -19,7 +19,7 @@ MAX_LINKS = 200
 GONE = "This link has expired or has been revoked. Ask whoever sent it for a new one."
 
 
-class Share(BaseModel, frozen=True):
+class Share(BaseModel, frozen=True, defer_build=True):
     id: str
     session: str
     created_at: datetime

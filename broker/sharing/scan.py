@@ -42,7 +42,7 @@ PLACES = {
 Form = Literal["share", "jsonl", "markdown", "html"]
 
 
-class Finding(BaseModel):
+class Finding(BaseModel, defer_build=True):
     kind: str = Field(description="Such as `GitHub token`.")
     hint: str = Field(description="Its first few characters.")
     place: str = Field(description="Where it first occurs, in words.")
@@ -51,7 +51,7 @@ class Finding(BaseModel):
     value: str = Field(default="", exclude=True, repr=False)
 
 
-class KeyReport(BaseModel):
+class KeyReport(BaseModel, defer_build=True):
     findings: list[Finding]
     is_complete: bool = Field(description="False if the scan stopped at its limit of time or findings.")
 

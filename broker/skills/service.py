@@ -25,7 +25,7 @@ from tools.skills.scan import PathResolver, Skill, Source, read_bytes, real_path
 T = TypeVar("T")
 
 
-class SkillRef(BaseModel, frozen=True):
+class SkillRef(BaseModel, frozen=True, defer_build=True):
     """Identifies a skill."""
 
     source: Source

@@ -18,7 +18,7 @@ from tools.skills.library import SkillIndex
 from tools.skills.scan import Skill, Source, read_bytes
 
 
-class SkillSummary(BaseModel, frozen=True):
+class SkillSummary(BaseModel, frozen=True, defer_build=True):
     name: Text
     description: Text
     source: Source
@@ -35,14 +35,14 @@ class SkillSummary(BaseModel, frozen=True):
     is_command: bool = Field(description="Whether it is a command file, whose `allowed_tools` approve and don't limit.")
 
 
-class SkillList(BaseModel, frozen=True):
+class SkillList(BaseModel, frozen=True, defer_build=True):
     skills: list[SkillSummary] = Field(description="One for each name, sorted by it.")
     shadowed: list[SkillSummary] = Field(description="The skills that another of the same name hides.")
     notes: list[Text] = Field(description="The limits that the search reached, and the folders that it could not read.")
     tools: list[str] = Field(description="The names of all available tools.")
 
 
-class SkillFile(BaseModel, frozen=True):
+class SkillFile(BaseModel, frozen=True, defer_build=True):
     path: Text
     size: int
 
@@ -54,13 +54,13 @@ class SkillDetail(SkillSummary, frozen=True):
     files: list[SkillFile] = Field(description="The skill's files other than SKILL.md.")
 
 
-class SkillDraft(BaseModel, frozen=True):
+class SkillDraft(BaseModel, frozen=True, defer_build=True):
     content: Text = Field(description="The whole file, with the given fields written into it.")
     fields: Fields
     problems: list[SkillProblem] = Field(description="If one is an error, the draft cannot be saved.")
 
 
-class SkillVersion(BaseModel, frozen=True):
+class SkillVersion(BaseModel, frozen=True, defer_build=True):
     id: str
     name: Text
     at: datetime = Field(description="When it was overwritten or deleted.")

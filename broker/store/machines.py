@@ -19,7 +19,7 @@ FORGOTTEN = "forgotten_machines"
 _PUT = upsert(machines)
 
 
-class MachineFacts(BaseModel, frozen=True):
+class MachineFacts(BaseModel, frozen=True, defer_build=True):
     """What a machine says of itself."""
 
     version: str = ""

@@ -17,7 +17,7 @@ from broker.workspaces.worktrees.service import Worktrees
 from tools.common.text import one_line
 
 
-class RunSettings(BaseModel, frozen=True):
+class RunSettings(BaseModel, frozen=True, defer_build=True):
     """How a run's new session is set up. What is null comes from the defaults at that time."""
 
     machine: Name | None = Field(default=None, description="Where there are several. By default the one that is asked.")
@@ -30,7 +30,7 @@ class RunSettings(BaseModel, frozen=True):
     budget: e.RunBudget = e.RunBudget()
 
 
-class RunLimits(BaseModel, frozen=True):
+class RunLimits(BaseModel, frozen=True, defer_build=True):
     """The most that a run may do, whatever its settings say. Its sub-agents are held to the same."""
 
     mode: e.Mode = "full"

@@ -20,7 +20,7 @@ MAX_RECIPIENTS = 50
 RECORD_KIND = "notification_recipient"
 
 
-class Recipient(BaseModel, frozen=True):
+class Recipient(BaseModel, frozen=True, defer_build=True):
     id: str
     kind: Literal["push", "apprise"]
     name: str

@@ -31,12 +31,12 @@ KEPT_BY_THE_SERVICE_SECONDS = 24 * 3600
 RECORD_KIND, KEY_NAME = "web_push", "vapid_key"
 
 
-class BrowserKeys(BaseModel, frozen=True):
+class BrowserKeys(BaseModel, frozen=True, defer_build=True):
     p256dh: Text = Field(max_length=100)
     auth: Text = Field(max_length=100, repr=False)
 
 
-class PushSubscription(BaseModel, frozen=True):
+class PushSubscription(BaseModel, frozen=True, defer_build=True):
     """What a browser's `PushSubscription.toJSON()` gives."""
 
     endpoint: Text = Field(max_length=2000, repr=False)

@@ -65,7 +65,7 @@ class Scene:
     """While it is open, the active pane takes no input but a `DialogReply`, unless it is a `select` list."""
 
 
-class Pointer(BaseModel, frozen=True):
+class Pointer(BaseModel, frozen=True, defer_build=True):
     type: Literal["pointer"] = "pointer"
     action: Literal["move", "down", "up"]
     x: Coordinate
@@ -74,7 +74,7 @@ class Pointer(BaseModel, frozen=True):
     clicks: int = Field(default=1, ge=1, le=3)
 
 
-class Wheel(BaseModel, frozen=True):
+class Wheel(BaseModel, frozen=True, defer_build=True):
     type: Literal["wheel"] = "wheel"
     x: Coordinate
     y: Coordinate
@@ -82,7 +82,7 @@ class Wheel(BaseModel, frozen=True):
     dy: Coordinate
 
 
-class KeyPress(BaseModel, frozen=True):
+class KeyPress(BaseModel, frozen=True, defer_build=True):
     """Presses and releases a key, named as in `KeyboardEvent.key`."""
 
     type: Literal["key"] = "key"
@@ -90,21 +90,21 @@ class KeyPress(BaseModel, frozen=True):
     modifiers: frozenset[Literal["Alt", "Control", "Meta", "Shift"]] = frozenset()
 
 
-class TextInput(BaseModel, frozen=True):
+class TextInput(BaseModel, frozen=True, defer_build=True):
     """Text that was pasted, composed or typed on a phone."""
 
     type: Literal["text"] = "text"
     text: Annotated[Text, Field(max_length=100_000, repr=False)]
 
 
-class SelectPane(BaseModel, frozen=True):
+class SelectPane(BaseModel, frozen=True, defer_build=True):
     """Brings a pane to the front."""
 
     type: Literal["choose"] = "choose"
     pane: Annotated[Text, Field(max_length=100)]
 
 
-class Navigate(BaseModel, frozen=True):
+class Navigate(BaseModel, frozen=True, defer_build=True):
     """Loads an address, or goes `back`, `forward` or `reload`s. Only the browser takes it."""
 
     type: Literal["go"] = "go"
@@ -113,7 +113,7 @@ class Navigate(BaseModel, frozen=True):
     """The width and height of a tab in which to load the address, which leaves the agent's tabs as they are."""
 
 
-class DialogReply(BaseModel, frozen=True):
+class DialogReply(BaseModel, frozen=True, defer_build=True):
     """Answers the scene's dialog."""
 
     type: Literal["reply"] = "reply"

@@ -12,7 +12,7 @@ Kind = Literal["chromium", "cdp", "steel"]
 RECORD = ("browser", "choices")
 
 
-class BrowserPreferences(BaseModel, frozen=True):
+class BrowserPreferences(BaseModel, frozen=True, defer_build=True):
     browser: Kind | None = None
     raw_keyboard: bool = False
 

@@ -25,7 +25,7 @@ from tools.files.names import PathArgument, printable
 LISTED_ERRORS = 5
 
 
-class Edit(BaseModel, frozen=True, extra="forbid"):
+class Edit(BaseModel, frozen=True, extra="forbid", defer_build=True):
     old: Text = Field(alias="oldText")
     new: Text = Field(alias="newText")
     everywhere: bool | None = Field(default=False, alias="replaceAll")

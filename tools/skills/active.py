@@ -24,7 +24,7 @@ CUT_NOTE = "\n[It goes on. Read the rest in "
 READING_TOOLS = ("read", "grep", "find")
 
 
-class ActiveSkill(BaseModel, frozen=True):
+class ActiveSkill(BaseModel, frozen=True, defer_build=True):
     name: Text
     source: Source
     folder: Text

@@ -25,12 +25,12 @@ KNOWN_FIELDS = frozenset(
 BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
-class SkillProblem(BaseModel, frozen=True):
+class SkillProblem(BaseModel, frozen=True, defer_build=True):
     level: Literal["error", "warning"] = Field(description="A skill with an error cannot be used.")
     message: Text
 
 
-class Fields(BaseModel, frozen=True, extra="forbid"):
+class Fields(BaseModel, frozen=True, extra="forbid", defer_build=True):
     """The parts of a SKILL.md that a form shows. In a change, one that is left out stays as it is."""
 
     name: Text = ""

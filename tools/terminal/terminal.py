@@ -43,7 +43,7 @@ STATUS = "#{pane_dead},#{pane_dead_status},#{alternate_on},#{cursor_x},#{cursor_
 InputMode = Literal["keys", "lines", "password"]
 
 
-class TerminalRecord(BaseModel, frozen=True):
+class TerminalRecord(BaseModel, frozen=True, defer_build=True):
     """Later releases read this, so a new field needs a default."""
 
     by: Author

@@ -33,7 +33,7 @@ class NotCachedError(ToolError):
         super().__init__("Exa's cache does not have this page; the site was not contacted. Mode render opens it.")
 
 
-class ExaTag(BaseModel):
+class ExaTag(BaseModel, defer_build=True):
     tag: str | None = None
 
 
@@ -44,7 +44,7 @@ class ExaStatus(ExaTag):
     error: ExaTag | None = None
 
 
-class ExaPage(BaseModel):
+class ExaPage(BaseModel, defer_build=True):
     url: str
     title: str | None = None
     text: str | None = None
@@ -52,7 +52,7 @@ class ExaPage(BaseModel):
     publishedDate: str | None = None
 
 
-class ExaResponse(BaseModel):
+class ExaResponse(BaseModel, defer_build=True):
     results: list[ExaPage]
     statuses: list[ExaStatus] | None = None
 

@@ -18,14 +18,14 @@ STATUS_MESSAGES = {
 }
 
 
-class SearxngResult(BaseModel):
+class SearxngResult(BaseModel, defer_build=True):
     url: str | None = None
     title: str | None = None
     content: str | None = None
     publishedDate: str | None = None
 
 
-class SearxngResponse(BaseModel):
+class SearxngResponse(BaseModel, defer_build=True):
     results: list[SearxngResult]
     unresponsive_engines: list[Any] = []
 

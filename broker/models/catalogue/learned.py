@@ -17,7 +17,7 @@ RECORDS = "learned_limits"
 MAX_PER_MODEL = 30
 
 
-class LearnedLimit(BaseModel, frozen=True):
+class LearnedLimit(BaseModel, frozen=True, defer_build=True):
     limit: Limit
     value: int | str
     until: datetime

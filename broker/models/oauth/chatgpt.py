@@ -43,7 +43,7 @@ REVOKE_PAUSES = (0, 0.25, 1)
 REVOKE_SECONDS = 15
 
 
-class Registration(BaseModel, frozen=True):
+class Registration(BaseModel, frozen=True, defer_build=True):
     """The client that OpenAI made for one account, and whose account that is."""
 
     client_id: str

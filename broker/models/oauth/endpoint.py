@@ -34,7 +34,7 @@ class OAuthError(Exception):
         self.is_transient = is_transient
 
 
-class Tokens(BaseModel, frozen=True):
+class Tokens(BaseModel, frozen=True, defer_build=True):
     """The times are seconds since the epoch, so that they hold across a restart."""
 
     access: str = Field(repr=False)

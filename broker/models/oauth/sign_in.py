@@ -24,7 +24,7 @@ R = TypeVar("R", bound=BaseModel)
 log = logging.getLogger(__name__)
 
 
-class SavedSignIn(BaseModel, Generic[R], frozen=True):
+class SavedSignIn(BaseModel, Generic[R], frozen=True, defer_build=True):
     registration: R
     status: Status = "signed_out"
     sealed: str | None = None

@@ -29,7 +29,7 @@ Count = Annotated[Tokens, BeforeValidator(_unambiguous)]
 HeaderName = Annotated[str, AfterValidator(header_name)]
 
 
-class FileEntry(BaseModel):
+class FileEntry(BaseModel, defer_build=True):
     model_config = ConfigDict(
         frozen=True, alias_generator=to_camel, str_strip_whitespace=True, coerce_numbers_to_str=True, defer_build=True
     )

@@ -21,12 +21,12 @@ PROVIDERS = "provider"
 PREFERENCES = "model_preferences"
 
 
-class ProviderSecrets(BaseModel, frozen=True):
+class ProviderSecrets(BaseModel, frozen=True, defer_build=True):
     key: str | None = Field(default=None, repr=False)
     headers: dict[str, str] = Field(default={}, repr=False)
 
 
-class SavedProvider(BaseModel, frozen=True):
+class SavedProvider(BaseModel, frozen=True, defer_build=True):
     preset: str
     name: str
     api: Api
@@ -76,7 +76,7 @@ class SavedProvider(BaseModel, frozen=True):
         return f"provider at {self.base_url or self.preset}"
 
 
-class Preferences(BaseModel, frozen=True):
+class Preferences(BaseModel, frozen=True, defer_build=True):
     default: str | None = None
     thinking: ThinkingLevel | None = None
     starred: tuple[str, ...] = ()

@@ -40,7 +40,7 @@ class AuthorizationForm(SettingsForm):
     project: Text | None = Field(default=None, description="The project whose .mcp.json lists that server, if any.")
 
 
-class AuthorizationView(BaseModel, frozen=True):
+class AuthorizationView(BaseModel, frozen=True, defer_build=True):
     """A sign-in to a provider or an MCP server."""
 
     id: str

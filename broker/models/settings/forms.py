@@ -12,7 +12,7 @@ from tools.common.text import Text
 Line = Annotated[Text, Field(min_length=1, max_length=300, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
 
-class SettingsForm(BaseModel):
+class SettingsForm(BaseModel, defer_build=True):
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
     @model_validator(mode="before")

@@ -14,7 +14,7 @@ from broker.protocol.blocks import ThinkingLevel
 ProviderState = Literal["ready", "listing", "failing", "unusable"]
 
 
-class PresetView(BaseModel, frozen=True):
+class PresetView(BaseModel, frozen=True, defer_build=True):
     id: str
     name: str
     kind: Kind = Field(description="`hosted` needs a key; `cloud` can use the machine's own credentials.")
@@ -25,7 +25,7 @@ class PresetView(BaseModel, frozen=True):
     needs_model: bool = Field(description="Whether it has no models until one is typed by hand.")
 
 
-class ProviderView(BaseModel, frozen=True):
+class ProviderView(BaseModel, frozen=True, defer_build=True):
     id: str
     name: str
     preset: str
@@ -42,7 +42,7 @@ class ProviderView(BaseModel, frozen=True):
     model_count: int
 
 
-class ModelView(BaseModel, frozen=True):
+class ModelView(BaseModel, frozen=True, defer_build=True):
     ref: str = Field(description="`provider/id`, as a session's `model` takes it.")
     provider: str
     id: str = Field(description="The provider's own name for it.")
@@ -60,7 +60,7 @@ class ModelView(BaseModel, frozen=True):
     typed: ModelForm | None = Field(description="What the person has typed about it.")
 
 
-class Overview(BaseModel, frozen=True):
+class Overview(BaseModel, frozen=True, defer_build=True):
     providers: list[ProviderView]
     problems: list[str] = Field(description="Problems that concern no single provider, such as a broken file.")
     model: str | None = Field(description="The model that a new session gets, as `provider/id`.")
@@ -70,7 +70,7 @@ class Overview(BaseModel, frozen=True):
     effective_thinking: ThinkingLevel | None = Field(description="The level that a new session gets; it may be Pi's.")
 
 
-class Verdict(BaseModel, frozen=True):
+class Verdict(BaseModel, frozen=True, defer_build=True):
     """The outcome of a test."""
 
     ok: bool
@@ -82,7 +82,7 @@ class Verdict(BaseModel, frozen=True):
     models: list[str] = Field(default=[], description="The ids that the provider lists.")
 
 
-class LocalServer(BaseModel, frozen=True):
+class LocalServer(BaseModel, frozen=True, defer_build=True):
     preset: str
     name: str
     base_url: str

@@ -42,7 +42,7 @@ class NewSchedule(ScheduleWork, frozen=True, extra="forbid"):
     timezone: Short | None = Field(default=None, description="By default the server's.")
 
 
-class RunRecord(BaseModel, frozen=True):
+class RunRecord(BaseModel, frozen=True, defer_build=True):
     key: str
     due: datetime
     claimed_at: datetime
@@ -61,7 +61,7 @@ class RunRecord(BaseModel, frozen=True):
     spending: e.Spending = e.Spending()
 
 
-class Schedule(BaseModel, frozen=True):
+class Schedule(BaseModel, frozen=True, defer_build=True):
     """One record holds both the next time and the open run, so that a single write turns the one into the other."""
 
     id: str

@@ -37,7 +37,7 @@ class ScheduleInfo(ScheduleWork, frozen=True):
     revision: int
 
 
-class RunInfo(BaseModel):
+class RunInfo(BaseModel, defer_build=True):
     due: datetime
     session: str | None = Field(description="Null if it was skipped or could not start.")
     status: RunOutcome | Literal["working", "waiting"]

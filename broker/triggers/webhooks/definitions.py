@@ -53,7 +53,7 @@ class Webhook(WebhookSettings, frozen=True):
     paused_by: Literal["person", "restore"] | None = None
 
 
-class _Stored(BaseModel):
+class _Stored(BaseModel, defer_build=True):
     webhook: Webhook
     sealed: str
 

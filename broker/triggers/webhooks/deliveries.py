@@ -17,7 +17,7 @@ HOUR = timedelta(hours=1)
 Outcome = Literal["started", "waiting", "ignored", "paused", "limited", "failed"]
 
 
-class WebhookDelivery(BaseModel, frozen=True):
+class WebhookDelivery(BaseModel, frozen=True, defer_build=True):
     key: str
     id: str = Field(description="The sender's id for it, if it gave one.")
     at: datetime
@@ -27,7 +27,7 @@ class WebhookDelivery(BaseModel, frozen=True):
     error: str = ""
 
 
-class _History(BaseModel):
+class _History(BaseModel, defer_build=True):
     deliveries: list[WebhookDelivery] = []
     admitted: dict[str, datetime] = {}
     """When each run of the last hour was let through, by its delivery's key."""

@@ -47,7 +47,7 @@ class TooManyRunsError(RequestError):
         self.seconds = seconds
 
 
-class _Due(BaseModel):
+class _Due(BaseModel, defer_build=True):
     webhook: str
     delivery: WebhookDelivery
     payload: str

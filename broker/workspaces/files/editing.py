@@ -37,19 +37,19 @@ CHANGED = "This file has changed since you opened it."
 DELETED = "This file was moved or deleted after you opened it."
 
 
-class TextFormat(BaseModel, frozen=True):
+class TextFormat(BaseModel, frozen=True, defer_build=True):
     encoding: EncodingArgument = UTF8
     has_bom: bool = False
     newline: Literal["\n", "\r\n", "\r"] = Field("\n", description="For new lines. Others keep their ending.")
 
 
-class FileText(BaseModel, frozen=True):
+class FileText(BaseModel, frozen=True, defer_build=True):
     text: Text = Field(description="With `\\n` for every line ending, and no byte order mark.")
     version: Text
     format: TextFormat = TextFormat()
 
 
-class SavedText(BaseModel, frozen=True):
+class SavedText(BaseModel, frozen=True, defer_build=True):
     version: str
     copy_name: Text | None = Field(None, description="The new file beside it that holds one of two versions.")
 

@@ -18,13 +18,13 @@ from tools.common.text import Text
 MAX_NAMED_FILES = 20
 
 
-class KeptFiles(BaseModel, frozen=True):
+class KeptFiles(BaseModel, frozen=True, defer_build=True):
     path: Text
     size: int
     names: list[Text] = Field(description="The first files and folders in it.")
 
 
-class WorktreeInfo(BaseModel, frozen=True):
+class WorktreeInfo(BaseModel, frozen=True, defer_build=True):
     name: str
     path: Text
     project: Text

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 NAME = re.compile("[a-z0-9-]{1,60}")
 
 
-class Worktree(BaseModel, frozen=True):
+class Worktree(BaseModel, frozen=True, defer_build=True):
     path: Path
     top: Path
     """The top folder of the project's own checkout."""

@@ -32,7 +32,7 @@ DEFAULTS = {"button": "left", "gesture": "click", "count": 1, "part": 1, "checke
 BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "minItems", "maxItems", "maxLength")
 
 
-class BrowserArguments(BaseModel):
+class BrowserArguments(BaseModel, defer_build=True):
     model_config = ConfigDict(allow_inf_nan=False)
 
     url: str | None = None

@@ -28,7 +28,7 @@ TARGET_RULE = "a target is exactly one of ref, role with name, target_text, sele
 STALE = "That ref is stale: its element is gone, or is in another tab. Take a snapshot for fresh refs."
 
 
-class ElementTarget(BaseModel):
+class ElementTarget(BaseModel, defer_build=True):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     ref: str | None = None

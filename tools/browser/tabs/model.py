@@ -115,7 +115,7 @@ class Tab:
             self.connection.background.start(cdp.detach())
 
 
-class SavedTab(BaseModel, serialize_by_alias=True):
+class SavedTab(BaseModel, serialize_by_alias=True, defer_build=True):
     """What is remembered of a session's tab, whether or not its page is open."""
 
     id: str
@@ -148,7 +148,7 @@ class SavedTab(BaseModel, serialize_by_alias=True):
         return self.state == "asleep" and (self.is_from_form or self.is_acting)
 
 
-class TabStrip(BaseModel, serialize_by_alias=True):
+class TabStrip(BaseModel, serialize_by_alias=True, defer_build=True):
     """One session's tabs, in order."""
 
     tabs: list[SavedTab] = Field(default=[], alias="places")

@@ -29,7 +29,7 @@ INSPECT_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
-class CachedListing(BaseModel, frozen=True):
+class CachedListing(BaseModel, frozen=True, defer_build=True):
     base_url: str | None
     models: list[tuple[str, ModelFacts]]
     """Pairs, so that another order is a change too: the first model may become the default."""

@@ -28,7 +28,7 @@ Row = dict[str, Any]
 """An element or a text: its `depth` and `role`, and perhaps its `number`, `name`, `text`, `value` and states."""
 
 
-class Reading(BaseModel):
+class Reading(BaseModel, defer_build=True):
     rows: list[Row]
     changes: list[Row]
     """Rows with a `change` that they do not show themselves, such as a new class."""
