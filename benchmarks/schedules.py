@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 
 from broker.store.database.sqlite import FILE
-from broker.triggers.schedules.book import RUNS_OF
+from broker.triggers.schedules.registry import RUNS_OF
 from tests.support.provider import Provider
 from tests.support.server import Moorage
 

@@ -11,7 +11,7 @@ from typing import Any
 from broker.agent import secret_use, trust_gate
 from broker.agent.prompt import PromptBuilder
 from broker.alerts import Alerts
-from broker.cluster.cluster import Cluster, application, own_facts
+from broker.cluster.cluster import Cluster, joining_for, own_facts
 from broker.deletion import SessionDeleter, stop_programs
 from broker.errors import (
     ConflictError,
@@ -153,7 +153,7 @@ class Broker:
             self._sessions,
             self._feed,
             self.transfers.wait,
-            self.schedules.book,
+            self.schedules.registry,
             is_postgres=bool(options.database_url),
         )
         self.purges: PurgeService | ClusterPurges = purges
@@ -161,7 +161,7 @@ class Broker:
             self.purges = ClusterPurges(purges, self.cluster, self._store, services.vault)
             self.elsewhere.mover.around_move = self.purges.taking_sessions
             self.elsewhere.before_forgetting = partial(
-                revoke_rights, services=services, schedules=self.schedules.book, webhooks=self.webhooks.definitions
+                revoke_rights, services=services, schedules=self.schedules.registry, webhooks=self.webhooks.definitions
             )
         git_access = GitAccess(services.confinement, services.worktrees)
         self.git = GitQueries(git_access, self.changes, self.files)
@@ -175,7 +175,7 @@ class Broker:
         if options.borrowed_home:
             store = await open_borrowing(options.home, options.borrowed_home, options.database_url)
         else:
-            joining = await application(options.cluster, options.workspace) if options.cluster else None
+            joining = await joining_for(options.cluster, options.workspace) if options.cluster else None
             store = await Store.open(options.home, options.database_url, options.machine, joining)
         cluster = None
         try:
@@ -184,7 +184,7 @@ class Broker:
             broker = cls(options, await Services.open(options, store, cluster, further_tools))
             await broker.transfers.clean_up()
             await broker.new_folders.clean_up()
-            await broker.schedules.book.open()
+            await broker.schedules.registry.open()
             await broker.purges.resume()
             if broker._services.shared_files:
                 await broker._services.shared_files.start()

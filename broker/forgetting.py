@@ -4,12 +4,12 @@ from contextlib import suppress
 
 from broker.errors import NotFoundError
 from broker.services import Services
-from broker.triggers.schedules.book import ScheduleBook
+from broker.triggers.schedules.registry import ScheduleRegistry
 from broker.triggers.webhooks.definitions import WebhookDefinitions
 
 
 async def revoke_rights(
-    machine: str, services: Services, schedules: ScheduleBook, webhooks: WebhookDefinitions
+    machine: str, services: Services, schedules: ScheduleRegistry, webhooks: WebhookDefinitions
 ) -> None:
     """Revokes its projects' rules, trust and secrets, and pauses its schedules and webhooks."""
     there = f"{machine}:/"

@@ -30,7 +30,7 @@ FIRST_ATTEMPT_SECONDS = 5
 RETRY_SECONDS = 1
 NO_NATS = "This machine cannot reach NATS, and so no other machine."
 
-PASSING_ERRORS = (
+TRANSIENT_ERRORS = (
     *(errors.NoServersError, errors.TimeoutError, errors.StaleConnectionError, errors.ConnectionClosedError),
     *(errors.SlowConsumerError, ssl.SSLEOFError),
 )
@@ -233,7 +233,7 @@ class Bus:
 
 def _is_refusal(error: BaseException) -> bool:
     """Says whether NATS was reached, and trying again would not help."""
-    if isinstance(error, PASSING_ERRORS):
+    if isinstance(error, TRANSIENT_ERRORS):
         return False
     # A proxy, such as Docker's, accepts the connection and closes it if NATS is not there.
     return isinstance(error, ssl.SSLError | errors.Error) and "empty response" not in str(error)

@@ -26,7 +26,7 @@ from broker.store.opening import Joining
 if TYPE_CHECKING:
     from broker.cluster.bus import Bus, Unsubscribe
 
-__all__ = ["Cluster", "Machine", "application", "own_facts"]
+__all__ = ["Cluster", "Machine", "joining_for", "own_facts"]
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ def own_facts(workspace: Path, *, working: int = 0, has_nats: bool = True) -> Ma
     )
 
 
-async def application(options: ClusterOptions, workspace: Path) -> Joining:
+async def joining_for(options: ClusterOptions, workspace: Path) -> Joining:
     """Returns what the store needs to join. Raises StartupError if the libraries for that are missing."""
     if find_spec("nats") is None:
         raise StartupError("MOORAGE_NATS_URL needs nats-py. Install Moorage with its extra: moorage[cluster].")

@@ -154,7 +154,7 @@ class Streams:
         self._epochs: dict[bytes, int] = {}
         """By stream, the start of the other machine that it leads to."""
         self._outbox: asyncio.Queue[tuple[bytes, bytes]] = asyncio.Queue()  # The streams' windows limit it.
-        self._serving, self._chores = BackgroundTasks(), BackgroundTasks()
+        self._serving, self._loops = BackgroundTasks(), BackgroundTasks()
         self._is_stopping = False
 
     def handle(self, topic: str, handler: StreamHandler) -> None:
@@ -164,8 +164,8 @@ class Streams:
         await self._cluster.bus.subscribe(_subject(self._process), self._take_frame)
         self._cluster.handle(OPEN, self._accept)
         self._cluster.on_change.append(self._close_unreachable)
-        self._chores.start(self._publish())
-        self._chores.start(self._tick())
+        self._loops.start(self._publish())
+        self._loops.start(self._tick())
 
     async def close(self) -> None:
         """Ends all streams, and gives their handlers a moment to finish."""
@@ -177,7 +177,7 @@ class Streams:
                 await self._serving.done()
                 await self._outbox.join()
         await self._serving.cancel()
-        await self._chores.cancel()
+        await self._loops.cancel()
 
     async def open(self, machine: str, topic: str) -> Stream:
         """Opens a stream to a machine's handler. Raises NotFoundError, or MachineAwayError if nothing was done."""

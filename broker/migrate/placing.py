@@ -6,10 +6,10 @@ from broker.mcp import switches
 from broker.permissions import rules, trust
 from broker.secrets import named
 from broker.store.projects import ProjectKeys
-from broker.triggers.schedules import book
+from broker.triggers.schedules import registry
 from broker.triggers.webhooks import definitions
 
-PLACED_PARTS = {book.SCHEDULES: "work", definitions.RECORD: "webhook"}
+PLACED_PARTS = {registry.SCHEDULES: "work", definitions.RECORD: "webhook"}
 """By kind of record, the part that has a field for its machine."""
 
 

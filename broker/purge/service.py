@@ -24,7 +24,7 @@ from broker.sessions.registry import SessionRegistry
 from broker.state.folder import SessionFolder
 from broker.state.session import State
 from broker.store.database.sqlite import FILE as DATABASE_FILE
-from broker.triggers.schedules.book import RUNS_OF, SCHEDULES, ScheduleBook
+from broker.triggers.schedules.registry import RUNS_OF, SCHEDULES, ScheduleRegistry
 from tools.browser.tabs.registry import RECORD as BROWSER_TABS
 from tools.common.background import ignore_failure
 from tools.errors import ToolError
@@ -43,7 +43,7 @@ class PurgeService:
         sessions: SessionRegistry,
         feed: Feed,
         wait_for_transfers: Callable[[], Awaitable[None]],
-        schedules: ScheduleBook,
+        schedules: ScheduleRegistry,
         *,
         is_postgres: bool,
     ) -> None:

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from broker.cluster.cluster import Machine, application
+from broker.cluster.cluster import Machine, joining_for
 from broker.cluster.options import ClusterOptions
 from broker.errors import StartupError
 from broker.models.adapters import Adapters
@@ -29,7 +29,7 @@ async def check_database(home: Path, database_url: str | None) -> None:
 
 async def joined_machines(home: Path, database_url: str, name: str, options: ClusterOptions) -> list[Machine]:
     """Returns the machines without joining them. Raises StartupError if the database would refuse this one."""
-    return await asyncio.to_thread(survey.machines_in, home, database_url, name, await application(options, home))
+    return await asyncio.to_thread(survey.machines_in, home, database_url, name, await joining_for(options, home))
 
 
 async def check_nats(options: ClusterOptions) -> float:

@@ -20,10 +20,10 @@ class RunningCommand:
     command: str
 
 
-async def still_running(store: Store, home: Path, awake: Iterable[State]) -> list[RunningCommand]:
+async def still_running(store: Store, home: Path, loaded: Iterable[State]) -> list[RunningCommand]:
     running = [
         RunningCommand(state.session, command)
-        for state in awake
+        for state in loaded
         for id, command in state.commands.items()
         if await SessionFolder(home, state.id).process(id).is_alive()
     ]

@@ -38,8 +38,8 @@ class Machine(MachineFacts, frozen=True):
 
 
 @dataclass(frozen=True)
-class Applicant:
-    """A server that wants to join."""
+class JoinRequest:
+    """Describes a server that wants to join."""
 
     name: str
     home: str
@@ -67,47 +67,45 @@ def exist(connection: Connection) -> bool:
         return inspect(connection).has_table(machines.name)
 
 
-def require_welcome(connection: Connection, applicant: Applicant) -> None:
+def require_may_join(connection: Connection, request: JoinRequest) -> None:
     """Raises StartupError unless a server may join under its name."""
-    name = applicant.name
-    if records.get(connection, CLUSTER, KEY_CHECK) not in (None, applicant.key_check):
+    name = request.name
+    if records.get(connection, CLUSTER, KEY_CHECK) not in (None, request.key_check):
         raise StartupError("MOORAGE_SECRETS_KEY is not the one that the other machines have.")
     for other in all_machines(connection):
-        if other.online and other.name == name and applicant.is_restored:
+        if other.online and other.name == name and request.is_restored:
             raise StartupError(
                 f"This home is from a backup, and {name} is online. Stop it; a killed one counts as online for 20 s."
             )
-        if other.online and other.name != name and other.protocol != applicant.facts.protocol:
+        if other.online and other.name != name and other.protocol != request.facts.protocol:
             raise StartupError(
-                f"Moorage {applicant.facts.version} cannot work with {other.version}, which {other.name} runs. "
+                f"Moorage {request.facts.version} cannot work with {other.version}, which {other.name} runs. "
                 "Stop the machines of the older version, and upgrade them."
             )
     for row in connection.execute(select(machines.c.name, machines.c.home)).all():
-        if row.name == name and row.home != applicant.home:
+        if row.name == name and row.home != request.home:
             raise StartupError(f"Another home has the name {name}. Set MOORAGE_MACHINE to a name of this one's own.")
-        if row.name != name and row.home == applicant.home:
+        if row.name != name and row.home == request.home:
             raise StartupError(f"This home has joined as {row.name}. Set MOORAGE_MACHINE={row.name}.")
 
 
-def admit(connection: Connection, applicant: Applicant) -> int:
-    """Gives a welcome server its name, and returns its new epoch. The caller keeps other joins out."""
-    name = applicant.name
+def admit(connection: Connection, request: JoinRequest) -> int:
+    """Gives a server that may join its name, and returns its new epoch. The caller keeps other joins out."""
+    name = request.name
     last: int = connection.scalar(select(machines.c.epoch).where(machines.c.name == name)) or 0
     # By the clock, so that none comes twice, even after the database was restored.
     epoch = max(last + 1, int(_now(connection).timestamp() * 1000))
     for label, forgotten in records.of_kind(connection, FORGOTTEN).items():
         epoch = max(epoch, forgotten["epoch"] + 1)  # Its server may still run, and must not pass for this one.
-        if forgotten["home"] == applicant.home:
+        if forgotten["home"] == request.home:
             rename_own(connection, label, name)
             records.delete(connection, FORGOTTEN, label)
-    records.put(connection, CLUSTER, KEY_CHECK, f'"{applicant.key_check}"')
+    records.put(connection, CLUSTER, KEY_CHECK, f'"{request.key_check}"')
     state = {"epoch": epoch, "seen_at": _now(connection), "has_left": False}
-    connection.execute(
-        _PUT, {"name": name, "home": applicant.home, "facts": applicant.facts.model_dump_json(), **state}
-    )
-    if records.get(connection, CLUSTER, LAST_HOME) in (None, applicant.home):  # They are from when it was alone.
+    connection.execute(_PUT, {"name": name, "home": request.home, "facts": request.facts.model_dump_json(), **state})
+    if records.get(connection, CLUSTER, LAST_HOME) in (None, request.home):  # They are from when it was alone.
         rename_own(connection, None, name)
-        records.put(connection, CLUSTER, LAST_HOME, f'"{applicant.home}"')
+        records.put(connection, CLUSTER, LAST_HOME, f'"{request.home}"')
     return epoch
 
 

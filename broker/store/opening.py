@@ -45,8 +45,8 @@ def open_database(
             if schema.revision_of(connection) is None and (not url or is_blank(home)):
                 require_no_sessions(home, database.name)
             if joining:
-                applicant = machines.Applicant(machine, id_of_home(home), joining.key_check, joining.facts)
-                _join(database, connection, replace(applicant, is_restored=is_newly_restored(home)))
+                request = machines.JoinRequest(machine, id_of_home(home), joining.key_check, joining.facts)
+                _join(database, connection, replace(request, is_restored=is_newly_restored(home)))
             else:
                 schema.migrate(database, connection)
             if url and not joining:
@@ -70,15 +70,15 @@ def choose_database(home: Path, url: str | None, shared_as: str | None = None) -
     return SharedPostgres(url, shared_as) if shared_as else Postgres(url)
 
 
-def _join(database: Database, connection: Connection, applicant: machines.Applicant) -> None:
+def _join(database: Database, connection: Connection, request: machines.JoinRequest) -> None:
     from broker.store.database.shared_postgres import SharedPostgres
 
     assert isinstance(database, SharedPostgres)
     with database.joining(connection):
         if machines.exist(connection):  # A server that is refused must not have migrated the database first.
             with connection.begin():
-                machines.require_welcome(connection, applicant)
+                machines.require_may_join(connection, request)
         schema.migrate(database, connection)
         with connection.begin():
-            epoch = machines.admit(connection, applicant)
+            epoch = machines.admit(connection, request)
         database.take_name(connection, epoch)

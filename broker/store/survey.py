@@ -23,7 +23,7 @@ def machines_in(home: Path, url: str, name: str, joining: Joining) -> list[machi
         if not machines.exist(connection):
             return []
         with connection.begin():
-            machines.require_welcome(connection, machines.Applicant(name, id_of_home(home), **vars(joining)))
+            machines.require_may_join(connection, machines.JoinRequest(name, id_of_home(home), **vars(joining)))
             return machines.all_machines(connection)
 
 

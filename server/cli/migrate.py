@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from broker.cluster.cluster import application
+from broker.cluster.cluster import joining_for
 from broker.errors import StartupError
 from broker.migrate.home import Migrated, migrate
 from server.settings import Settings
@@ -20,7 +20,7 @@ def migrate_home(settings: Settings) -> None:
     if not settings.home.is_dir():
         raise StartupError(f"There is no home at {settings.home}. Check {settings.source('home')}.")
     cluster = cluster_options(settings)
-    joining = asyncio.run(application(cluster, Path.cwd())) if cluster else None
+    joining = asyncio.run(joining_for(cluster, Path.cwd())) if cluster else None
     try:
         outcome = migrate(
             settings.home, settings.database_url, settings.machine, joining, settings.secrets_key, PURPOSES

@@ -16,7 +16,7 @@ STOP_SECONDS = 7
 """How long a run waits for its turn to stop. Docker and CI services kill after ten."""
 MAX_UNANSWERED = 20
 """Each answer restarts the backstop's count, so a model that keeps asking has to be stopped here."""
-PASSING_ERRORS = ("no_server", "store_unavailable")
+TRANSIENT_ERRORS = ("no_server", "store_unavailable")
 NEWS_OF_QUESTIONS = ("inbox_changed", "child_updated", "child_ended", "synced", "heartbeat")
 
 
@@ -225,7 +225,7 @@ class PromptRun:
         try:
             await self._backend.command(question["session"], "answer", question=question["question"], **answer)
         except RequestError as error:  # Usually it has been answered or withdrawn meanwhile.
-            if error.code in PASSING_ERRORS:
+            if error.code in TRANSIENT_ERRORS:
                 self.unanswered.remove(question)  # The next frame brings it up again.
 
     def _say(self, message: str) -> None:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 TOPIC = "list"
 BATCH_SECONDS = 0.5
 BATCH = 200
-DEAF_SECONDS = 3
+FLOOD_PAUSE_SECONDS = 3
 
 
 class ListNews:
@@ -127,7 +127,7 @@ class ListNews:
     async def _skip_flood(self) -> Callable[[], Awaitable[None]]:
         """Has the tabs fetch the list, now and once this machine listens again. Returns what ends that listening."""
         self._offer(e.ListOutdated())
-        await asyncio.sleep(DEAF_SECONDS)
+        await asyncio.sleep(FLOOD_PAUSE_SECONDS)
         self._unread.clear()
         unsubscribe = await self._cluster.listen(TOPIC, self._hear)
         self._offer(e.ListOutdated())

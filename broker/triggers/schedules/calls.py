@@ -14,9 +14,9 @@ from broker.permissions.modes import narrower, narrower_sandbox
 from broker.state.session import State
 from broker.triggers.runs import RunLimits
 from broker.triggers.schedules import timing
-from broker.triggers.schedules.book import ScheduleBook
 from broker.triggers.schedules.editor import ScheduleEditor, parsed, require_future
 from broker.triggers.schedules.records import Schedule, ScheduleWork
+from broker.triggers.schedules.registry import ScheduleRegistry
 from broker.triggers.schedules.timing import Timing
 from tools.base.result import Result
 from tools.base.tool import Arguments
@@ -29,8 +29,8 @@ PLAN_NOTE = "Its runs will use your ChatGPT plan in the background, while you ar
 
 
 class ScheduleCalls:
-    def __init__(self, book: ScheduleBook, editor: ScheduleEditor, confinement: Confinement) -> None:
-        self._book = book
+    def __init__(self, registry: ScheduleRegistry, editor: ScheduleEditor, confinement: Confinement) -> None:
+        self._registry = registry
         self._editor = editor
         self._confinement = confinement
 
@@ -53,7 +53,7 @@ class ScheduleCalls:
     async def _add(self, state: State, call: str, fields: dict[str, Any], confirm: Confirm) -> Result:
         # The calls of one cell share an id.
         id = hashlib.sha256(f"{state.id} {call} {sorted(fields.items())}".encode()).hexdigest()[:12]
-        if id not in self._book.schedules:
+        if id not in self._registry.schedules:
             limits = _limits_of(state)
             new = parsed(await asyncio.to_thread(_within, state, limits, fields))
             work, when = await self._editor.checked(new)
@@ -65,7 +65,7 @@ class ScheduleCalls:
             notes = [when.next_in_words, PLAN_NOTE if await self._editor.uses_plan(work) else ""]
             await confirm(_card(work, when, delay), list(filter(None, notes)))
             await self._editor.store(id, work, when, state.id, limits)
-        return Result(f"Scheduled. {_line(self._book.get(id))}", details={"schedule": id})
+        return Result(f"Scheduled. {_line(self._registry.get(id))}", details={"schedule": id})
 
     async def _remove(self, state: State, id: object, confirm: Confirm) -> Result:
         schedule = next((each for each in self._visible(state) if each.id == id), None)
@@ -81,9 +81,9 @@ class ScheduleCalls:
         places = (state.workspace, state.project_folder)
         return [
             each
-            for each in self._book.schedules.values()
+            for each in self._registry.schedules.values()
             if state.id in (each.made_by, each.work.session)
-            or (each.work.workspace in places and self._book.places.is_own(each.work.machine))
+            or (each.work.workspace in places and self._registry.places.is_own(each.work.machine))
         ]
 
     async def _require_shell(self, state: State, command: str) -> None:

@@ -15,8 +15,8 @@ from broker.state.folder import new_id
 from broker.state.session import State
 from broker.triggers.runs import RunLimits, RunSettings
 from broker.triggers.schedules import timing
-from broker.triggers.schedules.book import ScheduleBook
 from broker.triggers.schedules.records import NewSchedule, RunRecord, Schedule, ScheduleWork
+from broker.triggers.schedules.registry import ScheduleRegistry
 from broker.triggers.schedules.timing import Timing
 
 MAX_SCHEDULES = 2000
@@ -29,12 +29,12 @@ PLACE = {*RunSettings.model_fields, "session"} - {"budget"}
 class ScheduleEditor:
     """Its methods raise RequestError."""
 
-    def __init__(self, book: ScheduleBook, services: Services, alerts: Alerts, default_workspace: Path) -> None:
+    def __init__(self, registry: ScheduleRegistry, services: Services, alerts: Alerts, default_workspace: Path) -> None:
         self._alerts = alerts
-        self._book = book
+        self._registry = registry
         self._services = services
         self._default_workspace = default_workspace
-        self._check_on = book.places.checker("schedule.check", self._checked_here)
+        self._check_on = registry.places.checker("schedule.check", self._checked_here)
 
     async def add(self, new: NewSchedule) -> Schedule:
         work, when = await self.checked(new)
@@ -45,13 +45,15 @@ class ScheduleEditor:
         self, id: str, work: ScheduleWork, when: Timing, made_by: str | None = None, limits: RunLimits | None = None
     ) -> Schedule:
         now = timing.now()
-        for old in list(self._book.schedules.values()):
+        for old in list(self._registry.schedules.values()):
             if not (old.next_at or old.open_run) and now - old.counted_from > FINISHED_KEPT:
                 await self.remove(old.id)
-        if len(self._book.schedules) >= MAX_SCHEDULES:
+        if len(self._registry.schedules) >= MAX_SCHEDULES:
             raise RequestError("bad_schedule", f"There are {MAX_SCHEDULES:,} schedules already. Delete one first.")
         times: dict[str, Any] = {"created_at": now, "counted_from": now, "next_at": when.first(now)}
-        return await self._book.add(Schedule(id=id, work=work, timing=when, made_by=made_by, limits=limits, **times))
+        return await self._registry.add(
+            Schedule(id=id, work=work, timing=when, made_by=made_by, limits=limits, **times)
+        )
 
     async def checked(self, new: NewSchedule, old: ScheduleWork | None = None) -> tuple[ScheduleWork, Timing]:
         """Checks a schedule and fills in the defaults, so that what the person agreed to is what runs."""
@@ -65,10 +67,10 @@ class ScheduleEditor:
 
     async def edit(self, id: str, changes: dict[str, Any], revision: int | None = None) -> Schedule:
         """Changes some fields of a `NewSchedule`. A time that has come stays due unless the timing changes."""
-        old = self._book.get(id)
+        old = self._registry.get(id)
         typed = {"cron": old.timing.cron, "at": old.timing.at and old.timing.at.isoformat()}
         given = {} if changes.keys() & typed.keys() else typed
-        kept = dict(old.work) | {"machine": old.work.machine if self._book.places.here else None}
+        kept = dict(old.work) | {"machine": old.work.machine if self._registry.places.here else None}
         work, when = await self.checked(parsed(kept | given | {"timezone": old.timing.timezone} | changes), old.work)
         if when.at != old.timing.at:
             require_future(when)
@@ -76,7 +78,7 @@ class ScheduleEditor:
         def apply(schedule: Schedule) -> dict[str, Any]:
             if schedule.revision != (revision or old.revision):
                 raise ConflictError("changed_elsewhere", "This schedule was changed elsewhere after you opened it.")
-            places, before = self._book.places, schedule.work.machine
+            places, before = self._registry.places, schedule.work.machine
             if schedule.open_run and places.here and work.machine != before and not places.is_away(before):
                 raise ConflictError("run_open", f"It can leave {before} once its run there has ended.")
             update = {"work": work, "timing": when, "revision": schedule.revision + 1}
@@ -90,10 +92,10 @@ class ScheduleEditor:
             return update
 
         await self._alerts.remove(old.alert_key)
-        return await self._book.change(id, apply)
+        return await self._registry.change(id, apply)
 
     async def pause(self, id: str) -> Schedule:
-        return await self._book.change(id, lambda schedule: {} if schedule.paused else {"paused": "person"})
+        return await self._registry.change(id, lambda schedule: {} if schedule.paused else {"paused": "person"})
 
     async def resume(self, id: str) -> Schedule:
         """Lets a schedule go on. Repeats that fell into the pause are not made up for; a single time is."""
@@ -102,9 +104,9 @@ class ScheduleEditor:
             next_at = schedule.next_at and schedule.timing.first(max(timing.now(), schedule.counted_from))
             return {"paused": None, "failures": 0, "next_at": next_at} if schedule.paused else {}
 
-        await self._alerts.remove(self._book.get(id).alert_key)
+        await self._alerts.remove(self._registry.get(id).alert_key)
         await self._alerts.remove(RESTORED)
-        return await self._book.change(id, apply)
+        return await self._registry.change(id, apply)
 
     async def run_now(self, id: str) -> Schedule:
         def apply(schedule: Schedule) -> dict[str, Any]:
@@ -113,19 +115,19 @@ class ScheduleEditor:
             now, target = timing.now(), schedule.work.session
             return {"open_run": RunRecord(key=new_id(12), due=now, claimed_at=now, is_manual=True, target=target)}
 
-        return await self._book.change(id, apply)
+        return await self._registry.change(id, apply)
 
     async def remove(self, id: str) -> None:
         """Deletes a schedule. The sessions of its runs stay, and one that works goes on."""
-        await self._alerts.remove(self._book.get(id).alert_key)
-        await self._book.remove(id)
+        await self._alerts.remove(self._registry.get(id).alert_key)
+        await self._registry.remove(id)
 
     async def hold_all(self) -> None:
         """Pauses the schedules of a restored home. The home that it was copied from may still be running them."""
         await asyncio.gather(
-            *(self._book.change(id, lambda it: it.held("restore")) for id in list(self._book.schedules))
+            *(self._registry.change(id, lambda it: it.held("restore")) for id in list(self._registry.schedules))
         )
-        if any(each.paused == "restore" for each in self._book.schedules.values()):
+        if any(each.paused == "restore" for each in self._registry.schedules.values()):
             text = "This home was restored from a backup. Its schedules wait until you resume them."
             await self._alerts.add(RESTORED, Alert(title="Schedules are held", text=text, path="/schedules"))
 
@@ -147,13 +149,13 @@ class ScheduleEditor:
     async def _in_session(self, id: str) -> dict[str, Any]:
         if (session := await self._services.store.session(id)) is None:
             raise RequestError("bad_schedule", "There is no such session.")
-        return {"session": id, "machine": self._book.places.here and session.machine}
+        return {"session": id, "machine": self._registry.places.here and session.machine}
 
     async def _in_new_sessions(self, new: NewSchedule, old: ScheduleWork | None) -> dict[str, Any]:
         given = new.model_dump(include=PLACE)
-        if old and not self._book.places.is_own(old.machine) and given == old.model_dump(include=PLACE):
+        if old and not self._registry.places.is_own(old.machine) and given == old.model_dump(include=PLACE):
             return given  # So it can be edited while its machine is away.
-        machine = await self._book.places.chosen(new.machine)
+        machine = await self._registry.places.chosen(new.machine)
         return await self._check_on(machine, given) | {"machine": machine}
 
     async def _checked_here(self, fields: dict[str, Any]) -> dict[str, Any]:

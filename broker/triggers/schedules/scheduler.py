@@ -9,8 +9,8 @@ from typing import Any
 
 from broker.errors import NotFoundError, StoreUnavailableError
 from broker.triggers.schedules import timing
-from broker.triggers.schedules.book import ScheduleBook
 from broker.triggers.schedules.records import RunRecord, Schedule
+from broker.triggers.schedules.registry import ScheduleRegistry
 from tools.common.background import ignore_failure
 
 log = logging.getLogger(__name__)
@@ -24,8 +24,8 @@ FOLLOWING = "following sessions"
 
 
 class Scheduler:
-    def __init__(self, book: ScheduleBook, carry_out: Callable[[Schedule, RunRecord], Awaitable[None]]) -> None:
-        self._book = book
+    def __init__(self, registry: ScheduleRegistry, carry_out: Callable[[Schedule, RunRecord], Awaitable[None]]) -> None:
+        self._registry = registry
         self._carry_out = carry_out
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._is_running = False
@@ -35,9 +35,9 @@ class Scheduler:
         self._is_running = True
         try:
             while True:
-                self._book.changed.clear()
+                self._registry.changed.clear()
                 now, waiting_for = timing.now(), []
-                for id, schedule in self._book.schedules.items():
+                for id, schedule in self._registry.schedules.items():
                     if id in self._tasks or not self._is_own(schedule):
                         continue
                     if schedule.open_run or _is_due(schedule, now) or _is_ahead(schedule, now):
@@ -55,31 +55,31 @@ class Scheduler:
     def on_heartbeat(self) -> None:
         """Looks for schedules whose session has been moved off a machine that is away."""
         if self._is_running and FOLLOWING not in self._tasks:
-            self._tasks[FOLLOWING] = task = asyncio.create_task(self._book.follow_moved_sessions())
+            self._tasks[FOLLOWING] = task = asyncio.create_task(self._registry.follow_moved_sessions())
             task.add_done_callback(lambda _: self._tasks.pop(FOLLOWING))
             ignore_failure(task)
 
     def _is_own(self, schedule: Schedule) -> bool:
-        return self._book.places.is_own(schedule.work.machine)
+        return self._registry.places.is_own(schedule.work.machine)
 
     async def _wait(self, since: datetime, until: datetime | None) -> None:
         """Returns when the time has come, the clock has gone back, or a schedule has changed."""
         if until is None:
-            await self._book.changed.wait()
+            await self._registry.changed.wait()
             return
         while since <= (now := timing.now()) < until:
             since = now
             with suppress(TimeoutError):
                 async with asyncio.timeout(min((until - now).total_seconds(), LOOK_AT_CLOCK_SECONDS)):
-                    await self._book.changed.wait()
+                    await self._registry.changed.wait()
                     return
         await asyncio.sleep(0)
 
     async def _serve(self, id: str) -> None:
         """Takes a schedule one run further. After a failure, `run` finds that there is still work, and starts anew."""
         try:
-            schedule = await self._book.change(id, lambda now: _claim(now) if self._is_own(now) else {})
-            if schedule.open_run and self._is_own(schedule) and not await self._book.follow_session(schedule):
+            schedule = await self._registry.change(id, lambda now: _claim(now) if self._is_own(now) else {})
+            if schedule.open_run and self._is_own(schedule) and not await self._registry.follow_session(schedule):
                 await self._carry_out(schedule, schedule.open_run)
         except Exception as error:
             if not isinstance(error, NotFoundError | StoreUnavailableError):
@@ -87,7 +87,7 @@ class Scheduler:
             await asyncio.sleep(RETRY_SECONDS)
         finally:
             del self._tasks[id]
-            self._book.changed.set()
+            self._registry.changed.set()
 
 
 def _is_due(schedule: Schedule, now: datetime) -> bool:

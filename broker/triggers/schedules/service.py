@@ -10,9 +10,9 @@ from broker.sessions.registry import SessionRegistry
 from broker.state.session import State
 from broker.triggers.places import TriggerPlaces
 from broker.triggers.runs import RunStarter
-from broker.triggers.schedules.book import ScheduleBook
 from broker.triggers.schedules.calls import ScheduleCalls
 from broker.triggers.schedules.editor import ScheduleEditor
+from broker.triggers.schedules.registry import ScheduleRegistry
 from broker.triggers.schedules.scheduler import Scheduler
 from broker.triggers.schedules.views import ScheduleViews
 from broker.triggers.schedules.worker import RunWorker
@@ -22,17 +22,19 @@ class ScheduleService:
     def __init__(
         self, services: Services, alerts: Alerts, workspace: Path, load_state: Callable[[str], Awaitable[State]]
     ) -> None:
-        self.book = ScheduleBook(services.store, TriggerPlaces(services.store, services.cluster))
-        self.editor = ScheduleEditor(self.book, services, alerts, workspace)
-        self.views = ScheduleViews(self.book, services.store, services.secrets, load_state)
-        self.calls = ScheduleCalls(self.book, self.editor, services.confinement)
+        self.registry = ScheduleRegistry(services.store, TriggerPlaces(services.store, services.cluster))
+        self.editor = ScheduleEditor(self.registry, services, alerts, workspace)
+        self.views = ScheduleViews(self.registry, services.store, services.secrets, load_state)
+        self.calls = ScheduleCalls(self.registry, self.editor, services.confinement)
         self._services = services
         self._alerts = alerts
         self._task: asyncio.Task[None] | None = None
 
     def start(self, sessions: SessionRegistry, runs: RunStarter) -> None:
         """Begins to fire the schedules."""
-        scheduler = Scheduler(self.book, RunWorker(self.book, self._services, sessions, runs, self._alerts).carry_out)
+        scheduler = Scheduler(
+            self.registry, RunWorker(self.registry, self._services, sessions, runs, self._alerts).carry_out
+        )
         if self._services.cluster:
             self._services.cluster.on_heartbeat.append(scheduler.on_heartbeat)
         self._task = asyncio.create_task(scheduler.run())

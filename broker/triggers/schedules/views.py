@@ -15,8 +15,8 @@ from broker.state.session import State
 from broker.store import Store
 from broker.triggers.runs import run_id
 from broker.triggers.schedules import results, timing
-from broker.triggers.schedules.book import RUNS_KEPT, ScheduleBook
 from broker.triggers.schedules.records import PauseReason, RunOutcome, RunRecord, Schedule, ScheduleWork
+from broker.triggers.schedules.registry import RUNS_KEPT, ScheduleRegistry
 from broker.triggers.schedules.worker import is_queued
 from tools.common.text import one_line
 
@@ -49,24 +49,28 @@ class RunInfo(BaseModel, defer_build=True):
 
 class ScheduleViews:
     def __init__(
-        self, book: ScheduleBook, store: Store, secrets: NamedSecrets, load_state: Callable[[str], Awaitable[State]]
+        self,
+        registry: ScheduleRegistry,
+        store: Store,
+        secrets: NamedSecrets,
+        load_state: Callable[[str], Awaitable[State]],
     ) -> None:
-        self.places = book.places
-        self._book = book
+        self.places = registry.places
+        self._registry = registry
         self._store = store
         self._secrets = secrets
         self._load_state = load_state
 
     def all(self) -> list[Schedule]:
         """Returns the schedules in the order in which they were made, those that are over last."""
-        return sorted(self._book.schedules.values(), key=lambda each: (each.next_at is None, each.created_at))
+        return sorted(self._registry.schedules.values(), key=lambda each: (each.next_at is None, each.created_at))
 
     @property
     def needing_attention(self) -> int:
-        return sum(each.needs_attention for each in self._book.schedules.values())
+        return sum(each.needs_attention for each in self._registry.schedules.values())
 
     def get(self, id: str) -> Schedule:
-        return self._book.get(id)
+        return self._registry.get(id)
 
     def describe(self, schedule: Schedule) -> ScheduleInfo:
         when, due, mask = schedule.timing, schedule.due_at, self._secrets.masker.mask
@@ -90,8 +94,8 @@ class ScheduleViews:
 
     async def runs(self, id: str, limit: int = RUNS_KEPT) -> list[RunInfo]:
         """Returns a schedule's runs, the newest first. One whose session does not exist yet is left out."""
-        schedule = self._book.get(id)
-        past = (await self._book.past_runs(id))[:limit]
+        schedule = self._registry.get(id)
+        past = (await self._registry.past_runs(id))[:limit]
         run = schedule.open_run
         is_shown = run and (run.session or run.outcome) and all(each.key != run.key for each in past)
         return [await self.run(schedule, each) for each in ([run] if run and is_shown else []) + past]

@@ -15,9 +15,9 @@ from broker.sessions.registry import SessionRegistry
 from broker.state.session import State
 from broker.triggers.runs import RunRequest, RunSettings, RunStarter, run_id
 from broker.triggers.schedules import results, timing
-from broker.triggers.schedules.book import ScheduleBook
 from broker.triggers.schedules.check import Check
 from broker.triggers.schedules.records import PauseReason, RunRecord, Schedule
+from broker.triggers.schedules.registry import ScheduleRegistry
 from tools.common.untrusted import fence
 
 STARTS_AT_ONCE = 8
@@ -33,10 +33,15 @@ SESSION_DELETED = "The session that it writes to has been deleted."
 
 class RunWorker:
     def __init__(
-        self, book: ScheduleBook, services: Services, sessions: SessionRegistry, starter: RunStarter, alerts: Alerts
+        self,
+        registry: ScheduleRegistry,
+        services: Services,
+        sessions: SessionRegistry,
+        starter: RunStarter,
+        alerts: Alerts,
     ) -> None:
         self._alerts = alerts
-        self._book = book
+        self._registry = registry
         self._services = services
         self._sessions = sessions
         self._starter = starter
@@ -56,11 +61,11 @@ class RunWorker:
             await check.remove()
         if run.session and not run.outcome:
             run = await self._save(schedule, run, await self._follow(schedule, run, run.session))
-        await self._close(self._book.get(schedule.id), run)
+        await self._close(self._registry.get(schedule.id), run)
 
     async def _save(self, schedule: Schedule, run: RunRecord, changes: dict[str, Any]) -> RunRecord:
         changed = run.model_copy(update=changes)
-        await self._book.change(schedule.id, lambda now: {"open_run": changed} if now.open_run == run else {})
+        await self._registry.change(schedule.id, lambda now: {"open_run": changed} if now.open_run == run else {})
         return changed
 
     async def _start(self, schedule: Schedule, run: RunRecord, check: Check) -> dict[str, Any]:
@@ -75,7 +80,7 @@ class RunWorker:
             if output is None:
                 return {"outcome": "skipped"}
             async with self._starts:
-                if schedule.id not in self._book.schedules:
+                if schedule.id not in self._registry.schedules:
                     return {"outcome": "stopped"}
                 return {"session": await self._starter.start(_request(schedule, run, output))}
         except StoreUnavailableError:
@@ -119,11 +124,11 @@ class RunWorker:
             return {"outcome": "stopped"}
 
     def _is_in_the_way(self, id: str, run: RunRecord) -> bool:
-        schedule, now = self._book.schedules.get(id), timing.now()
+        schedule, now = self._registry.schedules.get(id), timing.now()
         return bool(schedule and schedule.due_at and schedule.due_at <= now and now - run.claimed_at > PATIENCE)
 
     async def _close(self, schedule: Schedule, run: RunRecord) -> None:
-        earlier = await self._book.add_past_run(schedule.id, run)
+        earlier = await self._registry.add_past_run(schedule.id, run)
         is_failure = run.outcome == "failed"
         failures = schedule.failures + 1 if is_failure else schedule.failures if run.outcome == "stopped" else 0
         pause: PauseReason | None = None
@@ -135,7 +140,7 @@ class RunWorker:
         for old in earlier[WORKTREES_KEPT : WORKTREES_KEPT + 1] if schedule.work.worktree else ():
             await self._clean_up_worktree(old)
         closed = {"open_run": None, "last_run": run, "failures": failures} | ({"paused": pause} if pause else {})
-        await self._book.change(schedule.id, lambda now: closed if now.open_run == run else {})
+        await self._registry.change(schedule.id, lambda now: closed if now.open_run == run else {})
 
     async def _alert(self, schedule: Schedule, run: RunRecord, pause: PauseReason | None) -> None:
         what = f"Paused after {MAX_FAILURES} failures in a row." if pause == "failures" else "It could not run."

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import broker
-from broker.cluster.cluster import application
+from broker.cluster.cluster import joining_for
 from broker.errors import StartupError
 from broker.mcp.logins import Logins
 from broker.mcp.oauth import Authority, Client, McpRegistration
@@ -40,7 +40,7 @@ async def migrate(harness, options):
     if harness.broker:
         await harness.stop()
     harness.options = options
-    joining = options["cluster"] and await application(options["cluster"], harness.workspace)
+    joining = options["cluster"] and await joining_for(options["cluster"], harness.workspace)
     arguments = (harness.home, options["database_url"], options["machine"], joining, KEY, {})
     return await asyncio.to_thread(migration.migrate, *arguments)
 

@@ -224,7 +224,7 @@ async def test_an_owner_that_wakes_after_a_move_takes_no_further_step_and_does_n
 
 
 async def test_tabs_fetch_the_list_after_a_flood_of_news_and_when_a_machine_goes(machines, monkeypatch):
-    monkeypatch.setattr(news, "DEAF_SECONDS", 0.01)
+    monkeypatch.setattr(news, "FLOOD_PAUSE_SECONDS", 0.01)
     desk, attic = await machines.brokers("desk", "attic")
     sidebar = await watch(desk)
     await desk.broker.cluster.bus.check()

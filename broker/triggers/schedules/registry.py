@@ -23,7 +23,7 @@ RUNS_KEPT = 100
 SKIPS_KEPT = 5
 
 
-class ScheduleBook:
+class ScheduleRegistry:
     def __init__(self, store: Store, places: TriggerPlaces) -> None:
         self.places = places
         self.schedules: dict[str, Schedule] = {}
