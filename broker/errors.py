@@ -17,6 +17,11 @@ TurnFailedError              a step of the agent gives up, which ends the turn
 StartupError                 Moorage cannot start
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tools.errors import ToolError
+
 
 class RequestError(Exception):
     """A request that cannot be carried out as it stands. `code` is for programs."""
@@ -81,3 +86,14 @@ class TurnFailedError(Exception):
 
 class StartupError(Exception):
     """Moorage cannot start. The message names the setting or the file to fix."""
+
+
+@contextmanager
+def as_tool_error(advice: str = "") -> Iterator[None]:
+    """Turns a RequestError into a ToolError for the model. A failure of the store passes through."""
+    try:
+        yield
+    except StoreUnavailableError:
+        raise
+    except RequestError as error:
+        raise ToolError(f"{error.message} {advice}" if advice else error.message) from None

@@ -19,6 +19,7 @@ BLOCKING = 2
 NOT_STARTED = 126
 """From this status on, the shell could not start the command, or a signal ended it."""
 MAX_CHARACTERS = 10_000
+NO_REASON = "It gave no reason."
 PRINTS_CONTEXT = ("SessionStart", "UserPromptSubmit")
 NOT_FOUND = re.compile(r"no such file|not found|can(no|')t (open|find)|could not (open|find)", re.IGNORECASE)
 DID_NOT_LOAD = re.compile(
@@ -71,7 +72,7 @@ def interpret(event: str, command: str, workspace: Path, ended: Exit, stdout: st
     outcome = _of_json(stdout)
     if ended.code == BLOCKING:
         outcome = outcome if outcome and not outcome.failure else HookOutcome()
-        return replace(outcome, refusal=outcome.refusal or _short(stderr) or _short(stdout) or "It gave no reason.")
+        return replace(outcome, refusal=outcome.refusal or _short(stderr) or _short(stdout) or NO_REASON)
     if outcome:
         return outcome
     if ended.code and DID_NOT_LOAD.search(stderr):
@@ -108,14 +109,14 @@ def _of_json(stdout: str) -> HookOutcome | None:
         return None
     specific = output.hook_specific_output or _Specific()
     decision = specific.permission_decision or output.decision
-    reason = _short(specific.permission_decision_reason or output.reason) or "It gave no reason."
+    reason = _short(specific.permission_decision_reason or output.reason) or NO_REASON
     ignored = [name for name in IGNORED_FIELDS if name in (specific.model_extra or {})]
     return HookOutcome(
         refusal=reason if decision in ("deny", "block") else "",
         doubt=reason if decision in ("ask", "defer") else "",
         context=_short(specific.additional_context),
         message=_short(output.system_message),
-        halt="" if output.goes_on else _short(output.stop_reason) or "It gave no reason.",
+        halt="" if output.goes_on else _short(output.stop_reason) or NO_REASON,
         updated_input=specific.updated_input,
         failure=f"Moorage does not apply {ignored[0]}." if ignored else "",
     )

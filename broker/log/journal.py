@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from broker.errors import NotFoundError, OtherMachineError, StoreUnavailableError
 from broker.log.feed import Feed
 from broker.log.in_flight import InFlight
 from broker.protocol import events as e
+from broker.protocol.events.base import log_time
 from broker.secrets.events import masked
 from broker.secrets.named import NamedSecrets
 from broker.state.reducer import fold
@@ -131,8 +131,7 @@ class Journal:
                 raise LogConflictError
             if write.is_committed or (command is not None and await self._store.knows_command(self.state.id, command)):
                 return
-            now = datetime.now(UTC)
-            at = now.replace(microsecond=now.microsecond // 1000 * 1000)
+            at = log_time()
             events = tuple(write.decide(self.state))
             if events and self.masker:
                 events = await asyncio.to_thread(masked, events, self.masker)

@@ -1,7 +1,6 @@
 """Applies the page's changes to the home's mcp.json. All else in the file stays as the person wrote it."""
 
 import asyncio
-import json
 import os
 import re
 import stat
@@ -14,6 +13,7 @@ from broker.mcp.forms import NewServer, ServerChange, ServerFields
 from broker.mcp.sealing import Sealer
 from broker.secrets.vault import Vault
 from tools.common import durable, json_edit, json_file
+from tools.common.text_file import encoding_of
 from tools.extensions.mcp import config
 from tools.extensions.mcp.target import sealing_purpose
 
@@ -153,9 +153,3 @@ def _check(data: bytes, name: str | None) -> None:
         raise RequestError("invalid", f"Not saved: then mcp.json {json_file.explain(error)}.") from None
     if name and isinstance(entry := entries.get(name), config.InactiveEntry) and entry.problem:
         raise RequestError("invalid", f"Not saved. {entry.problem}")
-
-
-def encoding_of(data: bytes) -> str:
-    """Returns a codec that keeps the byte order and its mark."""
-    found = json.detect_encoding(data).removesuffix("-sig")
-    return found + ("-le" if data.startswith(b"\xff") else "-be") if found in ("utf-16", "utf-32") else found

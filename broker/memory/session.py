@@ -1,11 +1,9 @@
 """Changes the memory on behalf of one session, and logs each change there so that the person can undo it."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
-from broker.errors import ConflictError, NotFoundError, RequestError, StoreUnavailableError
+from broker.errors import ConflictError, NotFoundError, as_tool_error
 from broker.log import transcript
 from broker.log.journal import Journal
 from broker.memory import search
@@ -20,6 +18,7 @@ from tools.errors import ToolError
 from tools.memory import notes
 from tools.memory.notes import Change, Scope
 
+GIVE_UP = "Do not try again; tell the person."
 IS_LONG = (
     f"This memory is now over {human_size(GIVEN_BYTES)}, so sessions get only its start and its end. Nothing is lost, "
     "and you need do nothing now; tell the person that they can tidy it in Settings."
@@ -33,7 +32,7 @@ class SessionMemory:
     store: Store
 
     async def add(self, call: str, scope: Scope, text: str) -> Result:
-        with _as_tool_error():
+        with as_tool_error(GIVE_UP):
             async with self.files.lock:
                 change = notes.adding(await self._read(scope), self.files.mask(valid(text)))
                 return await self._make(call, scope, change) if change else Result("That is in memory already.")
@@ -41,7 +40,7 @@ class SessionMemory:
     async def replace(self, call: str, scope: Scope | None, old: str, text: str | None) -> Result:
         new, failures = text and self.files.mask(valid(text)), []
         scopes: tuple[Scope, ...] = (scope,) if scope else ("project", "user")
-        with _as_tool_error():
+        with as_tool_error(GIVE_UP):
             async with self.files.lock:
                 for each in scopes:
                     try:
@@ -100,13 +99,3 @@ class SessionMemory:
             await asyncio.wait([writing])  # A call that is stopped keeps the lock until the file is written.
         done = f"Saved, in scope {scope}:\n{change.after}" if change.after else f"Removed:\n{change.before}"
         return Result(f"{done}\n\n{IS_LONG}" if len(text.encode()) > GIVEN_BYTES else done)
-
-
-@contextmanager
-def _as_tool_error() -> Iterator[None]:
-    try:
-        yield
-    except StoreUnavailableError:
-        raise
-    except RequestError as error:
-        raise ToolError(f"{error.message} Do not try again; tell the person.") from None

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from broker.mcp import logins
-from broker.mcp.editor import encoding_of
 from broker.mcp.oauth import McpRegistration
 from broker.models.oauth import account
 from broker.models.providers import saved
@@ -16,6 +15,7 @@ from broker.secrets import named
 from broker.secrets.vault import DecryptionError, Vault
 from broker.triggers.webhooks import definitions
 from tools.common import durable, json_file
+from tools.common.text_file import encoding_of
 from tools.extensions.mcp import config
 from tools.extensions.mcp.target import SEALED, sealing_purpose
 

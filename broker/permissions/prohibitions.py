@@ -20,7 +20,7 @@ from tools.common.shell_runs import runs_of
 from tools.errors import ToolError
 from tools.files.disk import path_errors
 from tools.files.globs import WILDCARD, GlobSet
-from tools.files.work_tree import repository_of
+from tools.files.work_tree import folders_up_to, repository_of
 from tools.skills.call_patterns import PATH_TOOLS, SYNTAX, CallPattern, command_in, locate
 
 PROJECT_FILES = (".claude/settings.json", ".claude/settings.local.json")
@@ -69,7 +69,8 @@ class Prohibitions:
     @classmethod
     def of(cls, state: State, personal_file: Path | None) -> "Prohibitions":
         workspaces = dict.fromkeys(map(Path, (state.workspace, state.project_folder)))
-        roots = list(dict.fromkeys(folder for workspace in workspaces for folder in _up_to_the_top(workspace)))
+        above = (folder for it in workspaces for folder in folders_up_to(repository_of(it) or it, it))
+        roots = list(dict.fromkeys(above))
         paths = dict.fromkeys([*filter(None, [personal_file]), *(it / name for it in roots for name in PROJECT_FILES)])
         files = (_read(path, stamp) for path in paths if (stamp := json_file.stamp_of(path)))
         return cls([file for file in files if file.rules or file.problem], Path(state.workspace), roots)
@@ -151,11 +152,6 @@ class Prohibitions:
 def _forms(path: str) -> set[str]:
     """Returns an absolute path as it is written, and where it really leads."""
     return {os.path.normpath(path), os.path.realpath(path)}
-
-
-def _up_to_the_top(workspace: Path) -> list[Path]:
-    top = repository_of(workspace) or workspace
-    return [folder for folder in (workspace, *workspace.parents) if folder.is_relative_to(top)]
 
 
 def _refusal(rule: Prohibition) -> ToolError:

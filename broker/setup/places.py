@@ -6,7 +6,7 @@ from pathlib import Path
 
 from broker.state.session import State
 from tools.common.user_folders import in_home
-from tools.files.work_tree import repository_of
+from tools.files.work_tree import folders_up_to, repository_of
 
 OWN_FILE = "AGENTS.md"
 IN_A_FOLDER = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md")
@@ -47,8 +47,7 @@ class ProjectPlaces:
     @property
     def folders(self) -> list[Path]:
         """Returns the folders whose instructions hold in the whole workspace, outermost first."""
-        inside = [folder for folder in (self.workspace, *self.workspace.parents) if folder.is_relative_to(self.top)]
-        return [*inside, *self.original_top.parents][::-1]
+        return [*folders_up_to(self.top, self.workspace), *self.original_top.parents][::-1]
 
     def holds(self, path: Path) -> bool:
         return path.is_relative_to(self.top) or path.is_relative_to(self.original_top)

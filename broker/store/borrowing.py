@@ -23,7 +23,7 @@ from broker.protocol.events import Charge, LogEntry, Spending
 from broker.state.session import State
 from broker.store import backup, daily_spending, records, sign_in_lock
 from broker.store.database import schema
-from broker.store.database.base import Database, as_unavailable_error, first_line_of
+from broker.store.database.base import Database, as_startup_error, as_unavailable_error
 from broker.store.database.sqlite import WRITES, is_blank
 from broker.store.home import id_of_home
 from broker.store.opening import choose_database, open_database
@@ -163,7 +163,7 @@ def _database_of(home: Path, url: str | None) -> Database | None:
         with database.engine.connect() as connection:
             revision = schema.revision_of(connection)
     except (SQLAlchemyError, sqlite3.Error, OSError) as error:
-        raise StartupError(f"{database.name} cannot be opened: {first_line_of(error)}.") from None
+        raise as_startup_error(database, error) from None
     finally:
         database.engine.dispose()
     if revision not in (None, schema.revisions(schema.HISTORY)[-1]):

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select
 
 from broker.errors import ConflictError, NotFoundError, UnreadableLogError
 from broker.protocol import events as e
+from broker.protocol.events.base import log_time
 from broker.state.reducer import fold
 from broker.store import machines, records
 from broker.store.database.base import Database
@@ -59,8 +59,7 @@ def _take_one(connection: Connection, database: Database, session: str, old: str
     records.delete(connection, records.OLD_CHECKPOINTS, session)
     connection.execute(file_changes.delete().filter_by(session=session))  # The files' contents stayed behind.
     if loaded:
-        now = datetime.now(UTC)
-        at = now.replace(microsecond=now.microsecond // 1000 * 1000)
+        at = log_time()
         events = decide(loaded, waiting.take_all(connection, session))
         entries = [e.LogEntry(seq, at, event) for seq, event in enumerate(events, loaded.state.seq + 1)]
         state = fold(replace(loaded.state, machine=here), entries)

@@ -12,7 +12,7 @@ from broker.errors import StartupError
 from broker.store import machines
 from broker.store.backup import is_newly_restored
 from broker.store.database import schema
-from broker.store.database.base import Database, DatabaseInUseError, first_line_of
+from broker.store.database.base import Database, DatabaseInUseError, as_startup_error
 from broker.store.database.sqlite import SQLite, is_blank
 from broker.store.home import id_of_home, lock_home, require_no_sessions, require_whole_migration
 from broker.store.ownership import Owner, set_owner
@@ -55,7 +55,7 @@ def open_database(
         except DatabaseInUseError as error:
             raise StartupError(error.message) from None
         except (SQLAlchemyError, sqlite3.Error, OSError) as error:
-            raise StartupError(f"{database.name} cannot be opened: {first_line_of(error)}.") from None
+            raise as_startup_error(database, error) from None
         return database, connection, resources.pop_all()
 
 

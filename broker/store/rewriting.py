@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from sqlalchemy import Connection, Row, select
 
 from broker.errors import UnreadableLogError
 from broker.protocol import events as e
+from broker.protocol.events.base import log_time
 from broker.state.reducer import fold
 from broker.store import records
 from broker.store.database.base import Database
@@ -112,8 +112,7 @@ def _append_mark(connection: Connection, session: str) -> str:
     """Folds the log from its start, and appends `purged`. Returns the session's title."""
     loaded, _ = log.load(connection, session)
     assert loaded
-    now = datetime.now(UTC)
-    entries = [e.LogEntry(loaded.state.seq + 1, now.replace(microsecond=now.microsecond // 1000 * 1000), e.Purged())]
+    entries = [e.LogEntry(loaded.state.seq + 1, log_time(), e.Purged())]
     state = fold(loaded.state, entries)
     log.append(connection, state, entries, None)
     snapshot_cache.save(connection, state)

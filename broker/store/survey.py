@@ -8,10 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, inspect, select
 from sqlalchemy.exc import SQLAlchemyError
 
-from broker.errors import StartupError
 from broker.store import machines, records
 from broker.store.database import schema
-from broker.store.database.base import first_line_of
+from broker.store.database.base import as_startup_error
 from broker.store.database.tables import sessions
 from broker.store.home import id_of_home
 from broker.store.opening import Joining, choose_database
@@ -51,6 +50,6 @@ def _looking(home: Path, url: str) -> Iterator[Connection]:
             schema.require_known(database, schema.revision_of(connection))
             yield connection
     except SQLAlchemyError as error:
-        raise StartupError(f"{database.name} cannot be opened: {first_line_of(error)}.") from None
+        raise as_startup_error(database, error) from None
     finally:
         database.engine.dispose()

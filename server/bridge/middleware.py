@@ -1,6 +1,5 @@
 """Sends a request that has passed this machine's checks on to the machine that it is for."""
 
-import json
 from collections import deque
 from contextlib import ExitStack, suppress
 
@@ -17,6 +16,7 @@ from server.bridge.routing import Addressee, Router
 from server.dependencies import AppState
 from server.middleware.limits import TooManyGuestsError, allow_upload
 from server.middleware.security import is_bridged
+from tools.common import json_text
 
 CREDENTIALS = (b"authorization", b"proxy-authorization", b"cookie", credentials.HEADER.encode())
 MAX_UNAUTHENTICATED = 500
@@ -97,7 +97,7 @@ async def _machine_in_body(receive: Receive) -> tuple[str | None, Receive]:
         return messages.popleft() if messages else await receive()
 
     try:
-        machine = json.loads(b"".join(it.get("body", b"") for it in messages))["machine"]
-    except (ValueError, LookupError, TypeError, RecursionError):
+        machine = json_text.parse(b"".join(it.get("body", b"") for it in messages))["machine"]
+    except (ValueError, LookupError, TypeError):
         machine = None  # The route says what is wrong.
     return machine if isinstance(machine, str) else None, receive_again

@@ -9,6 +9,7 @@ from broker.migrate.home import Migrated, migrate
 from server.settings import Settings
 from server.startup.options import cluster_options
 from server.startup.resealing import PURPOSES
+from tools.common.text import some_of
 
 NAMES_SHOWN = 30
 
@@ -36,16 +37,11 @@ def _report(outcome: Migrated, settings: Settings) -> None:
     else:
         print(f"Sessions copied into PostgreSQL: {outcome.copied}. The original, moorage.db, is as it was.")
     if outcome.clashes:
-        print(f"PostgreSQL had these already, and keeps its own: {_listed(outcome.clashes)}.")
+        print(f"PostgreSQL had these already, and keeps its own: {some_of(outcome.clashes, NAMES_SHOWN)}.")
     if settings.secrets_key:
         print(f"Keys sealed anew with {settings.source('secrets_key')}: {outcome.resealed}.")
     else:
         print("Keys stay sealed with secrets.key. For several machines, set MOORAGE_SECRETS_KEY and run this again.")
     if outcome.unreadable:
-        print(f"This home cannot read these, so they stay as they are: {_listed(outcome.unreadable)}.")
+        print(f"This home cannot read these, so they stay as they are: {some_of(outcome.unreadable, NAMES_SHOWN)}.")
     print("Start Moorage with the same settings.")
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more

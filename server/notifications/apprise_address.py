@@ -4,12 +4,11 @@ import asyncio
 import hashlib
 import logging
 import re
-import threading
 from collections.abc import Sequence
-from concurrent.futures import Future
 
 from broker.errors import StartupError
 from server.notifications.notification import DeliveryError
+from tools.common.threads import in_daemon_thread
 
 TIMEOUT_SECONDS = 25
 UNUSABLE = "is not one that Apprise can use. It should look like ntfys://ntfy.sh/TOPIC."
@@ -35,21 +34,9 @@ class AppriseAddress:
         self._apprise = Apprise(service, asset)
 
     async def send(self, title: str, body: str, kind: str) -> None:
-        """Raises DeliveryError."""
-        sending: Future[None] = Future()
-
-        def run() -> None:
-            if sending.set_running_or_notify_cancel():
-                try:
-                    self._send(title, body, kind)
-                    sending.set_result(None)
-                except Exception as error:
-                    sending.set_exception(error)
-
-        # The server's exit waits for the loop's own threads, and must not wait for a stuck service.
-        threading.Thread(target=run, name="apprise", daemon=True).start()
+        """Sends a notification. Raises DeliveryError."""
         try:
-            await asyncio.wait_for(asyncio.wrap_future(sending), TIMEOUT_SECONDS)
+            await asyncio.wait_for(in_daemon_thread(lambda: self._send(title, body, kind), "apprise"), TIMEOUT_SECONDS)
         except TimeoutError:
             raise DeliveryError(f"it did not answer in {TIMEOUT_SECONDS} s") from None
 

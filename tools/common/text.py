@@ -1,6 +1,7 @@
 """Makes text valid for every database, socket and provider, shortens it, and formats sizes."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -61,6 +62,12 @@ def shorten(text: str, limit: int) -> str:
         return text
     keep = max(0, limit - 50) // 2
     return f"{text[:keep]}\n[… {len(text) - 2 * keep:,} characters left out …]\n{text[len(text) - keep :]}"
+
+
+def some_of(names: Sequence[str], limit: int = 5) -> str:
+    """Lists the first few names for a message, and says how many more there are."""
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return valid(", ".join(names[:limit])) + rest
 
 
 def head(text: str, limit: int) -> str:

@@ -11,3 +11,9 @@ def decode(data: bytes, *, is_whole: bool = True, errors: str = "strict") -> str
     if "\0" in text:
         raise UnicodeError("a binary file")
     return re.sub(r"\r(\r?\n)?", "\n", text.lstrip("\ufeff"))
+
+
+def encoding_of(data: bytes) -> str:
+    """Returns a codec that keeps the byte order and its mark."""
+    found = json.detect_encoding(data).removesuffix("-sig")
+    return found + ("-le" if data.startswith(b"\xff") else "-be") if found in ("utf-16", "utf-32") else found

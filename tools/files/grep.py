@@ -18,7 +18,7 @@ from tools.base.result import Result
 from tools.base.tool import tool
 from tools.base.traits import Traits
 from tools.common.bounded_regex import BoundedRegex
-from tools.common.text import KB, MB, human_size, valid
+from tools.common.text import KB, MB, human_size, some_of, valid
 from tools.errors import ToolError
 from tools.files.context import FileSearches
 from tools.files.disk import EDITABLE_BYTES, open_regular
@@ -144,12 +144,9 @@ class Scanner:
 
     def report_unsearched(self) -> None:
         if names := list(self._unsearched):
-            more = f" and {len(names) - UNSEARCHED_NAMED} more" if len(names) > UNSEARCHED_NAMED else ""
             advice = "" if self._encoding else f" {GIVE_ENCODING} or utf-16."
-            listed = ", ".join(names[:UNSEARCHED_NAMED])
-            self._search.notes.append(
-                f"Not {self._encoding or 'UTF-8'}, so not fully searched: {listed}{more}.{advice}"
-            )
+            listed = some_of(names, UNSEARCHED_NAMED)
+            self._search.notes.append(f"Not {self._encoding or 'UTF-8'}, so not fully searched: {listed}.{advice}")
 
     def _as_utf8(self, file: BinaryIO, name: str) -> BinaryIO:
         """Returns the file's text from its start, past a byte order mark. Raises ToolError if it is not text."""

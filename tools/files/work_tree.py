@@ -126,6 +126,11 @@ def repository_of(folder: Path) -> Path | None:
     return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
 
 
+def folders_up_to(top: Path, folder: Path) -> list[Path]:
+    """Returns a folder and those above it, as far as `top`."""
+    return [each for each in (folder, *folder.parents) if each.is_relative_to(top)]
+
+
 def _with_head(tree: WorkTree) -> WorkTree | None:
     """Returns the tree with its head, or None if git does not take it for a repository, or ignores the folder."""
     try:

@@ -10,7 +10,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tools.files import disk
-from tools.files.work_tree import repository_of
+from tools.files.work_tree import folders_up_to, repository_of
 from tools.skills.errors import SkillNotFoundError
 from tools.skills.scan import PathResolver, Scan, ScanLimits, Skill, Source, read_command, read_document, real_path
 
@@ -133,7 +133,7 @@ class SkillLibrary:
 
         top = repository_of(workspace) or workspace
         original = self._original_of(workspace) if self._original_of else None
-        for folder in (each for each in (workspace, *workspace.parents) if each.is_relative_to(top)):
+        for folder in folders_up_to(top, workspace):
             yield from below(folder)
             if original:  # A worktree lacks what git does not track.
                 found = below(original / folder.relative_to(top))

@@ -9,8 +9,7 @@ from broker.sessions.git.differences import MAX_DETAILED
 from broker.sessions.git.queries import GitQueries
 from broker.state.session import State
 from broker.workspaces.git.merge import MergePlan
-from broker.workspaces.git.status import some_names
-from tools.common.text import one_line, valid
+from tools.common.text import one_line, some_of, valid
 from web.templating import macro
 
 TEMPLATE = "git/dialogs.html"
@@ -52,7 +51,7 @@ async def _merge(git: GitQueries, state: State, into: str | None) -> Markup:
 
 def _resolve_prompt(plan: MergePlan) -> str:
     return valid(
-        f"This branch conflicts with {plan.target} in: {some_names(plan.conflicts, CONFLICTS_NAMED)}.\n"
+        f"This branch conflicts with {plan.target} in: {some_of(plan.conflicts, CONFLICTS_NAMED)}.\n"
         f"Commit any work in progress, merge {plan.target} into {plan.branch} here, and resolve the conflicts so "
         f"that what both sides meant is kept. Check the result and commit it. Leave {plan.target} itself as it is."
     )

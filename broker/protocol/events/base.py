@@ -1,7 +1,7 @@
 """Defines what all events have in common."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -83,6 +83,12 @@ class LogEntry:
     def frame(self) -> str:
         at = self.at.isoformat(timespec="milliseconds")
         return f'{{"type":"{self.event.type}","seq":{self.seq},"at":"{at}","data":{self.data}}}'
+
+
+def log_time(at: datetime | None = None) -> datetime:
+    """Returns a time, by default the present, in whole milliseconds, as a log stores it."""
+    at = at or datetime.now(UTC)
+    return at.replace(microsecond=at.microsecond // 1000 * 1000)
 
 
 class Charge(BaseModel, frozen=True):

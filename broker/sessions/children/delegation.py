@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Awaitable, Callable
 
-from broker.errors import NotFoundError, OtherMachineError, RequestError, StoreUnavailableError
+from broker.errors import NotFoundError, OtherMachineError, as_tool_error
 from broker.log.journal import Journal
 from broker.models.catalogue.catalogue import Catalogue
 from broker.permissions import profiles
@@ -57,7 +57,8 @@ class Delegator:
         id = assignment.session or child_id_for(self._journal.state.id, call)
         known = self._journal.state.child(id)
         if not (known and known.start.call == call):
-            await self._start(id, call, assignment)
+            with as_tool_error():
+                await self._start(id, call, assignment)
         state = self._journal.state
         child = state.child(id)
         assert child
@@ -97,10 +98,6 @@ class Delegator:
                 workspace=child.project_folder if is_elsewhere else None,
             )
             await self._journal.record(lambda state: [] if state.is_stopped else [started])
-        except StoreUnavailableError:
-            raise
-        except RequestError as error:
-            raise ToolError(error.message) from None
         finally:
             self._starting.discard(id)
         if self._journal.state.is_stopped:

@@ -1,9 +1,7 @@
 """Decides how git runs for a session, and runs it off the event loop."""
 
 import asyncio
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +16,7 @@ from broker.workspaces.git.status import GitWorkspace
 from broker.workspaces.worktrees.service import Worktrees
 from tools.common.git import GitError, find_git
 from tools.common.text import tail, valid
+from tools.common.threads import in_daemon_thread
 from tools.errors import ToolError
 
 T = TypeVar("T")
@@ -62,21 +61,12 @@ class GitAccess:
         return await self.in_thread(call)
 
     async def in_thread(self, work: Callable[[], T]) -> T:
-        """Runs git in a thread of its own, so that a slow push holds up neither other work nor the server's exit."""
-        future: Future[T] = Future()
-
-        def call() -> None:
-            if future.set_running_or_notify_cancel():
-                try:
-                    future.set_result(work())
-                except (GitError, OSError) as error:
-                    future.set_exception(ConflictError("git_failed", valid(tail(str(error), REASON_CHARACTERS))))
-                except BaseException as error:
-                    future.set_exception(error)
-
-        async with self._running:
-            threading.Thread(target=call, name="git", daemon=True).start()
-            return await asyncio.wrap_future(future)
+        """Runs work that starts git, which may be as slow as a push. Raises ConflictError if git fails."""
+        try:
+            async with self._running:
+                return await in_daemon_thread(work, "git")
+        except (GitError, OSError) as error:
+            raise ConflictError("git_failed", valid(tail(str(error), REASON_CHARACTERS))) from None
 
     def writer(self, state: State, checkout: Checkout) -> Callable[[], Git]:
         """Returns a function for `run`'s thread that gives a git for one command, with the repository's hooks.

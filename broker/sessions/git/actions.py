@@ -19,8 +19,8 @@ from broker.workspaces.git.commit import commit
 from broker.workspaces.git.isolated import Checkout, records_git
 from broker.workspaces.git.merge import merge
 from broker.workspaces.git.push import push
-from broker.workspaces.git.status import GitStatus, some_names
-from tools.common.text import one_line, valid
+from broker.workspaces.git.status import GitStatus
+from tools.common.text import one_line, some_of, valid
 
 SUBJECT_LENGTH = 200
 DESCRIBED_FILES = 50
@@ -81,7 +81,7 @@ class GitActions:
             if plan.obstacle:
                 raise plan.obstacle
             if status.files and not leave_uncommitted:
-                left = f"Not committed, so the merge would leave it behind: {some_names(list(status.files))}."
+                left = f"Not committed, so the merge would leave it behind: {some_of(list(status.files))}."
                 raise ConflictError("uncommitted", left)
             done = e.GitAction(action="merge", branch=plan.branch, commit=plan.target_commit, target=plan.target)
             if not plan.commits:

@@ -16,6 +16,7 @@ from broker.agent.jobs import MAX_RUNNING_JOBS
 from broker.models.meter import BYTES_PER_TOKEN
 from broker.protocol import events as e
 from broker.protocol.blocks import Block, ToolCall, Usage
+from broker.protocol.events.base import log_time
 from broker.sessions.transfer.source import imported_note
 from broker.state.folder import new_call_id
 from broker.state.reducer import fold
@@ -250,7 +251,7 @@ class LogCopy:
 def _plausible(at: datetime) -> datetime:
     """Returns a time in whole milliseconds and not in the future, where it would stay at the top of the list."""
     at = min(max(at if at.tzinfo else at.replace(tzinfo=UTC), EPOCH), datetime.now(UTC)).astimezone(UTC)
-    return at.replace(microsecond=at.microsecond // 1000 * 1000)
+    return log_time(at)
 
 
 def _plausible_charge(charge: e.Charge) -> dict[str, Any]:

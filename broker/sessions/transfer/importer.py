@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -25,6 +25,7 @@ from broker.skills.service import SkillService
 from broker.state.folder import SessionFolder, sessions_in
 from broker.store import Store
 from tools.common.text import one_line
+from tools.common.threads import in_thread_to_end
 
 MAX_EVENT_CHARACTERS = 8_000_000
 BATCH_CHARACTERS = 500_000
@@ -55,7 +56,8 @@ class Importer:
         is_scratch = await folder.is_scratch(created.workspace)
         found = self._sanitized(source.events(), created.workspace, lines.report)
         batches = _batches(found, copy, lines.report, await self.catalogue.inventory(), is_scratch=is_scratch)
-        while entries := await _in_thread(lambda: next(batches, [])):
+        # A batch that outlived a cancellation would write into a removed folder.
+        while entries := await in_thread_to_end(lambda: next(batches, [])):
             await self.store.stage(folder.session, entries)
         await self._choose_model(copy, notes)
         imported = e.Imported(source=source.name, notes=(*notes, *lines.report.notes))
@@ -163,15 +165,6 @@ def _batches(
         if copy.size >= BATCH_CHARACTERS or copy.state.seq - taken >= BATCH_ENTRIES:
             taken = copy.state.seq
             yield copy.take()
-
-
-async def _in_thread(work: Callable[[], list[e.LogEntry]]) -> list[e.LogEntry]:
-    """Runs work in a thread, and waits for it even if cancelled, or it would write into a removed folder."""
-    working = asyncio.ensure_future(asyncio.to_thread(work))
-    try:
-        return await asyncio.shield(working)
-    finally:
-        await asyncio.wait([working])
 
 
 def _usable_folder(path: str, sessions: os.PathLike[str]) -> str:

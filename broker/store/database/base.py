@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from sqlalchemy import ColumnElement, Connection, Engine, func, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from broker.errors import StoreUnavailableError
+from broker.errors import StartupError, StoreUnavailableError
 from broker.store.database.tables import passages
 
 READERS = 4
@@ -68,6 +68,10 @@ class StillReadError(StoreUnavailableError):
 def first_line_of(error: Exception) -> str:
     """Returns the first line of the driver's message, without the statement and its values."""
     return str(error.orig if isinstance(error, DBAPIError) else error).strip().partition("\n")[0].rstrip(".")
+
+
+def as_startup_error(database: Database, error: Exception) -> StartupError:
+    return StartupError(f"{database.name} cannot be opened: {first_line_of(error)}.")
 
 
 def as_unavailable_error(error: SQLAlchemyError) -> StoreUnavailableError:

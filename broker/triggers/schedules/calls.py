@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from broker.agent.call_context import Confirm
-from broker.errors import RequestError, StoreUnavailableError
+from broker.errors import as_tool_error
 from broker.permissions import policy, profiles
 from broker.permissions.confinement import Confinement
 from broker.permissions.modes import narrower, narrower_sandbox
@@ -37,7 +37,7 @@ class ScheduleCalls:
     async def carry_out(self, state: State, call: str, arguments: Arguments, confirm: Confirm) -> Result:
         """Raises ToolError. It runs again from the start when the person has answered, or after a restart."""
         fields = dict(arguments)
-        try:
+        with as_tool_error():
             match fields.pop("action"):
                 case "add":
                     return await self._add(state, call, fields, confirm)
@@ -45,10 +45,6 @@ class ScheduleCalls:
                     return await self._remove(state, fields.get("id"), confirm)
             listed = [_line(each) for each in self._visible(state)[:MAX_LISTED]]
             return Result("\n".join(listed) or "This project has no schedules.")
-        except StoreUnavailableError:
-            raise
-        except RequestError as error:
-            raise ToolError(error.message) from None
 
     async def _add(self, state: State, call: str, fields: dict[str, Any], confirm: Confirm) -> Result:
         # The calls of one cell share an id.

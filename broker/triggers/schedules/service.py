@@ -32,9 +32,8 @@ class ScheduleService:
 
     def start(self, sessions: SessionRegistry, runs: RunStarter) -> None:
         """Begins to fire the schedules."""
-        scheduler = Scheduler(
-            self.registry, RunWorker(self.registry, self._services, sessions, runs, self._alerts).carry_out
-        )
+        worker = RunWorker(self.registry, self._services, sessions, runs, self._alerts)
+        scheduler = Scheduler(self.registry, worker.carry_out)
         if self._services.cluster:
             self._services.cluster.on_heartbeat.append(scheduler.on_heartbeat)
         self._task = asyncio.create_task(scheduler.run())

@@ -23,7 +23,7 @@ from tools.common.untrusted import fence
 STARTS_AT_ONCE = 8
 CHECKS_AT_ONCE = 8
 MAX_FAILURES = 3
-PATIENCE = timedelta(hours=12)
+LONGEST_WAIT = timedelta(hours=12)
 """How long a run that waits for the person may keep the next one back."""
 REVIEW_SECONDS = 300
 WORKTREES_KEPT = 3
@@ -125,7 +125,7 @@ class RunWorker:
 
     def _is_in_the_way(self, id: str, run: RunRecord) -> bool:
         schedule, now = self._registry.schedules.get(id), timing.now()
-        return bool(schedule and schedule.due_at and schedule.due_at <= now and now - run.claimed_at > PATIENCE)
+        return bool(schedule and schedule.due_at and schedule.due_at <= now and now - run.claimed_at > LONGEST_WAIT)
 
     async def _close(self, schedule: Schedule, run: RunRecord) -> None:
         earlier = await self._registry.add_past_run(schedule.id, run)

@@ -12,8 +12,9 @@ from broker.workspaces.git.isolated import (
     require_no_links,
 )
 from broker.workspaces.git.process import Git
-from broker.workspaces.git.status import GitStatus, GitWorkspace, some_names
+from broker.workspaces.git.status import GitStatus, GitWorkspace
 from tools.common.git import GitError, join_names
+from tools.common.text import some_of
 
 COMMIT_SECONDS = 600
 PATHS_ON_INPUT = ("--pathspec-from-file=-", "--pathspec-file-nul")
@@ -30,9 +31,7 @@ def commit(
 ) -> str:
     """Commits the files as they are now, and returns the commit's id. `writer` gives a git for one command."""
     if conflicted := [path for path, state in status.files.items() if state == "conflicted"]:
-        raise ConflictError(
-            "unresolved", f"Resolve the conflicts in {some_names(conflicted)} and `git add` them first."
-        )
+        raise ConflictError("unresolved", f"Resolve the conflicts in {some_of(conflicted)} and `git add` them first.")
     is_merging = workspace.git.commit_of("MERGE_HEAD") is not None
     if not (paths or is_merging):
         raise ConflictError("nothing_to_commit", "There is nothing to commit.")

@@ -4,7 +4,7 @@ Git reads both from the repository's common directory. Here it gets a stand-in f
 and refs, and only those settings that are plain data. The person's global settings hold, apart from hooks.
 
 A submodule has settings of its own, and `status`, `diff`, `add` and `commit` start git in it. So give the first two
-`--ignore-submodules=dirty`, and use `commit_all` for the others.
+`--ignore-submodules=dirty`, and use `update-index` and `make_commit` for the others.
 """
 
 import os
@@ -135,25 +135,6 @@ def make_commit(git: Git, tree: str, parents: list[str], message: str, *, may_si
     signing = ["-S"] if may_sign and git.find("config", "--type=bool", "commit.gpgsign") == "true" else []
     ancestry = [part for parent in parents for part in ("-p", parent)]
     return git.text(*identity, "commit-tree", *signing, *ancestry, tree, input=f"{message.strip()}\n".encode())
-
-
-def commit_all(git: Git, message: str) -> str | None:
-    """Commits all that is not ignored, unsigned, apart from new nested repositories. Returns None if nothing changed.
-
-    Raises GitError if a file needs a filter of the repository's own, since it might then be stored unencrypted.
-    """
-    listed = split_names(git.run("ls-files", "-z", "--modified", "--others", "--exclude-standard"))
-    names = [name for name in listed if not name.endswith("/")]
-    require_no_own_filter(git, names)
-    require_no_links(_checkout_around(git.folder))
-    # In reverse, a file that has given way to a folder is removed before that folder's files are added.
-    git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=join_names(reversed(names)))
-    tree, head = git.text("write-tree"), git.commit_of("HEAD")
-    if head and tree == git.text("rev-parse", f"{head}^{{tree}}"):
-        return None
-    commit = make_commit(git, tree, [head] if head else [], message, may_sign=False)
-    git.run("update-ref", "-m", "commit", "HEAD", commit, head or "")
-    return commit
 
 
 def require_no_own_filter(git: Git, names: list[str]) -> None:

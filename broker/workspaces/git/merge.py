@@ -11,9 +11,9 @@ from pathlib import Path, PurePosixPath
 from broker.errors import ConflictError
 from broker.workspaces.git.isolated import Checkout, isolated_git, make_commit, require_no_links, require_no_own_filter
 from broker.workspaces.git.process import Git
-from broker.workspaces.git.status import LOCAL, STATUS, parse_files, some_names
+from broker.workspaces.git.status import LOCAL, STATUS, parse_files
 from tools.common.git import GitError, join_names, split_names
-from tools.common.text import valid
+from tools.common.text import some_of, valid
 from tools.sandbox.git import config
 
 CONFLICT, UNKNOWN_OPTION = 1, 129
@@ -44,10 +44,10 @@ class MergePlan:
     @property
     def obstacle(self) -> ConflictError | None:
         if self.conflicts:
-            where = f"{self.branch} and {self.target} conflict in {some_names(self.conflicts)}"
+            where = f"{self.branch} and {self.target} conflict in {some_of(self.conflicts)}"
             return ConflictError("merge_conflict", valid(f"{where}. Nothing was changed."))
         if self.blocked:
-            what = f"The merge would overwrite uncommitted changes in {self.folder}: {some_names(self.blocked)}"
+            what = f"The merge would overwrite uncommitted changes in {self.folder}: {some_of(self.blocked)}"
             return ConflictError("merge_blocked", valid(f"{what}. Commit or stash them there. Nothing was changed."))
         return None
 

@@ -139,9 +139,3 @@ def push_remote(checkout: Checkout, branch: str | None) -> str | None:
     keys = (f"branch.{branch}.pushremote", "remote.pushdefault", f"branch.{branch}.remote")
     choices = (*map(settings.get, keys), "origin", *(remotes if len(remotes) == 1 else ()))
     return next((name for name in choices if branch and name in remotes), None)
-
-
-def some_names(paths: Sequence[str], limit: int = 5) -> str:
-    """Lists the first few paths, for a message."""
-    rest = f" and {len(paths) - limit} more" if len(paths) > limit else ""
-    return valid(", ".join(paths[:limit])) + rest

@@ -20,6 +20,7 @@ from broker.workspaces.worktrees.overview import Choices, WorktreeInfo
 from broker.workspaces.worktrees.planning import Source, WorktreeRequest
 from broker.workspaces.worktrees.record import Worktree
 from tools.common.git import GitError
+from tools.common.threads import in_thread_to_end
 from tools.sandbox import places
 
 log = logging.getLogger(__name__)
@@ -212,11 +213,7 @@ def _incomplete(folder: Path) -> Worktree | None:
 
 async def _in_thread(work: Callable[[], T]) -> T:
     """Runs blocking work to its end, even if the caller is cancelled, so that no lock is released under it."""
-    task = asyncio.ensure_future(asyncio.to_thread(work))
     try:
-        return await asyncio.shield(task)
-    except asyncio.CancelledError:
-        await asyncio.gather(task, return_exceptions=True)
-        raise
+        return await in_thread_to_end(work)
     except (GitError, OSError) as error:
         raise RequestError("bad_worktree", f"The worktree could not be set up or saved: {error}") from None

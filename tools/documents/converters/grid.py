@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime, time, timedelta
 
+from tools.common.text import some_of
 from tools.documents.model import Block, Section
 
 MAX_CELLS = 100_000
@@ -56,8 +57,7 @@ def letters(column: int) -> str:
 
 def listed(label: str, items: Sequence[str]) -> list[str]:
     """Returns a note that lists the first items, or no note if there are none."""
-    more = f" and {len(items) - MAX_LISTED:,} more" * (len(items) > MAX_LISTED)
-    return [f"{label}: {', '.join(items[:MAX_LISTED])}{more}."] if items else []
+    return [f"{label}: {some_of(items, MAX_LISTED)}."] if items else []
 
 
 def value_text(value: object) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from broker.workspaces.git.isolated import Checkout, commit_all, isolated_git, records_git
+from broker.workspaces.git.isolated import Checkout, isolated_git, make_commit, records_git, require_no_own_filter
 from tests.support.git import git, plant_programs, repository
 from tools.common.git import GitError
 
@@ -19,8 +19,8 @@ def test_a_worktree_is_made_committed_and_removed_without_running_the_repository
     (tree / "a").mkdir()
     (tree / "a" / "new\nline").write_text("new\n")
     with isolated_git(tree) as outside:
-        assert commit_all(outside, "Keep it")
-        assert commit_all(outside, "Again") is None
+        outside.run("update-index", "--add", "--remove", "--replace", "--", "a", "a/new\nline")
+        outside.run("update-ref", "HEAD", make_commit(outside, outside.text("write-tree"), ["HEAD"], "Keep it"))
     records_git(project).run("worktree", "remove", "--force", str(tree))
     assert not mark.exists()
     assert not tree.exists()
@@ -28,12 +28,12 @@ def test_a_worktree_is_made_committed_and_removed_without_running_the_repository
     assert git(project, "ls-tree", "-rz", "--name-only", "topic").split("\0") == ["a/new\nline", "b", ""]
 
 
-def test_a_file_that_needs_the_repositorys_filter_is_not_committed_unfiltered(tmp_path):
+def test_a_file_that_needs_the_repositorys_filter_is_refused(tmp_path):
     project = repository(tmp_path / "project", **{".gitattributes": "secret filter=crypt\n"})
     git(project, "config", "filter.crypt.clean", "rev")
     (project / "secret").write_text("plain\n")
     with isolated_git(project) as outside, pytest.raises(GitError, match="own filter crypt"):
-        commit_all(outside, "Keep it")
+        require_no_own_filter(outside, ["secret"])
 
 
 def test_a_folder_that_does_not_point_back_is_no_checkout(tmp_path):
