@@ -27,6 +27,7 @@ from broker.sessions.git.queries import GitQueries
 from broker.sessions.inbox import Inbox
 from broker.sessions.overview import RunningOverview
 from broker.sessions.queries import SessionQueries
+from broker.sessions.secret_answers import SecretAnswers
 from broker.sessions.setup import SetupQueries
 from broker.sessions.transfer.service import TransferService
 from broker.setup.agent_files import AgentFiles
@@ -123,6 +124,7 @@ BudgetDep = Annotated[Budget, _provide(lambda app: app.broker.budget)]
 PermissionsDep = Annotated[Permissions, _provide(lambda app: app.broker.permissions)]
 TrustDep = Annotated[Trust, _provide(lambda app: app.broker.trust)]
 SecretsDep = Annotated[NamedSecrets, _provide(lambda app: app.broker.secrets)]
+SecretAnswersDep = Annotated[SecretAnswers, _provide(lambda app: app.broker.secret_answers)]
 WebhooksDep = Annotated[WebhookService, _provide(lambda app: app.broker.webhooks)]
 McpDep = Annotated[McpService, _provide(lambda app: app.broker.mcp)]
 ToolsDep = Annotated[ToolRegistry, _provide(lambda app: app.broker.tools)]

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, BeforeValidator, Field
 
 from broker.secrets.named import SecretInfo
-from server.dependencies import BrokerDep, SecretsDep
+from server.dependencies import SecretAnswersDep, SecretsDep
 from tools.common.text import Text
 
 router = APIRouter()
@@ -53,6 +53,6 @@ async def revoke_secret(secrets: SecretsDep, name: str, folder: Text) -> None:
 
 
 @router.post("/api/sessions/{id}/questions/{question}/secret", status_code=204)
-async def give_secret(broker: BrokerDep, id: str, question: str, secret: NewSecret) -> None:
+async def give_secret(answers: SecretAnswersDep, id: str, question: str, secret: NewSecret) -> None:
     """Answers a question of the kind `secret`. Without hosts, the session's project may use the secret."""
-    await broker.give_secret(id, question, secret.value or "", secret.given_hosts)
+    await answers.give(id, question, secret.value or "", secret.given_hosts)

@@ -9,6 +9,7 @@ from broker.errors import NotFoundError
 from broker.protocol import events as e
 from broker.protocol.blocks import ThinkingChoice
 from broker.protocol.commands import Command, Name
+from broker.sessions.creation import SessionRequest
 from broker.sessions.queries import Hit
 from server.dependencies import BrokerDep, QueriesDep, SessionDep, SettingsDep
 from tools.common.text import Text
@@ -52,7 +53,7 @@ async def create_session(broker: BrokerDep, fields: NewSession | None = None) ->
     given = dict(fields or ())
     if (machine := given.pop("machine", None)) not in (None, broker.options.machine):  # The bridge takes the others.
         raise NotFoundError(f"There is no machine named {machine[:80]!r}. This one is {broker.options.machine}.")
-    return await broker.create(**given)
+    return await broker.create(SessionRequest(**given))
 
 
 @router.get("")

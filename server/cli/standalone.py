@@ -15,6 +15,7 @@ from broker.errors import RequestError, StartupError
 from broker.log.feed import Subscription
 from broker.protocol import events as e
 from broker.protocol.commands import COMMAND
+from broker.sessions.creation import SessionRequest
 from broker.standalone import open_standalone
 from server.cli.backend import Backend, Channel
 from server.cli.client import Json
@@ -47,7 +48,7 @@ class StandaloneBackend:
 
     async def create(self, *, branch_hint: str = "", **fields: Any) -> Json:
         # Runs that start at once with one prompt would pick the same branch, so that is named after the session.
-        session = await self._broker.create(**fields)
+        session = await self._broker.create(SessionRequest(**fields))
         await self._broker.update(session.id, title=branch_hint or "Run")  # It spares the request for a title.
         return session.model_dump(mode="json")
 
@@ -68,7 +69,7 @@ class StandaloneBackend:
         ]
 
     async def give_secret(self, session: str, question: str, value: str) -> None:
-        await self._broker.give_secret(session, question, value, None)
+        await self._broker.secret_answers.give(session, question, value, None)
 
     async def export(self, session: str, file: BinaryIO) -> None:
         async for piece in self._broker.queries.export(await self._broker.state(session)):

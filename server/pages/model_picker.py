@@ -6,6 +6,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from broker.models.providers.built_in import TOUR_MODEL
 from broker.protocol.blocks import ThinkingChoice
 from broker.protocol.commands import Send
+from broker.sessions.creation import SessionRequest
 from server.dependencies import BrokerDep, CatalogueDep, SiteDep
 from tools.common.text import Text
 from web.models import controls, prices
@@ -30,6 +31,6 @@ async def new_session_controls(
 
 @router.post("/tour")
 async def start_tour(broker: BrokerDep, site: SiteDep) -> Response:
-    session = await broker.create(model=TOUR_MODEL)
+    session = await broker.create(SessionRequest(model=TOUR_MODEL))
     await broker.send(session.id, Send(id="tour", type="prompt", text="Show me around."))
     return RedirectResponse(f"{site.base}/s/{session.id}", 303)

@@ -11,6 +11,7 @@ from broker.models.options import ModelOptions
 from broker.options import BrokerOptions
 from broker.protocol import events as e
 from broker.protocol.commands import COMMAND
+from broker.sessions.creation import SessionRequest
 from tests.support.waiting import eventually
 
 
@@ -66,7 +67,7 @@ class Harness:
     async def session(self, **fields):
         if not self.broker:
             await self.start()
-        return Session(self, (await self.broker.create(**fields)).id)
+        return Session(self, (await self.broker.create(SessionRequest(**fields))).id)
 
 
 class Session:

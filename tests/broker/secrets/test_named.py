@@ -150,9 +150,9 @@ async def test_the_agent_asks_for_a_secret_and_the_answer_never_enters_the_log(h
     await harness.restart()
     with pytest.raises(RequestError):
         await turn.answer(question, VALUE)
-    await harness.broker.give_secret(session.id, question.question, VALUE, [])
+    await harness.broker.secret_answers.give(session.id, question.question, VALUE, [])
     with pytest.raises(ConflictError):
-        await harness.broker.give_secret(session.id, question.question, "from a second tab", [])
+        await harness.broker.secret_answers.give(session.id, question.question, "from a second tab", [])
     asked, ran = await turn.results()
     assert "has stored KEY" in asked.text and ran.text == f"length {len(VALUE)}"
     assert_nowhere(harness)

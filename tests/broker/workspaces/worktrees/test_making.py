@@ -6,6 +6,7 @@ from unittest import mock
 import pytest
 
 from broker.errors import RequestError
+from broker.sessions.creation import SessionRequest
 from broker.workspaces.worktrees import branches, included
 from tests.support.git import commit, git, plant_programs, repository
 from tests.support.modes import Turn, bash, require_sandbox, use
@@ -38,12 +39,12 @@ async def test_a_rule_for_a_path_holds_in_every_worktree_of_the_project(harness,
 
 
 async def test_a_child_starts_from_its_parents_branch_or_shares_its_folder(harness, project):
-    parent = await harness.broker.create(workspace="app", worktree=True)
+    parent = await harness.broker.create(SessionRequest(workspace="app", worktree=True))
     commit(Path(parent.workspace), **{"by-parent": "x"})
     own = await (await harness.session(parent=parent.id, worktree=True)).state()
     assert (own.project, own.base) == (str(project / "app"), parent.branch) and own.workspace != parent.workspace
     assert Path(own.workspace, "by-parent").exists() and Path(own.workspace, "../.env").exists()
-    shared = await harness.broker.create(parent=parent.id)
+    shared = await harness.broker.create(SessionRequest(parent=parent.id))
     assert (shared.workspace, shared.project, shared.branch) == (parent.workspace, parent.project, parent.branch)
 
 
@@ -54,7 +55,7 @@ async def test_only_ignored_files_that_are_named_are_copied(harness, project, en
     (project / "node_modules/tool/run").touch(0o755)
     (project / "node_modules/link").symlink_to("tool/run")
     (project / "notes.txt").touch()
-    folder = Path((await harness.broker.create(worktree=True)).workspace)
+    folder = Path((await harness.broker.create(SessionRequest(worktree=True))).workspace)
     assert (folder / "node_modules/link").resolve() == folder / "node_modules/tool/run"
     assert (folder / "node_modules/link").stat().st_mode & 0o100
     assert not (folder / "notes.txt").exists() and not (folder / ".env").exists()
@@ -62,10 +63,10 @@ async def test_only_ignored_files_that_are_named_are_copied(harness, project, en
 
 async def test_creation_that_died_half_way_is_repeated(harness, project):
     with mock.patch.object(included, "copy", side_effect=SystemError), pytest.raises(SystemError):
-        await harness.broker.create(id="child", worktree=True, branch_hint="job")
+        await harness.broker.create(SessionRequest(id="child", worktree=True, branch_hint="job"))
     await harness.restart()
-    session = await harness.broker.create(id="child", worktree=True, branch_hint="job")
-    assert session == await harness.broker.create(id="child", worktree=True)
+    session = await harness.broker.create(SessionRequest(id="child", worktree=True, branch_hint="job"))
+    assert session == await harness.broker.create(SessionRequest(id="child", worktree=True))
     assert git(project, "branch", "--format=%(refname:short)").split() == ["main", "moorage/job"]
     assert Path(session.workspace, ".env").exists() and not git(session.workspace, "status", "--porcelain")
 
@@ -73,7 +74,7 @@ async def test_creation_that_died_half_way_is_repeated(harness, project):
 async def test_an_existing_branch_may_be_local_remote_or_another_sessions(harness, project):
     git(project, "remote", "add", "origin", "https://example.com/app.git")
     git(project, "update-ref", "refs/remotes/origin/theirs", "HEAD~")
-    first, second = [await harness.broker.create(worktree="theirs") for _ in range(2)]
+    first, second = [await harness.broker.create(SessionRequest(worktree="theirs")) for _ in range(2)]
     assert first.workspace == second.workspace and not Path(first.workspace, "app").exists()
     assert git(first.workspace, "rev-parse", "--abbrev-ref", "@{upstream}") == "origin/theirs"
     for session in (first, second):
@@ -93,7 +94,7 @@ async def test_what_git_cannot_do_is_refused_and_leaves_nothing(harness, project
         (".", "--force", "no branch named"),
     ]:
         with pytest.raises(RequestError, match=reason):
-            await harness.broker.create(workspace=workspace, worktree=worktree)
+            await harness.broker.create(SessionRequest(workspace=workspace, worktree=worktree))
     assert not list(harness.home.glob("worktrees/*"))
     git(project, "checkout", "-q", "--detach")
     git(project, "branch", "moorage")
@@ -103,7 +104,7 @@ async def test_what_git_cannot_do_is_refused_and_leaves_nothing(harness, project
 
 async def test_the_sandbox_commits_and_rebases_but_changes_no_other_checkout(harness, project):
     require_sandbox()
-    other = await harness.broker.create(worktree=True)
+    other = await harness.broker.create(SessionRequest(worktree=True))
     session = await harness.session(worktree=True, sandbox="workspace")
     commit(project, later="x")
     who = "git -c user.name=A -c user.email=a@example.com"
@@ -121,7 +122,7 @@ async def test_the_sandbox_commits_and_rebases_but_changes_no_other_checkout(har
 
 async def test_a_child_may_write_to_the_repository_only_if_its_sandboxed_parent_may(harness, project):
     require_sandbox()
-    parent = await harness.broker.create(workspace="app", sandbox="workspace")
+    parent = await harness.broker.create(SessionRequest(workspace="app", sandbox="workspace"))
     child = await harness.session(parent=parent.id, worktree=True, sandbox="workspace")
     read, write = await use(child, bash("git status -s && touch new"), bash("git branch extra"))
     assert not read.is_error and "Read-only" in write.text
@@ -131,7 +132,7 @@ async def test_submodules_come_from_the_project_and_go_unless_they_hold_work(har
     library = repository(tmp_path / "library", **{"lib.txt": "1\n"})
     git(project, "-c", "protocol.file.allow=always", "submodule", "add", "-q", library, "lib")
     commit(project)
-    idle, busy = [await harness.broker.create(worktree=True) for _ in range(2)]
+    idle, busy = [await harness.broker.create(SessionRequest(worktree=True)) for _ in range(2)]
     assert git(f"{idle.workspace}/lib", "remote", "get-url", "origin") == str(library)
     assert not git(idle.workspace, "status", "--porcelain")
     commit(Path(busy.workspace, "lib"), "In the library", **{"lib.txt": "2\n"})
