@@ -59,7 +59,7 @@ class UnreadableLogError(ConflictError):
 
 
 class OtherMachineError(ConflictError):
-    """Only the machine that has a session may load or write it."""
+    """The session is on another machine, and only that one may load or write it."""
 
     def __init__(self, machine: str) -> None:
         super().__init__("other_machine", f"This session is on the machine {machine}, which cannot be reached.")

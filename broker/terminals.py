@@ -106,7 +106,7 @@ class TerminalControl:
         await asyncio.wait([claiming], timeout=LONGEST_DELAY_SECONDS)
 
     async def _resume_persons_commands(self, id: str, load: Callable[[str], Awaitable[Session | None]]) -> None:
-        """Only the agent's writers are stored, so any other command that runs is the person's."""
+        """Follows the person's commands after a restart: all that run, apart from the agent's, which are stored."""
         for terminal in await self.service.of(id):
             name, since = terminal.name, terminal.record.opened_at
             if await terminal.commands() and (session := await load(id)) and (id, name) not in self._watchers:

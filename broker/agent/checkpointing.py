@@ -30,7 +30,7 @@ class Checkpointing:
                 )
 
     async def before_hooks(self, process: str, label: str) -> None:
-        """Does for hooks what `before_call` does for a command. `after_call` ends it."""
+        """Takes a checkpoint before hooks run, as `before_call` does for a command. `after_call` ends it."""
         async with self._showing_the_wait():
             await self.checkpoints.before_writer(self.journal.state, "call", process, label)
 

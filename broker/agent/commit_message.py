@@ -19,7 +19,7 @@ INSTRUCTIONS = (
 
 
 async def suggest(models: ModelClient, files: Sequence[str], patch: str, earlier: str) -> str | None:
-    """Returns None if the model cannot be asked, as at a spending cap, or gives no message."""
+    """Returns a message, or None if the model gives none or cannot be asked, as at a spending cap."""
     mask = models.journal.masker.mask
     facts = (
         f"The task: {models.journal.state.session.title}",

@@ -164,7 +164,7 @@ class Bus:
         )
 
     async def _stay_connected(self, options: ClusterOptions, name: str, security: dict[str, Any]) -> None:
-        """A client reconnects by itself, but closes for good when NATS sends it an error. Then a new one is made."""
+        """Makes a new client whenever the old one has closed for good, as it does when NATS sends it an error."""
         task = asyncio.current_task()
         while task and not task.cancelling():  # The client swallows some cancellations.
             closed = asyncio.Event()

@@ -15,7 +15,7 @@ MAX_SENDERS = 10_000
 
 
 class Envelopes:
-    """Each process has a key of its own, derived from the shared one, so that it can count its nonces."""
+    """Seals and opens messages. Each process derives a key of its own, so that it can count its nonces."""
 
     def __init__(self, key: bytes) -> None:
         self._key = key

@@ -39,7 +39,7 @@ class SharedRecords:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     def _on_own_change(self) -> None:
-        """This machine loads again too, in case that a load which began before the write ends after it."""
+        """Tells the others of a write. This machine loads again too, since a load from before it may end later."""
         self._has_news = True
         self._is_due.set()
 

@@ -246,7 +246,7 @@ class Streams:
 
     @staticmethod
     def _is_cancelled() -> bool:
-        """NATS's client swallows a cancellation that comes while it waits for its socket."""
+        """Says whether the task was cancelled. NATS's client swallows that while it waits for its socket."""
         task = asyncio.current_task()
         return bool(task and task.cancelling())
 

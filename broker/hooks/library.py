@@ -154,7 +154,7 @@ def _read(path: Path, name: str | None, paths: PathPolicy) -> HookFile:
         if data and path.name != "hooks.json" and "hooks" not in text:
             return HookFile(path, name)
         problem = f"{path}: {json_file.explain(error)}"
-        # A slip of the keyboard must not let through what the person's guards would have stopped.
+        # A typo must not let through what the person's guards would have stopped.
         guards = (Hook(BEFORE_CALL, is_personal=True, obstacle=problem),) if not name and BEFORE_CALL in text else ()
         return HookFile(path, name, guards, problem)
     return HookFile(path, name, tuple(hooks), disables=settings.get("disableAllHooks") is True)

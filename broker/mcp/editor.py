@@ -96,7 +96,7 @@ class McpEditor:
         raise ConflictError("changed_elsewhere", f"{self._path} keeps changing. Try again.")
 
     def _write(self, edits: Callable[[dict[str, Any]], list[Edit]], checks: str | None) -> bool:
-        """Returns False, having written nothing, if the person has saved the file since it was read."""
+        """Applies edits. Returns False, having written nothing, if the person has saved the file meanwhile."""
         real = Path(os.path.realpath(self._path))
         stamp = json_file.stamp_of(real)
         data, place, servers = self._read()

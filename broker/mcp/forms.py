@@ -34,6 +34,6 @@ class NewServer(ServerFields, frozen=True):
 
 
 class ServerChange(ServerFields, frozen=True):
-    """Only the fields that are given change."""
+    """A change to a server. The fields that are left out stay as they are."""
 
     enabled: bool | None = None

@@ -113,7 +113,7 @@ class Logins:
         return [login for id, login in self._by_id.items() if id.startswith(self._prefix(server))]
 
     async def sign_out(self, server: ServerId) -> bool:
-        """Returns False if the tokens may still be valid at the service."""
+        """Signs out of a server. Returns False if the tokens may still be valid at the service."""
         return all([await login.sign_out() for login in self.of(server)])
 
     async def unseal(self, sealed: str, purpose: str) -> str | None:

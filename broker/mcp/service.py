@@ -111,7 +111,7 @@ class McpService:
         return Attempt(endpoint.login, endpoint.url, endpoint.oauth, partial(self._reconnect, server))
 
     async def sign_out(self, server: ServerId) -> bool:
-        """Returns False if the service did not confirm that the tokens are revoked."""
+        """Signs out, and reconnects. Returns False if the service did not confirm that the tokens are revoked."""
         is_revoked = await self._logins.sign_out(server)
         await self._reconnect(server)
         return is_revoked

@@ -12,7 +12,7 @@ RECORDS = "mcp_off"
 
 
 class Switches:
-    """Each switch is a record of its own, so two changes at once both hold."""
+    """Keeps each switch as a record of its own, so that two changes at once both hold."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

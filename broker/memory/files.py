@@ -30,7 +30,7 @@ class MemoryFileError(ConflictError):
 
 
 class MemoryFiles:
-    """A memory is named by its project's folder, or by None for the person's. Its methods raise RequestError."""
+    """Reads and writes memories, by their project's folder or None for the person's. Methods raise RequestError."""
 
     def __init__(self, home: Path, mask: Callable[[str], str], keys: ProjectKeys | None = None) -> None:
         self.folder = memory_in(home)

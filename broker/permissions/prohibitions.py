@@ -89,7 +89,7 @@ class Prohibitions:
                         return f"{rule}."
             written = {path for path, access in touched if access == "write"}
         for file in self.files:
-            if file.problem:  # A slip of the keyboard must not let through what the rules would have stopped.
+            if file.problem:  # A typo must not let through what the rules would have stopped.
                 return f"The rules in {file.path} did not check this: {file.problem}."
             if os.path.realpath(file.path) in written:
                 return f"{file.path} has rules that limit the agent."

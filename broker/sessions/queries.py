@@ -37,7 +37,7 @@ class SessionQueries:
 
     @property
     def masker(self) -> Masker:
-        """For text that leaves the server. The log may hold a value from before that became a secret."""
+        """What masks text that leaves the server. The log may hold a value from before that became a secret."""
         return self._secrets.masker
 
     # All sessions
@@ -99,7 +99,7 @@ class SessionQueries:
         return session
 
     async def get_own(self, id: str) -> e.Session:
-        """Does the same for a caller that goes on to the session's files or programs. Raises OtherMachineError too."""
+        """Returns a session whose files and programs are here. Raises NotFoundError or OtherMachineError."""
         if (session := await self.get(id)).machine != self._store.machine:
             raise OtherMachineError(session.machine)
         return session

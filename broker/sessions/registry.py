@@ -20,7 +20,7 @@ from broker.store import LoadedSession
 
 
 class SessionRegistry:
-    """A loaded child keeps its parent loaded, so that it can always reach it, unless that is on another machine."""
+    """Loads and unloads sessions. A loaded child keeps its parent loaded, unless that is on another machine."""
 
     def __init__(
         self, services: Services, skills: SkillService, feed: Feed, default_workspace: Path, schedule: ScheduleCall

@@ -21,7 +21,7 @@ ASKS_NEXT = " Your next message asks."
 
 @dataclass(frozen=True)
 class LinkedCommands:
-    """All of it reads the disk."""
+    """Finds the command files that lead out of their repository. All of it reads the disk."""
 
     library: SkillLibrary
     trust: Trust

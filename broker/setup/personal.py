@@ -32,11 +32,11 @@ class PersonalInstructions:
         self._lock = asyncio.Lock()
 
     async def get(self) -> OwnInstructions:
-        """Raises RequestError if the file cannot be read."""
+        """Reads the instructions. Raises RequestError if the file cannot be read."""
         return await asyncio.to_thread(lambda: self._describe(self._read()))
 
     async def save(self, text: str, version: str | None) -> OwnInstructions:
-        """Raises ConflictError if the file is no longer at that version."""
+        """Saves the instructions. Raises ConflictError if the file is no longer at that version."""
         async with self._lock:
             return await asyncio.to_thread(self._save, text, version)
 

@@ -64,7 +64,7 @@ class Folder:
         return {name: tag for name, (_, tag) in self._known.items()}
 
     def read(self, name: str) -> FileContent | None:
-        """Returns None if there is no such file. Raises NotSharedError or OSError."""
+        """Returns a file, or None if there is none. Raises NotSharedError or OSError."""
         try:
             with open_regular(self._locate(name)) as file:
                 data, mode = file.read(MAX_FILE_BYTES + 1), os.fstat(file.fileno()).st_mode

@@ -35,7 +35,7 @@ class Mirror:
             durable.make_folders(self.own.path)
 
     async def sync(self, own: dict[str, str], stored: dict[str, str]) -> None:
-        """Takes the tags of the folder's files, and those of all stored files."""
+        """Reconciles what differs, given the tags of the folder's files and those of all stored files."""
         base, prefix = await asyncio.to_thread(self.base.tags), f"{self.name}/"
         stored = {key.removeprefix(prefix): tag for key, tag in stored.items() if key.startswith(prefix)}
         problems = {}
@@ -50,7 +50,7 @@ class Mirror:
         self.problems = problems
 
     async def _reconcile(self, name: str) -> bool:
-        """Returns False if the file has changed meanwhile on either side. After a crash, any step can be repeated."""
+        """Makes a file the same on both sides, unless it changes meanwhile. After a crash, any step can be repeated."""
         stored = await self.stored.read(key := f"{self.name}/{name}")
         await asyncio.to_thread(self.prepare)
         ours, base = await asyncio.to_thread(lambda: (self.own.read(name), self.base.read(name)))

@@ -65,7 +65,7 @@ class ShareLinks:
         return share
 
     async def revoke(self, session: str, id: str) -> None:
-        """Raises NotFoundError."""
+        """Ends a link, and the visits through it. Raises NotFoundError."""
         share = next((it for it in await self._stored() if (it.session, it.id) == (session, id)), None)
         if share is None:
             raise NotFoundError("This session has no such link.")

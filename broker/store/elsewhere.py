@@ -13,7 +13,7 @@ from broker.store.sessions import listing, log, waiting
 
 @dataclass(frozen=True)
 class ElsewhereStore:
-    """Each method runs the function of the same purpose in a transaction of its own."""
+    """Gives async access to what concerns other machines' sessions. Each call is a transaction of its own."""
 
     database: Database
     reader: DatabaseReader

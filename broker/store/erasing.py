@@ -30,7 +30,7 @@ def mark(connection: Connection) -> None:
 
 
 class Eraser:
-    """Other writes wait during a rebuild, so that of a large database is put off until none has come for a while."""
+    """Rebuilds the files. Other writes wait meanwhile, so a large database is left until none has come for a while."""
 
     def __init__(self, database: Database, writer: DatabaseWriter) -> None:
         self._database = database

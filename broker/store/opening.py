@@ -60,7 +60,7 @@ def open_database(
 
 
 def choose_database(home: Path, url: str | None, shared_as: str | None = None) -> Database:
-    """`shared_as` is this machine's name, if others write to the database too."""
+    """Returns SQLite or PostgreSQL. `shared_as` is this machine's name, if others write to the database too."""
     if not url:
         return SQLite(home)
     # Their dialect takes memory that SQLite's users don't need.

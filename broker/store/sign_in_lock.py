@@ -21,7 +21,7 @@ POLL_SECONDS = 0.1
 
 @asynccontextmanager
 async def lock_across_machines(records: Records, machine: str) -> AsyncIterator[None]:
-    """The caller holds its home's lock, so a record of its own machine was left by a crash."""
+    """Holds the lock for a block. The caller has its home's lock, so a record of this machine was left by a crash."""
     mine = {"machine": machine, "id": secrets.token_hex(8)}
     started = since = time.monotonic()
     seen = None

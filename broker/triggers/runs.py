@@ -67,7 +67,7 @@ def run_id(trigger: e.Trigger, key: str) -> str:
 
 
 class RunStarter:
-    """Repeating a call does nothing more, for as long as the session exists.
+    """Starts runs. Repeating a call does nothing more, for as long as the session exists.
 
     So a caller stores that a run is due, calls `start` until it has returned, and then stores that too.
     """

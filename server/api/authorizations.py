@@ -51,5 +51,5 @@ async def get_authorization(authorizations: AuthorizationsDep, id: Text) -> Auth
 
 @router.post("/{id}/finish")
 async def finish_authorization(authorizations: AuthorizationsDep, id: Text, pasted: Pasted) -> AuthorizationView:
-    """For a browser that could not come back by itself."""
+    """Takes what the person pastes, for a browser that could not come back by itself."""
     return await authorizations.paste(id, pasted.text)

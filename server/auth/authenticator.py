@@ -101,7 +101,7 @@ class Authenticator:
         return secret, ticket
 
     async def issue_ticket(self, *, for_pairing: bool = False) -> tuple[str, Ticket]:
-        """Does the same for a ticket that every machine takes."""
+        """Returns a new ticket with its secret, as `new_ticket` does, but one that every machine takes."""
         return self.new_ticket(for_pairing=for_pairing)
 
     def ticket(self, id: str) -> Ticket | None:

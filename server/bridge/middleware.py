@@ -56,7 +56,7 @@ class BridgeMiddleware:
             await self._app(scope, receive, send)
 
     async def _forward(self, connection: HTTPConnection, to: Addressee, receive: Receive, send: Send) -> bool:
-        """Returns False if this machine should answer as well as it can. Raises RequestError."""
+        """Passes a request on. Returns False if this machine should answer as well as it can. Raises RequestError."""
         if (stream := await self._open(to)) is None:
             return False
         scope, caller = connection.scope, Caller.of(connection, self._state)

@@ -24,7 +24,7 @@ class Channel(Protocol):
 
 
 class Backend(Protocol):
-    """Its methods raise RequestError."""
+    """Runs sessions for the command line. Its methods raise RequestError."""
 
     def page(self, session: str) -> str | None:
         """Returns the address of a session's page, if it has one."""

@@ -70,7 +70,7 @@ class ServerAddress:
             return response.status, self._parse(response)
 
     def download(self, path: str, file: BinaryIO) -> None:
-        """Raises RequestError."""
+        """Writes a route's answer to a file. Raises RequestError."""
         with self._request("GET", path, None, "application/json", TIMEOUT_SECONDS) as response:
             shutil.copyfileobj(response, file)
 

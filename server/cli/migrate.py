@@ -15,7 +15,7 @@ NAMES_SHOWN = 30
 
 
 def migrate_home(settings: Settings) -> None:
-    """Raises StartupError."""
+    """Moves the home into PostgreSQL, and prints what was done. Raises StartupError."""
     if not settings.database_url:
         raise StartupError("Set MOORAGE_DATABASE_URL to the PostgreSQL database that the home should move into.")
     if not settings.home.is_dir():

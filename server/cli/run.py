@@ -53,7 +53,7 @@ class RunOptions:
         return {name: valid(value) for name, value in given.items() if value is not None}
 
     def check(self) -> None:
-        """Raises RequestError."""
+        """Raises RequestError if the options do not go together."""
         continued = "--continue" if self.latest else "--session"
         continues = self.latest or self.session is not None
         for is_both, names in (

@@ -25,7 +25,7 @@ from server.startup import home, logs, options
 
 @asynccontextmanager
 async def open_backend(settings: Settings, workspace: Path, note: Callable[[str], None]) -> AsyncIterator[Backend]:
-    """Raises StartupError."""
+    """Yields a backend whose sessions end with the block. Raises StartupError."""
     home.prepare(settings)
     token = home.known_token(settings)
     logs.configure(settings.log_level, settings.log_format, options.secrets(settings, token))

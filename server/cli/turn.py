@@ -73,7 +73,7 @@ class PromptRun:
         """The start of a turn, kept until it shows whose turn it is."""
 
     async def run(self, prompt: str, attachments: list[str]) -> Outcome:
-        """Raises RequestError if the prompt is refused, or the server is gone for good."""
+        """Sends the prompt and follows its work. Raises RequestError if it is refused, or the server is gone."""
         with closing(self._prompt):
             if self._interruption.outcome:
                 return self._interruption.outcome

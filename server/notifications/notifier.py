@@ -129,7 +129,7 @@ class Notifier:
 
 
 def _next_delivery(recipient: Recipient, old: Delivery | None, news: Notification | None) -> Delivery | None:
-    """Returns what a recipient is owed now, or None if that has not changed."""
+    """Returns what a recipient is to be sent now, or None if that has not changed."""
     now = time.time()
     if news and old and news.at == old.at:
         return None

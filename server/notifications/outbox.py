@@ -1,4 +1,4 @@
-"""Stores what each recipient has been sent and is still owed, so that a restart neither loses nor repeats it."""
+"""Stores what each recipient has been sent and has yet to get, so that a restart neither loses nor repeats it."""
 
 import asyncio
 import time
@@ -24,7 +24,7 @@ class Delivery:
     at: float
     root: str | None = None
     due: float | None = None
-    """When to try next, if anything is owed."""
+    """When to try next, if anything is left to send."""
     attempts: int = 0
     is_shown: bool = False
     """Whether a browser may be showing a notification about the subject."""
@@ -61,10 +61,10 @@ class Outbox:
         return [it for it in self._deliveries.values() if not (it.is_finished or it.is_dealt_with)]
 
     def waiting(self, recipient: str) -> list[Delivery]:
-        """Returns what this machine owes a recipient, the oldest first."""
+        """Returns what this machine has yet to send a recipient, the oldest first."""
         own = (it for it in self._deliveries.values() if it.machine in (None, self.machine))
-        owed = (it for it in own if it.recipient == recipient and it.due is not None)
-        return sorted(owed, key=lambda it: it.at)
+        unsent = (it for it in own if it.recipient == recipient and it.due is not None)
+        return sorted(unsent, key=lambda it: it.at)
 
     async def swap(self, old: Delivery | None, new: Delivery) -> bool:
         """Stores `new` only if the database still has `old`, and says whether it had. So one sender wins an attempt."""

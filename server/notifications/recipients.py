@@ -119,11 +119,11 @@ class Recipients:
             await self._delete(id)
 
     async def subscription(self, recipient: Recipient) -> PushSubscription:
-        """Raises DeliveryError."""
+        """Unseals a browser's subscription. Raises DeliveryError."""
         return PushSubscription.model_validate_json(await self._unseal(recipient))
 
     async def address(self, recipient: Recipient) -> AppriseAddress:
-        """Raises DeliveryError."""
+        """Returns a recipient's Apprise address, unsealed if it is stored. Raises DeliveryError."""
         if recipient.position:
             return self._fixed[recipient.position - 1]
         try:

@@ -27,7 +27,7 @@ router = APIRouter(prefix="/s/{id}/git", include_in_schema=False)
 
 @router.get("")
 async def branch(git: GitDep, state: StateDep) -> Response:
-    """Is empty outside a repository. If git fails, the Changes tab says why."""
+    """Renders the branch, or nothing outside a repository. If git fails, the Changes tab says why."""
     if await git.is_cleaned_up(state):
         return HTMLResponse(macro("git/parts.html", "cleaned_up")(state.branch))
     try:

@@ -55,7 +55,7 @@ class HostSecrets(Protocol):
 
 
 class Secrets(Protocol):
-    """For a tool that sends a secret, or must keep one out of a file or a picture. Results are masked anyway."""
+    """Lets a tool send a secret, or keep one out of a file or a picture. Results are masked anyway."""
 
     @property
     def secrets(self) -> HostSecrets: ...

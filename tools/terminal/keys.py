@@ -24,7 +24,7 @@ ADVICE = "Use chords such as ctrl+c, alt+f, enter, escape, tab, up or f5, with s
 
 
 def parse_keys(chords: str) -> list[str]:
-    """Raises ToolError for a chord that a terminal cannot send, which tmux would type out as text."""
+    """Returns tmux's names for chords. Raises ToolError for one that tmux would type out as text."""
     return [_parse(chord) for chord in chords.split()]
 
 

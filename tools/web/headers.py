@@ -15,7 +15,7 @@ RESERVED = ("host", "content-length", "transfer-encoding", "connection")
 
 
 def headers_for(secrets: HostSecrets, lines: str, address: str) -> dict[str, str]:
-    """Raises ToolError if a line is no header, or names a secret that may not go to the address."""
+    """Parses headers. Raises ToolError if a line is none, or names a secret that may not go to the address."""
     headers = {}
     for line in filter(None, map(str.strip, lines.splitlines())):
         if not (found := HEADER.fullmatch(line)):

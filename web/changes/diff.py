@@ -24,7 +24,7 @@ Side = tuple[str | None, bytes | None]
 def render(
     links: SessionLinks, path: str, old_side: Side, new_side: Side, *, is_link: bool, source: str = "changes"
 ) -> Markup:
-    """`source` is the start of the route that serves the pictures."""
+    """Renders how a file has changed. `source` is the start of the route that serves the pictures."""
     (old, before), (new, after) = old_side, new_side
     if old == new:
         return macro(TEMPLATE, "remark")("Only its permissions or its kind changed.")

@@ -13,7 +13,7 @@ def api_url() -> str:
 
 
 def authorization_url(proof: Proof, callback: str | None) -> str:
-    """With no callback, OpenRouter shows the code, for the person to paste."""
+    """Returns the address to open. With no callback, OpenRouter shows the code, for the person to paste."""
     returning = {"callback_url": callback, "state": proof.state} if callback else {}
     return f"{SITE}/auth?{urlencode(returning | proof.challenge | {'key_label': KEY_LABEL})}"
 

@@ -107,7 +107,7 @@ class SavedSettings:
             self._on_change()
 
     async def put(self, provider_id: str, provider: SavedProvider) -> None:
-        """Raises ConflictError if another machine has changed the provider since it was read."""
+        """Stores a provider. Raises ConflictError if another machine has changed it since it was read."""
         known = self.providers.get(provider_id)
 
         def replacing(record: Any) -> Any:

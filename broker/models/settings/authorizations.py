@@ -75,7 +75,7 @@ class McpAttempt(Protocol):
 
     @property
     def subject(self) -> object:
-        """Is equal for two attempts that would ask for the same."""
+        """Returns a value that is equal for two attempts that would ask for the same."""
 
     async def begin(self, proof: Proof, callbacks: Sequence[str]) -> tuple[str, str]:
         """Returns the address to open, and the callback that it leads back to."""

@@ -53,7 +53,7 @@ class Delegator:
         """The children that calls are preparing right now. They count against the limit."""
 
     async def delegate(self, call: str, assignment: Assignment) -> Result:
-        """Raises ToolError, or CallSuspendedError while the call has to wait for the child."""
+        """Returns a call's result. Raises ToolError, or CallSuspendedError while it has to wait for the child."""
         id = assignment.session or child_id_for(self._journal.state.id, call)
         known = self._journal.state.child(id)
         if not (known and known.start.call == call):

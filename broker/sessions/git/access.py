@@ -31,7 +31,7 @@ class NoRepositoryError(ConflictError):
 
 
 class GitAccess:
-    """A sandboxed session's git runs in its sandbox. Any other session's looks at the repository without obeying it."""
+    """Runs a sandboxed session's git in its sandbox, and any other's without the repository's hooks and settings."""
 
     def __init__(self, confinement: Confinement, worktrees: Worktrees) -> None:
         self.worktrees = worktrees

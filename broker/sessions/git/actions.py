@@ -28,7 +28,7 @@ QUEUE_SECONDS = 60
 
 
 class GitActions:
-    """Every method raises RequestError. One repository does one thing at a time, so a second click finds it done."""
+    """Changes a repository one action at a time, so a second click finds it done. Every method raises RequestError."""
 
     def __init__(self, access: GitAccess, queries: GitQueries, sessions: SessionRegistry, tracker: Tracker) -> None:
         self._access = access

@@ -38,7 +38,7 @@ class CommitPreview:
 
 
 class GitQueries:
-    """Every method raises NoRepositoryError outside a repository, and ConflictError if git fails."""
+    """Looks at repositories. Every method raises NoRepositoryError outside one, and ConflictError if git fails."""
 
     def __init__(self, access: GitAccess, changes: ChangeQueries, files: FileService) -> None:
         self._access = access

@@ -69,7 +69,7 @@ class SharedPostgres(Postgres):
         return sorted(connection.scalars(_NEW_IDS, {"count": count}))
 
     def rebuild(self, connection: Connection) -> None:
-        """No machine's writer gets to renew its lease meanwhile, so this does it for those that stay connected."""
+        """Rebuilds the tables, and meanwhile extends the leases of the connected machines, whose writers wait."""
         is_over = threading.Event()
         extending = threading.Thread(target=self._extend_leases, args=[is_over], name="store-leases", daemon=True)
         extending.start()

@@ -35,7 +35,7 @@ class ScheduleCalls:
         self._confinement = confinement
 
     async def carry_out(self, state: State, call: str, arguments: Arguments, confirm: Confirm) -> Result:
-        """Raises ToolError. It runs again from the start when the person has answered, or after a restart."""
+        """Runs a call, again from its start after an answer or a restart. Raises ToolError."""
         fields = dict(arguments)
         with as_tool_error():
             match fields.pop("action"):

@@ -27,7 +27,7 @@ PLACE = {*RunSettings.model_fields, "session"} - {"budget"}
 
 
 class ScheduleEditor:
-    """Its methods raise RequestError."""
+    """Checks and stores changes to schedules. Its methods raise RequestError."""
 
     def __init__(self, registry: ScheduleRegistry, services: Services, alerts: Alerts, default_workspace: Path) -> None:
         self._alerts = alerts

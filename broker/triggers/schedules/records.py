@@ -62,7 +62,7 @@ class RunRecord(BaseModel, frozen=True, defer_build=True):
 
 
 class Schedule(BaseModel, frozen=True, defer_build=True):
-    """One record holds both the next time and the open run, so that a single write turns the one into the other."""
+    """A stored schedule. It holds the next time and the open run, so that one write turns the one into the other."""
 
     id: str
     work: ScheduleWork

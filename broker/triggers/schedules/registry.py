@@ -58,7 +58,7 @@ class ScheduleRegistry:
         return True
 
     async def follow_moved_sessions(self) -> None:
-        """Does that for the schedules of machines that are away, which cannot do it themselves."""
+        """Calls `follow_session` for the schedules of machines that are away, which cannot do it themselves."""
         for schedule in list(self.schedules.values()):
             if self.places.is_away(schedule.work.machine):
                 with suppress(NotFoundError):

@@ -28,7 +28,7 @@ def now() -> datetime:
 
 @dataclass(frozen=True)
 class Timing:
-    """It has either `cron` or `at`."""
+    """When a schedule is due: by either `cron` or `at`."""
 
     cron: str | None
     at: datetime | None

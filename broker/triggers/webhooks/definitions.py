@@ -12,7 +12,7 @@ from broker.errors import ConflictError, NotFoundError, RequestError
 from broker.options import BrokerOptions
 from broker.permissions.modes import narrower
 from broker.protocol import events as e
-from broker.secrets.vault import DecryptionError, Vault
+from broker.secrets.vault import DecryptionError
 from broker.services import Services
 from broker.sessions.creation import existing_folder
 from broker.triggers.places import TriggerPlaces
@@ -62,7 +62,7 @@ class WebhookDefinitions:
     def __init__(self, services: Services, options: BrokerOptions) -> None:
         self._services = services
         self._store = services.store
-        self._vault = Vault(options.home, options.models.secrets_key)
+        self._vault = services.vault
         self._default_workspace = options.workspace
         self.places = TriggerPlaces(services.store, services.cluster)
         self._check_on = self.places.checker("webhook.check", self._checked_here)
@@ -76,7 +76,7 @@ class WebhookDefinitions:
         return _Stored.model_validate(await self._record(id)).webhook
 
     async def with_secret(self, id: str) -> tuple[Webhook, str]:
-        """Raises NotFoundError, or ConflictError if the secret cannot be read."""
+        """Returns a webhook and its secret. Raises NotFoundError, or ConflictError if the secret cannot be read."""
         stored = _Stored.model_validate(await self._record(id))
         try:
             return stored.webhook, await asyncio.to_thread(self._vault.decrypt, stored.sealed, purpose_of(id))

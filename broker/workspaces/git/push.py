@@ -38,7 +38,10 @@ class PushTarget:
 
 
 def destination(checkout: Checkout, status: GitStatus, writable: Iterable[Path]) -> PushTarget:
-    """Raises ConflictError if there is none, or if it lies in a folder that an agent can write: its hooks would run."""
+    """Returns where the branch is pushed.
+
+    Raises ConflictError if that is nowhere, or in a folder that an agent can write: its hooks would run.
+    """
     if not (status.branch and status.head):
         raise ConflictError("no_branch", "No branch with a commit is checked out.")
     if not status.remote:

@@ -45,7 +45,7 @@ class Choices:
 
 
 def describe(worktree: Worktree, sessions: Sequence[Session]) -> WorktreeInfo | None:
-    """Returns None for a worktree that takes no space. It reads every folder, so it takes a while."""
+    """Describes a worktree, unless it takes no space. It reads every folder, so it takes a while."""
     size = folders.size_of(worktree.path) if worktree.path.is_dir() else None
     kept = _kept_files(worktree.kept) if worktree.kept.is_dir() else None
     if size is None and kept is None:
@@ -66,7 +66,7 @@ def describe(worktree: Worktree, sessions: Sequence[Session]) -> WorktreeInfo | 
 
 
 def choices(root: Path, folder: str) -> Choices:
-    """Raises RequestError for a folder of which there can be no worktree."""
+    """Returns where a new session could work. Raises RequestError if the folder can have no worktree."""
     checkout = Source.of(root, folder).checkout
     git = records_git(checkout.top)
     shared = [each.branch for each in record.read_all(root) if each.common_dir == checkout.common_dir]

@@ -36,7 +36,7 @@ class Source:
 
     @classmethod
     def of(cls, root: Path, folder: str) -> "Source":
-        """Raises RequestError for a folder of which there can be no worktree."""
+        """Finds the checkout that a folder lies in. Raises RequestError if it can have no worktree."""
         checkout = Checkout.around(Path(folder))
         if checkout is None:
             raise RequestError("bad_worktree", f"A worktree needs a git repository, and {folder} is not in one.")

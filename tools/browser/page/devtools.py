@@ -31,7 +31,7 @@ class DevTools:
         ignore_failure(self._starting)
 
     async def send(self, method: str, parameters: Event | None = None) -> Event:
-        """Raises Playwright's Error."""
+        """Sends a DevTools command, and returns its result. Raises Playwright's Error."""
         if self._starting.done() and self._starting.exception():
             self._starting = asyncio.create_task(self._start())
         return await (await asyncio.shield(self._starting)).send(method, parameters)

@@ -43,7 +43,7 @@ class Reading(BaseModel, defer_build=True):
 
 @dataclass(frozen=True)
 class DocumentReader:
-    """It lives as long as its document. After that, its methods raise Playwright's Error."""
+    """Reads one document. Once that is gone, its methods raise Playwright's Error."""
 
     handle: "JSHandle"
 
