@@ -206,7 +206,6 @@ class PurgeService:
         kinds = await self._store.record_kinds(text.is_in_json)
         kinds = [kind for kind in kinds if not (outside["schedules"] and kind.startswith((SCHEDULES, RUNS_OF)))]
         kept += [f"In a setting of the kind “{kind}”" for kind in kinds if kind not in (BROWSER_TABS, RULES)]
-        copies = await asyncio.to_thread(lambda: sorted(self._services.home.glob(f"{DATABASE_FILE}.*.bak")))
         return PurgeReport(
             sessions=findings,
             **outside,
@@ -214,10 +213,18 @@ class PurgeService:
             kept=kept,
             unreachable=[
                 *UNREACHABLE,
-                *(f"{path}, a copy from before an upgrade, which you may delete" for path in copies),
+                *await asyncio.to_thread(self._old_databases),
                 *[UNREACHABLE_IN_POSTGRES] * self._is_postgres,
             ],
         )
+
+    def _old_databases(self) -> list[str]:
+        """Describes the databases in the home that are no longer in use, and that a purge does not change."""
+        home = self._services.home
+        found = dict.fromkeys(sorted(home.glob(f"{DATABASE_FILE}.*.bak")), "a copy from before an upgrade")
+        if self._is_postgres and (home / DATABASE_FILE).exists():
+            found[home / DATABASE_FILE] = "the database from before PostgreSQL"
+        return [f"{path}, {what}, which you may delete" for path, what in found.items()]
 
     async def _providers(self, survey: SessionSurvey, session: e.Session) -> set[str]:
         refs = {ref for ref in survey.models if ref}

@@ -81,6 +81,8 @@ async def test_a_second_home_moves_in_beside_a_working_machine_also_after_it_was
     (attic.home / "secrets.key").unlink()
     await attic.start()
     assert await session.entries() == log
+    report = await attic.broker.purges.preview("The tide in the attic")
+    assert any(it.startswith(f"{attic.home / 'moorage.db'},") for it in report.unreachable)
     assert (await desk.broker.queries.spending(1)).popitem()[1].requests == 4  # Two answers and two titles.
     await session.ask("It goes on")
     assert sorted(it.machine for it in (await desk.broker.queries.search("tide", limit=9)).sessions) == [
