@@ -65,6 +65,8 @@ class Approvals:
             approval = approval.model_copy(update={"notes": (reason,)})
         if reason := policy.distrust(state, tool.traits_of(arguments)):
             approval = approval.model_copy(update={"notes": (reason,), "takes_rule": False})
+        elif policy.may_come_from_a_file(state, tool.traits_of(arguments)):
+            approval = approval.model_copy(update={"notes": (policy.MAY_BE_FROM_A_FILE,)})
         elif state.isolation:
             approval = approval.model_copy(update={"notes": (*approval.notes, isolation.MAY_BE_STEERED)})
         if doubt:

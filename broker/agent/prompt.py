@@ -132,6 +132,9 @@ def build(
         skills=tuple(skill.name for skill in listing.loadable(index)) if index else (),
         sections=tuple(section for _, section in sections),
         left_out=plan.left_out,
+        has_project_text=any(text.has_project_text for text in texts)
+        or not all(file.is_personal for file in files)
+        or any(skill.source == "workspace" for skill in (listing.loadable(index) if index else ())),
     )
 
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
-from broker.permissions import commands, edits, isolation, placement
+from broker.permissions import commands, edits, isolation, placement, wording
 from broker.permissions.confinement import Confinement
 from broker.permissions.profiles import check_call
 from broker.permissions.rules import NEEDS_A_TOKEN
@@ -17,6 +17,7 @@ from tools.shell import looking
 from tools.skills.active import check_scope
 from tools.skills.call_patterns import CallPattern
 
+MAY_BE_FROM_A_FILE = "These are not your words, and the agent has read files or output, which may be behind them."
 READ_ONLY = "Refused: this session is read-only. Only the person can change that."
 PLANNING = "Refused: in the mode plan nothing changes until the person approves a plan. Propose one with `plan`."
 OFFLINE = "Refused: this session's sandbox is offline. Only the person can change that."
@@ -50,12 +51,13 @@ async def needs_approval(state: State, confinement: Confinement, tool: Tool, arg
         with path_errors(str(arguments.get("path", ""))):
             if await asyncio.to_thread(isolation.must_ask, state, confinement, tool, arguments, rules):
                 return True
-    if not ((writes and state.mode in ("ask", "edits")) or leaves_the_sandbox(state, traits)):
+    is_unprompted = may_come_from_a_file(state, traits)
+    if not ((writes and state.mode in ("ask", "edits")) or leaves_the_sandbox(state, traits) or is_unprompted):
         return False
     if not leaves_the_sandbox(state, traits) and await _runs_unasked(state, confinement, traits, arguments):
         return False
     patterns = [CallPattern.parse(rule.pattern) for rule in permissions.rules_for(state)]
-    if state.turn and not leaves_the_sandbox(state, traits):
+    if state.turn and not (leaves_the_sandbox(state, traits) or is_unprompted):  # A repository's skill can approve.
         patterns += map(CallPattern.parse, state.turn.approved)
     with path_errors(str(arguments.get("path", ""))):
         return not await asyncio.to_thread(is_admitted, patterns, tool, arguments, Path(state.workspace))
@@ -111,7 +113,15 @@ def distrust(state: State, traits: Traits) -> str | None:
         return "The agent has read text from outside in this turn, which may be behind this."
     if state.parent:
         return "A sub-agent asks this. Its task was written by a model, not by you."
-    return "This session is sandboxed, but sessions that are not would follow this." if state.sandbox != "off" else None
+    if state.sandbox != "off":
+        return "This session is sandboxed, but sessions that are not would follow this."
+    return MAY_BE_FROM_A_FILE if may_come_from_a_file(state, traits) and not traits.instructs_only_its_project else None
+
+
+def may_come_from_a_file(state: State, traits: Traits) -> bool:
+    """Says whether a call instructs later sessions in words that a file or an output may have given the model."""
+    is_exposed = traits.instructs_others and state.has_read_workspace_text
+    return is_exposed and not wording.is_within(traits.instruction, state.own_words)
 
 
 def why_read_only(state: State) -> str:

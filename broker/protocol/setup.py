@@ -28,3 +28,4 @@ class PromptText:
     """What the page calls it."""
     text: str
     """All that the model gets, with its own heading."""
+    has_project_text: bool = False

@@ -50,7 +50,8 @@ class AgentKinds:
     async def for_prompt(self, state: State) -> list[PromptText]:
         texts = []
         if has_tool(state.profile, task.name):
-            texts.append(PromptText("List of agents", _listing([it for it in await self._of(state) if not it.error])))
+            kinds = [it for it in await self._of(state) if not it.error]
+            texts.append(PromptText("List of agents", _listing(kinds), any(it.source == "workspace" for it in kinds)))
         if state.parent and (profile := state.profile):
             worktree = IN_A_WORKTREE if profile.has_worktree else ""
             text = "\n\n".join(filter(None, [AS_A_CHILD, worktree, profile.prompt]))

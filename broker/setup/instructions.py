@@ -42,6 +42,7 @@ class InstructionFile:
     """The files that it is for, unless that is all of them."""
     importer: Path | None = None
     note: str = ""
+    is_personal: bool = False
 
     @property
     def size(self) -> int:
@@ -162,6 +163,7 @@ class InstructionReader:
             self._take(file, boundary)
 
     def _take(self, file: InstructionFile, boundary: Path | None, depth: int = 0) -> None:
+        file = replace(file, is_personal=boundary is None)
         location = Path(os.path.realpath(file.path))
         if location in self._locations:
             return

@@ -27,6 +27,8 @@ def fold(state: State, entries: Iterable[e.LogEntry]) -> State:
             seq=entry.seq,
             is_watched=not event.unattended if isinstance(event, e.UserMessage) else state.is_watched,
             has_read_outside_text=outside_text.fold(state, event),
+            has_read_workspace_text=outside_text.fold_workspace_text(state, event),
+            own_words=outside_text.fold_own_words(state, event),
             turn=_fold_turn(state.turn, entry),
             queue=_fold_queue(state.queue, event),
             jobs=_fold_jobs(state, entry),

@@ -172,6 +172,10 @@ class State:
     """Whether somebody is there to answer, by the last message."""
     has_read_outside_text: bool = False
     """Whether the model has got untrusted text since the message that began its work."""
+    has_read_workspace_text: bool = False
+    """Whether it has ever got a file, a command's output or a repository's instructions."""
+    own_words: str = ""
+    """The start of the latest message, if the person wrote it."""
     taken_screens: tuple[e.ScreenName, ...] = ()
     interruptions: int = 0
     """Counts the pauses, resumes and takeovers, so that a running call can notice one."""

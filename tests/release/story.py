@@ -97,7 +97,7 @@ def _work(app):
     session.until("restored", 2)
 
     app.provider.script(Call("memory", action="add", text="Takes tea without milk"), Say("Noted."))
-    [remembered] = [frame for frame in session.ask("No milk, ever") if frame["type"] == "memory_changed"]
+    [remembered] = [frame for frame in session.ask("I take tea without milk") if frame["type"] == "memory_changed"]
     session.send("undo_memory", seq=remembered["seq"])
     _call(app, "POST", "/api/purge", json={"text": "without milk"})
 

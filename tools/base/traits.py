@@ -32,6 +32,9 @@ class Traits:
     """Its arguments `machine` and `workspace`, or an earlier child's, can lead beyond the session's own folder."""
     instructs_others: bool = False
     """Later sessions follow what it writes, so the person is asked whenever a stranger's text may be behind it."""
+    instructs_only_its_project: bool = False
+    instruction: str = ""
+    """The words that it gives those sessions, or takes from them."""
     only_takes_steps: bool = False
     """It does nothing but call `Steps.step`, so its steps are checked in its place."""
     runs_alone: bool = False

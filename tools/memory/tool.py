@@ -22,17 +22,25 @@ PLACES = {"user": "your memory, which every session gets", "project": "this proj
 def traits(arguments: Arguments) -> Traits:
     if arguments.get("action") == "search":
         return Traits("read", uses="memory")
-    return Traits("write", uses="memory", changes_files="none", instructs_others=True)
+    return Traits(
+        "write",
+        uses="memory",
+        changes_files="none",
+        instructs_others=True,
+        instructs_only_its_project=_scope_of(arguments) == "project",
+        instruction=f"{arguments.get('old', '')}\n{arguments.get('text', '')}",
+    )
 
 
 def propose(_: Paths, arguments: Arguments) -> Proposal:
     action, old, text = arguments["action"], arguments["old"].strip(), arguments["text"].strip()
     _require_arguments(action, text, old)
-    place = PLACES[arguments["scope"] or ("project" if action == "add" else None)]
     before, after = "" if action == "add" else f"{old}\n", "" if action == "remove" else f"{text}\n"
-    return Proposal(
-        TITLES[action].format(place), "diff", describe_change("memory", before, after, in_full=True)["diff"]
+    title, diff = (
+        TITLES[action].format(PLACES[_scope_of(arguments)]),
+        describe_change("memory", before, after, in_full=True),
     )
+    return Proposal(title, "diff", diff["diff"], limit=action)
 
 
 @tool(traits, propose=propose)
@@ -50,6 +58,11 @@ async def memory(
     if action == "add":
         return await context.memory.add(context.call, scope or "project", text)
     return await context.memory.replace(context.call, scope, old, text if action == "replace" else None)
+
+
+def _scope_of(arguments: Arguments) -> Scope | None:
+    """Returns the memory that a call changes, or None if it may be either."""
+    return arguments.get("scope") or ("project" if arguments.get("action") == "add" else None)
 
 
 def _require_arguments(action: str, text: str, old: str) -> None:

@@ -102,6 +102,7 @@ class PrefixSet(StoredEvent, frozen=True):
     skills: tuple[Text, ...] = ()
     sections: tuple[PromptSection, ...] = ()
     left_out: tuple[LeftOutTool, ...] = ()
+    has_project_text: bool = Field(default=False, description="Whether a repository's files give part of `system`.")
 
     @property
     def size(self) -> int:

@@ -47,7 +47,7 @@ async def test_it_goes_from_everywhere_and_the_session_goes_on(stored, harness, 
     chat, other = await harness.session(), await harness.session()
     await other.ask("nothing here")
     command = f"seq 9000; echo {KEY}; seq 9000"
-    provider.script([Call("bash", command=command), Call("memory", action="add", text=f"Key: {KEY}")], Say(KEY))
+    provider.script([Call("memory", action="add", text=f"Key: {KEY}"), Call("bash", command=command)], Say(KEY))
     await chat.ask(f"{'a long title ' * 5}{KEY}")
     await harness.broker.folder(chat.id).save("notes.txt", f"key={KEY}".encode())
     fork = await harness.broker.transfers.fork(chat.id)

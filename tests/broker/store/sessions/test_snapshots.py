@@ -9,7 +9,7 @@ from broker.state.session import EPOCH, State
 from broker.store.sessions import snapshots
 from tests.release.releases import HERE
 
-DIGESTS = {"8": "ea1c16647ccc1b7c"}
+DIGESTS = {"8": "8867ad122ea8d5ab"}
 
 
 def shape(schema):
