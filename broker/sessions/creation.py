@@ -101,8 +101,9 @@ class SessionCreator:
             async with self._services.worktrees.using(state.workspace):
                 yield state.workspace
             return
+        parent = await self._parent(request.parent) if request.parent else None
         is_limited = any(isinstance(each, e.RightsLimited) and each.sandbox != "off" for each in request.opening) or (
-            request.parent and (await self._parent(request.parent)).sandbox != "off"
+            parent and parent.sandbox != "off"
         )
         wanted = WorktreeRequest(
             session=state.id,
@@ -110,6 +111,7 @@ class SessionCreator:
             branch=request.worktree if isinstance(request.worktree, str) else None,
             hint=self._services.secrets.masker.mask(request.branch_hint),
             is_git_writable=not is_limited or await self._has_own_repository(state.workspace),
+            carries_changes=bool(parent and (parent.machine, parent.workspace) == (state.machine, state.workspace)),
         )
         async with self._services.worktrees.creating(wanted) as workspace:
             yield workspace

@@ -47,7 +47,9 @@ async def report_of(store: Store, child: State, known: ChildState) -> str:
     if child.profile and child.profile.has_worktree:
         lines.append(f"Its work is on the branch {child.branch}, in {child.workspace}, and is not merged.")
         if not known.start.is_elsewhere:
-            lines.append("That branch began at your last commit, without what you had not committed.")
+            lines.append(
+                "It began with your uncommitted changes. Before a merge, commit those to files that it changed."
+            )
     if child.last_sender == "person":
         lines.append("The person has written to it directly.")
     lines += [f"It left a job running: {one_line(job.start.command, 200)}" for job in child.running_jobs]

@@ -13,6 +13,7 @@ from broker.state.session import State
 from broker.workspaces.git.isolated import SETTINGS, Checkout, as_options, isolated_git
 from broker.workspaces.git.process import Git, git_environment
 from broker.workspaces.git.status import GitWorkspace
+from broker.workspaces.worktrees import carried
 from broker.workspaces.worktrees.service import Worktrees
 from tools.common.git import GitError, find_git
 from tools.common.text import tail, valid
@@ -50,10 +51,12 @@ class GitAccess:
         """Calls a blocking function with the session's workspace, whose git only looks. Raises RequestError."""
         checkout = await self.checkout(state)
         sandboxed = await self._git(state, checkout, read_only=True) if state.sandbox != "off" else None
+        worktree = await self.worktrees.at(state.workspace)
 
         def call() -> T:
+            of_parent = carried.untouched(worktree) if worktree else ()
             with nullcontext(sandboxed) if sandboxed else isolated_git(checkout.top) as git:
-                workspace = GitWorkspace(git, checkout, Path(state.workspace), self.home.resolve())
+                workspace = GitWorkspace(git, checkout, Path(state.workspace), self.home.resolve(), of_parent)
                 if workspace.is_ignored():
                     raise NoRepositoryError
                 return work(workspace)

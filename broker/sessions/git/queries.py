@@ -107,8 +107,9 @@ class GitQueries:
             raise ConflictError("no_branch", valid(f"{branch} has no base. Choose a branch to merge it into."))
         if target not in status.branches:
             raise ConflictError("no_branch", f"The branch {target} is gone. Choose another to merge into.")
-        checkout = await self._access.checkout(state)
-        return await self._access.in_thread(lambda: plan_merge(checkout, branch, target))
+        checkout, worktree = await self._access.checkout(state), await self._access.worktrees.at(state.workspace)
+        began = (worktree.start, worktree.carried) if worktree and worktree.carried else None
+        return await self._access.in_thread(lambda: plan_merge(checkout, branch, target, began))
 
     async def destination(self, state: State, status: GitStatus) -> push.PushTarget:
         checkout = await self._access.checkout(state)

@@ -5,6 +5,7 @@ the target and the folder that has it checked out, and git refuses that rather t
 """
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
@@ -12,6 +13,7 @@ from broker.errors import ConflictError
 from broker.workspaces.git.isolated import Checkout, isolated_git, make_commit, require_no_links, require_no_own_filter
 from broker.workspaces.git.process import Git
 from broker.workspaces.git.status import LOCAL, STATUS, parse_files
+from broker.workspaces.git.trees import changed_paths, restore, spare_index
 from tools.common.git import GitError, join_names, split_names
 from tools.common.text import some_of, valid
 from tools.sandbox.git import config
@@ -52,8 +54,11 @@ class MergePlan:
         return None
 
 
-def plan_merge(checkout: Checkout, branch: str, target: str) -> MergePlan:
-    """Works out a merge without changing a branch or a file. Raises ConflictError and GitError."""
+def plan_merge(checkout: Checkout, branch: str, target: str, began: tuple[str, str] | None = None) -> MergePlan:
+    """Works out a merge without changing a branch or a file. Raises ConflictError and GitError.
+
+    `began` is the branch's first commit and the tree that its work began with, if that had uncommitted changes.
+    """
     with isolated_git(checkout.top) as git:
         theirs, ours = git.commit_of(LOCAL + branch), git.commit_of(LOCAL + target)
         if not (theirs and ours):
@@ -62,7 +67,10 @@ def plan_merge(checkout: Checkout, branch: str, target: str) -> MergePlan:
         if not ahead:
             return MergePlan(branch, target, theirs, ours, 0, _folder_of(checkout, target))
         tree, conflicts = _merged_tree(git, ours, theirs) if behind else (None, [])
-        paths = split_names(git.run("diff-tree", "-r", "-z", "--name-only", "--no-renames", ours, tree or theirs))
+        if conflicts and began and git.find("merge-base", ours, theirs) == began[0]:
+            with suppress(GitError):  # In time, git prunes that tree.
+                tree, conflicts = _merged_from(git, *began, conflicts, ours, theirs)
+        paths = sorted(changed_paths(git, ours, tree or theirs))
     folder = _folder_of(checkout, target)
     blocked, arrived = _in_the_way(folder, tree or theirs, paths) if folder and not conflicts else ([], [])
     return MergePlan(branch, target, theirs, ours, ahead, folder, tree, paths, conflicts, blocked, arrived)
@@ -96,6 +104,14 @@ def _merged_tree(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
     has_conflicts = ended.status == CONFLICT and bool(ended.output)
     tree, *conflicts = split_names(ended.output if has_conflicts else ended.check())
     return tree, conflicts or ["a renamed folder"] if has_conflicts else []
+
+
+def _merged_from(git: Git, start: str, began: str, paths: list[str], *sides: str) -> tuple[str, list[str]]:
+    """Merges again, taking what `began` has at these paths for the version that both sides started from."""
+    with spare_index(git, start) as spare:
+        restore(spare, "--staged", began, paths)
+        base = make_commit(git, spare.text("write-tree"), [], "Base", may_sign=False)
+    return _merged_tree(git, *(make_commit(git, f"{it}^{{tree}}", [base], "Side", may_sign=False) for it in sides))
 
 
 def _folder_of(checkout: Checkout, branch: str) -> Path | None:

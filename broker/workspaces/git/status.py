@@ -1,6 +1,6 @@
 """Reads a checkout's branch, its uncommitted files, and how far it is from its base and its upstream. It blocks."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -64,6 +64,8 @@ class GitWorkspace:
     folder: Path
     hidden: Path
     """Moorage's home, which is never listed or committed."""
+    left_out: Collection[str] = ()
+    """Paths from the checkout's top whose changes are those of a sub-agent's parent."""
 
     @property
     def prefix(self) -> str:
@@ -76,7 +78,7 @@ class GitWorkspace:
         specs = [f":(literal){self.prefix or '.'}"]
         if self.folder in self.hidden.parents:
             specs.append(f":(exclude,literal){self.hidden.relative_to(self.checkout.top)}")
-        return ["--", *specs]
+        return ["--", *specs, *(f":(exclude,literal){path}" for path in self.left_out)]
 
     def is_ignored(self) -> bool:
         """Says whether the repository ignores the workspace as a whole, which is then no part of it."""

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from broker.workspaces.git.isolated import isolated_git, records_git, require_no_links
-from broker.workspaces.worktrees import branches, folders, included, submodules
+from broker.workspaces.worktrees import branches, carried, folders, included, submodules
 from broker.workspaces.worktrees.record import Worktree
 
 SECONDS = 600
@@ -52,6 +52,7 @@ def _fill(worktree: Worktree, source: Path, private: Collection[Path]) -> None:
     project.run(*add, "--", str(worktree.path), branch)
     with isolated_git(worktree.path) as git:
         git.run("read-tree", "--reset", "-u", "HEAD", seconds=SECONDS)
+    carried.bring(worktree)
     submodules.clone_all(source, worktree.path, worktree.kept, may_link=worktree.is_git_writable)
     included.copy(source, worktree, private)
     worktree.save(status="ready", saved_on=None)

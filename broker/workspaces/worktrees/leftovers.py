@@ -6,13 +6,12 @@ import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from broker.workspaces.git.isolated import Checkout, isolated_git, make_commit, require_no_own_filter
 from broker.workspaces.git.process import Git
-from broker.workspaces.worktrees import branches, folders, submodules
+from broker.workspaces.git.trees import spare_index
+from broker.workspaces.worktrees import branches, carried, folders, submodules
 from broker.workspaces.worktrees.record import Worktree
 from tools.common.git import join_names, split_names
 from tools.common.text import MB
@@ -39,12 +38,14 @@ def save(worktree: Worktree) -> str | None:
     Returns the branch with the commit: the one that is checked out, or a new one in a rebase, on a detached HEAD or on
     the base.
     """
-    with isolated_git(worktree.path) as real, _spare_index(real, worktree.git_dir) as git:
+    of_parent = carried.untouched(worktree)
+    with isolated_git(worktree.path) as real, _copied_index(real, worktree.git_dir) as git:
         _store_autostashes(git, worktree.git_dir)
-        branch = _commit(git, _stage_all(git, worktree.top), worktree)
+        branch = _commit(git, _stage_all(git, worktree.top, of_parent), worktree)
         for path in list(_irreplaceable(git, worktree.top, worktree.start)):
-            submodules.absorb(path, worktree.git_dir)
-            folders.move_aside(path, worktree.kept / path.relative_to(worktree.path))
+            if str(name := path.relative_to(worktree.path)) not in of_parent:
+                submodules.absorb(path, worktree.git_dir)
+                folders.move_aside(path, worktree.kept / name)
     return branch
 
 
@@ -77,15 +78,15 @@ def _store_autostashes(git: Git, git_dir: Path) -> None:
 
 
 @contextmanager
-def _spare_index(git: Git, git_dir: Path) -> Iterator[Git]:
+def _copied_index(git: Git, git_dir: Path) -> Iterator[Git]:
     """Yields a git with a copy of the index, since a killed git may have left the real one locked."""
-    with TemporaryDirectory(prefix="moorage-git-") as folder:
+    with spare_index(git) as spare:
         with suppress(FileNotFoundError):
-            shutil.copy2(git_dir / "index", folder)
-        yield replace(git, environment={**git.environment, "GIT_INDEX_FILE": f"{folder}/index"})
+            shutil.copy2(git_dir / "index", spare.environment["GIT_INDEX_FILE"])
+        yield spare
 
 
-def _stage_all(git: Git, project: Path) -> str:
+def _stage_all(git: Git, project: Path, left_out: set[str]) -> str:
     """Stages every change, also to files that git was told not to look at, and returns the tree."""
     flagged = (entry[2:] for entry in _names(git, "-v") if entry[0] in "hsS")
     overlooked = join_names(name for name in flagged if os.path.lexists(git.folder / name))
@@ -94,6 +95,7 @@ def _stage_all(git: Git, project: Path) -> str:
     new = [name for name in _names(git, "--others", "--exclude-standard") if _is_committable(git.folder / name)]
     unmerged = [entry.partition("\t")[2] for entry in _names(git, "--unmerged")]
     names = [*_names(git, "--modified"), *unmerged, *_not_ignored(project, new)]
+    names = [name for name in names if name not in left_out]
     require_no_own_filter(git, names)
     stage = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
     git.run(*stage, input=join_names(dict.fromkeys(names)), seconds=SECONDS)

@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
 from broker.errors import RequestError
 from broker.workspaces.git.isolated import Checkout, records_git, require_no_links
-from broker.workspaces.worktrees import branches, record
+from broker.workspaces.worktrees import branches, carried, record
 from broker.workspaces.worktrees.record import Worktree
 
 FIRST_PORT, END_PORT, PORTS_EACH = 21000, 32000, 10
@@ -24,6 +25,8 @@ class WorktreeRequest:
     hint: str = ""
     """Words for the new branch's name."""
     is_git_writable: bool = True
+    carries_changes: bool = False
+    """Whether a new branch gets the folder's uncommitted changes."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Source:
         return cls(checkout, own.top if own else checkout.top, subfolder)
 
 
-def plan(root: Path, source: Source, request: WorktreeRequest) -> Worktree:
+def plan(root: Path, source: Source, request: WorktreeRequest, private: Collection[Path]) -> Worktree:
     """Returns the worktree for a request, and records it if it is new. Call it for one request at a time."""
     # The folders' names differ, since Docker Compose and others go by them.
     path = root / f"{branches.slug(source.project_top.name) or 'project'}-{_short(request.session)}"
@@ -68,6 +71,7 @@ def plan(root: Path, source: Source, request: WorktreeRequest) -> Worktree:
     else:
         words = branches.slug(request.hint) or _short(request.session)
         branch, start = branches.new_name(git, words, siblings), git.text("rev-parse", "HEAD")
+    is_carrying = request.carries_changes and not request.branch
     ports = {each.port for each in everyone}
     return Worktree(
         path=path,
@@ -79,6 +83,7 @@ def plan(root: Path, source: Source, request: WorktreeRequest) -> Worktree:
         owns_branch=not request.branch,
         port=next((port for port in range(FIRST_PORT, END_PORT, PORTS_EACH) if port not in ports), FIRST_PORT),
         is_git_writable=request.is_git_writable,
+        carried=carried.note(source.checkout.top, start, private) if is_carrying else None,
     ).save()
 
 

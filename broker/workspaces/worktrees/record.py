@@ -35,6 +35,8 @@ class Worktree(BaseModel, frozen=True, defer_build=True):
     """The first of the ports that are set aside for its servers."""
     is_git_writable: bool = True
     """Whether a sandbox may write to the repository. A sub-agent's may not if its parent's may not."""
+    carried: str | None = None
+    """The tree of `start` with the uncommitted changes that a sub-agent's parent had."""
     status: Literal["making", "ready", "removing", "removed"] = "making"
     """While it is being made or removed, its folder holds nothing that is not also elsewhere."""
     changed_at: datetime = Field(default_factory=lambda: datetime.now(UTC))

@@ -79,7 +79,7 @@ class Worktrees:
         """Makes a worktree and yields the workspace in it. The block stores its session. Raises RequestError."""
         source = await _in_thread(lambda: Source.of(self.root, request.folder))
         async with self._planning:
-            worktree = await _in_thread(lambda: planning.plan(self.root, source, request))
+            worktree = await _in_thread(lambda: planning.plan(self.root, source, request, self._private_places()))
         try:
             with self._marked_in_use(worktree.path):
                 async with self._lock(worktree.path):

@@ -106,3 +106,28 @@ async def test_the_parents_model_is_told_of_a_merge_once_with_its_next_request(h
     await parent.ask("And now?")
     await parent.ask("And then?")
     assert harness.provider.requests[-1].text.count(f"The person merged {child.branch} into main.") == 1
+
+
+async def test_a_child_gets_its_parents_uncommitted_changes_and_hands_back_only_its_own(harness, project, actions):
+    commit(project, gone="old\n")
+    (project / "gone").unlink()
+    for name, text in {"a": "draft\n", "new": "one\n", "private": "notes\n"}.items():
+        (project / name).write_text(text)
+    parent = await harness.session()
+    child = await (await harness.session(parent=parent.id, worktree=True)).state()
+    folder, worktrees = Path(child.workspace), harness.broker.worktrees
+    (folder / "new").write_text("one more\n")
+    assert list((await harness.broker.git.status(child)).files) == ["new"]
+
+    await worktrees.clean_up(folder.name)
+    assert git(project, "diff", "--name-only", "main", child.branch) == "new"
+    await worktrees.ensure(child.workspace)
+    files = {path.name: path.read_text() for path in folder.glob("[!.]*")}
+    assert files == {"a": "draft\n", "b": "b\n", "new": "one more\n", "private": "notes\n"}
+
+    assert await refusal(actions.merge(child)) == "merge_blocked"
+    git(project, "add", "new")
+    git(project, "commit", "-qm", "The parent's")
+    await actions.merge(child)
+    assert (project / "new").read_text() == "one more\n"
+    assert git(project, "status", "--porcelain").split() == ["M", "a", "D", "gone", "??", "private"]
