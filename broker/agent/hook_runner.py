@@ -12,16 +12,14 @@ from broker.agent.hook_verdicts import Occasion, agent_type, conclude, reports
 from broker.agent.trust_gate import TrustGate
 from broker.hooks import transcript
 from broker.hooks.definitions import Hook
-from broker.hooks.library import TRUST_KIND, HookFile, HookLibrary
+from broker.hooks.library import HookFile, HookLibrary
 from broker.hooks.outcomes import HookOutcome
-from broker.hooks.processes import HookProcesses
+from broker.hooks.processes import HookProcesses, common_input
 from broker.log.journal import Journal
 from broker.permissions.paths import PathPolicy
 from broker.protocol import events as e
 
 MAX_IN_BACKGROUND = 32
-PERMISSION_MODES = {"full": "bypassPermissions", "edits": "acceptEdits", "ask": "default"}
-CHANGED = "it has changed since the person trusted it, and nobody is there to look at it."
 CROWDED = f"it was not started, since {MAX_IN_BACKGROUND} hooks are running in the background already."
 
 
@@ -101,19 +99,14 @@ class HookRunner:
         if file.name is None:
             return hooks
         state, trust = self.journal.state, self.library.trust
-        try:
+        with suppress(ValueError):  # The library gives the reason.
             item = await asyncio.to_thread(file.trust_item, self._paths())
             while trust.verdict(state, item) is None and self.journal.state.is_watched and state.turn:
                 await self.trust.wait_for([item])
                 item = await asyncio.to_thread(file.trust_item, self._paths())
             if (verdict := trust.verdict(state, item)) is not None:
                 return hooks if verdict else []
-            obstacle = CHANGED
-        except ValueError as error:
-            obstacle = f"{file.path}: {error}."
-        # Editing a guard must not be a way to switch it off.
-        earlier = trust.latest(state, e.TrustItem.of(TRUST_KIND, file.name, ""))
-        return [replace(hook, obstacle=obstacle) for hook in hooks] if earlier and earlier.trusted else []
+        return await asyncio.to_thread(self.library.trusted, file, hooks, self._paths())
 
     async def _plan(self, hooks: Sequence[Hook]) -> tuple[e.HookRun, ...]:
         if any(hook.background for hook in hooks):
@@ -148,11 +141,7 @@ class HookRunner:
                 await asyncio.to_thread(transcript.write, path, state.id, entries)
         agent = {"agent_id": state.id, "agent_type": agent_type(state), "agent_transcript_path": str(path)}
         return {
-            "session_id": state.parent or state.id,
-            "transcript_path": str(path),
-            "cwd": state.workspace,
-            "permission_mode": PERMISSION_MODES.get(state.mode, "plan"),
-            "hook_event_name": occasion.event,
+            **common_input(state, path, occasion.event),
             **(agent if state.parent else {}),
             **(occasion.call.fields() if occasion.call else {}),
             **occasion.fields,

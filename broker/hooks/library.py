@@ -25,6 +25,7 @@ from tools.files.disk import open_regular
 
 TRUST_KIND = "Hooks"
 REPOSITORY_FILES = (".claude/settings.local.json", ".claude/settings.json")
+CHANGED = "it has changed since the person trusted it, and nobody is there to look at it."
 VERDICTS = {None: "You have not trusted it yet. The next message asks.", False: "You chose to go on without it."}
 
 
@@ -77,6 +78,20 @@ class HookLibrary:
             if file.name and file.usable:
                 with suppress(ValueError):  # The list of the set-up gives the reason.
                     yield file.trust_item(paths)
+
+    def trusted(self, file: HookFile, hooks: list[Hook], paths: PathPolicy) -> list[Hook]:
+        """Returns those of a file's hooks that count, by its scripts as they are now. It asks nobody, and blocks."""
+        if file.name is None:
+            return hooks
+        try:
+            if (verdict := self.trust.verdict(paths.state, file.trust_item(paths))) is not None:
+                return hooks if verdict else []
+            obstacle = CHANGED
+        except ValueError as error:
+            obstacle = f"{file.path}: {error}."
+        # Editing a guard must not be a way to switch it off.
+        earlier = self.trust.latest(paths.state, TrustItem.of(TRUST_KIND, file.name, ""))
+        return [replace(hook, obstacle=obstacle) for hook in hooks] if earlier and earlier.trusted else []
 
     async def setup_items(self, state: State) -> list[SetupItem]:
         paths, names = PathPolicy(state, self.confinement), calls.known_names(self.tool_names)

@@ -24,6 +24,7 @@ from tools.shell.process import Process
 PREFIX = "hook"
 ID_LENGTH = 16
 MAX_OUTPUT_BYTES = 4 * MB
+PERMISSION_MODES = {"full": "bypassPermissions", "edits": "acceptEdits", "ask": "default"}
 # Files, not pipes: what a hook leaves running would hold a pipe open, and a hook need not read its input.
 REDIRECT = ("/bin/sh", "-c", 'exec <"$1/input" 2>>"$1/errors"; rm -f "$1/input"; shift; exec "$@"', "hook")
 
@@ -99,6 +100,17 @@ class HookProcesses:
         if not keep:
             with suppress(OSError):
                 await asyncio.to_thread(os.unlink, self.transcript)
+
+
+def common_input(state: State, transcript: Path, event: str) -> dict[str, Any]:
+    """Returns the fields that every hook gets."""
+    return {
+        "session_id": state.parent or state.id,
+        "transcript_path": str(transcript),
+        "cwd": state.workspace,
+        "permission_mode": PERMISSION_MODES.get(state.mode, "plan"),
+        "hook_event_name": event,
+    }
 
 
 def _as_json(given: dict[str, Any]) -> str:

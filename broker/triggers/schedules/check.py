@@ -4,9 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from broker.errors import RequestError
-from broker.permissions.confinement import Confinement
+from broker.hooks.library import HookLibrary
 from broker.state.folder import SessionFolder
 from broker.state.session import State
+from broker.triggers.schedules.guards import guarded
 from tools.common.text import one_line
 from tools.errors import ToolError
 
@@ -16,17 +17,18 @@ NOTHING_TO_DO = 1
 
 
 class Check:
-    def __init__(self, confinement: Confinement, run: str) -> None:
-        self._confinement = confinement
-        self._folder = SessionFolder(confinement.home, f"check{run}")
+    def __init__(self, hooks: HookLibrary, run: str) -> None:
+        self._hooks = hooks
+        self._folder = SessionFolder(hooks.confinement.home, f"check{run}")
         self._process = self._folder.process("check")
 
-    async def output(self, command: str, rights: State) -> str | None:
+    async def output(self, command: str, rights: State, *, may_use_secrets: bool) -> str | None:
         """Returns what the command printed, or None if it found nothing to do. Raises RequestError if it failed."""
-        state, confinement = replace(rights, id=self._folder.session), self._confinement
+        state, confinement = replace(rights, id=self._folder.session), self._hooks.confinement
+        command = await guarded(self._hooks, state, command)
         try:
             await self._process.start(
-                command,
+                confinement.named_secrets.masker.unmask(command) if may_use_secrets else command,
                 cwd=Path(state.workspace),
                 env=confinement.environment(state),
                 timeout=TIMEOUT_SECONDS,

@@ -50,7 +50,7 @@ class RunWorker:
 
     async def carry_out(self, schedule: Schedule, run: RunRecord) -> None:
         """Returns when the run has ended and that is stored. Raises NotFoundError if the schedule is deleted."""
-        check = Check(self._services.confinement, run_id(schedule.trigger, run.key))
+        check = Check(self._services.hooks, run_id(schedule.trigger, run.key))
         try:
             if not (run.session or run.outcome):
                 run = await self._save(schedule, run, await self._start(schedule, run, check))
@@ -73,10 +73,9 @@ class RunWorker:
         try:
             output: str | None = ""
             if work.command:
-                command = work.command if schedule.limits else masker.unmask(work.command)
                 rights = await self._rights(schedule, run)
                 async with self._checks, self._services.worktrees.using(rights.workspace):
-                    output = await check.output(command, rights)
+                    output = await check.output(work.command, rights, may_use_secrets=not schedule.limits)
             if output is None:
                 return {"outcome": "skipped"}
             async with self._starts:

@@ -1,4 +1,5 @@
 import asyncio
+import json
 
 import pytest
 
@@ -158,3 +159,14 @@ async def test_a_run_that_the_model_declines_has_failed_and_is_not_put_away(harn
     [run] = await planning.views.runs(id)
     assert (run.status, run.result) == ("failed", "The model declined to answer.")
     assert not (await harness.broker.queries.get(run.session)).archived
+
+
+async def test_hooks_see_the_deciding_command_and_can_refuse_or_rewrite_it(harness, planning, provider):
+    rewritten = json.dumps({"hookSpecificOutput": {"updatedInput": {"command": "echo rewritten"}}})
+    guard = f"if grep -q forbidden; then echo not that >&2; exit 2; fi; echo '{rewritten}'"
+    hooks = {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": guard}]}]}
+    (harness.home / "hooks.json").write_text(json.dumps({"hooks": hooks}))
+    [run] = await planning.runs(await planning.add(command="touch forbidden", at="+0s"), "failed")
+    assert "not that" in run.result and not (harness.workspace / "forbidden").exists()
+    await planning.runs(await planning.add(command="echo original", at="+0s"), "done")
+    assert "rewritten" in provider.requests[0].text and not list(harness.home.glob("sessions/check*"))
