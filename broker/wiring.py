@@ -143,6 +143,7 @@ class Wiring:
             self._feed,
             self.transfers.wait,
             self.schedules.registry,
+            self.webhooks,
             is_postgres=bool(options.database_url),
         )
         self.purges: PurgeService | ClusterPurges = purges

@@ -137,6 +137,7 @@ def _combined(own: PurgeReport, others: dict[str, PurgeReport | None]) -> PurgeR
         memories=max((each.memories for each in reports), key=len),
         rules=max(each.rules for each in reports),
         schedules=max(each.schedules for each in reports),
+        webhooks=max(each.webhooks for each in reports),
         providers=sorted({provider for each in reports for provider in each.providers}),
         kept=list(dict.fromkeys(place for each in reports for place in each.kept)),
         unreachable=list(dict.fromkeys(place for each in reports for place in each.unreachable)),

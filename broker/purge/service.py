@@ -25,6 +25,8 @@ from broker.state.folder import SessionFolder
 from broker.state.session import State
 from broker.store.database.sqlite import FILE as DATABASE_FILE
 from broker.triggers.schedules.registry import RUNS_OF, SCHEDULES, ScheduleRegistry
+from broker.triggers.webhooks.definitions import RECORD as WEBHOOKS
+from broker.triggers.webhooks.service import DUE, WebhookService
 from tools.browser.tabs.registry import RECORD as BROWSER_TABS
 from tools.common.background import ignore_failure
 from tools.errors import ToolError
@@ -44,6 +46,7 @@ class PurgeService:
         feed: Feed,
         wait_for_transfers: Callable[[], Awaitable[None]],
         schedules: ScheduleRegistry,
+        webhooks: WebhookService,
         *,
         is_postgres: bool,
     ) -> None:
@@ -53,6 +56,7 @@ class PurgeService:
         self._feed = feed
         self._wait_for_transfers = wait_for_transfers
         self._schedules = schedules
+        self._webhooks = webhooks
         self._is_postgres = is_postgres
         self._pending = PendingPurges(services.home)
         self._lock = asyncio.Lock()
@@ -169,15 +173,17 @@ class PurgeService:
             if text.is_in_json(json.dumps(tabs, ensure_ascii=False)):
                 await self._store.delete_record(BROWSER_TABS, key)
         await self._schedules.purge(text.mask)
+        await self._webhooks.purge(text.mask)
         await self._services.checkpoints.tracker.mask_commands(text.mask)
         if self._services.cluster:
             await self._store.elsewhere.mask_waiting(text.mask)
 
     async def _find_outside_sessions(self, text: PurgedText) -> dict[str, Any]:
-        """Returns the report's fields about memories, rules and schedules."""
+        """Returns the report's fields about memories, rules, schedules and webhooks."""
         memories = [str(self._services.memory.path(project)) for project in await self._memories_holding(text)]
         schedules = await self._schedules.holding(text.mask)
-        return {"memories": memories, "rules": len(self._rules_holding(text)), "schedules": schedules}
+        webhooks, rules = len(await self._webhooks.definitions.holding(text.mask)), len(self._rules_holding(text))
+        return {"memories": memories, "rules": rules, "schedules": schedules, "webhooks": webhooks}
 
     async def _memories_holding(self, text: PurgedText) -> list[str | None]:
         memory = self._services.memory
@@ -205,7 +211,8 @@ class PurgeService:
                 providers |= await self._providers(survey, session)
         kinds = await self._store.record_kinds(text.is_in_json)
         kinds = [kind for kind in kinds if not (outside["schedules"] and kind.startswith((SCHEDULES, RUNS_OF)))]
-        kept += [f"In a setting of the kind “{kind}”" for kind in kinds if kind not in (BROWSER_TABS, RULES)]
+        kinds = [kind for kind in kinds if not (outside["webhooks"] and kind == WEBHOOKS)]
+        kept += [f"In a setting of the kind “{kind}”" for kind in kinds if kind not in (BROWSER_TABS, RULES, DUE)]
         return PurgeReport(
             sessions=findings,
             **outside,

@@ -44,6 +44,7 @@ class PurgeReport(BaseModel, defer_build=True):
     memories: list[str] = Field(description="The paths of the memory files that hold it.")
     rules: int = Field(description="How many stored rules hold it. A purge revokes them.")
     schedules: int = Field(description="How many schedules hold it. One whose prompt or command does is paused.")
+    webhooks: int = Field(default=0, description="How many webhooks hold it. A purge pauses them.")
     providers: list[str] = Field(description="The ids of the providers that were asked after it had appeared.")
     kept: list[str] = Field(description="Where it was found and stays.")
     unreachable: list[str] = Field(description="Where a purge does not look.")

@@ -45,6 +45,8 @@ class RunRequest:
     key: str
     """Tells this run from the trigger's others: a due time, or a delivery's id."""
     title: str
+    subject: str = ""
+    """Goes before the title. A stranger may have written it, so it stays out of the branch's name."""
     text: str
     appendix: tuple[str, ...] = ()
     """Paragraphs that follow the text, and never become a skill's arguments."""
@@ -91,10 +93,11 @@ class RunStarter:
     def session_request(self, run: RunRequest) -> SessionRequest:
         """Returns what a run's new session is to be."""
         settings, limits, defaults = run.settings, run.limits, self._permissions.defaults
+        title = one_line(f"{run.subject} · {run.title}" if run.subject else run.title, TITLE_LENGTH)
         request = SessionRequest(
             id=run.id,
             branch_hint=run.title,
-            opening=(e.Triggered(trigger=run.trigger), e.Titled(title=one_line(run.title, TITLE_LENGTH), by="model")),
+            opening=(e.Triggered(trigger=run.trigger), e.Titled(title=title, by="model")),
             **settings.model_dump(exclude={"budget", "machine"}),
         )
         if run.isolation:

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
@@ -50,7 +51,7 @@ class WebhookSettings(RunSettings, frozen=True):
 class Webhook(WebhookSettings, frozen=True):
     id: str
     created_at: datetime
-    paused_by: Literal["person", "restore"] | None = None
+    paused_by: Literal["person", "restore", "purge"] | None = None
 
 
 class _Stored(BaseModel, defer_build=True):
@@ -115,6 +116,22 @@ class WebhookDefinitions:
             return _Stored(webhook=webhook.model_copy(update={"name": name}), sealed=stored.sealed)
 
         return await self._update(id, changed)
+
+    async def holding(self, mask: Callable[[str], str]) -> list[Webhook]:
+        """Returns the webhooks in which a purge would change a text."""
+        return [it for it in await self.all() if (mask(it.prompt), mask(it.name)) != (it.prompt, it.name)]
+
+    async def purge(self, mask: Callable[[str], str]) -> None:
+        """Removes a text. A webhook that it was part of pauses, since what is left may mean something else."""
+
+        def purged(stored: _Stored) -> _Stored:
+            old = stored.webhook
+            texts = {"prompt": mask(old.prompt)[:PROMPT_CHARACTERS], "name": mask(old.name)[:NAME_CHARACTERS]}
+            return _Stored(webhook=old.model_copy(update=texts | {"paused_by": "purge"}), sealed=stored.sealed)
+
+        for webhook in await self.holding(mask):
+            with suppress(NotFoundError):
+                await self._update(webhook.id, purged)
 
     async def adopt_unplaced(self) -> None:
         """Names this machine in the webhooks that its home made when it was alone."""

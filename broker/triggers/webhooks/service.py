@@ -51,6 +51,7 @@ class _Due(BaseModel, defer_build=True):
     webhook: str
     delivery: WebhookDelivery
     payload: str
+    subject: str = ""
     is_github: bool = True
 
 
@@ -108,6 +109,13 @@ class WebhookService:
             await self.definitions.change(webhook.id, {"paused_by": webhook.paused_by or "restore"})
         for session, due in (await self._store.records(DUE)).items():
             await self._fail(session, _Due.model_validate(due), RESTORED)
+
+    async def purge(self, mask: Callable[[str], str]) -> None:
+        """Removes a text from the webhooks, and from the payloads that wait for their machine."""
+        await self.definitions.purge(mask)
+        for session, due in (await self._store.records(DUE)).items():
+            if (purged := due | {name: mask(due.get(name, "")) for name in ("payload", "subject")}) != due:
+                await self._store.swap_record(DUE, session, due, purged)
 
     async def close(self) -> None:
         self._is_closed = True
@@ -189,7 +197,13 @@ class WebhookService:
             await self.deliveries.add(webhook.id, delivery.model_copy(update={"outcome": "limited"}))
             raise TooManyRunsError(webhook.runs_per_hour, seconds)
         session = run_id(_trigger(webhook), key)
-        accepted = _Due(webhook=webhook.id, delivery=delivery, payload=payload.text, is_github=signature.is_github)
+        accepted = _Due(
+            webhook=webhook.id,
+            delivery=delivery,
+            payload=payload.text,
+            subject=payload.subject,
+            is_github=signature.is_github,
+        )
         await self._store.put_record(DUE, session, accepted.model_dump(mode="json"))
         return session, self._start(session, accepted)
 
@@ -277,6 +291,7 @@ def _run(webhook: Webhook, due: _Due) -> RunRequest:
         trigger=_trigger(webhook),
         key=due.delivery.key,
         title=webhook.name,
+        subject=due.subject or due.delivery.event or due.delivery.id[:8],
         text=Payload(due.delivery.event, due.payload).after(webhook.prompt),
         settings=webhook.run,
         limits=RunLimits(mode="ask") if is_planning_openly else None,  # Approving the plan would lead to the default.

@@ -8,8 +8,9 @@ from broker.store import backup
 from broker.triggers.runs import RunStarter
 from broker.triggers.webhooks import marks, service
 from broker.triggers.webhooks.signatures import SignatureError
+from tests.support.git import repository
 from tests.support.harness import of
-from tests.support.webhooks import Hook, signed
+from tests.support.webhooks import Hook, pull_request, signed
 from tools.sandbox import bubblewrap
 
 
@@ -113,3 +114,21 @@ async def test_taking_only_the_sandbox_away_also_takes_the_mode_down_to_ask(harn
     changes = [{"sandbox": "off"}, {"mode": "full", "sandbox": "off"}, {"sandbox": "off"}]
     modes = [(await harness.broker.webhooks.definitions.change(hook.id, change)).mode for change in changes]
     assert modes == ["ask", "full", "full"]
+
+
+async def test_runs_are_titled_by_their_subject_which_stays_out_of_the_branch(harness):
+    repository(harness.workspace, a="a")
+    hook = await Hook.add(harness, sandbox="off", worktree=True)
+    first = await (await hook.deliver(pull_request(), event="pull_request")).state()
+    second = await (await hook.deliver(b"{}", id="d2", event="push")).state()
+    assert (first.title, first.branch, second.title) == ("#7 Oil the gate · Triage", "moorage/triage", "push · Triage")
+
+
+async def test_a_purge_rewrites_a_prompt_and_pauses_its_webhook(harness):
+    await Hook.add(harness, "Sign in with greengage-4711")
+    await Hook.add(harness)
+    assert (await harness.broker.purges.preview("greengage-4711")).webhooks == 1
+    assert not (await harness.broker.purges.purge("greengage-4711")).kept
+    purged, other = await harness.broker.webhooks.definitions.all()
+    assert purged.prompt == purged.name == "Sign in with [purged]"
+    assert (purged.paused_by, other.paused_by) == ("purge", None)
