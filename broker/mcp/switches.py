@@ -43,5 +43,12 @@ class Switches:
             self._off.add((project, server))
 
 
+async def remove_below(store: Store, prefix: str) -> None:
+    """Removes the switches of the projects whose names start so."""
+    for key, record in (await store.records(RECORDS)).items():
+        if store.projects.shown(record["project"]).startswith(prefix):
+            await store.delete_record(RECORDS, key)
+
+
 def switch_id(record: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(record).encode()).hexdigest()[:32]

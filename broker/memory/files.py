@@ -65,6 +65,12 @@ class MemoryFiles:
             await self.write(project, text)
             return await self.read(project)
 
+    async def move(self, project: str, to: str) -> None:
+        """Adds a project's notes to another's, and removes them."""
+        async with self.lock:
+            await self.write(to, notes.merge("", await self.read(project), await self.read(to)))
+            await self.write(project, "")
+
     async def projects(self) -> list[str]:
         """Lists the projects that have a memory."""
         return sorted(map(self.keys.shown, await asyncio.to_thread(self._stored_keys)))

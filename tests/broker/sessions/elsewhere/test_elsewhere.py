@@ -6,6 +6,7 @@ import pytest
 
 from broker.cluster.cluster import own_facts
 from broker.errors import ConflictError, NotFoundError, OtherMachineError, RequestError
+from broker.mcp import switches
 from broker.protocol import events as e
 from broker.sessions.elsewhere import news
 from broker.triggers.webhooks.definitions import WebhookSettings
@@ -15,6 +16,7 @@ from tests.support.provider import Call, Hold, Say
 from tests.support.waiting import eventually
 from tools.base.tool import tool
 from tools.base.traits import Traits
+from tools.extensions.mcp.credentials import ServerId
 
 
 async def watch(harness, id=None):
@@ -165,6 +167,9 @@ async def test_a_gone_machines_session_can_be_deleted_and_a_forgotten_home_gets_
         await eventually(partial(each.broker.secrets.find, "SHOP"))
         await each.broker.secrets.allow(["SHOP"], state.workspace)
     await attic.broker.webhooks.definitions.add(WebhookSettings(prompt="Look"))
+    for project in ("attic:/shop", "desk:/shop"):
+        await desk.broker.memory.save_edit(project, "- A note", None)
+        await switches.Switches(desk.store).switch(project, ServerId("notes"), is_on=False)
 
     def rights():
         ruled = [it.workspace for it in desk.broker.permissions.rules]
@@ -178,6 +183,8 @@ async def test_a_gone_machines_session_can_be_deleted_and_a_forgotten_home_gets_
     await desk.broker.elsewhere.forget_machine("attic")
     await eventually(lambda: rights() == ["desk"] * 3)
     assert (await desk.broker.webhooks.definitions.all())[0].paused_by
+    assert await desk.broker.memory.projects() == ["attic (forgotten):/shop", "desk:/shop"]
+    assert [it["project"] for it in (await desk.store.records(switches.RECORDS)).values()] == ["/shop"]
     await desk.broker.delete(deleted.id)
     assert [it.name for it in await desk.broker.machines()] == ["desk"]
     assert (await desk.broker.queries.readable_state(kept.id)).away.others == ("desk",)
