@@ -56,9 +56,9 @@ def decide(
         case c.Abort():
             return [] if state.status == "idle" or (turn and turn.aborting) else [e.AbortRequested()]
         case c.Pause():
-            return [e.Paused()] if turn and not turn.paused else []
+            return [e.Paused()] if (turn or state.running_children) and not state.is_paused else []
         case c.Resume():
-            return [e.Resumed()] if turn and turn.paused else []
+            return [e.Resumed()] if state.is_paused else []
         case c.Retry():
             if state.last_end is None or state.last_end.reason == "done":
                 raise ConflictError("nothing_to_retry", "Only a turn that failed or was stopped can be tried again.")

@@ -31,6 +31,8 @@ class ChildState:
     wakes: bool = False
     is_dismissed: bool = False
     """Whether the parent was stopped or rewound after it had finished, so that only a message may start it again."""
+    is_merged: bool = False
+    """Whether the person has merged its branch since it last worked."""
 
     @property
     def id(self) -> str:
@@ -49,6 +51,10 @@ class ChildState:
     def is_aborted(self) -> bool:
         return self.order is not None and self.order[0] == "abort"
 
+    @property
+    def is_told_to_pause(self) -> bool:
+        return self.order is not None and self.order[0] == "pause"
+
 
 Children = tuple[ChildState, ...]
 
@@ -65,7 +71,7 @@ def fold_children(children: Children, entry: e.LogEntry, *, is_stopped: bool) ->
 
 ABOUT_CHILDREN = (
     *(e.ChildStarted, e.ChildUpdated, e.ChildEnded, e.ChildReported),
-    *(e.ToolResult, e.AbortRequested, e.Paused, e.Resumed, e.TurnEnded, e.Rewound),
+    *(e.ToolResult, e.AbortRequested, e.Paused, e.Resumed, e.TurnEnded, e.Rewound, e.GitAction),
 )
 
 
@@ -73,11 +79,11 @@ def _fold_child(child: ChildState, entry: e.LogEntry, is_stopped: bool) -> Child
     match event := entry.event:
         case e.ChildStarted(child=child.id):
             started = replace(child, start=event, seq=entry.seq, status="starting", step="")
-            return replace(started, order=None, outcome=None, is_dismissed=False)
+            return replace(started, order=None, outcome=None, is_dismissed=False, is_merged=False)
         case e.ChildUpdated(child=child.id):
             start = child.start if event.status == "starting" else child.start.model_copy(update={"prompt": ""})
             updated = replace(child, start=start, status=event.status, step=event.step, spending=event.spending)
-            return replace(updated, is_away=event.is_away)
+            return replace(updated, is_away=event.is_away, is_merged=child.is_merged and not updated.is_running)
         case e.ChildEnded(child=child.id):
             wakes = child.wakes or (event.wakes and not (is_stopped or child.is_aborted))
             untold = (*child.untold, event) if event.report else child.untold
@@ -92,6 +98,8 @@ def _fold_child(child: ChildState, entry: e.LogEntry, is_stopped: bool) -> Child
             return replace(child, wakes=False, is_dismissed=child.outcome == "done")
         case e.Paused() | e.Resumed() if child.is_running and not child.is_aborted:
             return replace(child, order=("pause" if isinstance(event, e.Paused) else "resume", entry.seq))
+        case e.GitAction(action="merge") if event.branch == child.start.branch and not child.start.is_elsewhere:
+            return replace(child, is_merged=not child.is_running)
         case e.TurnEnded(reason="error"):
             return replace(child, wakes=False)
         case e.Rewound() if any(first <= child.seq <= last for first, last in event.abandoned):

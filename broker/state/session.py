@@ -208,6 +208,11 @@ class State:
     def running_children(self) -> tuple[ChildState, ...]:
         return tuple(child for child in self.children if child.is_running)
 
+    @property
+    def is_paused(self) -> bool:
+        """Returns whether the person has paused the turn or, between turns, the children in the background."""
+        return self.turn.paused if self.turn else any(child.is_told_to_pause for child in self.running_children)
+
     def child(self, id: str) -> ChildState | None:
         return next((child for child in self.children if child.id == id), None)
 

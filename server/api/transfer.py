@@ -1,10 +1,10 @@
 """Forks, imports and exports sessions."""
 
 import re
-from typing import Literal
+from typing import Annotated, Literal
 from urllib.parse import quote
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
 from starlette.responses import StreamingResponse
 
@@ -61,7 +61,11 @@ async def import_session(
     responses={200: {"content": {media_type: {} for _, media_type in FORMATS.values()}}},
 )
 async def export_session(
-    history: HistoryDep, site: SiteDep, files: FilesDep, format: Literal["jsonl", "markdown", "html"] = "jsonl"
+    history: HistoryDep,
+    site: SiteDep,
+    files: FilesDep,
+    format: Literal["jsonl", "markdown", "html"] = "jsonl",
+    plain: Annotated[bool, Query(description="Markdown without HTML, for a terminal.")] = False,
 ) -> Response:
     """Exports a session. `jsonl` is complete and can be imported again, and the other formats are for reading."""
     state, masker = history.state, history.queries.masker
@@ -69,7 +73,7 @@ async def export_session(
         case "jsonl":
             content = history.queries.export(state)
         case "markdown":
-            content = masked_pieces(markdown.write(history), masker)
+            content = masked_pieces(markdown.write(history, is_plain=plain), masker)
         case "html":
             content = masked_pieces(page.write(history, site, await files.reader(state.session)), masker)
     suffix, media_type = FORMATS[format]

@@ -40,7 +40,7 @@ def show(server: ServerAddress, id: str, *, as_json: bool) -> None:
         print(json.dumps(server.call("GET", session_path(id))))
         return
     markdown = io.BytesIO()
-    server.download(f"{session_path(id)}/export?format=markdown", markdown)
+    server.download(f"{session_path(id)}/export?format=markdown&plain=true", markdown)
     print(CONTROLS.sub("", markdown.getvalue().decode()), end="")
 
 

@@ -26,13 +26,19 @@ def card(links: SessionLinks, start: e.ChildStarted, state: State) -> Markup:
 def changed_card(links: SessionLinks, item: object, before: State | None, after: State) -> Markup:
     """Returns the swap for the card that an item of the socket changes, if it changes one."""
     event = item.event if isinstance(item, e.LogEntry) else None
+    if isinstance(event, e.GitAction):
+        return Markup().join(_redrawn(links, child.start, after) for child in after.children if child.is_merged)
     if not isinstance(event, e.ChildStarted | e.ChildUpdated | e.ChildEnded):
         return Markup()
     # More work gets a card of its own, and outdates the one before.
     known = before if isinstance(event, e.ChildStarted) else after
     if not (known and (child := known.child(event.child))):
         return Markup()
-    return swap(f"#child-{element_ids.key(child.start.call)}", "outerMorph", card(links, child.start, after))
+    return _redrawn(links, child.start, after)
+
+
+def _redrawn(links: SessionLinks, start: e.ChildStarted, state: State) -> Markup:
+    return swap(f"#child-{element_ids.key(start.call)}", "outerMorph", card(links, start, state))
 
 
 def report(links: SessionLinks, event: e.ChildReported, *, is_match: bool) -> Markup:

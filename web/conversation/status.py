@@ -91,11 +91,13 @@ def _activity_kind(state: State, reported: e.Activity | None) -> str | None:
         return reported_kind
     if state.status == "idle" or (state.away and not state.away.is_online):
         return None
-    if state.running_children and not (turn and (turn.aborting or turn.paused or turn.questions)):
+    if state.running_children and not (state.is_paused or (turn and (turn.aborting or turn.questions))):
         if state.status == "waiting":
             return "child_waiting"
         if turn is None or state.suspended_calls:
             return "children"
+    if turn is None and state.is_paused:
+        return "paused" if state.status == "waiting" else "pausing"
     if turn is None:
         return reported_kind or ("compacting" if state.compaction_requested else "working")
     if turn.aborting:

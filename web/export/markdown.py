@@ -1,9 +1,9 @@
-"""Exports a conversation as Markdown, with thinking and calls folded into `<details>`."""
+"""Exports a conversation as Markdown. Thinking and calls are folded into `<details>`, unless it is for a terminal."""
 
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from html import escape
 
 from broker.protocol import events as e
@@ -21,18 +21,21 @@ from web.text.markdown import inert
 FENCE = re.compile(r"^( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
 MARKUP = re.compile(r"[\\`*_\[\]<>#|&~]")
 
+Fold = Callable[..., str]
 
-async def write(history: LogLookup) -> AsyncIterator[str]:
+
+async def write(history: LogLookup, *, is_plain: bool = False) -> AsyncIterator[str]:
     state, session = history.state, history.state.session
     facts = [session.created_at.astimezone().strftime("%Y-%m-%d %H:%M"), await history.model_name(state.model)]
     yield f"# {_plain(session.title)}\n\n{_plain(' · '.join([*facts, state.workspace]))}\n"
-    writer = _Writer()
+    writer = _Writer(_titled if is_plain else _folded)
     async for entries in chunks_of(history.queries, state):
         yield await asyncio.to_thread(writer.chunk, entries)
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, fold: Fold) -> None:
+        self._fold = fold
         self._speaker: str | None = None
         self._jobs: dict[str, e.JobStarted] = {}
 
@@ -50,9 +53,9 @@ class _Writer:
                 yield self._heading(event.model_name or "Agent")
                 for block in event.blocks:
                     if isinstance(block, ToolCall):
-                        yield _call(calls[block.id])
+                        yield _call(calls[block.id], self._fold)
                     elif text := _prose(block.text):
-                        yield text if isinstance(block, TextBlock) else _folded("Thinking", text)
+                        yield text if isinstance(block, TextBlock) else self._fold("Thinking", text)
                 yield f"*{ENDINGS[event.stop]}*" if event.stop in ENDINGS else ""
             case e.JobStarted():
                 self._jobs[event.job] = event
@@ -60,11 +63,11 @@ class _Writer:
                 summary = (
                     f"{'You ran' if start.by == 'person' else 'Job ended'}: {line(start.command)} · {event.outcome}"
                 )
-                yield _folded(summary, _code(start.command, "bash"), _code(event.output))
+                yield self._fold(summary, _code(start.command, "bash"), _code(event.output))
             case e.Notice(label=str(label)):
-                yield _folded(label, _prose(text_of_note(event)))
+                yield self._fold(label, _prose(text_of_note(event)))
             case e.Compacted():
-                yield _folded("Compacted: the model now gets this summary of older messages", _prose(event.summary))
+                yield self._fold("Compacted: the model now gets this summary of older messages", _prose(event.summary))
             case e.TurnEnded(reason="aborted"):
                 yield "*Stopped*"
             case e.TurnEnded(reason="error"):
@@ -75,7 +78,7 @@ class _Writer:
         return f"## {_plain(speaker)}" if is_new else ""
 
 
-def _call(call: ShownCall) -> str:
+def _call(call: ShownCall, fold: Fold) -> str:
     summary, result = presenter(call).summary(call), call.result
     ending = failure_kind(call)
     heading = " · ".join(filter(None, [f"{summary.label} {line(summary.path) or summary.subject}".strip(), ending]))
@@ -83,13 +86,17 @@ def _call(call: ShownCall) -> str:
         given = _code(command, "bash")
     else:
         given = _code(call.block.malformed or json.dumps(call.block.arguments, ensure_ascii=False, indent=2), "json")
-    return _folded(heading, given, *([_code(result.text), _files(result.pictures)] if result else []))
+    return fold(heading, given, *([_code(result.text), _files(result.pictures)] if result else []))
 
 
 def _folded(summary: str, *blocks: str) -> str:
     return "\n\n".join(
         [f"<details><summary>{escape(summary, quote=False)}</summary>", *filter(None, blocks), "</details>"]
     )
+
+
+def _titled(summary: str, *blocks: str) -> str:
+    return "\n\n".join([f"### {summary}", *filter(None, blocks)])
 
 
 def _files(files: Sequence[Artifact]) -> str:

@@ -34,6 +34,8 @@ def _shown(state: State) -> tuple[object, ...]:
     child_asks = any(child.status == "asking" for child in state.children)
     return (
         child_asks,
+        state.is_paused,
+        bool(state.running_children),
         state.title,
         state.status,
         state.last_end,

@@ -4,13 +4,13 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from tests.support.provider import Hold, Say
+from tests.support.provider import Hold, Say, Think
 from tests.support.waiting import wait
 
 
 def test_sessions_are_listed_followed_stopped_and_shown(app, provider, session):
     elsewhere = app.env | {"MOORAGE_HOME": str(app.root / "other"), "MOORAGE_URL": app.url}
-    provider.script([Say("So \x1b[2Jfar"), Hold(threading.Event())])
+    provider.script([Think("Hm"), Say("So \x1b[2Jfar"), Hold(threading.Event())])
     session.send("prompt", text="Talk")
     followed = app.root / "followed.txt"
     followed.touch()
@@ -19,7 +19,8 @@ def test_sessions_are_listed_followed_stopped_and_shown(app, provider, session):
     assert app.command("sessions", env=elsewhere).stdout.split()[:2] == [session.id, "working"]
     assert app.command("sessions", "stop", session.id, env=elsewhere).returncode == 0
     assert follower.wait(60) == 3
-    assert "So [2Jfar" in app.command("sessions", "show", session.id, env=elsewhere).stdout
+    shown = app.command("sessions", "show", session.id, env=elsewhere).stdout
+    assert "So [2Jfar" in shown and "### Thinking" in shown and "<details>" not in shown
     assert json.loads(app.command("sessions", "--json", "--url", app.url).stdout)["outcome"] == "aborted"
 
 

@@ -327,3 +327,26 @@ async def test_a_kinds_hook_guards_only_its_child_and_only_once_trusted(harness,
     assert [it.kind for it in of(e.Question, await child.entries())] == ["trust"]
     assert "Not here" in scripts.requests["work"][-1].text
     assert [path.name for path in harness.workspace.glob("by-*")] == ["by-parent"]
+
+
+async def test_children_in_the_background_are_paused_between_turns_and_a_merge_is_noted(harness, scripts):
+    repository(harness.workspace, a="a")
+    release = threading.Event()
+    scripts.add("lead", Call("task", prompt="paint", background=True, worktree=True))
+    scripts.add("paint", [Hold(release), Call("write", path="hull", content="red")])
+    chat = await harness.session()
+    await chat.ask("lead")
+    [child] = await children_of(chat)
+    await eventually(lambda: scripts.requests["paint"])
+    await chat.send("pause")
+    await child.until(e.Paused)
+    release.set()
+    await has_status(chat, "waiting")
+    assert (await chat.state()).is_paused and not of(e.ToolStarted, await child.entries())
+    await chat.send("resume")
+    await chat.until(e.TurnEnded, 2)
+
+    await harness.broker.git_actions.commit(await child.state(), "Paint the hull")
+    assert not (await chat.state()).children[0].is_merged
+    await harness.broker.git_actions.merge(await child.state())
+    assert (await chat.state()).children[0].is_merged

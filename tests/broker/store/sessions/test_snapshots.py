@@ -9,7 +9,7 @@ from broker.state.session import EPOCH, State
 from broker.store.sessions import snapshots
 from tests.release.releases import HERE
 
-DIGESTS = {"8": "8867ad122ea8d5ab"}
+DIGESTS = {"8": "bb3d9e90c40b7f04"}
 
 
 def shape(schema):
