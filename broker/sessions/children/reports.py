@@ -48,7 +48,7 @@ async def report_of(store: Store, child: State, known: ChildState) -> str:
         lines.append(f"Its work is on the branch {child.branch}, in {child.workspace}, and is not merged.")
         if not known.start.is_elsewhere:
             lines.append(
-                "It began with your uncommitted changes. Before a merge, commit those to files that it changed."
+                "It began with your uncommitted changes. If it changed the same files, commit yours first."
             )
     if child.last_sender == "person":
         lines.append("The person has written to it directly.")

@@ -350,3 +350,17 @@ async def test_children_in_the_background_are_paused_between_turns_and_a_merge_i
     assert not (await chat.state()).children[0].is_merged
     await harness.broker.git_actions.merge(await child.state())
     assert (await chat.state()).children[0].is_merged
+
+
+async def test_a_sandboxed_child_works_on_its_parents_draft_and_a_purge_reaches_both(harness, scripts):
+    repository(harness.workspace, a="old\n")
+    scripts.add("lead", Call("write", path="draft", content="mine\n"))
+    scripts.add("lead", Call("task", prompt="copy with greengage-4711", description="Copy", worktree=True))
+    scripts.add("copy", Call("bash", command="cp draft copied"))
+    chat = await harness.session(sandbox="offline")
+    await chat.ask("lead with greengage-4711")
+    [child] = await children_of(chat)
+    assert list((await harness.broker.git.status(await child.state())).files) == ["copied"]
+    report = await harness.broker.purges.purge("greengage-4711")
+    assert {it.id for it in report.sessions} == {chat.id, child.id}
+    assert "greengage" not in (await chat.state()).own_words + str(await child.entries())

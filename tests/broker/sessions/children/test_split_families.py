@@ -10,6 +10,7 @@ from tests.broker.sessions.children.test_children import answer, has_status, res
 from tests.support.git import repository
 from tests.support.harness import Session, of
 from tests.support.provider import Call, Hold, Say
+from tests.support.secrets import VALUE
 from tests.support.waiting import eventually
 
 
@@ -176,3 +177,24 @@ async def test_a_pause_and_a_stop_reach_a_child_also_once_its_machine_is_back(ma
     await eventually(lambda: not attic.broker.folder(middle.id).path.exists())
     assert len(scripts.requests["middle"]) == 1
     release.set()
+
+
+async def test_a_child_in_a_worktree_elsewhere_gets_a_secret_for_its_own_project_alone(machines, scripts):
+    desk, attic = await machines.brokers("desk", "attic")
+    repository(attic.workspace, list="one")
+    scripts.add("lead", Call("task", prompt="publish", machine="attic", worktree=True))
+    use = Call("bash", command='echo "$SHOP_KEY"; printf %s "$SHOP_KEY" | wc -c', secrets=["SHOP_KEY"])
+    scripts.add("publish", Call("ask", question="Which key?", secret="SHOP_KEY"), use)
+    chat = await desk.session()
+    await chat.send("prompt", text="lead")
+    await has_status(chat, "waiting")
+    [waiting] = await eventually(lambda: desk.broker.inbox.waiting(below=chat.id))
+    [asked] = waiting.state.turn.questions
+    await attic.broker.give_secret(waiting.state.id, asked.question, VALUE, None)
+
+    await results(chat)
+    printed = of(e.ToolResult, await Session(attic, waiting.state.id).entries())[-1].text
+    assert printed.split() == ["[secret:SHOP_KEY]", str(len(VALUE))]
+    assert not any("greengage" in request.text for request in desk.provider.requests)
+    await eventually(lambda: (it := desk.broker.secrets.find("SHOP_KEY")) and it.projects)
+    assert list(desk.broker.secrets.find("SHOP_KEY").projects) == [f"attic:{attic.workspace}"]

@@ -170,3 +170,19 @@ async def test_hooks_see_the_deciding_command_and_can_refuse_or_rewrite_it(harne
     assert "not that" in run.result and not (harness.workspace / "forbidden").exists()
     await planning.runs(await planning.add(command="echo original", at="+0s"), "done")
     assert "rewritten" in provider.requests[0].text and not list(harness.home.glob("sessions/check*"))
+
+
+async def test_at_the_days_cap_a_run_waits_unpaid_and_the_missed_times_become_one_run(harness, planning, provider):
+    harness.write_models(cost={"input": 1000, "output": 1000})
+    await (await harness.session()).ask("spend")
+    await harness.broker.budget.change_caps(day=0.01)
+    id = await planning.add(budget={"dollars": 1000})
+    planning.move(minutes=1)
+    assert "the cap is" in (await planning.runs(id, "waiting"))[0].result
+    planning.move(minutes=30)
+    await harness.restart()
+    assert len(provider.requests) == len(await harness.broker.inbox.waiting()) == 1
+    await harness.broker.budget.change_caps(day=None)
+    await harness.broker.review_spending_questions()
+    await planning.runs(id, "done", "done")
+    assert len(provider.requests) == 3
