@@ -46,9 +46,11 @@ async def render(
     if repository and repository.scope:
         return await asyncio.to_thread(git_view.render, links, repository, turns, open_up_to=OPEN_UP_TO)
     committed = repository.committed if repository else set()
+    labels = await git.names_on_branches(change.name for change in found.changes[:FILES_LISTED])
 
     def file(change: NetChange, is_open: bool) -> Markup:
-        return _file(links, change, found.since, is_open, is_committed=change.path in committed)
+        label = labels.get(change.name, change.name)
+        return _file(links, change, label, found.since, is_open, is_committed=change.path in committed)
 
     def draw() -> Markup:
         own = [change for change in found.changes if change.is_own]
@@ -78,13 +80,16 @@ async def _label(queries: SessionQueries, state: State, seq: int) -> str:
     )
 
 
-def _file(links: SessionLinks, change: NetChange, since: int | None, is_open: bool, *, is_committed: bool) -> Markup:
+def _file(
+    links: SessionLinks, change: NetChange, label: str, since: int | None, is_open: bool, *, is_committed: bool
+) -> Markup:
     old, new = change.old, change.new
     is_link = any(version and version.mode == LINK for version in (old, new))
     query = {"old": old and old.blob, "new": new and new.blob, "link": is_link or None}
     return macro(TEMPLATE, "file")(
         key=element_ids.key(change.name),
         change=change,
+        label=label,
         source=element_ids.path(links, "changes/diff", path=change.name, **query),
         since=since,
         is_open=is_open,

@@ -47,9 +47,7 @@ async def report_of(store: Store, child: State, known: ChildState) -> str:
     if child.profile and child.profile.has_worktree:
         lines.append(f"Its work is on the branch {child.branch}, in {child.workspace}, and is not merged.")
         if not known.start.is_elsewhere:
-            lines.append(
-                "It began with your uncommitted changes. If it changed the same files, commit yours first."
-            )
+            lines.append("It began with your uncommitted changes. If it changed the same files, commit yours first.")
     if child.last_sender == "person":
         lines.append("The person has written to it directly.")
     lines += [f"It left a job running: {one_line(job.start.command, 200)}" for job in child.running_jobs]

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -52,6 +52,11 @@ class GitQueries:
         """Says whether the session's worktree has been removed for now. Any other method would bring it back."""
         worktree = await self._access.worktrees.at(state.workspace)
         return worktree is not None and worktree.status != "ready"
+
+    async def names_on_branches(self, paths: Iterable[str]) -> dict[str, str]:
+        """Renames those of some full paths that lie in a worktree, to its branch and the path from there."""
+        found = {path: await self._access.worktrees.at(path) for path in paths if os.path.isabs(path)}
+        return {path: f"{it.branch}/{Path(path).relative_to(it.path)}" for path, it in found.items() if it}
 
     async def differences(self, state: State, status: GitStatus, scope: Scope) -> list[Difference]:
         return await self._access.run(state, lambda workspace: differences.differences(workspace, status, scope))

@@ -11,6 +11,8 @@ from tools.common.git import split_names
 from tools.common.text import valid
 
 LOCAL, REMOTE = "refs/heads/", "refs/remotes/"
+OWN_PREFIX = "moorage"
+"""Starts the names of the branches that Moorage makes."""
 USUAL_BASES = ("main", "master")
 STATUS = ("status", "--porcelain=v2", "-z", "--untracked-files=all", "--no-renames", "--ignore-submodules=dirty")
 
@@ -48,6 +50,12 @@ class GitStatus:
     @property
     def committable(self) -> list[str]:
         return [path for path, state in self.files.items() if state != "repository"]
+
+    @property
+    def can_merge(self) -> bool:
+        """Says whether there is a branch to merge this one into. Nobody merges the main one into a sub-agent's."""
+        others = (name for name in self.branches if name != self.branch and not name.startswith(f"{OWN_PREFIX}/"))
+        return bool(self.branch and (self.base or any(others)))
 
     @property
     def compared(self) -> Distance | None:

@@ -7,8 +7,8 @@ from collections.abc import Collection
 
 from broker.errors import RequestError
 from broker.workspaces.git.process import Git
+from broker.workspaces.git.status import OWN_PREFIX
 
-PREFIX = "moorage"
 SLUG_CHARACTERS = 40
 MAX_LISTED = 200
 
@@ -24,8 +24,8 @@ def slug(text: str) -> str:
 
 def new_name(git: Git, words: str, promised: Collection[str]) -> str:
     """Returns a name that no branch has, here or on a remote: a push would otherwise join somebody's work."""
-    separator = "-" if tip_of(git, PREFIX) else "/"  # Git cannot have both `a` and `a/b`.
-    return unused(git, f"{PREFIX}{separator}{words}", promised)
+    separator = "-" if tip_of(git, OWN_PREFIX) else "/"  # Git cannot have both `a` and `a/b`.
+    return unused(git, f"{OWN_PREFIX}{separator}{words}", promised)
 
 
 def unused(git: Git, name: str, promised: Collection[str] = ()) -> str:

@@ -346,6 +346,10 @@ async def test_children_in_the_background_are_paused_between_turns_and_a_merge_i
     await chat.send("resume")
     await chat.until(e.TurnEnded, 2)
 
+    state, git_queries = await child.state(), harness.broker.git
+    names = await git_queries.names_on_branches([f"{state.workspace}/hull", "a"])
+    assert list(names.values()) == ["moorage/paint/hull"]
+    assert (await git_queries.status(state)).can_merge and not (await git_queries.status(await chat.state())).can_merge
     await harness.broker.git_actions.commit(await child.state(), "Paint the hull")
     assert not (await chat.state()).children[0].is_merged
     await harness.broker.git_actions.merge(await child.state())
