@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import suppress
+from typing import BinaryIO
 
 from broker.errors import NotFoundError, OtherMachineError, RequestError, StoreUnavailableError
 from broker.log.feed import Feed
@@ -68,7 +69,7 @@ class SessionDeleter:
             await stop_programs(self._services, id)
             await self._services.permissions.forget(id)
             session = await self._store.session(id)
-            await self._store.delete(id)
+            await self._store.delete(id, keeps_mark=True)  # If this server stops now, the next removes the folder.
         self._feed.announce_deletion(id)
         if session and session.parent:
             with suppress(RequestError):  # The parent is being deleted too, or cannot be read.
@@ -87,18 +88,17 @@ class SessionDeleter:
 
     async def _remove_folder(self, id: str) -> None:
         """Removes a session's folder. A backup in progress may still need the files, so it waits for that."""
-        if lock := await self._store.lock_out_backups():
-            with lock:
-                await SessionFolder(self._services.home, id).remove()
-            return
-        await self._store.mark_incomplete(id)  # If this server stops first, the next one removes the folder.
 
-        async def remove_after_backup() -> None:
-            while not (lock := await self._store.lock_out_backups()):  # noqa: ASYNC110
+        async def remove(lock: BinaryIO | None) -> None:
+            while not (lock := lock or await self._store.lock_out_backups()):  # noqa: ASYNC110
                 await asyncio.sleep(BACKUP_POLL_SECONDS)
             with lock:
                 await SessionFolder(self._services.home, id).remove()
-            await self._store.delete(id)
+            with suppress(StoreUnavailableError):  # Then the next start does it.
+                await self._store.clear_incomplete(id)
 
-        self._removals.add(task := asyncio.create_task(remove_after_backup()))
+        if lock := await self._store.lock_out_backups():
+            await remove(lock)
+            return
+        self._removals.add(task := asyncio.create_task(remove(None)))
         task.add_done_callback(self._removals.discard)

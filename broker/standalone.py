@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -18,8 +17,9 @@ from broker.secrets.vault import KEY_FILE
 from broker.store.backup import RESTORED_MARK, WORKTREES
 from broker.store.database.sqlite import FILE as DATABASE_FILE
 from broker.store.home import RUN_LOCK, RUN_PREFIX, lock_run
-from broker.workspaces.worktrees import branches, folders, record, removal
+from broker.workspaces.worktrees import branches, record, removal
 from broker.workspaces.worktrees.record import Worktree
+from tools.common.folders import remove_all
 from tools.common.git import GitError
 
 log = logging.getLogger(__name__)
@@ -110,4 +110,4 @@ def _remove(folder: Path, tell: Tell) -> None:
     for path in kept:
         tell(f"Files that are on no branch stay in {path}.")
     for path in [each for each in folder.iterdir() if each.name != WORKTREES] if kept else [folder]:
-        folders.remove(path) if folders.is_folder(path) else os.unlink(path)
+        remove_all(path)

@@ -46,6 +46,8 @@ from broker.sharing.links import ShareLinks
 from broker.sharing.scan import KeyScanner
 from broker.skills.service import SkillService
 from broker.state.session import State
+from broker.storage.removals import SessionRemovals
+from broker.storage.service import StorageService
 from broker.store import Store
 from broker.store.borrowing import open_borrowing
 from broker.triggers.runs import RunStarter
@@ -157,6 +159,8 @@ class Wiring:
         self.git = GitQueries(git_access, self.changes, self.files)
         self.git_actions = GitActions(git_access, self.git, self._sessions, self._checkpoints.tracker)
         self._deleter = SessionDeleter(services, self._sessions, self._feed, self.shares, self.elsewhere)
+        removals = SessionRemovals(services, self._sessions, self._deleter.delete, self.schedules.registry)
+        self.storage = StorageService(services, removals, is_postgres=bool(options.database_url))
         self._sweeps: list[asyncio.Task[None]] = []
 
     @classmethod

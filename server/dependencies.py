@@ -36,6 +36,7 @@ from broker.sharing.guests import GuestQueries
 from broker.sharing.links import ShareLinks
 from broker.sharing.scan import KeyScanner
 from broker.skills.service import SkillService
+from broker.storage.service import StorageService
 from broker.terminals import TerminalControl
 from broker.triggers.schedules.editor import ScheduleEditor
 from broker.triggers.schedules.views import ScheduleViews
@@ -120,6 +121,7 @@ ScheduleEditorDep = Annotated[ScheduleEditor, _provide(lambda app: app.broker.sc
 ScheduleViewsDep = Annotated[ScheduleViews, _provide(lambda app: app.broker.schedules.views)]
 MemoryDep = Annotated[MemoryFiles, _provide(lambda app: app.broker.memory)]
 PurgeDep = Annotated[PurgeService | ClusterPurges, _provide(lambda app: app.broker.purges)]
+StorageDep = Annotated[StorageService, _provide(lambda app: app.broker.storage)]
 BudgetDep = Annotated[Budget, _provide(lambda app: app.broker.budget)]
 PermissionsDep = Annotated[Permissions, _provide(lambda app: app.broker.permissions)]
 TrustDep = Annotated[Trust, _provide(lambda app: app.broker.trust)]

@@ -24,7 +24,7 @@ ENDINGS = (b"IEND\xaeB`\x82", b"\xff\xd9")
 
 def for_model(folder: SessionFolder, picture: Artifact) -> Image | None:
     """Returns the picture for a request, or None if it is unreadable. It is cached, so requests get the same bytes."""
-    fitted = folder.path / "fitted" / picture.name
+    fitted = folder.fitted / picture.name
     data = b""
     with suppress(OSError):
         data = fitted.read_bytes()

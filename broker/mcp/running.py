@@ -44,6 +44,11 @@ class RunningServers:
         """The sessions that do not work, from the one that has rested longest."""
         self._stopping = BackgroundTasks()
 
+    @property
+    def sessions(self) -> list[str]:
+        """The sessions that have servers."""
+        return [id for id, servers in self._sessions.items() if servers.by_name]
+
     def of(self, state: State) -> dict[McpServer, NamedTools]:
         """Returns the servers that a session may call at this moment, with their tools."""
         if (session := self._sessions.get(state.id)) is None:

@@ -10,12 +10,14 @@ import re
 import secrets
 import shutil
 import string
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from broker.errors import NotFoundError
 from tools.base.result import Artifact
 from tools.common import durable
+from tools.common.folders import remove_all
 from tools.shell.process import Process
 
 SESSIONS = "sessions"
@@ -52,6 +54,9 @@ class SessionFolder:
         self.from_home = f"{SESSIONS}/{session}"
         """The folder's path relative to the home, by which a path into it is recognised in a text."""
         self.artifacts = self.path / "artifacts"
+        self.outputs = self.path / "processes"
+        self.fitted = self.path / "fitted"
+        """Caches pictures as they are sent to models."""
         self.temporary = self.path / "tmp"
         """What a sandbox shows as /tmp."""
         self.scratch = self.path / "tour"
@@ -61,10 +66,15 @@ class SessionFolder:
     def process(self, id: str) -> Process:
         if not id.isalnum():
             raise NotFoundError("There is no such job.")
-        return Process(self.path / "processes" / id)
+        return Process(self.outputs / id)
 
     async def processes(self) -> list[Process]:
-        return await asyncio.to_thread(lambda: [Process(folder) for folder in self.path.glob("processes/*")])
+        return await asyncio.to_thread(lambda: [Process(folder) for folder in self.outputs.glob("*")])
+
+    def has_live_process(self) -> bool:
+        """Says whether a command, its leftovers or the desktop still run. Call it in a thread."""
+        controls = (*self.outputs.glob("*/control"), *self.path.glob("desktop/*/*/control"))
+        return any(Process(control.parent).is_supervised() for control in controls)
 
     async def stop_processes(self) -> None:
         """Stops the session's processes, a batch at a time: one may be slow to end, and each takes a thread."""
@@ -106,7 +116,8 @@ class SessionFolder:
         return workspace == await asyncio.to_thread(os.path.realpath, self.scratch)
 
     async def remove(self) -> None:
-        await asyncio.to_thread(shutil.rmtree, self.path, ignore_errors=True)
+        with suppress(OSError):
+            await asyncio.to_thread(remove_all, self.path)
 
 
 def is_named_after(name: str, content: bytes) -> bool:

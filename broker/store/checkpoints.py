@@ -2,11 +2,11 @@
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select, true
 
 from broker.protocol.file_change import FileChange, FileVersion
 from broker.store import records
@@ -14,6 +14,8 @@ from broker.store.database.tables import file_changes, sessions, upsert, workspa
 from broker.store.ownership import is_own, owner_of
 
 NO_WRITERS = "[]"
+RELEASED = ""
+"""Stands for the checkpoint of a workspace whose files need not be kept until it is next captured."""
 OF_COMMANDS = ("command", "shared", "unclear")
 
 _PUT = upsert(workspaces)
@@ -116,13 +118,42 @@ def changes_of(connection: Connection, session: str, since: int, limit: int | No
     ]
 
 
-def needed_blobs(connection: Connection, project: str) -> dict[str, str]:
-    """Returns every blob that a session of the project can go back to, each with a path that had it."""
+def replace_with_gaps(connection: Connection, session: str, note: str) -> None:
+    """Forgets a session's changes, and leaves a gap in each turn that had some."""
+    own = file_changes.c.session == session
+    seqs = list(connection.scalars(select(file_changes.c.seq).where(own).distinct().order_by(file_changes.c.seq)))
+    connection.execute(file_changes.delete().where(own))
+    if seqs:
+        connection.execute(file_changes.insert(), [_row(session, FileChange(seq, "gap", note=note)) for seq in seqs])
+
+
+def release(connection: Connection, workspace: str) -> None:
+    """Gives up a workspace's latest checkpoint, unless a writer's changes are to be found by it."""
+    is_idle = (workspaces.c.workspace == workspace) & (workspaces.c.writers == NO_WRITERS)
+    connection.execute(workspaces.update().where(is_idle, _is_here(connection)).values(checkpoint=RELEASED))
+
+
+def all_records(connection: Connection) -> list[WorkspaceRecord]:
+    return _where(connection, true())
+
+
+def sessions_with_changes(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(file_changes.c.session).where(file_changes.c.kind != "gap").distinct()))
+
+
+def needed_blobs(connection: Connection, project: str, without: Collection[str] = ()) -> dict[str, str]:
+    """Returns every blob that a session of the project can go back to, with a path that had it, `without` some."""
     folders = select(workspaces.c.workspace).where(workspaces.c.project == project, _is_here(connection))
     members = select(sessions.c.id).where(sessions.c.workspace.in_(folders), is_own(connection))
-    query = select(file_changes.c.path, file_changes.c.old, file_changes.c.new)
+    query = select(file_changes.c.session, file_changes.c.path, file_changes.c.old, file_changes.c.new)
     rows = connection.execute(query.where(file_changes.c.session.in_(members)))
-    return {version.blob: os.fsdecode(path) for path, *sides in rows for side in sides if (version := _version(side))}
+    return {
+        version.blob: os.fsdecode(path)
+        for session, path, *sides in rows
+        if session not in without
+        for side in sides
+        if (version := _version(side))
+    }
 
 
 def _where(connection: Connection, condition: Any) -> list[WorkspaceRecord]:

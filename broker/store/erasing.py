@@ -1,4 +1,4 @@
-"""Rebuilds the database's files after a deletion or a purge, since what is deleted stays in them until then.
+"""Shrinks the database's files after a deletion or a purge, and rebuilds them, since only that erases what is deleted.
 
 SQLite's `secure_delete` is not enough: pages keep stale copies of rows that have moved, and the search index keeps
 deleted terms until its segments are merged.
@@ -9,6 +9,7 @@ import json
 import secrets
 import time
 from contextlib import suppress
+from functools import partial
 
 from sqlalchemy import Connection
 
@@ -21,6 +22,9 @@ from tools.common.text import MB
 
 SMALL_BYTES = 20 * MB
 QUIET_SECONDS = 30
+SHRINK_DELAY_SECONDS = 1
+GIVES_WAY = 3
+"""How often in a row a rebuild that was put off stops for another write."""
 MARK = (records.ERASING, "due")
 
 
@@ -37,18 +41,32 @@ class Eraser:
         self._writer = writer
         self._is_due = asyncio.Event()
         self._is_due.set()  # The last server may have left a mark.
-        self._task = asyncio.create_task(self._erase_when_quiet())
+        self._has_deleted = asyncio.Event()
+        self._shrinking = asyncio.Lock()
+        self._tasks = [asyncio.create_task(self._erase_when_quiet()), asyncio.create_task(self._shrink_when_due())]
 
     def close(self) -> None:
-        self._task.cancel()
+        for task in self._tasks:
+            task.cancel()
 
     def schedule(self) -> None:
         self._is_due.set()
+        self._has_deleted.set()
 
-    async def erase(self, *, only_if_small: bool = False, only_if_quiet: bool = False) -> None:
+    async def shrink(self) -> None:
+        """Gives unused space back to the disk, in steps between which other writes go on."""
+        async with self._shrinking:
+            is_first = True
+            while await self._writer.write(
+                partial(self._database.shrink, is_first_step=is_first), in_transaction=False
+            ):
+                is_first = False
+
+    async def erase(self, *, only_if_small: bool = False, only_if_quiet: bool = False, gives_way: bool = False) -> None:
         """Rebuilds the files if they are marked. Raises StoreUnavailableError."""
 
         def rebuild(connection: Connection) -> None:
+            wrote_at = self._writer.wrote_at
             with connection.begin():
                 is_put_off = only_if_small and self._database.size(connection) > SMALL_BYTES
                 if is_put_off or not records.get(connection, *MARK):
@@ -56,21 +74,32 @@ class Eraser:
                 if only_if_quiet and _do_others_work(connection):
                     raise StoreUnavailableError("Another machine is at work.")
                 marks = _marks(connection)
-            self._database.rebuild(connection)
+            self._database.rebuild(connection, lambda: gives_way and self._writer.wrote_at > wrote_at)
             with connection.begin():
                 for kind, value in marks.items():
                     records.swap(connection, kind, MARK[1], value, None)
 
         await self._writer.write(rebuild, in_transaction=False)
 
+    async def _shrink_when_due(self) -> None:
+        while await self._has_deleted.wait():
+            await asyncio.sleep(SHRINK_DELAY_SECONDS)  # A small database is rebuilt meanwhile, which clears the mark.
+            self._has_deleted.clear()
+            with suppress(StoreUnavailableError):
+                if await self._writer.write(lambda it: records.get(it, *MARK), is_routine=True):
+                    await self.shrink()
+
     async def _erase_when_quiet(self) -> None:
+        failures = 0
         while await self._is_due.wait():
             while (remaining := self._writer.wrote_at + QUIET_SECONDS - time.monotonic()) > 0:  # noqa: ASYNC110
                 await asyncio.sleep(remaining)
             self._is_due.clear()
             with suppress(StoreUnavailableError):
-                await self.erase(only_if_quiet=True)
+                await self.erase(only_if_quiet=True, gives_way=failures < GIVES_WAY)
+                failures = 0
                 continue
+            failures += 1
             self._is_due.set()
 
 

@@ -33,6 +33,7 @@ from broker.store.sessions import bulk_import, families, listing, log, snapshots
 from broker.store.sessions.listing import SessionPage
 from broker.store.sessions.log import LoadedSession
 from broker.store.sign_in_lock import lock_across_machines
+from broker.store.space import SpaceStore
 
 
 class Store(RecordStore):
@@ -50,6 +51,7 @@ class Store(RecordStore):
         self._indexer = Indexer(home, database, self._reader, self._writer)
         self._eraser = erasing.Eraser(database, self._writer)
         self.elsewhere = ElsewhereStore(database, self._reader, self._writer)
+        self.space = SpaceStore(database, self._reader, self._writer, self._eraser)
 
     @classmethod
     async def open(cls, home: Path, url: str | None, machine: str = "local", joining: Joining | None = None) -> Self:
@@ -130,24 +132,29 @@ class Store(RecordStore):
     async def session(self, session: str) -> Session | None:
         return await self._read(lambda connection: listing.one(connection, session))
 
-    async def delete(self, session: str) -> None:
-        """Deletes a session, in batches so that other writes go on. Its share of the daily spending stays."""
+    async def delete(self, session: str, *, keeps_mark: bool = False) -> None:
+        """Deletes a session, in batches so that other writes go on. Its share of the daily spending stays.
 
-        def delete_some(connection: Connection) -> None:
+        From when it vanishes until its last event has, it is marked as incomplete, so that a restart finishes the work.
+        With `keeps_mark` that lasts until `clear_incomplete`.
+        """
+
+        def delete_some(connection: Connection) -> bool:
             if (machine := log.machine_of(connection, session)) not in (None, self.machine):
                 raise OtherMachineError(str(machine))
             for kind in records.OF_A_SESSION:
                 records.delete(connection, kind, session)
-            # Unindexing is slow, so it goes a batch at a time. All else goes with the last batch.
-            if passages.remove(connection, self._database, session) < passages.BATCH:
-                log.delete(connection, session)
-                erasing.mark(connection)
+            if passages.remove(connection, self._database, session) == passages.BATCH:
+                return False
+            is_done = log.delete_some(connection, session)
+            if keeps_mark or not is_done:
+                bulk_import.begin(connection, session)
+            erasing.mark(connection)
+            return is_done
 
-        while True:
-            await self._writer.write(delete_some)
-            if await self.session(session) is None:
-                self._eraser.schedule()
-                return
+        while not await self._writer.write(delete_some):
+            pass
+        self._eraser.schedule()
 
     # Purges
 
@@ -194,6 +201,9 @@ class Store(RecordStore):
     async def mark_incomplete(self, session: str) -> None:
         """Marks a session as incomplete until it is published or deleted, so that a restart removes it."""
         await self._writer.write(lambda connection: bulk_import.begin(connection, session))
+
+    async def clear_incomplete(self, session: str) -> None:
+        await self.delete_record(records.INCOMPLETE, session)
 
     async def incomplete(self) -> list[str]:
         """Returns the ids of the sessions that are marked as incomplete."""
@@ -347,8 +357,8 @@ class Store(RecordStore):
         """Returns a session's changes from a seq on, in the order in which they were made."""
         return await self._read(lambda connection: checkpoints.changes_of(connection, session, since, limit))
 
-    async def needed_blobs(self, project: str) -> dict[str, str]:
-        return await self._read(lambda connection: checkpoints.needed_blobs(connection, project))
+    async def needed_blobs(self, project: str, without: Collection[str] = ()) -> dict[str, str]:
+        return await self._read(lambda connection: checkpoints.needed_blobs(connection, project, without))
 
     # Machines
 

@@ -11,7 +11,7 @@ from tools.base.screen import Screen
 from tools.base.service import Records, ToolService
 from tools.browser import chromium
 from tools.browser.connections.base import REPLY_SECONDS, BrowserConnection
-from tools.browser.connections.local import LocalConnection
+from tools.browser.connections.local import PROFILE, LocalConnection, end_leftovers
 from tools.browser.connections.pool import ConnectionPool
 from tools.browser.connections.remote import RemoteConnection
 from tools.browser.connections.steel import Steel, SteelConnection
@@ -47,7 +47,7 @@ class BrowserService(ToolService):
             on_end=self.registry.put_to_sleep,
         )
         self.screencasts = Screencasts()
-        self._profile = options.profile or home / "chromium"
+        self._profile = options.profile or home / PROFILE
         self._environment = environment
         self._steel = Steel(options.steel, records)
         self._background = BackgroundTasks()
@@ -90,6 +90,12 @@ class BrowserService(ToolService):
             finally:
                 with suppress(Exception):
                     await asyncio.shield(self._background.start(connection.close_page(await opening)))
+
+    @asynccontextmanager
+    async def profile_at_rest(self, profile: Path) -> AsyncIterator[bool]:
+        """Yields whether no Chromium uses a profile. If so, none of this server's does until the block ends."""
+        async with self.pool.kept_closed("chromium") as is_closed:
+            yield is_closed and await asyncio.to_thread(end_leftovers, profile)
 
     def screen(self, session: str) -> Screen:
         return BrowserScreen(lambda: self.tabs_of(session), self.screencasts)

@@ -180,7 +180,11 @@ class Process:
 
     async def is_alive(self) -> bool:
         """Returns whether the command, or anything that it left behind, still runs."""
-        return await asyncio.to_thread(self._send_to_supervisor, b"")
+        return await asyncio.to_thread(self.is_supervised)
+
+    def is_supervised(self) -> bool:
+        """Does what `is_alive` does, for code that already runs in a thread."""
+        return self._send_to_supervisor(b"")
 
     def _spawn(
         self,

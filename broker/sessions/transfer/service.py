@@ -45,9 +45,12 @@ class TransferService:
         self._under_way: set[asyncio.Event] = set()
 
     async def clean_up(self) -> None:
-        """Removes what a crash has left of unfinished forks and imports. Called when the server starts."""
+        """Removes what a crash has left of forks, imports and deletions. Called when the server starts."""
         for id in await self._store.incomplete():
-            await self._discard(id)
+            if await self._store.session(id):  # A run that was deleted has been started again, under the same id.
+                await self._store.clear_incomplete(id)
+            else:
+                await self._discard(id)
 
     async def wait(self) -> None:
         """Waits for the forks and imports that are under way. Raises StoreUnavailableError if they take long."""

@@ -1,7 +1,7 @@
 """Defines what the store needs of a database beyond common SQL."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 from sqlalchemy import ColumnElement, Connection, Engine, func, select
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
@@ -11,6 +11,12 @@ from broker.store.database.tables import passages
 
 READERS = 4
 LAST_PASSAGE = select(func.coalesce(func.max(passages.c.id), 0))
+
+
+class DatabaseSpace(NamedTuple):
+    used: int
+    spare: int
+    """The bytes that `Database.shrink` would give back."""
 
 
 class Database(Protocol):
@@ -29,11 +35,23 @@ class Database(Protocol):
     def back_up_before_migration(self, revision: str) -> None:
         """Keeps a copy of the database, which is about to be migrated from `revision`."""
 
+    def after_migration(self, connection: Connection) -> None:
+        """Brings the files into the form that a new database has, if it can."""
+
     def size(self, connection: Connection) -> int:
         """Returns about how many bytes `rebuild` would have to write."""
 
-    def rebuild(self, connection: Connection) -> None:
-        """Writes the database's files anew, without what was deleted. Called outside a transaction."""
+    def space(self, connection: Connection) -> DatabaseSpace:
+        """Returns what the database's files take on their disk."""
+
+    def shrink(self, connection: Connection, is_first_step: bool) -> bool:
+        """Takes a short step in giving unused space back. Returns whether more follow. Called outside a transaction."""
+
+    def rebuild(self, connection: Connection, gives_way: Callable[[], bool] | None = None) -> None:
+        """Writes the database's files anew, without what was deleted. Called outside a transaction.
+
+        Once `gives_way` returns true, it may stop with a StoreUnavailableError.
+        """
 
     def create_index(self, connection: Connection) -> None:
         """Creates `passage_index`, which has a different form on each database."""

@@ -1,7 +1,7 @@
 """Implements `Database` for PostgreSQL."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import (
@@ -24,7 +24,14 @@ from sqlalchemy.engine.interfaces import DBAPIConnection
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from broker.errors import StartupError
-from broker.store.database.base import READERS, DatabaseInUseError, StillReadError, after_the_last_passage, trigrams
+from broker.store.database.base import (
+    READERS,
+    DatabaseInUseError,
+    DatabaseSpace,
+    StillReadError,
+    after_the_last_passage,
+    trigrams,
+)
 from broker.store.database.pooler import shares_sessions
 from broker.store.database.tables import metadata, passages
 
@@ -53,6 +60,7 @@ _index = table("passage_index", column("id"), column("grams"))
 _ADD = text("INSERT INTO passage_index VALUES (:id, array_to_tsvector(string_to_array(:grams, ' ')))")
 _WHO_AM_I = text("SELECT pid, backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid()")
 _SIZE = text("SELECT pg_total_relation_size('events') + 2 * pg_total_relation_size('passages')")
+_SPACE = text("SELECT sum(pg_total_relation_size(name::regclass)) FROM unnest(CAST(:tables AS text[])) AS name")
 _OLDER_READERS = text(
     "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND backend_type = 'client backend' "
     "AND backend_xmin IS NOT NULL AND xact_start < :moment"
@@ -129,10 +137,20 @@ class Postgres:
     def back_up_before_migration(self, revision: str) -> None:
         """Does nothing: copies are the administrator's job, and a failed migration is rolled back."""
 
+    def after_migration(self, connection: Connection) -> None:
+        """Does nothing: the files are PostgreSQL's own concern."""
+
     def size(self, connection: Connection) -> int:
         return int(connection.scalar(_SIZE))
 
-    def rebuild(self, connection: Connection) -> None:
+    def space(self, connection: Connection) -> DatabaseSpace:
+        return DatabaseSpace(int(connection.scalar(_SPACE, {"tables": [_index.name, *metadata.tables]})), spare=0)
+
+    def shrink(self, connection: Connection, is_first_step: bool) -> bool:
+        """Does nothing: autovacuum lets new rows take the space, and only a rebuild returns it."""
+        return False
+
+    def rebuild(self, connection: Connection, gives_way: Callable[[], bool] | None = None) -> None:
         connection.execution_options(isolation_level="AUTOCOMMIT")
         try:
             with connection.begin():

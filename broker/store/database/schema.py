@@ -48,6 +48,7 @@ def migrate(database: Database, connection: Connection, history: Path = HISTORY)
     elif current != known[-1]:
         database.back_up_before_migration(current)
         upgrade(connection, history)
+        database.after_migration(connection)
 
 
 def upgrade(connection: Connection, history: Path) -> None:

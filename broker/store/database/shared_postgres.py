@@ -5,7 +5,7 @@ server has taken a name, nothing that an earlier one sends can be committed.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from sqlalchemy import Connection, func, select, text
@@ -68,13 +68,13 @@ class SharedPostgres(Postgres):
     def new_passage_ids(self, connection: Connection, count: int) -> Sequence[int]:
         return sorted(connection.scalars(_NEW_IDS, {"count": count}))
 
-    def rebuild(self, connection: Connection) -> None:
+    def rebuild(self, connection: Connection, gives_way: Callable[[], bool] | None = None) -> None:
         """Rebuilds the tables, and meanwhile extends the leases of the connected machines, whose writers wait."""
         is_over = threading.Event()
         extending = threading.Thread(target=self._extend_leases, args=[is_over], name="store-leases", daemon=True)
         extending.start()
         try:
-            super().rebuild(connection)
+            super().rebuild(connection, gives_way)
         finally:
             is_over.set()
             extending.join()

@@ -2,25 +2,33 @@
 
 import sqlite3
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, ColumnElement, Connection, column, create_engine, event, func, select, table, text
 
 from broker.errors import StartupError, StoreUnavailableError
-from broker.store.database.base import READERS, StillReadError, after_the_last_passage, trigrams
+from broker.store.database.base import READERS, DatabaseSpace, StillReadError, after_the_last_passage, trigrams
 from broker.store.database.tables import passages
 from tools.common import durable
+from tools.common.folders import size_of
 
 FILE = "moorage.db"
 WAL_BYTES_KEPT = 16 * 2**20
+COPIES = f"{FILE}.*.bak"
+COPIES_KEPT = 2
+PAGES_AT_ONCE = 256
+MAX_INDEX_LEVELS = 500
+"""Up to SQLite 3.40, each full merge adds a level or two to the index, which at 2,000 counts as corrupt."""
 WRITES = "moorage_writes"
 """The execution option of a connection that writes."""
 
 _index = table("passage_index", column("rowid"), column("passage_index"))
 _postings = table("passage_index_postings", column("term"), column("doc"))
+_LET_SHRINK = "PRAGMA auto_vacuum = INCREMENTAL"
+_MERGE = "INSERT INTO passage_index (passage_index, rank) VALUES ('merge', ?)"
 _ADD = text("INSERT INTO passage_index (rowid, folded) VALUES (:id, :folded)")
 _REMOVE = text("INSERT INTO passage_index (passage_index, rowid, folded) VALUES ('delete', :id, :folded)")
 
@@ -43,7 +51,11 @@ class SQLite:
         # SQLite gives its side files the mode of this one.
         with suppress(FileExistsError):
             self._path.touch(0o600, exist_ok=False)
-        return self.engine.execution_options(**{WRITES: True}).connect()
+        is_new = is_blank(self._path.parent)
+        connection = self.engine.execution_options(**{WRITES: True}).connect()
+        if is_new:  # Later on, only a VACUUM can turn it on.
+            _driver(connection).execute(_LET_SHRINK)
+        return connection
 
     def new_passage_ids(self, connection: Connection, count: int) -> Sequence[int]:
         return after_the_last_passage(connection, count)
@@ -54,22 +66,51 @@ class SQLite:
 
     def back_up_before_migration(self, revision: str) -> None:
         copy(self._path, self._path.with_name(f"{FILE}.{revision}.bak"))
+        for old in sorted(self._path.parent.glob(COPIES), key=lambda it: (it.stat().st_mtime, it))[:-COPIES_KEPT]:
+            old.unlink()
+
+    def after_migration(self, connection: Connection) -> None:
+        if not _pragma(_driver(connection), "auto_vacuum"):
+            with suppress(StoreUnavailableError):  # The disk may be too full. A later rebuild does the same.
+                self.rebuild(connection)
 
     def size(self, connection: Connection) -> int:
         return int(connection.scalar(text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")))
 
-    def rebuild(self, connection: Connection) -> None:
+    def space(self, connection: Connection) -> DatabaseSpace:
         driver = _driver(connection)
-        try:
-            driver.execute("INSERT INTO passage_index (passage_index) VALUES ('optimize')")
-            driver.execute("PRAGMA temp_store = FILE")  # The new copy may not fit into memory.
-            try:
-                driver.execute("VACUUM")
-            finally:
-                driver.execute("PRAGMA temp_store = MEMORY")
+        used = (_pragma(driver, "page_count") - _pragma(driver, "freelist_count")) * _pragma(driver, "page_size")
+        files = size_of(self._path) + size_of(self._path.with_name(f"{FILE}-wal"))
+        return DatabaseSpace(used, max(files - used, 0))
+
+    def shrink(self, connection: Connection, is_first_step: bool) -> bool:
+        """Merges the index, in which a deletion only adds entries, and then cuts the free pages off the file."""
+        driver = _driver(connection)
+        with _as_unavailable_error("shrunk"):
+            changes, free = driver.total_changes, _pragma(driver, "freelist_count")
+            merges_all = is_first_step and _index_levels(driver) < 2 * MAX_INDEX_LEVELS
+            driver.execute(_MERGE, [-PAGES_AT_ONCE if merges_all else PAGES_AT_ONCE])
+            if driver.total_changes - changes > 1:
+                return True
+            driver.executescript(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")  # `execute` may stop after one page.
+            if 0 < _pragma(driver, "freelist_count") < free:
+                return True
+            with _setting(driver, "busy_timeout", 100):  # If a reader is in the way, a later checkpoint cuts the file.
+                driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            return False
+
+    def rebuild(self, connection: Connection, gives_way: Callable[[], bool] | None = None) -> None:
+        driver = _driver(connection)
+        with _as_unavailable_error("rebuilt"):
+            with _setting(driver, "temp_store", 1):  # In a file, since the new copy may not fit into memory.
+                driver.set_progress_handler(gives_way, 5_000)
+                try:
+                    _clean_index(driver)
+                    driver.execute(_LET_SHRINK)
+                    driver.execute("VACUUM")
+                finally:
+                    driver.set_progress_handler(None, 0)
             is_busy, *_ = driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        except sqlite3.Error as error:
-            raise StoreUnavailableError(f"The database cannot be rebuilt: {error}.") from None
         if is_busy:
             raise StillReadError
 
@@ -112,6 +153,45 @@ def copy(source: Path, target: Path) -> None:
         with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(partial)) as duplicate:
             original.backup(duplicate)
         durable.publish(partial, target)
+
+
+def _clean_index(driver: sqlite3.Connection) -> None:
+    """Rids the index of all deleted terms."""
+    if _index_levels(driver) < MAX_INDEX_LEVELS:
+        driver.execute("INSERT INTO passage_index (passage_index) VALUES ('optimize')")
+        return
+    with driver:
+        driver.execute("BEGIN IMMEDIATE")
+        driver.execute("INSERT INTO passage_index (passage_index) VALUES ('delete-all')")
+        driver.execute("INSERT INTO passage_index (rowid, folded) SELECT id, folded || '  ' FROM passages ORDER BY id")
+
+
+def _index_levels(driver: sqlite3.Connection) -> int:
+    """Reads the number of levels from FTS5's structure record, where it is a varint after four bytes."""
+    high, low = driver.execute("SELECT block FROM passage_index_data WHERE id = 10").fetchone()[0][4:6]
+    return int(high if high < 0x80 else (high & 0x7F) << 7 | low)
+
+
+def _pragma(driver: sqlite3.Connection, name: str) -> int:
+    return int(driver.execute(f"PRAGMA {name}").fetchone()[0])
+
+
+@contextmanager
+def _setting(driver: sqlite3.Connection, name: str, value: int) -> Iterator[None]:
+    before = _pragma(driver, name)
+    driver.execute(f"PRAGMA {name} = {value}")
+    try:
+        yield
+    finally:
+        driver.execute(f"PRAGMA {name} = {before}")
+
+
+@contextmanager
+def _as_unavailable_error(done: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise StoreUnavailableError(f"The database cannot be {done}: {error}.") from None
 
 
 def _padded(folded: Mapping[int, str]) -> list[dict[str, Any]]:

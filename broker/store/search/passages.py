@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from broker.protocol import events as e
 from broker.state.session import State
@@ -93,8 +93,18 @@ def _mark_live_branch(connection: Connection, state: State) -> None:
 
 def remove(connection: Connection, database: Database, session: str, seq: int | None = None) -> int:
     """Removes up to BATCH passages of a session, or of one of its events. Returns how many."""
-    batch = select(passages.c.id, passages.c.folded).where(passages.c.session == session).limit(BATCH)
-    rows = connection.execute(batch if seq is None else batch.where(passages.c.seq == seq))
+    return _remove(
+        connection, database, passages.c.session == session, *([] if seq is None else [passages.c.seq == seq])
+    )
+
+
+def remove_of_files(connection: Connection, database: Database, session: str) -> int:
+    """Removes up to BATCH passages of the files that hold a session's whole outputs. Returns how many."""
+    return _remove(connection, database, passages.c.session == session, passages.c.start < 0)
+
+
+def _remove(connection: Connection, database: Database, *conditions: ColumnElement[bool]) -> int:
+    rows = connection.execute(select(passages.c.id, passages.c.folded).where(*conditions).limit(BATCH))
     if folded := dict(sorted((row.id, row.folded) for row in rows)):
         database.unindex(connection, folded)
         connection.execute(passages.delete().where(passages.c.id.in_(list(folded))))

@@ -22,6 +22,7 @@ from broker.store.ownership import machine_named, owner_of
 from broker.store.sessions import snapshots
 
 PAGE_CHARACTERS = 4_000_000
+DELETED_AT_ONCE = 2_000_000
 PAGE_ENTRIES = 5_000
 
 # These run at every commit, and building a statement takes more CPU than running it.
@@ -151,10 +152,20 @@ def save_draft(connection: Connection, session: str, draft: e.AssistantMessage) 
         connection.execute(_PUT_DRAFT, {"session": session, "data": draft.model_dump_json()})
 
 
-def delete(connection: Connection, session: str) -> None:
-    for table in (events, tables.snapshots, drafts, commands, tables.file_changes, tables.waiting_commands):
+def delete_some(connection: Connection, session: str) -> bool:
+    """Deletes a session's rows, but only some megabytes of its events. Returns whether none is left."""
+    for table in (tables.snapshots, drafts, commands, tables.file_changes, tables.waiting_commands):
         connection.execute(table.delete().where(table.c.session == session))
     connection.execute(sessions.delete().where(sessions.c.id == session))
+    own = events.c.session == session
+    rows = connection.execute(select(events.c.seq, events.c.size).where(own).order_by(events.c.seq).limit(PAGE_ENTRIES))
+    last = total = 0
+    for seq, size in rows.all():
+        if total > DELETED_AT_ONCE:
+            break
+        last, total = seq, total + size
+    connection.execute(events.delete().where(own, events.c.seq <= last))
+    return connection.scalar(select(events.c.seq).where(own).limit(1)) is None
 
 
 def head(connection: Connection, session: str) -> int | None:

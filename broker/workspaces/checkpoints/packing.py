@@ -12,9 +12,11 @@ from typing import BinaryIO
 from broker.errors import StoreUnavailableError
 from broker.store import Store
 from broker.store.backup import lock_out_backups
+from broker.store.checkpoints import RELEASED
 from broker.workspaces.checkpoints.projects import Projects, load_checkpoint
 from broker.workspaces.checkpoints.repository import INDEXES, CheckpointRepo, NoCheckpointError
 from tools.common import durable
+from tools.common.folders import size_of
 from tools.common.git import GitError, GitProcess, join_names
 
 log = logging.getLogger(__name__)
@@ -48,6 +50,25 @@ class Packer:
         """Returns once nothing is due."""
         while self._task and not self._task.done():
             await asyncio.wait([self._task])
+
+    async def gain(self, project: str, sessions: Collection[str], workspaces: Collection[str]) -> int:
+        """Returns about how many bytes packing would free if these sessions and workspaces needed nothing."""
+        repo = CheckpointRepo(self._projects.root / project)
+        records = await self._store.workspace_records_of(project)
+        blobs = await self._store.needed_blobs(project, without=sessions)
+
+        def measure() -> int:
+            kept = (it.checkpoint for it in records if it.checkpoint and it.workspace not in workspaces)
+            with repo.lock():
+                ids = repo.existing([*(load_checkpoint(it).tree for it in kept), *blobs])
+                listed = "".join(f"{id}\n" for id in ids).encode()
+                needed = int(repo.run("rev-list", "--objects", "--disk-usage", "--stdin", input=listed)) if ids else 0
+                return max(size_of(repo.path / "objects") - needed, 0)
+
+        try:
+            return await self._projects.in_thread(measure)
+        except NoCheckpointError:
+            return 0
 
     async def close(self) -> None:
         self._is_closed = True
@@ -102,7 +123,7 @@ class Packer:
         def write() -> None:
             trees = {load_checkpoint(record.checkpoint).tree for record in records if record.checkpoint}
             if is_exclusive:
-                trees |= _indexed_trees(repo, [record.workspace for record in records])
+                trees |= _indexed_trees(repo, [it.workspace for it in records if it.checkpoint != RELEASED])
             _write_root(repo, trees, blobs)
 
         await self._projects.in_thread(write)

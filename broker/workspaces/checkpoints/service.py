@@ -28,6 +28,7 @@ from tools.common.background import BackgroundTasks
 log = logging.getLogger(__name__)
 
 RESTORED = "The home was restored from a backup that was made while a command ran, so its changes are not known."
+DISCARDED = "The checkpoints of earlier turns were deleted in Settings, to free space."
 AFTER_A_TOOL = "tool"
 """The id of the writer that follows a call which ran no command. A program that it clicked in may save later."""
 
@@ -123,6 +124,11 @@ class Checkpoints:
         await self.tracker.stop(self.tracker.writers_of(session))
         if workspace and (record := await self._store.workspace_record(workspace)):
             self.packer.schedule(record.project, has_garbage=True)
+
+    async def discard(self, session: str) -> None:
+        """Gives up an idle session's record of changes, and with it the contents that only that record needs."""
+        await self._wait_for_migration(session)
+        await self._store.space.replace_changes_with_gaps(session, DISCARDED)
 
     # Reading what was recorded
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from broker.workspaces.git.isolated import isolated_git, records_git, require_no_links
 from broker.workspaces.worktrees import branches, carried, folders, included, submodules
 from broker.workspaces.worktrees.record import Worktree
+from tools.common.folders import remove_all
 
 SECONDS = 600
 POLL_SECONDS = 0.2
@@ -34,8 +35,8 @@ def clear(worktree: Worktree) -> None:
         folders.move_into(worktree.path, worktree.kept)
         if os.path.lexists(worktree.path):
             folders.move_aside(worktree.path, worktree.kept / worktree.name)
-    folders.remove(worktree.path)
-    folders.remove(worktree.git_dir)
+    remove_all(worktree.path)
+    remove_all(worktree.git_dir)
 
 
 def _fill(worktree: Worktree, source: Path, private: Collection[Path]) -> None:

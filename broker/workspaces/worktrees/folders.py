@@ -1,25 +1,11 @@
-"""Measures, moves and removes the folders of worktrees."""
+"""Moves the folders of worktrees, and finds the programs that work in them."""
 
 import itertools
 import os
-import shutil
-import stat
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
-BLOCK_BYTES = 512
-MAX_MEASURED_FILES = 1_000_000
-
-
-def size_of(folder: Path) -> int:
-    """Returns the disk space that a folder takes."""
-    total = 0
-    paths = (os.path.join(parent, name) for parent, folders, files in os.walk(folder) for name in (*folders, *files))
-    for path in itertools.islice(paths, MAX_MEASURED_FILES):
-        with suppress(OSError):
-            total += os.lstat(path).st_blocks * BLOCK_BYTES
-    return total
+from tools.common.folders import is_folder
 
 
 def programs_in(folder: Path) -> Iterator[str]:
@@ -47,20 +33,3 @@ def move_into(source: Path, target: Path) -> None:
             move_into(path, place)
     if not any(source.iterdir()):
         source.rmdir()
-
-
-def is_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
-
-
-def remove(folder: Path) -> None:
-    """Removes a folder, even with read-only folders in it, as Go's and Bazel's caches have."""
-    if folder.is_symlink():
-        folder.unlink()
-    shutil.rmtree(folder, ignore_errors=True)
-    if os.path.lexists(folder):
-        for parent, folders, _ in os.walk(folder):
-            for path in filter(is_folder, (Path(parent, name) for name in folders)):
-                with suppress(OSError):
-                    path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder)

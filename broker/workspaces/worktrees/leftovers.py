@@ -13,6 +13,7 @@ from broker.workspaces.git.process import Git
 from broker.workspaces.git.trees import spare_index
 from broker.workspaces.worktrees import branches, carried, folders, submodules
 from broker.workspaces.worktrees.record import Worktree
+from tools.common.folders import is_folder
 from tools.common.git import join_names, split_names
 from tools.common.text import MB
 
@@ -103,7 +104,7 @@ def _stage_all(git: Git, project: Path, left_out: set[str]) -> str:
 
 
 def _is_committable(path: Path) -> bool:
-    return not folders.is_folder(path) and path.lstat().st_size <= MAX_COMMITTED_BYTES
+    return not is_folder(path) and path.lstat().st_size <= MAX_COMMITTED_BYTES
 
 
 def _not_ignored(project: Path, names: list[str]) -> list[str]:
@@ -127,7 +128,7 @@ def _irreplaceable(git: Git, project: Path, start: str) -> Iterator[Path]:
 
 def _submodule_holds_work(folder: Path, original: Path, known: str | None) -> bool:
     if not submodules.is_checked_out(folder):
-        return folders.is_folder(folder) and any(folder.iterdir())
+        return is_folder(folder) and any(folder.iterdir())
     with isolated_git(folder) as git:
         is_changed = git.run("status", "--porcelain", "--untracked-files=no", "--ignore-submodules=dirty")
         return bool(is_changed or submodules.holds_commits(git, known) or any(_irreplaceable(git, original, "HEAD")))

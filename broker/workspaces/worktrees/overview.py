@@ -10,9 +10,10 @@ from pydantic import BaseModel, Field
 
 from broker.protocol.events import Session
 from broker.workspaces.git.isolated import records_git
-from broker.workspaces.worktrees import branches, folders, record, removal
+from broker.workspaces.worktrees import branches, record, removal
 from broker.workspaces.worktrees.planning import Source
 from broker.workspaces.worktrees.record import Worktree
+from tools.common.folders import size_of
 from tools.common.text import Text
 
 MAX_NAMED_FILES = 20
@@ -46,7 +47,7 @@ class Choices:
 
 def describe(worktree: Worktree, sessions: Sequence[Session]) -> WorktreeInfo | None:
     """Describes a worktree, unless it takes no space. It reads every folder, so it takes a while."""
-    size = folders.size_of(worktree.path) if worktree.path.is_dir() else None
+    size = size_of(worktree.path) if worktree.path.is_dir() else None
     kept = _kept_files(worktree.kept) if worktree.kept.is_dir() else None
     if size is None and kept is None:
         return None
@@ -83,4 +84,4 @@ def _kept_files(folder: Path) -> KeptFiles:
             yield from (path.removeprefix(f"{folder}/") for path in found)
 
     first = list(itertools.islice(names(), MAX_NAMED_FILES))
-    return KeptFiles(path=str(folder), size=folders.size_of(folder), names=first)
+    return KeptFiles(path=str(folder), size=size_of(folder), names=first)

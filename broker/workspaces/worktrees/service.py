@@ -19,6 +19,7 @@ from broker.workspaces.worktrees import checkout, folders, overview, planning, r
 from broker.workspaces.worktrees.overview import Choices, WorktreeInfo
 from broker.workspaces.worktrees.planning import Source, WorktreeRequest
 from broker.workspaces.worktrees.record import Worktree
+from tools.common.folders import remove_all
 from tools.common.git import GitError
 from tools.common.threads import in_thread_to_end
 from tools.sandbox import places
@@ -127,7 +128,7 @@ class Worktrees:
     async def delete_kept_files(self, name: str) -> None:
         """Deletes the files that a clean-up has kept. Raises RequestError."""
         async with self._locked(name) as worktree:
-            await self._slowly(lambda: folders.remove(worktree.kept))
+            await self._slowly(lambda: remove_all(worktree.kept))
         await self.release(str(worktree.path))
 
     async def sweep_forever(self) -> None:

@@ -14,6 +14,7 @@ from tools.browser.chromium import find_chromium
 from tools.browser.connections.base import REPLY_SECONDS, VIEWPORT, BrowserConnection, error_summary
 from tools.common import durable
 from tools.common.addresses import AddressPolicy
+from tools.common.text import MB
 from tools.errors import ToolError
 
 if TYPE_CHECKING:
@@ -23,6 +24,11 @@ log = logging.getLogger(__name__)
 
 SANDBOX_FAILURES = ("sandboxing failed", "No usable sandbox", "SUID sandbox", "Failed to move to new namespace")
 QUIET_SWITCHES = ("--disable-sync", "--disable-quic")
+PROFILE = "chromium"
+"""The profile's folder in the home."""
+CACHE_SWITCH = f"--disk-cache-size={100 * MB}"
+CACHES = ("*ShaderCache", "*DawnCache", "BrowserMetrics", "*_crx_cache", "Default/*Cache")
+"""The parts of a profile that Chromium makes anew, and that hold no site's data."""
 SAVE_SECONDS = 1
 OWNER_SWITCH = "--moorage-server"
 """Chromium ignores this switch, which names the process that started it."""
@@ -81,7 +87,7 @@ class LocalConnection(BrowserConnection):
             return await playwright.chromium.launch_persistent_context(
                 self._profile,
                 executable_path=program,
-                args=[*QUIET_SWITCHES, f"--host-resolver-rules={rules}", f"{OWNER_SWITCH}={os.getpid()}"],
+                args=[*QUIET_SWITCHES, CACHE_SWITCH, f"--host-resolver-rules={rules}", f"{OWNER_SWITCH}={os.getpid()}"],
                 env={**self._environment()},
                 viewport=VIEWPORT,
                 chromium_sandbox=sandbox,

@@ -57,6 +57,12 @@ class ConnectionPool:
             self._holds -= Counter([connection])
             self._restart_idle_timer(connection)
 
+    @asynccontextmanager
+    async def kept_closed(self, key: str) -> AsyncIterator[bool]:
+        """Yields whether a browser is closed. If it is, it does not start until the block ends."""
+        async with self._locks[key]:
+            yield key not in self.running
+
     async def end(self, key: str) -> None:
         if key in self.running or key in self._starts:
             await asyncio.shield(self._background.start(self._end(key)))

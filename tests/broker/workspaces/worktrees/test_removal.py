@@ -12,7 +12,7 @@ import pytest
 from broker.errors import RequestError
 from broker.protocol import events as e
 from broker.store import backup
-from broker.workspaces.worktrees import folders, leftovers, record
+from broker.workspaces.worktrees import checkout, leftovers, record
 from tests.support.git import commit, git, plant_programs
 from tests.support.modes import Turn, bash, use
 
@@ -121,7 +121,7 @@ async def test_idle_worktrees_go_in_time_and_a_crash_in_a_deletion_is_mended(har
     await harness.broker.update(old.id, archived=True)
     await harness.broker.update(kept.id, pinned=True)
     put(orphan, new="precious")
-    with mock.patch.object(folders, "remove", side_effect=SystemError), pytest.raises(SystemError):
+    with mock.patch.object(checkout, "remove_all", side_effect=SystemError), pytest.raises(SystemError):
         await harness.broker.delete(gone.id)
     (orphan / "a.txt").unlink()  # The removal had begun.
     for hours, left in ((0, {idle, archived, pinned}), (2, {idle, pinned}), (73, {pinned})):

@@ -1,0 +1,1 @@
+"""Measures what takes the space in a home and its database, and frees it."""
