@@ -9,7 +9,7 @@ from broker.store.space import SessionRow
 
 
 @dataclass(frozen=True)
-class Family:
+class SessionFamily:
     members: Sequence[SessionRow]
     """The session that the person sees comes first."""
 
@@ -31,7 +31,7 @@ class Family:
         return any(it.unfinished for it in self.members)
 
 
-def families_of(rows: Sequence[SessionRow]) -> list[Family]:
+def families_of(rows: Sequence[SessionRow]) -> list[SessionFamily]:
     """Returns the families of this machine's sessions."""
     children = defaultdict(list)
     for row in rows:
@@ -40,4 +40,4 @@ def families_of(rows: Sequence[SessionRow]) -> list[Family]:
     for members in families:
         for member in members:  # The list grows meanwhile.
             members += children[member.id]
-    return [Family(members) for members in families]
+    return [SessionFamily(members) for members in families]

@@ -15,7 +15,7 @@ from broker.sessions.registry import SessionRegistry
 from broker.sessions.retention import Condition
 from broker.state.folder import SessionFolder
 from broker.storage import measuring
-from broker.storage.families import Family, families_of
+from broker.storage.families import SessionFamily, families_of
 from broker.storage.views import DELETIONS, Removal, RemovalPlan, SessionSize
 from broker.store.space import SessionRow
 from broker.triggers.schedules.registry import ScheduleRegistry
@@ -39,7 +39,7 @@ class SessionRemovals:
         self._delete = delete
         self._schedules = schedules
 
-    def keeping(self) -> Callable[[Family], bool]:
+    def keeping(self) -> Callable[[SessionFamily], bool]:
         """Returns a test of whether a family is pinned or in use, as far as that is known without the disk."""
         scheduled = (it.work.session for it in self._schedules.schedules.values())
         in_use = {*self._services.terminals.sessions, *self._services.mcp.running.sessions, *scheduled}
@@ -89,12 +89,12 @@ class SessionRemovals:
         return kept
 
     async def _still_fits(self, id: str, removal: Removal, before: datetime) -> bool:
-        family = Family(await self._space.family(id))
+        family = SessionFamily(await self._space.family(id))
         if not (family.members and family.root.is_own) or family.root.parent:
             return False
         return _fits(family, removal, before) and not (self.keeping()(family) or await self._has_programs(family))
 
-    async def _has_programs(self, family: Family) -> bool:
+    async def _has_programs(self, family: SessionFamily) -> bool:
         """Says whether something that a command has left behind still runs."""
         folders = [SessionFolder(self._services.home, id) for id in family.own_ids]
         return await asyncio.to_thread(lambda: any(folder.has_live_process() for folder in folders))
@@ -118,20 +118,20 @@ class SessionRemovals:
         folder = SessionFolder(self._services.home, id)
         return folder.outputs if removal == "outputs" else folder.temporary if removal == "temporary" else folder.path
 
-    async def _sizes(self, removal: Removal, families: Sequence[Family]) -> Counter[str]:
+    async def _sizes(self, removal: Removal, families: Sequence[SessionFamily]) -> Counter[str]:
         """Returns what each family would free by itself. Checkpoints are shared, so they have only a sum."""
         if removal == "checkpoints":
             return Counter()
         stored = await self._space.of_sessions() if removal in DELETIONS else Counter[str]()
         deadline = time.monotonic() + measuring.SECONDS
 
-        def size(family: Family) -> int:
+        def size(family: SessionFamily) -> int:
             files = (size_of(self._part(id, removal), deadline) for id in family.own_ids)
             return sum(files) + sum(stored[it.id] for it in family.members)
 
         return await asyncio.to_thread(lambda: Counter({it.root.id: size(it) for it in families}))
 
-    async def _holders_of_checkpoints(self, rows: Sequence[SessionRow], families: Sequence[Family]) -> set[str]:
+    async def _holders_of_checkpoints(self, rows: Sequence[SessionRow], families: Sequence[SessionFamily]) -> set[str]:
         """Returns the sessions that have changes, or whose workspace's files are kept for these families alone."""
         left = _left_by(rows, {id for it in families for id in it.own_ids})
         captured = {it.workspace for it in await self._space.workspace_records() if it.checkpoint} & left
@@ -155,7 +155,7 @@ class SessionRemovals:
                 self._checkpoints.packer.schedule(record.project, has_garbage=True)
 
 
-def _fits(family: Family, removal: Removal, before: datetime) -> bool:
+def _fits(family: SessionFamily, removal: Removal, before: datetime) -> bool:
     is_of_kind = {"archived": family.root.archived, "runs": family.root.started_by is not None}.get(removal, True)
     return is_of_kind and family.used_at < before
 

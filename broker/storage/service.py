@@ -10,7 +10,7 @@ from typing import get_args
 from broker.errors import ConflictError
 from broker.services import Services
 from broker.storage import measuring, spare
-from broker.storage.families import Family, families_of
+from broker.storage.families import SessionFamily, families_of
 from broker.storage.removals import SessionRemovals
 from broker.storage.views import OF_THE_HOME, Removal, RemovalOutcome, RemovalPlan, SessionSize, StorageReport
 from broker.store.database import sqlite
@@ -46,13 +46,12 @@ class StorageService:
             families, is_kept = await self._families(), self._removals.keeping()
             is_browser_closed = "chromium" not in self._browser.pool.running
 
-            def size(family: Family) -> int:
+            def size(family: SessionFamily) -> int:
                 return sum(stored[it.id] + files.sessions[it.id] for it in family.members)
 
             def summarise() -> StorageReport:
-                kinds = {kind: files.kinds[kind] for kind in get_args(measuring.Kind)} | {
-                    "conversations": sum(database)
-                }
+                files.kinds["conversations"] = database.used + database.spare
+                kinds = {kind: files.kinds[kind] for kind in get_args(measuring.Kind)}
                 unneeded = [
                     *self._leftovers(families),
                     *(spare.browser_caches(self._home) if is_browser_closed else ()),
@@ -137,10 +136,10 @@ class StorageService:
                     "storage_in_use", f"{error.filename} cannot be removed: {error.strerror}."
                 ) from None
 
-    async def _families(self) -> list[Family]:
+    async def _families(self) -> list[SessionFamily]:
         return await asyncio.to_thread(families_of, await self._store.space.all_sessions())
 
-    def _leftovers(self, families: Sequence[Family]) -> Iterable[Path]:
+    def _leftovers(self, families: Sequence[SessionFamily]) -> Iterable[Path]:
         """Returns an iterator that reads the disk."""
         before = datetime.now(UTC) - IDLE
         idle = (id for it in families if it.used_at < before and not it.is_unfinished for id in it.own_ids)

@@ -140,7 +140,7 @@ async def test_a_stop_lets_a_deletion_finish(harness, chat):
 
 
 async def test_a_turn_goes_on_when_its_session_could_not_be_deleted(harness, chat, provider):
-    async def full(session):
+    async def full(session, **_):
         raise StoreUnavailableError("The disk is full.")
 
     harness.store.delete = full
