@@ -84,14 +84,8 @@ class SessionRegistry:
     @asynccontextmanager
     async def paused(self, id: str) -> AsyncIterator[SessionRunner | None]:
         """Keeps a session from working or being loaded for the length of the block. Yields its runner, if any."""
-        self._holders[id] += 1
-        try:
-            async with self._loading.setdefault(id, asyncio.Lock()):
-                runner = self.runners.get(id)
-                async with runner.paused() if runner else nullcontext():
-                    yield runner
-        finally:
-            self._release(id)
+        async with self._locked(id) as runner, runner.paused() if runner else nullcontext():
+            yield runner
 
     def expect_moved(self, ids: list[str]) -> None:
         """Names unfinished sessions that have come from another machine. They are recovered in the same way."""
@@ -100,15 +94,11 @@ class SessionRegistry:
 
     async def let_go(self, id: str) -> None:
         """Stops and unloads a session that another machine has taken, without writing to its log."""
-        self._holders[id] += 1
-        try:
-            async with self._loading.setdefault(id, asyncio.Lock()):
-                if runner := self.runners.get(id):
-                    await runner.stop()
-                    await runner.journal.close()
-                    self._unload(id)
-        finally:
-            self._release(id)
+        async with self._locked(id) as runner:
+            if runner:
+                await runner.stop()
+                await runner.journal.close()
+                self._unload(id)
         self._feed.let_go(id)
 
     async def tell_parent(self, parent: str, child: str) -> None:
@@ -135,6 +125,16 @@ class SessionRegistry:
         await asyncio.gather(*(runner.stop() for runner in runners))  # First all, since one's task may write another.
         await asyncio.gather(*(runner.suspend() for runner in runners))
         return runners
+
+    @asynccontextmanager
+    async def _locked(self, id: str) -> AsyncIterator[SessionRunner | None]:
+        """Keeps others from loading or unloading a session for the length of the block. Yields its runner, if any."""
+        self._holders[id] += 1
+        try:
+            async with self._loading.setdefault(id, asyncio.Lock()):
+                yield self.runners.get(id)
+        finally:
+            self._release(id)
 
     @asynccontextmanager
     async def _hold_journal(self, id: str) -> AsyncIterator[Journal]:

@@ -1,6 +1,6 @@
 // Lets a new session work in the folder itself or in a worktree, and offers one while another session is at work there.
 
-import { $, hasFlag, latestOnly, onMachine } from "../frame/page.js";
+import { $, hasFlag, latestOnly, onMachine, parseHtml } from "../frame/page.js";
 import { currentDraft, messageBox, updateDraft } from "./draft.js";
 
 const [field, select, offer] = ["#workspace", "#worktree", "#worktree-offer"].map((each) => $(each));
@@ -18,7 +18,7 @@ function choose(value) {
 async function refresh() {
   const html = await load("/complete/worktrees", { workspace: field.value, ...onMachine() });
   if (!html) return; // What was chosen must outlast a failed request.
-  const { content } = Object.assign(document.createElement("template"), { innerHTML: html });
+  const content = parseHtml(html);
   const options = $("select", content).innerHTML.trim();
   const chosen = select.disabled ? currentDraft().worktree : select.value;
   if (select.innerHTML !== options) select.innerHTML = options;

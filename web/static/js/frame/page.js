@@ -6,6 +6,7 @@ export const root = document.documentElement;
 export const $ = (selector, within = document) => within.querySelector(selector);
 export const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
 export const clone = (template) => $(template).content.firstElementChild.cloneNode(true);
+export const parseHtml = (html) => Object.assign(document.createElement("template"), { innerHTML: html }).content;
 
 /** Returns whether a session's sidebar row or top bar has a flag, such as "pinned". */
 export const hasFlag = (subject, flag) => Boolean(subject?.matches(`[data-is~="${flag}"]`));

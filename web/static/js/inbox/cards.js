@@ -1,7 +1,7 @@
 // Keeps the cards of other sessions' questions up to date. A card that stays is not touched, so neither is its text.
 
 import { DraftStore } from "../frame/draft-store.js";
-import { $, $$, request } from "../frame/page.js";
+import { $, $$, parseHtml, request } from "../frame/page.js";
 
 const drafts = new WeakMap();
 let latest = 0;
@@ -38,7 +38,7 @@ export async function refresh(list, query = {}) {
   const number = ++latest;
   const html = await request(`/inbox/cards?${new URLSearchParams(query)}`).then((response) => response.text(), () => null);
   if (html === null || number !== latest) return; // The next connection catches up.
-  const fresh = Object.assign(document.createElement("template"), { innerHTML: html }).content;
+  const fresh = parseHtml(html);
   const hadFocus = list.contains(document.activeElement);
   reconcile(list, fresh, (group) => group.dataset.asker, (group, next) => reconcile(group, next, (card) => card.id));
   $$("textarea", list).forEach(keepDraft);
