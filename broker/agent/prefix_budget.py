@@ -3,8 +3,10 @@
 It depends on nothing but the window and the sizes, so the prefix stays the same from turn to turn. Sizes are in bytes.
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from broker.models.meter import BYTES_PER_TOKEN
 from broker.protocol.blocks import ToolSchema
@@ -36,7 +38,12 @@ class PrefixPlan:
 
 
 def schema_of(tool: Tool) -> ToolSchema:
-    return ToolSchema(name=tool.name, description=tool.description, parameters=tool.parameters)
+    return _schema(tool.name, tool.description, json.dumps(tool.parameters))
+
+
+@lru_cache(maxsize=2 * MAX_OFFERED)  # Validating them all again would hold up each turn's first request.
+def _schema(name: str, description: str, parameters: str) -> ToolSchema:
+    return ToolSchema(name=name, description=description, parameters=json.loads(parameters))
 
 
 def plan(

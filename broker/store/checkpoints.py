@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, select, true
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, select, true
 
 from broker.protocol.file_change import FileChange, FileVersion
 from broker.store import records
@@ -19,6 +19,9 @@ RELEASED = ""
 OF_COMMANDS = ("command", "shared", "unclear")
 
 _PUT = upsert(workspaces)
+_GET = select(workspaces).where(
+    workspaces.c.workspace == bindparam("workspace"), workspaces.c.machine == bindparam("machine")
+)
 _PLACE = select(sessions.c.workspace, sessions.c.parent).where(sessions.c.id == bindparam("id"))
 
 
@@ -34,7 +37,8 @@ class WorkspaceRecord:
 
 
 def get(connection: Connection, workspace: str) -> WorkspaceRecord | None:
-    return next(iter(_where(connection, workspaces.c.workspace == workspace)), None)
+    row = connection.execute(_GET, {"workspace": workspace, "machine": _machine(connection)}).first()
+    return _record(row) if row else None
 
 
 def add_unless_known(connection: Connection, record: WorkspaceRecord) -> None:
@@ -157,17 +161,24 @@ def needed_blobs(connection: Connection, project: str, without: Collection[str] 
 
 
 def _where(connection: Connection, condition: Any) -> list[WorkspaceRecord]:
-    rows = connection.execute(select(workspaces).where(condition, _is_here(connection)))
-    return [WorkspaceRecord(row.workspace, row.project, row.checkpoint, row.writers) for row in rows]
+    return [_record(row) for row in connection.execute(select(workspaces).where(condition, _is_here(connection)))]
+
+
+def _record(row: Row[Any]) -> WorkspaceRecord:
+    return WorkspaceRecord(row.workspace, row.project, row.checkpoint, row.writers)
 
 
 def _put(connection: Connection, record: WorkspaceRecord) -> None:
-    connection.execute(_PUT, asdict(record) | {"machine": owner_of(connection).stored_name or ""})
+    connection.execute(_PUT, asdict(record) | {"machine": _machine(connection)})
+
+
+def _machine(connection: Connection) -> str:
+    return owner_of(connection).stored_name or ""
 
 
 def _is_here(connection: Connection) -> ColumnElement[bool]:
     """Returns a condition on `workspaces`. Two machines can have different folders at the same path."""
-    return workspaces.c.machine == (owner_of(connection).stored_name or "")
+    return workspaces.c.machine == _machine(connection)
 
 
 def _is_unused(connection: Connection) -> ColumnElement[bool]:

@@ -63,6 +63,10 @@ class GitProcess(subprocess.Popen[bytes]):
             raise GitError(clip(self.warnings.decode(errors="replace").strip().rpartition("\n")[2], 300))
         return printed
 
+    def wait(self, timeout: float | None = None) -> int:
+        """Waits without a limit once git has closed its stderr, which it does by exiting. A limit means polling."""
+        return super().wait(None if self.stderr and self.stderr.closed else timeout)
+
     def stop(self) -> None:
         """Ends git and the programs that it started."""
         if self.poll() is None:

@@ -1,6 +1,7 @@
 """Lists the providers that Moorage knows by name. Where Pi has the same provider, the id is Pi's."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -113,6 +114,7 @@ CUSTOM = PRESETS["custom"]
 CHATGPT = Preset("chatgpt", "ChatGPT", RESPONSES, kind="custom", quirks=q.CHATGPT)
 
 
+@lru_cache
 def preset_at(base_url: str | None) -> Preset:
     """Returns the preset of the hosted provider at an address, or the custom preset."""
     host = urlsplit(base_url or "").hostname

@@ -47,8 +47,11 @@ class Checkpoint:
         return next((self.left_out[place] for place in places if place in self.left_out), None)
 
 
-def capture(repo: CheckpointRepo, workspace: str, home: str | None) -> Checkpoint:
-    """Records the workspace as it is now. `home` is the path of Moorage's home, if that lies in it, and is left out."""
+def capture(repo: CheckpointRepo, workspace: str, home: str | None, indexed_tree: str | None = None) -> Checkpoint:
+    """Records the workspace as it is now. `home` is the path of Moorage's home, if that lies in it, and is left out.
+
+    `indexed_tree` is the result of the capture just before, if that is known. With no change, nothing is then written.
+    """
     if not os.path.isdir(workspace) or os.path.islink(workspace):
         return Checkpoint()
     index = repo.index_of(workspace)
@@ -57,7 +60,7 @@ def capture(repo: CheckpointRepo, workspace: str, home: str | None) -> Checkpoin
     index.with_suffix(".lock").unlink(missing_ok=True)
     try:
         try:
-            return _Capture(repo, workspace, home).run()
+            return _Capture(repo, workspace, home).run(indexed_tree)
         except GitTimeoutError:
             raise
         except GitError:  # A file changed while git read it, or the index is damaged.
@@ -82,7 +85,7 @@ class _Capture:
         self._repositories = 0
         self._is_real_folder = cache(lambda folder: os.path.realpath(folder) == folder)
 
-    def run(self) -> Checkpoint:
+    def run(self, indexed_tree: str | None = None) -> Checkpoint:
         repo = self._repo
         with repo.start("ls-files", "-z") as indexed, repo.start("diff-files", "-z", "--name-only") as touched:
             names = self._list("")
@@ -97,6 +100,8 @@ class _Capture:
             pending = {name for folder in nested for name in self._list(f"{folder}/")} - known
         gone = known - (unchanged & self._listed) - set(self._to_store)
         self._leave_out_those_that_exist(gone - changed)
+        if indexed_tree and known and not (gone or self._to_store):  # With nothing known, the index may be lost.
+            return replace(self._checkpoint, tree=indexed_tree)
         with repo.syncing_folders():
             self._update_index(gone)
             self._checkpoint.tree = repo.run("write-tree", "--missing-ok").decode().strip()

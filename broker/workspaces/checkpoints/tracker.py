@@ -19,7 +19,7 @@ from broker.protocol.file_change import FileChange
 from broker.store import Store
 from broker.store.checkpoints import WorkspaceRecord
 from broker.workspaces.checkpoints.authors import WorkspaceWriter, WriterKind, attribute
-from broker.workspaces.checkpoints.capture import CaptureLimitError, Checkpoint, capture
+from broker.workspaces.checkpoints.capture import EMPTY_TREE, CaptureLimitError, Checkpoint, capture
 from broker.workspaces.checkpoints.compare import compare
 from broker.workspaces.checkpoints.moves import mark_moves
 from broker.workspaces.checkpoints.projects import Projects, dump_checkpoint, load_checkpoint
@@ -47,6 +47,8 @@ class Tracker:
         self._known_writes: list[set[str]] = []
         self._limit_errors: dict[str, str] = {}
         """By workspace, why no checkpoint is tried for now."""
+        self._indexed_trees: dict[str, str] = {}
+        """By workspace, the tree that its index holds. It is not known after a restart or a failure."""
         self._failures: Counter[str] = Counter()
         self._queued: dict[str, asyncio.Task[None]] = {}
         self._latest: dict[str, asyncio.Task[None]] = {}
@@ -203,10 +205,11 @@ class Tracker:
     async def _capture(self, repo: CheckpointRepo, record: WorkspaceRecord) -> tuple[str, Attributed]:
         """Makes a checkpoint, and returns its stored form and the changes since the last one."""
         workspace, projects = record.workspace, self._projects
+        indexed_tree = self._indexed_trees.pop(workspace, None)
 
         def take() -> Checkpoint:
             projects.require_supported(workspace)
-            return capture(repo, workspace, projects.home_inside(workspace))
+            return capture(repo, workspace, projects.home_inside(workspace), indexed_tree)
 
         # Writers that start or stop during the capture count too.
         writers, known_writes = self._writers(), list(self._known_writes)
@@ -226,7 +229,10 @@ class Tracker:
             nearby = [writer for writer in writers if overlap(writer.workspace, workspace)]
             return list(attribute(mark_moves(unknown, workspace, before, nearby), workspace, writers))
 
-        return await projects.in_thread(lambda: (dump_checkpoint(checkpoint), changes()))
+        result = await projects.in_thread(lambda: (dump_checkpoint(checkpoint), changes()))
+        if checkpoint.tree != EMPTY_TREE:  # A folder that is missing for now has left its index as it was.
+            self._indexed_trees[workspace] = checkpoint.tree
+        return result
 
     def _writers(self) -> set[WorkspaceWriter]:
         persons = (writer for writer in self._wanted.values() if writer.kind == "person")

@@ -24,9 +24,9 @@ class Folder:
         root.mkdir(parents=True, exist_ok=True)
         self.root, self.repo, self.home = root, CheckpointRepo(store), home
 
-    def take(self):
+    def take(self, indexed_tree=None):
         with self.repo.lock():
-            return capture.capture(self.repo, str(self.root), self.home)
+            return capture.capture(self.repo, str(self.root), self.home, indexed_tree)
 
     def since(self, checkpoint):
         return compare(self.repo, str(self.root), checkpoint, self.take())
@@ -232,3 +232,16 @@ def test_what_a_crash_or_a_power_cut_damages_is_made_again(folder, root):
     (root / "7.txt").unlink()
     folder.go_back(folder.since(first))
     assert (root / "7.txt").read_bytes() == b"7\n"
+
+
+def test_the_last_tree_is_used_again_only_while_nothing_has_changed(folder, root):
+    (root / "a").write_text("one")
+    os.utime(root / "a", (0, 0))
+    first = folder.take().tree
+    assert folder.take("not written again").tree == "not written again"
+    (root / "a").write_text("two")
+    second = folder.take(first).tree
+    assert second != first
+    (root / "a").unlink()
+    folder.repo.index_of(str(root)).unlink()
+    assert folder.take(second).tree == capture.EMPTY_TREE

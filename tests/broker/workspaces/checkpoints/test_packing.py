@@ -76,11 +76,11 @@ async def test_sessions_share_a_first_checkpoint_say_that_they_wait_and_delay_no
 ):
     release, captures, capture = threading.Event(), [], tracker.capture
 
-    def slow(repo, workspace, home):
+    def slow(repo, workspace, *rest):
         if workspace == str(harness.workspace):
             captures.append(workspace)
             release.wait(60)
-        return capture(repo, workspace, home)
+        return capture(repo, workspace, *rest)
 
     monkeypatch.setattr(tracker, "capture", slow)
     provider.otherwise = lambda request: Say("Done.") if "echo" in request.text else bash("echo")
