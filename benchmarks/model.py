@@ -16,11 +16,17 @@ PARAGRAPH = (
 LIST = "- Check the depth at low water\n- Make the bow line fast\n- Tell the office\n\n"
 CODE = "```python\ndef clearance(depth, draught):\n    return max(depth - draught, 0)\n```\n\n"
 TOKENS = re.findall(r"\S{1,6}\s*", f"## Berths\n\n{PARAGRAPH * 3}{LIST}{PARAGRAPH}{CODE}")
+WORDS = [f"{word} " for word in re.findall(r"\w+", PARAGRAPH)]
 
 
 def prompt(*, steps: int = 0, deltas: int = 0, gap_ms: int = 0, stamped: bool = False) -> str:
     """Asks for that many `bash` calls, one after the other, and then for an answer in that many pieces."""
     return f"Do {steps} steps, then send {deltas} {'stamps' if stamped else 'deltas'} {gap_ms} ms apart."
+
+
+def plain_words(count: int, gap_ms: int) -> str:
+    """Asks for one paragraph without markup, a word in each piece."""
+    return f"Do 0 steps, then send {count} words {gap_ms} ms apart."
 
 
 def delegation(children: int, text: str) -> str:
@@ -64,5 +70,6 @@ class Model(Provider):
             # No two are the same, or a product would take the model to be stuck.
             return Call("bash", command=f"echo step $((6 * 7)) {len(self.arrivals)} | tee notes.txt")
         self.count("answers")
-        pieces = [*itertools.islice(itertools.cycle(TOKENS), max(int(order[2]) - 1, 0)), f"\n\n{LAST_WORD}"]
+        tokens = WORDS if order[3] == "words" else TOKENS
+        pieces = [*itertools.islice(itertools.cycle(tokens), max(int(order[2]) - 1, 0)), f"\n\n{LAST_WORD}"]
         return (Stamps if order[3] == "stamps" else Say)(pieces, int(order[4]) / 1000)

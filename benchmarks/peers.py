@@ -23,7 +23,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from benchmarks.common import figure, milliseconds, parser_with_rows, print_head, print_machine, print_row, verdict
-from benchmarks.model import LAST_WORD, delegation, prompt
+from benchmarks.model import LAST_WORD, delegation, plain_words, prompt
 from benchmarks.products import PATIENCE, Moorage, Opencode, Pi, Product, Session, install_peers, prepared
 from benchmarks.tree import Tree
 from tools.browser.chromium import find_chromium
@@ -46,18 +46,20 @@ class Row:
 
 START = Row("Start until it serves", "s", "opencode")
 FIRST_ANSWER = Row("Start until the first answer", "s", "opencode", 0.6)
-IDLE_MEMORY = Row("Memory when idle after the start", "MiB", "Pi", 0.85)
+IDLE_MEMORY = Row("Memory when idle after the start", "MiB", "Pi", 0.8)
 USED_MEMORY = Row("Memory after the first answer", "MiB", "Pi")
+TAB_MEMORY = Row("Memory after a session's page has been opened too", "MiB", "opencode")
 FIRST_REQUEST = Row("The first request, all built-in tools on", "KB", None, 14)
 PROMPT = Row("From a prompt to the model's request, warm", "ms", "Pi")
 STEP = Row("A step with one `bash` call", "ms", "opencode", 1)
-TURN = Row("A whole turn with one such step", "ms", "opencode")
-STREAM_CPU = Row("Server CPU for 2,000 deltas, 5 ms apart", "s", "Pi", 0.5)
+TURN = Row("A whole turn with one such step", "ms", "opencode", 0.5)
+STREAM_CPU = Row("Server CPU for 2,000 deltas, 5 ms apart", "s", "Pi", 0.45)
+WORDS_CPU = Row("Server CPU for 2,000 plain words, 5 ms apart", "s", "Pi", 0.5)
 STREAM_BYTES = Row("Bytes to an API client for those", "KB", "opencode", 0.1)
-TAB_CPU = Row("The tab's CPU for those", "s", "opencode", 0.25)
+TAB_CPU = Row("The tab's CPU for those", "s", "opencode", 0.2)
 ASSETS = Row("Scripts and styles, gzipped", "KB", "opencode", 0.1)
-CROWD_MEMORY = Row(f"{CROWD} sessions working at once: memory", "MiB", "opencode", 0.35)
-CROWD_CPU = Row(f"{CROWD} sessions working at once: CPU", "s", "opencode", 0.5)
+CROWD_MEMORY = Row(f"{CROWD} sessions working at once: memory", "MiB", "opencode", 0.2)
+CROWD_CPU = Row(f"{CROWD} sessions working at once: CPU", "s", "opencode", 0.2)
 CHILD_START = Row("From a `task` call to the child's request", "ms", None, 100)
 CHILD_MEMORY = Row("Memory for each streaming child", "MiB", None, 2)
 CHILDREN_MEMORY = Row(f"{CROWD} children at once, against {CROWD} sessions: memory", "MiB", "opencode", 0.3)
@@ -125,6 +127,15 @@ def stream(product: Product) -> Samples:
         yield STREAM_CPU, tree.cpu_seconds() - before
 
 
+def words(product: Product) -> Samples:
+    with product.running():
+        session, tree = warmed(product), product.tree
+        before = tree.cpu_seconds()
+        ask(product, session, plain_words(2000, gap_ms=5))
+        tree.settle()
+        yield WORDS_CPU, tree.cpu_seconds() - before
+
+
 def page(product: Product) -> Samples:
     if isinstance(product, Pi):
         return
@@ -140,6 +151,7 @@ def page(product: Product) -> Samples:
         processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
         tree = Tree(*(each["id"] for each in processes if each["type"] == "browser"))
         tree.settle()
+        yield TAB_MEMORY, product.tree.mebibytes()
         assets = {each.url: each.body() for each in responses if each.request.resource_type in ("script", "stylesheet")}
         yield ASSETS, sum(len(gzip.compress(body)) for body in assets.values()) / 1000
         before = tree.cpu_seconds()
@@ -190,9 +202,9 @@ def children(product: Product) -> Samples:
 
 
 GROUPS: dict[str, Callable[[Product], Samples]] = {
-    each.__name__: each for each in (start, memory, turns, stream, page, crowd, children)
+    each.__name__: each for each in (start, memory, turns, stream, words, page, crowd, children)
 }
-SLOW_GROUPS = ("stream", "page", "crowd", "children")
+SLOW_GROUPS = ("stream", "words", "page", "crowd", "children")
 
 
 def report(row: Row, samples: dict[str, list[float]]) -> None:
