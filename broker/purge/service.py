@@ -23,7 +23,7 @@ from broker.services import Services
 from broker.sessions.registry import SessionRegistry
 from broker.state.folder import SessionFolder
 from broker.state.session import State
-from broker.store.database.sqlite import FILE as DATABASE_FILE
+from broker.store.database import sqlite
 from broker.triggers.schedules.registry import RUNS_OF, SCHEDULES, ScheduleRegistry
 from broker.triggers.webhooks.definitions import RECORD as WEBHOOKS
 from broker.triggers.webhooks.service import DUE, WebhookService
@@ -228,9 +228,9 @@ class PurgeService:
     def _old_databases(self) -> list[str]:
         """Describes the databases in the home that are no longer in use, and that a purge does not change."""
         home = self._services.home
-        found = dict.fromkeys(sorted(home.glob(f"{DATABASE_FILE}.*.bak")), "a copy from before an upgrade")
-        if self._is_postgres and (home / DATABASE_FILE).exists():
-            found[home / DATABASE_FILE] = "the database from before PostgreSQL"
+        found = dict.fromkeys(sorted(home.glob(sqlite.COPIES)), "a copy from before an upgrade")
+        if self._is_postgres and (home / sqlite.FILE).exists():
+            found[home / sqlite.FILE] = "the database from before PostgreSQL"
         return [f"{path}, {what}, which you may delete" for path, what in found.items()]
 
     async def _providers(self, survey: SessionSurvey, session: e.Session) -> set[str]:

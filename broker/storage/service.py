@@ -76,8 +76,8 @@ class StorageService:
         async with self._freeing:
             async with self._without_backups():
                 await asyncio.to_thread(_remove_each, self._leftovers(await self._families()))
-                async with self._browser.profile_at_rest(self._home / PROFILE) as is_at_rest:
-                    if is_at_rest:
+                async with self._browser.profile_kept_unused(self._home / PROFILE) as is_unused:
+                    if is_unused:
                         await asyncio.to_thread(lambda: self._discard(spare.browser_caches(self._home)))
             busy = {it.project for it in await self._store.workspace_records_with_writers()}
             for project in {it.project for it in await self._store.space.workspace_records()} - busy:
@@ -112,8 +112,8 @@ class StorageService:
             if removal == "copies":
                 await asyncio.to_thread(_remove_each, paths)
                 return
-            async with self._browser.profile_at_rest(self._home / PROFILE) as is_at_rest:
-                if not is_at_rest:
+            async with self._browser.profile_kept_unused(self._home / PROFILE) as is_unused:
+                if not is_unused:
                     raise ConflictError("storage_in_use", BROWSER_RUNS)
                 await asyncio.to_thread(self._discard, paths)
 

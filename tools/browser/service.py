@@ -92,7 +92,7 @@ class BrowserService(ToolService):
                     await asyncio.shield(self._background.start(connection.close_page(await opening)))
 
     @asynccontextmanager
-    async def profile_at_rest(self, profile: Path) -> AsyncIterator[bool]:
+    async def profile_kept_unused(self, profile: Path) -> AsyncIterator[bool]:
         """Yields whether no Chromium uses a profile. If so, none of this server's does until the block ends."""
         async with self.pool.kept_closed("chromium") as is_closed:
             yield is_closed and await asyncio.to_thread(end_leftovers, profile)

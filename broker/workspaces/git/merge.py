@@ -13,7 +13,7 @@ from broker.errors import ConflictError
 from broker.workspaces.git.isolated import Checkout, isolated_git, make_commit, require_no_links, require_no_own_filter
 from broker.workspaces.git.process import Git
 from broker.workspaces.git.status import LOCAL, STATUS, parse_files
-from broker.workspaces.git.trees import changed_paths, restore, spare_index
+from broker.workspaces.git.trees import changed_paths, restore, temporary_index
 from tools.common.git import GitError, join_names, split_names
 from tools.common.text import some_of, valid
 from tools.sandbox.git import config
@@ -108,9 +108,9 @@ def _merged_tree(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
 
 def _merged_from(git: Git, start: str, began: str, paths: list[str], *sides: str) -> tuple[str, list[str]]:
     """Merges again, taking what `began` has at these paths for the version that both sides started from."""
-    with spare_index(git, start) as spare:
-        restore(spare, "--staged", began, paths)
-        base = make_commit(git, spare.text("write-tree"), [], "Base", may_sign=False)
+    with temporary_index(git, start) as temporary:
+        restore(temporary, "--staged", began, paths)
+        base = make_commit(git, temporary.text("write-tree"), [], "Base", may_sign=False)
     return _merged_tree(git, *(make_commit(git, f"{it}^{{tree}}", [base], "Side", may_sign=False) for it in sides))
 
 

@@ -11,13 +11,13 @@ from tools.common.git import join_names, split_names
 
 
 @contextmanager
-def spare_index(git: Git, tree: str | None = None) -> Iterator[Git]:
+def temporary_index(git: Git, tree: str | None = None) -> Iterator[Git]:
     """Yields a git with an index of its own, which holds a tree if one is given."""
     with TemporaryDirectory(prefix="moorage-git-") as folder:
-        spare = replace(git, environment={**git.environment, "GIT_INDEX_FILE": f"{folder}/index"})
+        temporary = replace(git, environment={**git.environment, "GIT_INDEX_FILE": f"{folder}/index"})
         if tree:
-            spare.run("read-tree", tree)
-        yield spare
+            temporary.run("read-tree", tree)
+        yield temporary
 
 
 def changed_paths(git: Git, old: str, new: str) -> set[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from broker.workspaces.git.isolated import Checkout, isolated_git, make_commit, require_no_own_filter
 from broker.workspaces.git.process import Git
-from broker.workspaces.git.trees import spare_index
+from broker.workspaces.git.trees import temporary_index
 from broker.workspaces.worktrees import branches, carried, folders, submodules
 from broker.workspaces.worktrees.record import Worktree
 from tools.common.folders import is_folder
@@ -81,10 +81,10 @@ def _store_autostashes(git: Git, git_dir: Path) -> None:
 @contextmanager
 def _copied_index(git: Git, git_dir: Path) -> Iterator[Git]:
     """Yields a git with a copy of the index, since a killed git may have left the real one locked."""
-    with spare_index(git) as spare:
+    with temporary_index(git) as temporary:
         with suppress(FileNotFoundError):
-            shutil.copy2(git_dir / "index", spare.environment["GIT_INDEX_FILE"])
-        yield spare
+            shutil.copy2(git_dir / "index", temporary.environment["GIT_INDEX_FILE"])
+        yield temporary
 
 
 def _stage_all(git: Git, project: Path, left_out: set[str]) -> str:
