@@ -231,7 +231,7 @@ class PurgeService:
         found = dict.fromkeys(sorted(home.glob(sqlite.COPIES)), "a copy from before an upgrade")
         if self._is_postgres and (home / sqlite.FILE).exists():
             found[home / sqlite.FILE] = "the database from before PostgreSQL"
-        return [f"{path}, {what}, which you may delete" for path, what in found.items()]
+        return [f"{path}, {what}. Delete it if you need nothing in it" for path, what in found.items()]
 
     async def _providers(self, survey: SessionSurvey, session: e.Session) -> set[str]:
         refs = {ref for ref in survey.models if ref}
