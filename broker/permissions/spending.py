@@ -102,4 +102,4 @@ def _over_the_cap(scope: str, subject: str, spent: float, cap: float | None) -> 
 
 
 def _dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 else f"${amount:.4f}"
+    return f"${amount:,.2f}" if amount >= 0.1 or amount == round(amount, 2) else f"${amount:.4f}"

@@ -11,6 +11,7 @@ from broker.cluster.cluster import Cluster
 from broker.errors import RequestError, StoreUnavailableError
 from broker.log.feed import Feed
 from broker.permissions.spending import CAP_QUESTIONS
+from broker.protocol.events import GitAction
 from broker.services import Services
 from broker.sessions.children.delegation import CreateSession
 from broker.sessions.children.instructing import Instructor
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 MAX_PAIRS = 2000
 HINT_SECONDS = 0.1
+MERGED = "child.merged"
+MERGED_SECONDS = 3
 
 Hold = Callable[[str], AbstractAsyncContextManager[SessionRunner]]
 
@@ -51,6 +54,7 @@ class SplitFamilies:
         self._cluster.handle(CREATE, self._create_child)
         self._cluster.handle(INSTRUCT, self._instruct)
         self._cluster.handle(DELETE, delete)
+        self._cluster.handle(MERGED, self._log_merge)
         await self._cluster.listen(_topic(self._cluster.name), lambda pair: self._check_soon(*pair))
 
         def catch_up() -> None:
@@ -71,6 +75,16 @@ class SplitFamilies:
     def hint(self, parent: str, child: str) -> None:
         """Tells a parent's machine that a child has changed."""
         self._soon(("hint", child), partial(self._send_hint, parent, child))
+
+    async def tell_of_merge(self, parent: str, merge: GitAction) -> None:
+        """Has a parent's machine log the merge of a child's branch. Raises RequestError."""
+        if session := await self._store.session(parent):
+            await self._cluster.call(session.machine, MERGED, [parent, merge.model_dump()], seconds=MERGED_SECONDS)
+
+    async def _log_merge(self, argument: list[Any]) -> None:
+        parent, fields = argument
+        async with self._hold(parent) as runner:
+            await runner.journal.commit(lambda _: [GitAction(**fields)])
 
     async def _send_hint(self, parent: str, child: str) -> None:
         if (session := await self._store.session(parent)) is None:

@@ -98,7 +98,7 @@ def _fold_child(child: ChildState, entry: e.LogEntry, is_stopped: bool) -> Child
             return replace(child, wakes=False, is_dismissed=child.outcome == "done")
         case e.Paused() | e.Resumed() if child.is_running and not child.is_aborted:
             return replace(child, order=("pause" if isinstance(event, e.Paused) else "resume", entry.seq))
-        case e.GitAction(action="merge") if event.branch == child.start.branch and not child.start.is_elsewhere:
+        case e.GitAction(child=child.id):
             return replace(child, is_merged=not child.is_running)
         case e.TurnEnded(reason="error"):
             return replace(child, wakes=False)

@@ -4,6 +4,7 @@ import json
 import logging
 import re
 import traceback
+import warnings
 from collections.abc import Iterable
 from datetime import datetime
 
@@ -52,6 +53,8 @@ def configure(level: LogLevel, format: LogFormat, secrets: Iterable[str]) -> Non
     # Below `warning`, libraries log whole requests.
     logging.basicConfig(handlers=[handler], level=logging.ERROR if level == "error" else logging.WARNING)
     logging.captureWarnings(True)
+    # FastAPI gives a body its parameter's name and hides this warning, but not for a model that is built on first use.
+    warnings.filterwarnings("ignore", "The 'alias' attribute with value .* has no effect")
     for name in OWN_LOGGERS:
         logging.getLogger(name).setLevel(level.upper())
 

@@ -20,6 +20,7 @@ class GitAction(StoredEvent, frozen=True):
     subject: Text = Field(default="", description="The first line of a commit's message, or a pull request's title.")
     target: Text | None = Field(default=None, description="The branch merged into, or the remote pushed to.")
     url: Text | None = Field(default=None, description="The pull request's address.")
+    child: Text | None = Field(default=None, description="In a parent's log, the sub-agent whose branch was merged.")
 
 
 class GitReported(StoredEvent, frozen=True):

@@ -7,7 +7,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from broker.agent import commit_message
-from broker.errors import ConflictError, RequestError
+from broker.errors import ConflictError, OtherMachineError, RequestError
 from broker.protocol import events as e
 from broker.sessions.git import differences
 from broker.sessions.git.access import GitAccess
@@ -90,7 +90,10 @@ class GitActions:
             async with self._access.worktrees.using(folder), self._tracker.known_write([folder]) as written:
                 written.update(f"{folder}/{path}" for path in plan.paths if plan.folder)
                 result = await self._access.in_thread(lambda: merge(checkout, plan))
-            return await self._log(done.model_copy(update={"commit": result}), state.id, state.parent)
+            done = await self._log(done.model_copy(update={"commit": result}), state.id)
+            if state.parent:
+                await self._log(done.model_copy(update={"child": state.id}), state.parent)
+            return done
 
     async def push(self, state: State, address: str | None = None) -> e.GitAction:
         """Pushes the branch. With `address`, it refuses if that is no longer where the branch would go."""
@@ -141,11 +144,14 @@ class GitActions:
         finally:
             lock.release()
 
-    async def _log(self, event: e.GitAction, *sessions: str | None) -> e.GitAction:
-        for id in filter(None, sessions):
-            with suppress(RequestError):  # It has happened, even if the session is gone or the database is away.
+    async def _log(self, event: e.GitAction, id: str) -> e.GitAction:
+        with suppress(RequestError):  # It has happened, even if the session is gone or the database is away.
+            try:
                 async with self._sessions.hold(id) as runner:
                     await runner.journal.commit(lambda _: [event])
+            except OtherMachineError:
+                if self._sessions.families:
+                    await self._sessions.families.tell_of_merge(id, event)
         return event
 
 

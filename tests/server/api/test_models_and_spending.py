@@ -31,6 +31,7 @@ def test_spending_is_summed_by_day_and_a_cap_asks_before_the_next_request(priced
     assert priced.get("/api/spending/caps") == {"session": None, "day": None}
     assert priced.http.put("/api/spending/caps", json={"daily": 1}).status_code == 422
     assert priced.http.put("/api/spending/caps", json={"session": 0.01}).status_code == 200
+    assert "py.warnings" not in priced.log.read_text()
     assert priced.get("/api/spending/caps") == {"session": 0.01, "day": None}
     session = priced.session()
     [answer] = data_of("assistant_message", session.ask("Spend"))

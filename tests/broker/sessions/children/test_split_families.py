@@ -179,18 +179,18 @@ async def test_a_pause_and_a_stop_reach_a_child_also_once_its_machine_is_back(ma
     release.set()
 
 
-async def test_a_child_in_a_worktree_elsewhere_gets_a_secret_for_its_own_project_alone(machines, scripts):
+async def test_a_child_in_a_worktree_elsewhere_gets_a_secret_for_its_project_and_is_merged(machines, scripts):
     desk, attic = await machines.brokers("desk", "attic")
     repository(attic.workspace, list="one")
     scripts.add("lead", Call("task", prompt="publish", machine="attic", worktree=True))
-    use = Call("bash", command='echo "$SHOP_KEY"; printf %s "$SHOP_KEY" | wc -c', secrets=["SHOP_KEY"])
+    use = Call("bash", command='echo "$SHOP_KEY"; printf %s "$SHOP_KEY" | wc -c | tee size', secrets=["SHOP_KEY"])
     scripts.add("publish", Call("ask", question="Which key?", secret="SHOP_KEY"), use)
     chat = await desk.session()
     await chat.send("prompt", text="lead")
     await has_status(chat, "waiting")
     [waiting] = await eventually(lambda: desk.broker.inbox.waiting(below=chat.id))
     [asked] = waiting.state.turn.questions
-    await attic.broker.give_secret(waiting.state.id, asked.question, VALUE, None)
+    await attic.broker.secret_answers.give(waiting.state.id, asked.question, VALUE, None)
 
     await results(chat)
     printed = of(e.ToolResult, await Session(attic, waiting.state.id).entries())[-1].text
@@ -198,3 +198,7 @@ async def test_a_child_in_a_worktree_elsewhere_gets_a_secret_for_its_own_project
     assert not any("greengage" in request.text for request in desk.provider.requests)
     await eventually(lambda: (it := desk.broker.secrets.find("SHOP_KEY")) and it.projects)
     assert list(desk.broker.secrets.find("SHOP_KEY").projects) == [f"attic:{attic.workspace}"]
+
+    await attic.broker.git_actions.commit(waiting.state, "Publish")
+    await attic.broker.git_actions.merge(waiting.state)
+    await has_child(chat, is_merged=True)

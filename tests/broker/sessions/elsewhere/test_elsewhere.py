@@ -17,6 +17,8 @@ from tests.support.waiting import eventually
 from tools.base.tool import tool
 from tools.base.traits import Traits
 from tools.extensions.mcp.credentials import ServerId
+from web.pages.layout import changed_rows
+from web.site import Site
 
 
 async def watch(harness, id=None):
@@ -244,7 +246,9 @@ async def test_tabs_fetch_the_list_after_a_flood_of_news_and_when_a_machine_goes
     sidebar.seen.clear()
     await attic.stop()
     await sidebar.until(e.ListOutdated)
-    assert (await desk.broker.queries.recent(limit=1)).sessions[0].is_away
+    [away] = (await desk.broker.queries.recent(limit=1)).sessions
+    row = changed_rows(Site("Moorage", ""), [away.model_copy(update={"status": "working"})])
+    assert "Waits for its machine" in row and "spinner" not in row
 
 
 async def test_a_stop_that_has_waited_comes_before_any_further_request(machines, provider):

@@ -9,7 +9,7 @@ from broker.state.session import EPOCH, State
 from broker.store.sessions import snapshots
 from tests.release.releases import HERE
 
-DIGESTS = {"8": "bb3d9e90c40b7f04"}
+DIGESTS = {"8": "03590a76e8ef7d9b"}
 
 
 def shape(schema):
