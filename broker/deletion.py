@@ -42,7 +42,7 @@ class SessionDeleter:
         for task in self._removals:
             task.cancel()
 
-    async def delete(self, id: str, condition: retention.Condition | None) -> None:
+    async def delete(self, id: str, condition: retention.Condition | None = None) -> None:
         deletion = asyncio.create_task(self._delete(id, condition))
         self._deletions.add(deletion)
         deletion.add_done_callback(self._deletions.discard)
