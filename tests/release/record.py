@@ -6,24 +6,22 @@ import os
 import shutil
 import sys
 import tarfile
-import tomllib
 import zlib
 from contextlib import suppress
 from pathlib import Path
 
-from broker.protocol.events import STORED
-from tests.release import postgres, story
-from tests.release.releases import HERE, MADE_IN, use_token, with_stored_provider_alone
+from tests.release import kinds, postgres, story
+from tests.release.releases import CHECKOUT, HERE, MADE_IN, VERSION, use_token, with_stored_provider_alone
 from tests.release.surface import every_tool_on, surface_of
 from tests.support.provider import Provider
 from tests.support.server import DEVICE, Moorage
 from tests.support.waiting import wait
 
-CHECKOUT = HERE.parents[1]
 ADDRESSES = (
     *("/api/sessions", "/api/sessions?archived=true", "/api/providers/lab/models"),
     *("/api/spending/caps", "/api/spending/backstop"),
     *("/api/skills/user/tidy", "/api/skills/user/spare", "/api/skills/versions?name=tidy"),
+    *("/api/secrets", "/api/trust", "/api/memory", "/api/instructions"),
 )
 # The rest of these answers depends on the time or on the machine.
 CHOICES = {
@@ -35,27 +33,32 @@ CHOICES = {
 
 
 def main():
-    version = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
-    if (HERE / version).exists() and sys.argv[1:] != ["--replace"]:
-        sys.exit(f"{version} is recorded. Raise the version in pyproject.toml, or give --replace if it is not out yet.")
+    if (HERE / VERSION).exists() and sys.argv[1:] != ["--replace"]:
+        sys.exit(f"{VERSION} is recorded. Raise the version in pyproject.toml, or give --replace if it is not out yet.")
     root = Path(MADE_IN)
     root.mkdir(0o700)
     try:
-        (made := root / version).mkdir()
+        (made := root / VERSION).mkdir()
         with Provider() as provider, Moorage(root, provider) as app:
             record(app, made)
         assert not provider.refused, provider.refused
         require_nothing_of_this_machine(made)
-        shutil.copytree(made, HERE / version, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        shutil.rmtree(HERE / VERSION, ignore_errors=True)
+        shutil.copytree(made, HERE / VERSION, copy_function=shutil.copyfile)
     finally:
         shutil.rmtree(root)
-    print(f"Recorded tests/release/{version}.")
+    print(f"Recorded tests/release/{VERSION}.")
 
 
-def record(app, folder):
+def start(app):
     app.env |= {"PATH": os.defpath, "TZ": "UTC"}
     every_tool_on(with_stored_provider_alone(app)).start()
     use_token(app, app.command("token", "--plain").stdout.strip())
+    return app
+
+
+def record(app, folder):
+    start(app)
     write(folder / "surface.json", surface_of(app))
 
     phone = app.device(**{"User-Agent": "Mozilla/5.0 (Linux; Android 14) Chrome/126.0 Mobile Safari/537.36"})
@@ -67,17 +70,15 @@ def record(app, folder):
     facts = {
         "secrets": {"token": app.token, "device": phone.headers[DEVICE]},
         "sessions": {part: session.id for part, session in sessions.items()},
-        "workspace": {path.name: path.read_text() for path in sorted(app.workspace.iterdir())},
+        "workspace": {path.name: path.read_text() for path in sorted(app.workspace.iterdir()) if path.is_file()},
         "answers": answers,
         "days": {day["day"]: day for day in app.get("/api/spending")["days"] if day["cost"]},
         "events": {f"{part} {it['seq']}": it for part, session in sessions.items() for it in session.events()},
     }
-    missing = set(STORED) - {event["type"] for event in facts["events"].values()}
-    missing -= {"moved"}  # It takes two machines.
-    assert not missing, f"These kinds of event need a place in story.py: {missing}"
     write(folder / "facts.json", facts)
     (folder / "export.jsonl").write_bytes(app.http.get(f"{sessions['worked'].path}/export?format=jsonl").content)
     assert app.stop() == 0
+    assert not (missing := kinds.missing_from(app.home)), f"These need a place in story.py: {missing}"
     postgres.dump(app.home, folder)
 
     backup = app.command("backup", str(app.root / "backup.tar.gz"))

@@ -2,10 +2,13 @@
 
 import json
 import sqlite3
+import tomllib
 from contextlib import closing
 from pathlib import Path
 
 HERE = Path(__file__).parent
+CHECKOUT = HERE.parents[1]
+VERSION = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["version"]
 RELEASES = sorted(path.parent for path in HERE.glob("*/surface.json"))
 
 MADE_IN = "/tmp/moorage-release"
@@ -36,8 +39,13 @@ def read(release, name, root=MADE_IN):
     return json.loads((release / name).read_text().replace(MADE_IN, str(root)))
 
 
+def move_files(home, root):
+    for record in home.glob("worktrees/*.json"):
+        record.write_text(record.read_text().replace(MADE_IN, str(root)))
+
+
 def move(home, root):
-    """Makes a released home speak of the folders under `root`."""
+    """Makes a released home's database speak of the folders under `root`."""
     with closing(sqlite3.connect(home / "moorage.db")) as database, database:
         for table, columns in NAMES_A_FOLDER.items():
             for column in columns:

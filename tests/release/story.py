@@ -1,9 +1,15 @@
 """Uses a real server until its home holds every kind of stored event and record."""
 
+import asyncio
 import json
 import threading
+from datetime import UTC, datetime
 
-from tests.release.releases import PROVIDER_URL
+from broker.protocol import events as e
+from broker.state.reducer import fold
+from broker.store import Store
+from tests.release import kinds, setting_up
+from tests.release.setting_up import call
 from tests.support import pi
 from tests.support.git import repository
 from tests.support.provider import Call, Fail, Hold, Say, Think
@@ -11,63 +17,81 @@ from tests.support.server import Session, data_of
 from tests.support.waiting import wait
 from tests.support.webhooks import deliver
 
-SKILL = "---\nname: tidy\ndescription: Tidies a recipe.\n---\nKeep each step to one line.\n"
 RECIPE = "Boil the water.\n"
 
 
 def play(app):
     """Returns each session by its part in the story."""
-    _set_up(app)
+    setting_up.choose_settings(app)
     sessions = {"worked": _work(app), "steered": _steer(app), "troubled": _meet_trouble(app)}
     sessions["planned"] = _plan(app)
     sessions["hooked"] = _meet_hooks(app)
-    sessions["forked"] = Session(app, _call(app, "POST", f"{sessions['worked'].path}/fork", json={})["id"])
-    imported = bytes(pi.worked(app.workspace, provider="lab"))
-    sessions["imported"] = Session(app, _call(app, "POST", "/api/sessions/import", content=imported)["id"])
-    _call(app, "PATCH", sessions["imported"].path, json={"archived": True})
+    sessions["forked"] = Session(app, call(app, "POST", f"{sessions['worked'].path}/fork", json={})["id"])
+    file = bytes(pi.worked(app.workspace, provider="lab"))
+    imported = call(app, "POST", "/api/sessions/import?skip_known=true", content=file)
+    sessions["imported"] = Session(app, imported["id"])
+    call(app, "PATCH", sessions["imported"].path, json={"archived": True})
     sessions["delivered"] = _deliver(app)
     sessions["committed"] = _commit(app)
     sessions["scheduled"] = _run_on_schedule(app)
-    return sessions | {"waiting": _leave_waiting(app)}
-
-
-def _call(app, method, path, **content):
-    response = app.http.request(method, path, **content)
-    assert response.is_success, response.text
-    return response.json() if response.content else None
-
-
-def _set_up(app):
-    provider = {"id": "lab", "base_url": PROVIDER_URL, "key": app.provider.key}
-    model = {"id": "m", "name": "Lab model", "reasoning": True, "input_price": 3, "output_price": 15}
-    _call(app, "POST", "/api/providers", json=provider)
-    _call(app, "POST", "/api/providers/lab/refresh")
-    _call(app, "PUT", "/api/providers/lab/models", json=model)
-    _call(app, "PUT", "/api/models/star", json={"model": "lab/m"})
-    _call(app, "PATCH", "/api/settings", json={"model": "lab/m", "thinking": "low"})
-    _call(app, "PUT", "/api/spending/caps", json={"session": 50, "day": 200})
-    _call(app, "PATCH", "/api/spending/backstop", json={"dollars": 30})
-    _call(app, "PATCH", "/api/permissions", json={"mode": "ask"})
-    _call(app, "PATCH", "/api/browser", json={"raw_keyboard": True})
-    for content in (SKILL.replace("one line", "two lines"), SKILL):
-        _call(app, "PUT", "/api/skills/user/tidy", json={"content": content})
-    _call(app, "PUT", "/api/skills/user/spare", json={"content": SKILL.replace("tidy", "spare")})
-    _call(app, "PATCH", "/api/skills/user/spare", json={"disabled": True})
+    sessions["branched"] = _work_on_a_branch(app)
+    sessions["moved"] = _arrive_from_another_machine(app)
+    setting_up.connect_services(app, sessions["worked"])
+    [child] = data_of("child_started", sessions["worked"].events())
+    sessions |= {"child": Session(app, child["child"]), "waiting": _leave_waiting(app)}
+    wait(lambda: "notification_delivery" in kinds.records_in(app.home))
+    return sessions
 
 
 def _run_on_schedule(app):
-    schedule = _call(app, "POST", "/api/schedules", json={"prompt": "Water the tea plants", "at": "+0s"})
+    schedule = call(app, "POST", "/api/schedules", json={"prompt": "Water the tea plants", "at": "+0s"})
     [run] = wait(lambda: [it for it in app.get(f"/api/schedules/{schedule['id']}/runs")["runs"] if it["result"]])
+    call(app, "POST", "/api/schedules", json={"prompt": "Order tea", "at": "+0s", "command": "exit 3"})  # An alert.
+    wait(lambda: all(it["last_outcome"] for it in app.get("/api/schedules")["schedules"]))
+    # Paused, or it would be due whenever the home is opened.
+    weekly = call(app, "POST", "/api/schedules", json={"prompt": "Descale", "cron": "0 9 * * 1", "timezone": "UTC"})
+    call(app, "PATCH", f"/api/schedules/{weekly['id']}", json={"paused": True})
     return Session(app, run["session"])
 
 
 def _commit(app):
-    project = repository(app.workspace / "project")
+    project = repository(app.root / "project")
     (project / "notes.txt").write_text("Buy tea.\n")
     session = app.session(workspace=str(project))
-    _call(app, "POST", f"{session.path}/git/commit", json={"message": "Add notes", "paths": ["notes.txt"]})
+    call(app, "POST", f"{session.path}/git/commit", json={"message": "Add notes", "paths": ["notes.txt"]})
     app.provider.script(Say("You have committed the notes."))
     session.ask("What is new?")
+    return session
+
+
+def _work_on_a_branch(app):
+    session = app.session(workspace=str(app.root / "project"), mode="full", worktree=True, branch_hint="Cups")
+    app.provider.script(Call("write", path="cups.txt", content="Six cups.\n"), Say("Counted."))
+    session.ask("Count the cups")
+    session.until("titled")
+    return session
+
+
+def _arrive_from_another_machine(app):
+    """A real move takes two machines, so only its event is stored, while the server is stopped."""
+
+    async def store_the_move():
+        store = await Store.open(app.home, None)
+        try:
+            state = (await store.load(session.id)).state
+            moved = e.Moved(machine="local", workspace=state.workspace, old_machine="attic", old_workspace="/srv/tea")
+            entries = [e.LogEntry(state.seq + 1, datetime.now(UTC).replace(microsecond=0), moved)]
+            await store.append(fold(state, entries), entries)
+        finally:
+            await store.close()
+
+    session = app.session(mode="full")
+    session.ask("Where is the tea?")
+    session.until("titled")
+    app.stop()
+    asyncio.run(store_the_move())
+    app.start()
+    session.ask("And here?")
     return session
 
 
@@ -75,7 +99,7 @@ def _work(app):
     """An attachment, a skill, an approval with a rule, changes that are taken back, and a summary."""
     (app.workspace / "tea.txt").write_text(RECIPE)
     session = app.session()
-    picture = _call(app, "POST", f"{session.path}/artifacts", params={"name": "cup.png"}, content=pi.png())
+    picture = call(app, "POST", f"{session.path}/artifacts", params={"name": "cup.png"}, content=pi.png())
     app.provider.script(
         [Think("There is a skill for this."), Call("skill", action="load", name="tidy")],
         Call("bash", command="cp tea.txt coffee.txt"),
@@ -99,7 +123,7 @@ def _work(app):
     app.provider.script(Call("memory", action="add", text="Takes tea without milk"), Say("Noted."))
     [remembered] = [frame for frame in session.ask("I take tea without milk") if frame["type"] == "memory_changed"]
     session.send("undo_memory", seq=remembered["seq"])
-    _call(app, "POST", "/api/purge", json={"text": "without milk"})
+    call(app, "POST", "/api/purge", json={"text": "without milk"})
 
     for path, text in ((".claude/commands/stock.md", "We have: !`ls pantry`"), ("pantry/AGENTS.md", "Oldest first.")):
         (app.workspace / path).parent.mkdir(parents=True)
@@ -119,7 +143,7 @@ def _work(app):
 
     session.send("compact")
     session.until("compacted")
-    _call(app, "PATCH", session.path, json={"title": "Tea", "pinned": True})
+    call(app, "PATCH", session.path, json={"title": "Tea", "pinned": True})
     return session
 
 
@@ -179,7 +203,7 @@ def _plan(app):
 
 def _deliver(app):
     """A webhook's run."""
-    webhook = _call(app, "POST", "/api/webhooks", json={"prompt": "Read the order"})
+    webhook = call(app, "POST", "/api/webhooks", json={"prompt": "Read the order"})
     app.provider.script(Say("One tea."))
     session = Session(app, deliver(app.http, webhook, b'{"order": "tea"}').json()["session"])
     session.finished()
@@ -188,10 +212,10 @@ def _deliver(app):
 
 def _meet_trouble(app):
     """A learned limit, a call written as text, a refused picture, a fallback and a wait for a quota."""
-    _call(app, "PUT", "/api/providers/lab/models", json={"id": "spare"})
-    _call(app, "PATCH", "/api/settings", json={"fallback_models": ["lab/spare"]})
+    call(app, "PUT", "/api/providers/lab/models", json={"id": "spare", "input_price": 1, "output_price": 5})
+    call(app, "PATCH", "/api/settings", json={"fallback_models": ["lab/spare"]})
     session, used_up = app.session(mode="full"), Fail(429, "The usage limit has been reached", {"retry-after": "1"})
-    picture = _call(app, "POST", f"{session.path}/artifacts", params={"name": "pot.png"}, content=pi.png())
+    picture = call(app, "POST", f"{session.path}/artifacts", params={"name": "pot.png"}, content=pi.png())
     app.provider.script(
         Fail(400, "Unknown parameter: 'stream_options'."),
         Say('{"name": "read", "arguments": {"path": "tea.txt"}}'),

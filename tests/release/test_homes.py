@@ -9,13 +9,17 @@ import pytest
 
 from broker.store import backup
 from tests.release import postgres, releases
-from tests.release.releases import RELEASES
+from tests.release.releases import RELEASES, VERSION
 from tests.support import pi
 from tests.support.cluster import Machines
 from tests.support.provider import Call, Provider, Say
 from tests.support.server import DEVICE, Moorage, Session, data_of
 
 SPENDING_DAYS = 3660
+# Other tests show that this version opens its own data.
+each_release = pytest.mark.parametrize(
+    "release", [pytest.param(it, id=it.name, marks=[pytest.mark.slow] * (it.name == VERSION)) for it in RELEASES]
+)
 
 
 @pytest.fixture(scope="module", params=RELEASES, ids=lambda release: release.name)
@@ -33,6 +37,7 @@ def opening(release, root, *, on_postgres=False, as_restored=False, prepare=lamb
         assert app.launch_command("restore", str(release / "home.tar.gz")).wait(90) == 0, app.log.read_text()
         if not as_restored:
             backup.clear_restored_mark(app.home)  # The home is then as the release left it.
+        releases.move_files(app.home, root)
         if on_postgres:
             (app.home / "moorage.db").unlink()
             app.env["MOORAGE_DATABASE_URL"] = postgres.restore(release, root)
@@ -141,14 +146,14 @@ def test_sessions_go_on_with_their_skill_and_rule_and_rewind_to_a_released_check
     assert [path.name for path in app.workspace.iterdir()] == ["tea.txt"]
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+@each_release
 def test_its_postgres_database_reads_back_and_goes_on_too(release, tmp_path):
     with opening(release, tmp_path, on_postgres=True) as opened:
         test_events_and_records_read_back(opened)
         test_the_turn_that_waited_goes_on_with_the_stored_key(opened)
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+@each_release
 def test_its_backup_is_restored_and_starts_nothing(release, tmp_path):
     with opening(release, tmp_path, as_restored=True) as opened:
         session = session_of(opened, "waiting")
@@ -156,7 +161,7 @@ def test_its_backup_is_restored_and_starts_nothing(release, tmp_path):
         assert opened[0].get(session.path)["status"] == "idle" and not opened[0].provider.requests
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+@each_release
 def test_its_home_migrates_into_a_cluster_and_needs_its_key_file_no_more(release, tmp_path):
     def migrate(app):
         app.env |= machines.settings("desk")
