@@ -17,6 +17,7 @@ MODEL = timedelta(days=30)
 FEWEST_OUTPUT_TOKENS = 256
 """An account that cannot afford this many counts as empty."""
 
+MAX_DIGITS = 12
 OPTIONAL_FIELDS = (
     r"(stream_options|store|prompt_cache_key|cache_control|include|tool_stream|temperature|top_p|max_output_tokens"
     r"|reasoning[_.](?:effort|summary|content|details)|reasoning|thinking_budget|enable_thinking|thinking"
@@ -42,11 +43,11 @@ RULES = (
     RefusalRule("max_tokens", CREDIT, r"can only afford (\d+)", share=0.8),
     RefusalRule("context_window", CREDIT, r"prompt tokens limit exceeded: \d+ > (\d+)"),
     # Groq and OpenAI count the prompt and the whole answer against a minute's allowance.
-    RefusalRule("max_tokens", SETUP, r"too large.*output tokens per min.{0,20}limit:? (\d+)"),
-    RefusalRule("context_window", SETUP, r"too large.*tokens per min.{0,20}limit:? (\d+)"),
+    RefusalRule("max_tokens", SETUP, r"too large.{0,500}output tokens per min.{0,20}limit:? (\d+)"),
+    RefusalRule("context_window", SETUP, r"too large.{0,500}tokens per min.{0,20}limit:? (\d+)"),
     RefusalRule("max_tokens", MODEL, r"supports at most (\d+) completion tokens"),
     RefusalRule("max_tokens", MODEL, r"range of max_tokens (?:is|should be) \[\d+, ?(\d+)\]"),
-    RefusalRule("max_tokens", MODEL, r"max_\w*tokens\W.{0,80}?less than or equal to \W?(\d+)"),
+    RefusalRule("max_tokens", MODEL, r"max_\w{0,20}tokens\W.{0,80}?less than or equal to \W?(\d+)"),
     RefusalRule("max_tokens", MODEL, r"max_tokens: \d+ > (\d+)"),
     RefusalRule("max_tokens", MODEL, r"maximum tokens you requested exceeds the model limit of (\d+)"),
     RefusalRule("max_tokens", MODEL, r"maxOutputTokens.{0,80} to (\d+) \(exclusive\)", share=0.99),
@@ -112,6 +113,8 @@ def read_refusal(words: str) -> tuple[RefusalRule, int | str] | None:
         if match := re.search(rule.pattern, words, re.IGNORECASE):
             if rule.value is not None:
                 return rule, rule.value
+            if match[1].isdecimal() and len(match[1]) > MAX_DIGITS:
+                return None
             value = int(int(match[1]) * rule.share) if match[1].isdecimal() else match[1].lower()
             is_too_few = rule.limit == "max_tokens" and int(value) < FEWEST_OUTPUT_TOKENS
             return None if is_too_few or (rule.limit, value) == ("context_window", 0) else (rule, value)

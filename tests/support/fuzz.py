@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import time
 from contextlib import contextmanager
 
@@ -46,6 +47,16 @@ def damage_text(chance, text):
         scrap = chance.choice((chance.choice(SCRAPS), chance.choice(SCRAPS), text[start : start + 9], ""))
         text = text[:start] + scrap * chance.choice((1, 1, 1, 1, 1, 2, 3, 70, 1500)) + text[end:]
     return text
+
+
+def with_a_repeated_piece(chance, text):
+    """A function that makes the text as long as it is asked to, by repeating a few of its signs or a scrap."""
+    signs = re.findall(r"\w+|.", text, re.DOTALL)
+    start = chance.randrange(len(signs))
+    own = "".join(signs[start : start + chance.choice((1, 1, 2, 2, 3, 4))])
+    piece = chance.choice((own, own, own[0], chance.choice(SCRAPS), chance.choice(" \n(`")))
+    before, after = "".join(signs[:start]), chance.choice(("".join(signs[start:]), "\1!"))
+    return lambda length: before + piece * (length // len(piece)) + after
 
 
 def damage_bytes(chance, data):

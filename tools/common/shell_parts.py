@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
 MAX_CHARACTERS = 10_000
+PIECE_BYTES, READS_PER_PIECE, SPARE_READS = 1024, 20, 2000
 GROUPS = ("program", "list", "pipeline", "redirected_statement")
 QUIET = rb"(?:[ \t]+2>(?:&1|[ \t]*/dev/null))?[ \t]*"
 """The only redirections that a part may have. They write no file."""
@@ -41,8 +42,8 @@ def parts_of(command: str) -> list[Part] | None:
     if len(command) > MAX_CHARACTERS:
         return None
     source = command.strip(" \t\n").encode(errors="replace")
-    root = parse(source)
-    if root.has_error:
+    root, is_sound = parse(source)
+    if not is_sound:
         return None
     parts: list[Part] = []
     end = 0
@@ -58,10 +59,20 @@ def parts_of(command: str) -> list[Part] | None:
     return parts if parts and AFTER.fullmatch(source, end) else None
 
 
-def parse(source: bytes) -> "Node":
+def parse(source: bytes) -> tuple["Node", bool]:
+    """Returns the syntax tree, and whether it is whole and free of errors. Take a node's text from `source`."""
     from tree_sitter import Parser
 
-    return Parser(_bash()).parse(source).root_node
+    # Some errors make the parser read the rest again at each character, so the text ends for it after so many reads.
+    reads_left = SPARE_READS + READS_PER_PIECE * len(source) // PIECE_BYTES
+
+    def read(start: int, _: object) -> bytes:
+        nonlocal reads_left
+        reads_left -= 1
+        return source[start : start + PIECE_BYTES] if reads_left >= 0 else b""
+
+    root = Parser(_bash()).parse(read).root_node
+    return root, reads_left >= 0 and not root.has_error
 
 
 def _commands(root: "Node") -> Iterator["Node"]:

@@ -6,22 +6,30 @@ substitutions, in loops, and behind programs such as `sudo` and `bash -c`. It se
 
 import os
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from tools.common.shell_parts import parse
+
+if TYPE_CHECKING:
+    from tree_sitter import Node
 
 MAX_DEPTH = 3
 MAX_LEADING_WORDS = 20
 """How far behind a program such as `sudo` the one that it starts is looked for."""
+MAX_NESTING, NESTED_WORD_BYTES = 8, 200
+"""A word holds the text of all commands inside it, so past that nesting only its start is read."""
 STARTERS = re.compile(r"sudo|doas|env|command|builtin|exec|time|timeout|nice|nohup|setsid|stdbuf|xargs|watch|find")
 SHELLS = re.compile(r"(ba|z|da|k)?sh|eval")
 GIT_OPTIONS = ("-C", "-c", "--git-dir", "--work-tree")
 SEPARATORS = re.compile(r"[;&|\n`()]")
 LEAD = re.compile(r"""^\s*((\w+=("[^"]*"|'[^']*'|\S*)|if|then|else|do|while|[{!])\s+)*""")
+QUOTED = r"""\\(.)|'([^']*)'|"((?:[^"\\]|\\.)*)\""""
+QUOTING = re.compile(QUOTED, re.DOTALL)
+WORD = re.compile(rf"""(?:[^ \t\r\n'"\\]+|{QUOTED})+|(?P<unclosed>['"\\])""", re.DOTALL)
 
 
 @dataclass
@@ -48,18 +56,22 @@ def may_run(command: str, pattern: str) -> bool:
 
 
 def _collect(command: str, runs: Runs, depth: int) -> None:
-    root = parse(command.encode(errors="replace"))
-    found = [_words(LEAD.sub("", piece)) for piece in SEPARATORS.split(command)] if root.has_error else []
-    waiting = [root]
+    def word(node: "Node", nesting: int) -> str:
+        end = node.end_byte if nesting < MAX_NESTING else min(node.end_byte, node.start_byte + NESTED_WORD_BYTES)
+        return " ".join(_words(source[node.start_byte : end].decode(errors="replace")))
+
+    root, is_sound = parse(source := command.encode(errors="replace"))
+    found = [] if is_sound else [_words(LEAD.sub("", piece)) for piece in SEPARATORS.split(command)]
+    waiting = [(root, 0)]
     while waiting:
-        node = waiting.pop()
-        waiting += node.named_children
+        node, nesting = waiting.pop()
+        waiting += [(child, nesting + node.type.endswith("_substitution")) for child in node.named_children]
         if node.type == "command":
             pieces = (*node.children_by_field_name("name"), *node.children_by_field_name("argument"))
-            found.append([_unquoted(each.text) for each in pieces])
+            found.append([word(each, nesting) for each in pieces])
         elif node.type == "file_redirect" and (target := node.child_by_field_name("destination")):
             is_output = any(">" in child.type for child in node.children)
-            (runs.outputs if is_output else runs.inputs).append(_unquoted(target.text))
+            (runs.outputs if is_output else runs.inputs).append(word(target, nesting))
     for words in (form for each in found if each for form in _forms(each)):
         runs.programs.append(words)
         if SHELLS.fullmatch(words[0]) and depth < MAX_DEPTH:
@@ -79,12 +91,15 @@ def _forms(words: Sequence[str]) -> Iterator[list[str]]:
             yield [name, *rest]
 
 
-def _unquoted(word: bytes | None) -> str:
-    return " ".join(_words((word or b"").decode(errors="replace")))
-
-
 def _words(text: str) -> list[str]:
-    try:
-        return shlex.split(text)
-    except ValueError:
-        return text.split()
+    """Splits a text as `shlex.split` does, which takes quadratic time for a long word."""
+    words = []
+    for found in WORD.finditer(text):
+        if found["unclosed"]:
+            return text.split()
+        words.append(QUOTING.sub(_unquoted, found[0]))
+    return words
+
+
+def _unquoted(found: re.Match[str]) -> str:
+    return found[1] or found[2] or re.sub(r'\\(["\\])', r"\1", found[3] or "")

@@ -18,7 +18,7 @@ NAMES = {
     "pageup": "PPage",
     "pagedown": "NPage",
 }
-CHORD = re.compile(rf"((?:(?:{'|'.join(MODIFIERS)})[+-])*)(.+)", re.IGNORECASE)
+CHORD = re.compile(rf"((?:(?:{'|'.join(MODIFIERS)})[+-])*)(.+)", re.IGNORECASE | re.ASCII)
 WITH_CONTROL = re.compile(r"[a-z@\[\\\]^_]|Space|Home|End|Up|Down|Left|Right|[DI]C|[PN]Page|F\d+")
 ADVICE = "Use chords such as ctrl+c, alt+f, enter, escape, tab, up or f5, with spaces between them. Put text in text."
 
