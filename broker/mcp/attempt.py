@@ -1,7 +1,6 @@
 """One attempt to sign in to an MCP server. `Authorizations` brings it the browser's answer."""
 
 import asyncio
-import importlib
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ from broker.mcp import oauth
 from broker.mcp.logins import McpLogin
 from broker.mcp.oauth import Client, McpRegistration
 from broker.models.oauth.endpoint import OAuthError, Proof
+from tools.common import importing
 from tools.extensions.mcp.config import OAuthFields
 
 BEGIN_SECONDS = 30
@@ -27,7 +27,7 @@ class Attempt:
         return self.login.id, self.login.challenge, self.fields
 
     async def begin(self, proof: Proof, callbacks: Sequence[str]) -> tuple[str, str]:
-        discovery = await asyncio.to_thread(importlib.import_module, "broker.mcp.discovery")
+        discovery = await importing.load("broker.mcp.discovery")
         held = self.login.saved.registration.scopes
         try:
             async with asyncio.timeout(BEGIN_SECONDS):

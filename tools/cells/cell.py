@@ -1,7 +1,5 @@
 """Runs a cell of the `browser` or `desktop` tool, and records its steps and its output."""
 
-import asyncio
-import importlib
 import json
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -10,7 +8,7 @@ from typing import Any
 from tools.base.context import Steps
 from tools.base.result import Artifact, Result
 from tools.cells.limits import CellLimits
-from tools.common import json_text
+from tools.common import importing, json_text
 from tools.common.text import clip, shorten, valid, valid_json
 from tools.common.untrusted import fence, unfence
 from tools.errors import ToolError
@@ -100,7 +98,7 @@ async def run_cell(
             raise ToolError(f"{action}() failed. {result.text}")
         return result.details.get("value", unfence(result.text))
 
-    await asyncio.to_thread(importlib.import_module, "tools.cells.sandbox")
+    await importing.load("tools.cells.sandbox")
     from tools.cells.sandbox import CellSandbox
 
     run = await CellSandbox(context.folder / "cells" / tool, functions, take_step, limits).run(code)

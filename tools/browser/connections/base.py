@@ -1,7 +1,6 @@
 """The base class of a connection to one running browser, through Playwright. A subclass starts or finds the browser."""
 
 import asyncio
-import importlib
 import re
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from weakref import WeakKeyDictionary
 
 from tools.browser.connections.request_blocker import RequestBlocker
+from tools.common import importing
 from tools.common.addresses import AddressPolicy
 from tools.common.background import BackgroundTasks
 from tools.errors import ToolError
@@ -57,7 +57,7 @@ class BrowserConnection:
 
     async def start(self) -> None:
         """Starts or reaches the browser. On failure, raises ToolError and leaves nothing running."""
-        api = await asyncio.to_thread(importlib.import_module, "playwright.async_api")
+        api = await importing.load("playwright.async_api")
         try:
             async with asyncio.timeout(START_SECONDS):
                 playwright = await api.async_playwright().start()

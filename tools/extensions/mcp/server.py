@@ -1,7 +1,6 @@
 """An MCP server as an extension. It reconnects, with backoff, whenever the connection is lost."""
 
 import asyncio
-import importlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tools.base.context import Access
 from tools.base.result import Result
 from tools.base.traits import Traits
+from tools.common import importing
 from tools.common.text import shorten, valid
 from tools.common.untrusted import fence
 from tools.extensions import extension
@@ -93,7 +93,7 @@ class McpServer(Extension):
         connection = None
         try:
             target = await self._target.resolve(self._environment())
-            module = await asyncio.to_thread(importlib.import_module, "tools.extensions.mcp.connection")
+            module = await importing.load("tools.extensions.mcp.connection")
             connection = module.McpConnection(target)
             async with asyncio.timeout(self._start_seconds) as deadline, connection.open():
                 try:
