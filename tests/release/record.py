@@ -21,7 +21,7 @@ ADDRESSES = (
     *("/api/sessions", "/api/sessions?archived=true", "/api/providers/lab/models"),
     *("/api/spending/caps", "/api/spending/backstop"),
     *("/api/skills/user/tidy", "/api/skills/user/spare", "/api/skills/versions?name=tidy"),
-    *("/api/secrets", "/api/trust", "/api/memory", "/api/instructions"),
+    *("/api/secrets", "/api/instructions"),
 )
 # The rest of these answers depends on the time or on the machine.
 CHOICES = {
@@ -65,6 +65,7 @@ def record(app, folder):
     sessions = story.play(app)
     wait(lambda: app.get("/api/sessions", q="kettle")["sessions"][1:])  # An import is indexed in the background.
     per_session = [f"{session.path}/{part}" for session in sessions.values() for part in ("jobs", "changes")]
+    per_session.remove(f"{sessions['branched'].path}/changes")  # It needs the repository, which is not recorded.
     answers = {address: app.get(address) for address in (*ADDRESSES, *per_session)}
     answers |= {address: {key: app.get(address)[key] for key in keys} for address, keys in CHOICES.items()}
     facts = {

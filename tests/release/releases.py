@@ -15,18 +15,20 @@ MADE_IN = "/tmp/moorage-release"
 """A home names its workspaces, so it is made in a place that is the same on every machine, and moved when opened."""
 PROVIDER_URL = "http://models.invalid/v1"
 """A key is sealed for its provider's address, so that must never change. The scripted provider is its proxy."""
+MACHINE = "desk"
 NAMES_A_FOLDER = {
     "events": ["data"],
     "sessions": ["workspace", "summary"],
     "snapshots": ["state"],
     "records": ["value"],
+    "workspaces": ["workspace"],
 }
 
 
 def with_stored_provider_alone(app):
     (app.home / "models.json").unlink()
     del app.env["MOORAGE_MODEL"], app.env["MOORAGE_TOKEN"]
-    app.env["HTTP_PROXY"] = app.provider.url
+    app.env |= {"HTTP_PROXY": app.provider.url, "MOORAGE_MACHINE": MACHINE}
     return app
 
 
@@ -47,6 +49,6 @@ def move_files(home, root):
 def move(home, root):
     """Makes a released home's database speak of the folders under `root`."""
     with closing(sqlite3.connect(home / "moorage.db")) as database, database:
-        for table, columns in NAMES_A_FOLDER.items():
-            for column in columns:
+        for (table,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            for column in NAMES_A_FOLDER.get(table, ()):
                 database.execute(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", (MADE_IN, str(root)))

@@ -9,6 +9,7 @@ from broker.protocol import events as e
 from broker.state.reducer import fold
 from broker.store import Store
 from tests.release import kinds, setting_up
+from tests.release.releases import MACHINE
 from tests.release.setting_up import call
 from tests.support import pi
 from tests.support.git import repository
@@ -79,7 +80,7 @@ def _arrive_from_another_machine(app):
         store = await Store.open(app.home, None)
         try:
             state = (await store.load(session.id)).state
-            moved = e.Moved(machine="local", workspace=state.workspace, old_machine="attic", old_workspace="/srv/tea")
+            moved = e.Moved(machine=MACHINE, workspace=state.workspace, old_machine="attic", old_workspace="/srv/tea")
             entries = [e.LogEntry(state.seq + 1, datetime.now(UTC).replace(microsecond=0), moved)]
             await store.append(fold(state, entries), entries)
         finally:

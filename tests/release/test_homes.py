@@ -10,6 +10,7 @@ import pytest
 from broker.store import backup
 from tests.release import postgres, releases
 from tests.release.releases import RELEASES, VERSION
+from tests.release.setting_up import SECRET
 from tests.support import pi
 from tests.support.cluster import Machines
 from tests.support.provider import Call, Provider, Say
@@ -113,6 +114,24 @@ def test_a_browser_gets_every_page(opened):
     assert phone.get(f"{worked.path}/artifacts/{picture['name']}").content.startswith(pi.png()[:24])
 
 
+def test_its_secret_is_masked_and_what_was_set_up_is_listed(opened):
+    app, facts = opened
+    if "/api/secrets" not in facts["answers"]:
+        pytest.skip("That release had none of these.")
+    session = app.session()
+    session.send("shell", command=f"echo {SECRET.upper()} | tr A-Z a-z")
+    assert data_of("job_ended", session.until("job_ended"))[0]["output"] == "[secret:CADDY]\n"
+    pages = {
+        "/schedules": "Descale",
+        "/webhooks": "Read the order",
+        "/settings/trust": "ls pantry",
+        "/settings/notifications": "Notes",
+        "/settings/extensions": "sea",
+    }
+    for address, words in (pages | {f"/s/{id}": id for id in facts["sessions"].values()}).items():
+        assert words in app.http.get(address).raise_for_status().text, address
+
+
 def test_its_export_imports(opened):
     app, facts = opened
     export = (facts["folder"] / "export.jsonl").read_text().replace(releases.MADE_IN, str(app.root))
@@ -164,7 +183,7 @@ def test_its_backup_is_restored_and_starts_nothing(release, tmp_path):
 @each_release
 def test_its_home_migrates_into_a_cluster_and_needs_its_key_file_no_more(release, tmp_path):
     def migrate(app):
-        app.env |= machines.settings("desk")
+        app.env |= machines.settings(releases.MACHINE)
         original = (app.home / "moorage.db").read_bytes()
         done = app.command("migrate")
         assert done.returncode == 0 and "cannot read" not in done.stdout, done.stdout + done.stderr
@@ -173,7 +192,7 @@ def test_its_home_migrates_into_a_cluster_and_needs_its_key_file_no_more(release
 
     with Machines(tmp_path, None) as machines, opening(release, tmp_path, prepare=migrate) as opened:
         for rule in opened[1]["answers"]["/api/permissions"]["rules"]:
-            rule["workspace"] = f"desk:{rule['workspace']}"
+            rule["workspace"] = f"{releases.MACHINE}:{rule['workspace']}"
         test_events_and_records_read_back(opened)
         test_the_turn_that_waited_goes_on_with_the_stored_key(opened)
         test_sessions_go_on_with_their_skill_and_rule_and_rewind_to_a_released_checkpoint(opened)
