@@ -116,7 +116,7 @@ def _simple_commands(command: str) -> Iterator[list[str]]:
         if token and not token.strip("();|&\n`"):
             yield from [words] if words else []
             words = []
-        elif any(re.fullmatch("[<>&|]*[<>][<>&|]*", each) for each in (before, token)):
+        elif any(re.fullmatch("[&|]*[<>][<>&|]*", each) for each in (before, token)):
             continue
         elif words or not (token in SHELL_WORDS or re.match(r"\w+=", token)):
             words.append(token)

@@ -7,8 +7,8 @@ from tools.errors import ToolError
 from tools.files.globs import GlobSet
 from tools.skills.front_matter import FrontMatter
 
-COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{]*\})")
-UNQUOTED_STAR = re.compile(r"^([ \t]*-[ \t]+|paths:[ \t]+)([*{][^\n\"]*?)[ \t]*$", re.MULTILINE)
+COMMA_OUTSIDE_BRACES = re.compile(r",(?![^{}]{0,1000}\})")
+UNQUOTED_STAR = re.compile(r"^([ \t]*-[ \t]+|paths:[ \t]+)([*{](?:[^\n\"]*[^ \t\n\"])?)[ \t]*$", re.MULTILINE)
 MAX_GLOBS = 200
 
 

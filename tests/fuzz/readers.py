@@ -31,7 +31,7 @@ from tools.agents.kinds import parse_kind
 from tools.common import hosts, json_edit, json_file, shell_runs
 from tools.common.masking import Masker
 from tools.errors import ToolError
-from tools.extensions.mcp import config
+from tools.extensions.mcp import config, target
 from tools.files import prefilter
 from tools.memory import notes
 from tools.shell import hints, looking
@@ -180,6 +180,7 @@ def mcp_file(text, folder):
         return
     with suppress(ValueError):
         config.parse(content, config.PROJECT_FILE)
+    target.VARIABLE_OR_BARE.findall(text.rstrip().removesuffix("}"))
     servers = content.get("mcpServers") if isinstance(content.get("mcpServers"), dict) else None
     for name, value in (("a", None), ("b", {"url": "é"}), ("c", {"args": ["x"]})):
         edited = json_file.parse(json_edit.put(text.removeprefix("\ufeff"), ("mcpServers", name), value).encode())

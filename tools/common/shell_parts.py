@@ -22,7 +22,7 @@ QUIET = rb"(?:[ \t]+2>(?:&1|[ \t]*/dev/null))?[ \t]*"
 """The only redirections that a part may have. They write no file."""
 BETWEEN = re.compile(QUIET + rb"(?P<operator>&&|\|\||\||;|\n)[ \t\n]*")
 AFTER = re.compile(QUIET + rb";?")
-EXPANDS = re.compile(r"[*?\[]|\{.*(,|\.\.).*\}", re.DOTALL)
+EXPANDS = re.compile(r"[*?\[]|\A[^{]*\{(?>.*?(?:,|\.\.)).*\}", re.DOTALL)
 KEYWORDS = frozenset({"time", "coproc", "!", "{", "}", "[[", "do", "done", "then", "else", "elif", "fi", "esac"})
 
 

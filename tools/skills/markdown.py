@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-FENCE = re.compile(r"[ \t]*(`{3,}(?!.*`)|~{3,})(.*)\n?")
+FENCE = re.compile(r"[ \t]*(`{3,}+(?!.*`)|~{3,})(.*)\n?")
 
 
 def pieces(text: str) -> Iterator[tuple[str | None, str]]:

@@ -15,7 +15,7 @@ from tools.extensions.mcp.config import HOME_FILE, McpEntry, OAuthFields
 from tools.extensions.mcp.credentials import McpCredentials, ServerId, ServerLogin
 from tools.shell.child_process import ChildBrokenError
 
-BRACED = r"(?:\$\{(?:env:)?|\{env:)(?P<name>/|[A-Za-z_][\w:.-]*?)(?::-(?P<default>[^}]*))?\}"
+BRACED = r"(?:\$\{(?:env:)?|\{env:)(?P<name>/|[A-Za-z_][\w:.-]{0,200}?)(?::-(?P<default>[^}]{0,2000}))?\}"
 SEALED = r"\$\{sealed:(?P<sealed>[A-Za-z0-9+/=]+)\}"
 VARIABLE = re.compile(f"{SEALED}|{BRACED}", re.ASCII)
 VARIABLE_OR_BARE = re.compile(rf"{SEALED}|{BRACED}|\$(?P<bare>[A-Za-z_]\w*)", re.ASCII)
