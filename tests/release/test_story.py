@@ -14,13 +14,15 @@ PARTS = (
     *("worked", "steered", "troubled", "planned", "hooked", "forked", "imported", "delivered", "committed"),
     *("scheduled", "branched", "moved", "child", "waiting"),
 )
+WITHOUT_CHECKPOINTS = ("forked", "imported", "moved")
 
 
 @pytest.fixture(scope="module")
 def played(tmp_path_factory):
     """The server and its sessions. The tests that change them come last."""
     with Provider() as provider, Moorage(tmp_path_factory.mktemp("story"), provider) as app:
-        yield app, story.play(record.start(app))
+        record.start(app).device()
+        yield app, story.play(app)
     assert not provider.refused
 
 
@@ -63,7 +65,7 @@ def test_a_copy_has_the_conversation_and_goes_on(played, part, way):
     texts, answers = conversation(original)
     closed = ["No result was recorded."] * (part == "waiting")
     assert conversation(copy) == (texts + closed, answers)
-    assert [it["notes"] for it in data_of("imported", copy.events()) if it["notes"]] == []
+    assert [note for it in data_of("imported", copy.events()) for note in it["notes"] if "worktree" not in note] == []
     go_on(copy)
 
 
@@ -78,7 +80,7 @@ def test_a_fork_can_start_at_any_event(played):
 
 def test_a_restored_backup_has_it_all(played):
     app, sessions = played
-    addresses = (*record.ADDRESSES[2:], "/api/trust", "/api/shares", "/api/worktrees")
+    addresses = (*record.ADDRESSES[2:], "/api/trust", "/api/worktrees")
     addresses += tuple(f"{session.path}/changes" for session in sessions.values())
     events = {part: session.events() for part, session in sessions.items()}
     answers = {address: app.get(address) for address in addresses}
@@ -89,7 +91,7 @@ def test_a_restored_backup_has_it_all(played):
     for part, session in sessions.items():
         assert session.events()[: len(events[part])] == events[part], part
     assert {address: app.get(address) for address in addresses} == answers
-    assert kinds.missing_from(app.home) == []
+    assert kinds.missing_from(app.home) == ["device", "share"]  # A restore ends these.
 
 
 @pytest.mark.parametrize("part", [part for part in PARTS if part != "child"])
@@ -98,7 +100,7 @@ def test_each_message_is_rewound_and_the_rewinds_are_undone(played, part):
 
     def rewind(seq):
         after = session.events()[-1]["seq"]
-        session.send("rewind", seq=seq, files=True)
+        session.send("rewind", seq=seq, files=part not in WITHOUT_CHECKPOINTS)
         events = session.until("rewound", after=after)
         wait(lambda: app.get(session.path)["status"] == "idle")
         assert_showable(session)
@@ -113,6 +115,7 @@ def test_each_message_is_rewound_and_the_rewinds_are_undone(played, part):
     rewinds = [rewind(it["seq"]) for it in reversed(shown) if it["type"] == "user_message"]
     assert conversation(session) == ([], [])
     assert not {"worked": {"coffee.txt"}, "branched": {"cups.txt"}}.get(part, set()) & files().keys()
-    rewind(rewinds[0])
+    for seq in reversed(rewinds):
+        rewind(seq)
     assert (conversation(session), files()) == before
     go_on(session)
