@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from broker.models.model import PLAN_USAGE_URL
@@ -13,22 +13,32 @@ from tools.common.text import clip, human_size
 from web import formatting
 from web.site import Site
 
-environment = Environment(
-    loader=FileSystemLoader(Path(__file__).with_name("templates")),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-environment.globals.update(
-    ago=formatting.ago, plural=formatting.count, human_size=human_size, plan_usage_url=PLAN_USAGE_URL
-)
-environment.filters["clip"] = clip
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+@cache
+def environment() -> "Environment":
+    """Loads Jinja, which a server that shows no page does without."""
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    made = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    made.globals.update(
+        ago=formatting.ago, plural=formatting.count, human_size=human_size, plan_usage_url=PLAN_USAGE_URL
+    )
+    made.filters["clip"] = clip
+    return made
 
 
 def render(template: str, site: Site, **context: object) -> str:
-    return environment.get_template(template).render(site=site, **context)
+    return environment().get_template(template).render(site=site, **context)
 
 
 async def render_in_thread(template: str, site: Site, **context: object) -> str:
@@ -38,5 +48,5 @@ async def render_in_thread(template: str, site: Site, **context: object) -> str:
 @cache
 def macro(template: str, name: str) -> Callable[..., Markup]:
     """Returns a macro as a function. It sees only its arguments, so pass `site` to one that builds addresses."""
-    found: Callable[..., Markup] = getattr(environment.get_template(template).module, name)
+    found: Callable[..., Markup] = getattr(environment().get_template(template).module, name)
     return found

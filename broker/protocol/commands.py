@@ -33,7 +33,7 @@ Body = Annotated[Text, AfterValidator(_within_limit)]
 FilledBody = Annotated[Body, AfterValidator(_not_blank)]
 
 
-class BaseCommand(BaseModel, frozen=True):
+class BaseCommand(BaseModel, frozen=True, defer_build=True):
     id: Name = Field(description="Picked by the client. A repeated id is acknowledged again and does nothing.")
 
 
@@ -246,4 +246,4 @@ Command = Annotated[
     | MarkSeen,
     Field(discriminator="type"),
 ]
-COMMAND: TypeAdapter[Command] = TypeAdapter(Command)
+COMMAND: TypeAdapter[Command] = TypeAdapter(Command, config={"defer_build": True})

@@ -160,7 +160,7 @@ def restore(home: Path, archive: Path) -> Path | None:
         raise StartupError(f"Cannot restore {archive} to {home}: {error}.") from None
     finally:
         if lock:
-            lock.release()
+            lock.close()
 
 
 def _take_over_worktrees(old: Path, new: Path) -> None:

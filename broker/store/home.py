@@ -3,13 +3,12 @@
 import asyncio
 import fcntl
 import hashlib
+import os
 import secrets
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
-
-from filelock import BaseFileLock, FileLock, Timeout
 
 from broker.errors import StartupError, StoreUnavailableError
 from broker.state.folder import sessions_in
@@ -25,13 +24,16 @@ SIGN_IN_LOCK = "sign-in.lock"
 SIGN_IN_SECONDS = 90
 
 
-def lock_home(home: Path) -> BaseFileLock:
-    """Locks the home against a second server. The system releases the lock however the process ends."""
-    lock = FileLock(home / LOCK_FILE, mode=0o600, thread_local=False)
+def lock_home(home: Path) -> BinaryIO:
+    """Locks the home against a second server. The lock lasts until the file is closed or the process ends."""
     try:
         home.mkdir(0o700, parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
-    except Timeout:
+        with ExitStack() as unless_locked:
+            descriptor = os.open(home / LOCK_FILE, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+            lock = unless_locked.enter_context(open(descriptor, "r+b"))
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            unless_locked.pop_all()
+    except BlockingIOError:
         raise StartupError(f"A Moorage server is already running on {home}. Stop it, or change MOORAGE_HOME.") from None
     except OSError as error:
         raise StartupError(f"Cannot write to {home}: {error.strerror}. Fix it, or change MOORAGE_HOME.") from None

@@ -31,7 +31,7 @@ def open_database(
 ) -> tuple[Database, Connection, ExitStack]:
     """Returns the database, its writing connection, and what closes both. Raises StartupError."""
     with ExitStack() as resources:
-        resources.callback(lock_home(home).release)
+        resources.enter_context(lock_home(home))
         if url and not is_migrating:
             require_whole_migration(home)
         database = choose_database(home, url, machine if joining else None)

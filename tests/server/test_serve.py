@@ -4,6 +4,7 @@ LIBRARIES_OF_FEATURES = {
     *("PIL", "alembic", "anthropic", "apprise", "cronsim", "cryptography", "html_to_markdown", "httpx", "httpx2"),
     *("jsonschema", "jwt", "litellm", "markdown_it", "mcp", "mcp_types", "nats", "openai", "playwright", "psycopg"),
     *("prometheus_client", "pydantic_monty", "pygments", "pypdfium2", "regex", "rich", "steel", "tree_sitter", "yaml"),
+    "jinja2",
 }
 
 

@@ -32,7 +32,7 @@ for module in (
     "tests.support.warm",
 ):
     import_module(module)
-templates = import_module("web.templating").environment
+templates = import_module("web.templating").environment()
 for name in templates.list_templates():
     templates.get_template(name)
 for tool in import_module("tools.builtin").TOOLS:

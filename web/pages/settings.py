@@ -38,5 +38,5 @@ async def context(
 
 def _sections() -> dict[str, str]:
     """Returns the templates in settings/sections, each by its name without the number that orders it."""
-    names = environment.list_templates(filter_func=lambda name: name.startswith("settings/sections/"))
+    names = environment().list_templates(filter_func=lambda name: name.startswith("settings/sections/"))
     return {PurePosixPath(name).stem.partition("-")[2]: name for name in names if name.endswith(".html")}

@@ -21,7 +21,7 @@ Mark = bool | str
 """True if a delivery started a run, False if it was ignored, or the key of the delivery that it repeats."""
 
 
-class _Bucket(BaseModel):
+class _Bucket(BaseModel, defer_build=True):
     lasting: dict[str, Mark] = {}
     recent: dict[str, Mark] = {}
     """The oldest come first."""
