@@ -21,7 +21,7 @@ from tools.common.folders import remove_all, size_of
 LARGEST = 10
 IDLE = timedelta(days=1)
 """After so long, a session's caches are spare."""
-PACKING_SECONDS = 60
+PACKING_SECONDS = 20
 BACKUP_RUNS = "A backup is being made, and may need these files. Try again when it is done."
 BROWSER_RUNS = "The browser is open. It closes by itself once no session has used it for a while."
 

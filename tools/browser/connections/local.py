@@ -27,7 +27,7 @@ QUIET_SWITCHES = ("--disable-sync", "--disable-quic")
 PROFILE = "chromium"
 """The profile's folder in the home."""
 CACHE_SWITCH = f"--disk-cache-size={100 * MB}"
-CACHES = ("*ShaderCache", "*DawnCache", "BrowserMetrics", "*_crx_cache", "Default/*Cache")
+CACHES = ("*ShaderCache", "*DawnCache", "GPU*Cache", "BrowserMetrics", "*_crx_cache", "Default/*Cache")
 """The parts of a profile that Chromium makes anew, and that hold no site's data."""
 SAVE_SECONDS = 1
 OWNER_SWITCH = "--moorage-server"
