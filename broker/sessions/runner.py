@@ -226,6 +226,8 @@ class SessionRunner:
             is_broken = True
             if not self.journal.is_lost:
                 log.exception("Session %s met an unexpected error", self.journal.state.id)
+        if self._stopping:  # An error while it was being cancelled has taken the cancellation's place.
+            return
         if outage:
             self.journal.in_flight.show(outage)
             try:
