@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import httpx2
 import uvloop
 from websockets.asyncio.client import ClientConnection, connect
 
@@ -52,6 +53,9 @@ SOAK_SAMPLES = 12
 SOAK_SESSIONS = 5
 FLAT_MEMORY = 1.05
 
+OUTDATED = b'{"type":"list_outdated"'
+LIST_FRAMES = (b'{"type":"sessions_changed"', OUTDATED)
+
 Frame = tuple[float, bytes]
 
 
@@ -60,19 +64,29 @@ def report(label: str, value: float, unit: str, most: float | None = None) -> No
 
 
 async def watched_turn(sessions: list[Session], tabs: int, text: str, gap: float = 0) -> list[list[Frame]]:
-    """Runs a turn in each session, side by side, and gives what each tab received, and when. The tabs ask for HTML."""
+    """Runs a turn in each session, side by side, and gives what each tab received, and when.
+
+    The tabs ask for HTML. As the page does, they fetch the list when they are told to, which counts with that frame.
+    """
+
+    async def fetch_list(frames: list[Frame]) -> None:
+        frames.insert(1, (time.monotonic(), OUTDATED + (await http.get("/sidebar")).raise_for_status().content))
 
     async def read(socket: ClientConnection, until: bytes) -> list[Frame]:
         frames = [(0.0, b"")]
         while not frames[-1][1].startswith(b'{"type":"%s"' % until):
             frame = await socket.recv(decode=False)
             frames.append((time.monotonic(), frame))
+            if frame.startswith(OUTDATED):
+                fetches.create_task(fetch_list(frames))
         return frames
 
     app = sessions[0].app
-    options = {"additional_headers": {"Authorization": f"Bearer {app.token}"}, "proxy": None, "open_timeout": None}
+    headers = {"Authorization": f"Bearer {app.token}"}
+    http = httpx2.AsyncClient(base_url=app.url, headers=headers, timeout=PATIENCE, trust_env=False, verify=False)
+    options = {"additional_headers": headers, "proxy": None, "open_timeout": None}
     options["max_queue"] = None  # Or frames that are left unread would hold up the closing.
-    async with asyncio.timeout(PATIENCE), AsyncExitStack() as stack:
+    async with asyncio.timeout(PATIENCE), http, asyncio.TaskGroup() as fetches, AsyncExitStack() as stack:
         addresses = [f"ws://127.0.0.1:{app.port}/api/ws?session={each.id}&html=1" for each in sessions]
         sockets = [await stack.enter_async_context(connect(url, **options)) for url in addresses for _ in range(tabs)]
         await asyncio.gather(*(read(socket, b"synced") for socket in sockets))
@@ -108,10 +122,10 @@ def streaming(product: Moorage, sessions: int, tabs: int, gap: float = START_GAP
 def streams(product: Moorage) -> None:
     delays, most = streaming(product, 100, 3)
     report("100 streaming sessions with 3 tabs each: median from the model to a tab", statistics.median(delays), "ms")
-    report("The same: p99", statistics.quantiles(delays, n=100)[-1], "ms", 250)
+    report("The same: p99", statistics.quantiles(delays, n=100)[-1], "ms", 200)
     report("The same: server CPU", most, "s")
     rushed, _ = streaming(product, 100, 3, RUSH_GAP_SECONDS)
-    report("The same p99, if the turns start three times as fast", statistics.quantiles(rushed, n=100)[-1], "ms")
+    report("The same p99, if the turns start 50 ms apart", statistics.quantiles(rushed, n=100)[-1], "ms", 200)
     _, least = streaming(product, 10, 3)
     report("Server CPU, 100 sessions against 10", most / least, "×", 10)
     report("Server CPU, 300 tabs against 30, on 10 sessions", streaming(product, 10, 30)[1] / least, "×", 10)

@@ -3,12 +3,14 @@
 import itertools
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
+from benchmarks.common import FILES_IN_A_FOLDER
 from tests.support.provider import Call, Provider, Say
 from tests.support.provider.server import Received
 
 LAST_WORD = "Finis"
+ONLY_READ = "Only read."
 PARAGRAPH = (
     "The **harbour** master reads the tide table, checks each line and writes the result in `berths.py` before "
     "any boat comes in. Nothing is left to chance, and the log says who did what, and when, and why it was so.\n\n"
@@ -19,9 +21,10 @@ TOKENS = re.findall(r"\S{1,6}\s*", f"## Berths\n\n{PARAGRAPH * 3}{LIST}{PARAGRAP
 WORDS = [f"{word} " for word in re.findall(r"\w+", PARAGRAPH)]
 
 
-def prompt(*, steps: int = 0, deltas: int = 0, gap_ms: int = 0, stamped: bool = False) -> str:
-    """Asks for that many `bash` calls, one after the other, and then for an answer in that many pieces."""
-    return f"Do {steps} steps, then send {deltas} {'stamps' if stamped else 'deltas'} {gap_ms} ms apart."
+def prompt(*, steps: int = 0, deltas: int = 0, gap_ms: int = 0, stamped: bool = False, tool: str = "bash") -> str:
+    """Asks for that many calls of `bash` or `read`, one after the other, and then for an answer in that many pieces."""
+    text = f"Do {steps} steps, then send {deltas} {'stamps' if stamped else 'deltas'} {gap_ms} ms apart."
+    return text if tool == "bash" else f"{text} {ONLY_READ}"
 
 
 def plain_words(count: int, gap_ms: int) -> str:
@@ -50,11 +53,13 @@ class Model(Provider):
         self.arrivals: list[float] = []
         self.first_request_bytes = 0
         self.answers = 0
+        self.on_request: Callable[[], object] = lambda: None
 
     def reply_to(self, request: Received) -> Say | Call | list[Call]:
         if not request.body.get("tools"):
             return Say("A title")
         self.arrivals.append(time.perf_counter())
+        self.on_request()
         self.first_request_bytes = self.first_request_bytes or int(request.headers["content-length"])
         messages = request.body["messages"]
         asked = max(place for place, message in enumerate(messages) if message["role"] == "user")
@@ -64,8 +69,12 @@ class Model(Provider):
             if not results:
                 return [Call("task", prompt=f"{order[0]} apart, part {n}.") for n in range(int(children[1]))]
             return Say(LAST_WORD if all(LAST_WORD in result for result in results) else "That went wrong.")
-        if not (order and all("step 42" in result for result in results)):
+        only_reads = ONLY_READ in str(messages[asked]["content"])
+        if not (order and all(("value = " if only_reads else "step 42") in result for result in results)):
             return Say("That went wrong.")
+        if only_reads and len(results) < int(order[1]):
+            line, file = divmod(len(results), FILES_IN_A_FOLDER)
+            return Call("read", path=f"package0/module0/file{file}.py", offset=line + 1, limit=1)
         if len(results) < int(order[1]):
             # No two are the same, or a product would take the model to be stuck.
             return Call("bash", command=f"echo step $((6 * 7)) {len(self.arrivals)} | tee notes.txt")
