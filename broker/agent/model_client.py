@@ -190,13 +190,15 @@ class ModelClient:
             in_flight.show(None)
 
     async def _save_drafts(self) -> None:
-        saved = None
+        """Adds the new text to the stored draft, and brings its cost up to date."""
+        in_flight, saved_pieces, saved = self.journal.in_flight, 0, None
         while True:
             await asyncio.sleep(DRAFT_SECONDS - (time.monotonic() + DRAFT_SECONDS) % DRAFT_BEAT_SECONDS)
-            if (draft := self.journal.in_flight.draft("interrupted")) and draft != saved:
+            part, pieces = in_flight.sent_since(saved_pieces, "interrupted"), in_flight.pieces_sent
+            if part and part != saved:
                 with suppress(StoreUnavailableError):  # The answer goes on; its commit will wait for the store.
-                    await self.store.save_draft(self.journal.state.id, draft)
-                    saved = draft
+                    await self.store.save_draft(self.journal.state.id, part, saved_pieces)
+                    saved_pieces, saved = pieces, part.model_copy(update={"blocks": ()})
 
 
 async def keep_unfinished(journal: Journal) -> None:

@@ -1,7 +1,9 @@
 """Holds a session's progress that is not stored yet: the partial answer, commands' newest output, and any wait."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Literal
 
 from broker.protocol import events as e
@@ -11,6 +13,7 @@ MERGE_SECONDS = 0.1
 OUTPUT_TAIL = 8_000
 
 Kind = Literal["text", "thinking"]
+Piece = tuple[Kind, str]
 
 
 class InFlight:
@@ -24,8 +27,8 @@ class InFlight:
         self._publish = publish
         self._model = ("", "")
         self._charge: Callable[[], e.Charge | None] = lambda: None
-        self._sent: list[tuple[Kind, list[str]]] = []
-        self._unsent: list[tuple[Kind, list[str]]] = []
+        self._sent: list[Piece] = []
+        self._unsent: list[Piece] = []
         self._outputs: dict[str, str] = {}
         self._unsent_outputs: dict[str, str] = {}
         self._activity: e.Activity | None = None
@@ -39,11 +42,11 @@ class InFlight:
         """Takes over the draft that an earlier server left."""
         charge = e.Charge(**{name: getattr(draft, name) for name in e.Charge.model_fields})
         self.begin_request(draft.model, draft.model_name, lambda: charge)
-        self._sent = [(each.type, [each.text]) for each in draft.blocks if isinstance(each, TextBlock | ThinkingBlock)]
+        self._sent = [(each.type, each.text) for each in draft.blocks if isinstance(each, TextBlock | ThinkingBlock)]
 
     def write(self, kind: Kind, text: str) -> None:
         if text:
-            _extend(self._unsent, kind, text)
+            self._unsent.append((kind, text))
             self._send_soon()
 
     def output(self, call: str, text: str) -> None:
@@ -58,8 +61,16 @@ class InFlight:
     def draft(self, stop: Stop) -> e.AssistantMessage | None:
         """Returns the answer as far as it has come, which may be only its cost. None if there is nothing to keep."""
         self.flush()
+        return self.sent_since(0, stop)
+
+    @property
+    def pieces_sent(self) -> int:
+        return len(self._sent)
+
+    def sent_since(self, start: int, stop: Stop) -> e.AssistantMessage | None:
+        """Returns the draft without its first `start` pieces, and without those that no client has yet."""
         blocks: list[Block] = [
-            (TextBlock if kind == "text" else ThinkingBlock)(text="".join(pieces)) for kind, pieces in self._sent
+            (TextBlock if kind == "text" else ThinkingBlock)(text=text) for kind, text in _joined(self._sent[start:])
         ]
         (model, name), charge = self._model, self._charge()
         if not (blocks or charge):
@@ -68,7 +79,7 @@ class InFlight:
 
     def replay(self) -> Iterator[e.TransientEvent]:
         """Yields all that clients have been sent and that no stored event has replaced yet."""
-        yield from (e.Delta(kind=kind, text="".join(pieces)) for kind, pieces in self._sent)
+        yield from (e.Delta(kind=kind, text=text) for kind, text in _joined(self._sent))
         yield from (e.ToolOutput(call=call, text=text) for call, text in self._outputs.items())
         if self._activity:
             yield self._activity
@@ -76,7 +87,7 @@ class InFlight:
     def texts(self) -> list[str]:
         """Returns the partial answer and the commands' output, each in one piece."""
         self.flush()
-        return [*("".join(pieces) for _, pieces in self._sent), *self._outputs.values()]
+        return [*(text for _, text in _joined(self._sent)), *self._outputs.values()]
 
     def forget_output(self) -> None:
         """Forgets the commands' output. It is read again from their files when they are next followed."""
@@ -95,13 +106,12 @@ class InFlight:
                 self._outputs.pop(finished, None)
 
     def flush(self) -> None:
-        unsent, self._unsent = self._unsent, []
-        for kind, pieces in unsent:
-            text = "".join(pieces)
-            if "\ud800" <= text[-1] <= "\udbff" and pieces is unsent[-1][1]:
-                text, self._unsent = text[:-1], [(kind, [text[-1]])]  # The emoji's other half is on its way.
+        unsent, self._unsent = _joined(self._unsent), []
+        for number, (kind, text) in enumerate(unsent, 1):
+            if "\ud800" <= text[-1] <= "\udbff" and number == len(unsent):
+                text, self._unsent = text[:-1], [(kind, text[-1])]  # The emoji's other half is on its way.
             if text:
-                _extend(self._sent, kind, text)
+                self._sent.append((kind, text))
                 self._publish(e.Delta(kind=kind, text=text))
         for call, text in self._unsent_outputs.items():
             self._outputs[call] = (self._outputs.get(call, "") + text)[-OUTPUT_TAIL:]
@@ -119,8 +129,6 @@ class InFlight:
             self._send_soon()
 
 
-def _extend(parts: list[tuple[Kind, list[str]]], kind: Kind, text: str) -> None:
-    if parts and parts[-1][0] == kind:
-        parts[-1][1].append(text)
-    else:
-        parts.append((kind, [text]))
+def _joined(pieces: Iterable[Piece]) -> list[Piece]:
+    """Joins the neighbours that are of one kind."""
+    return [(kind, "".join([text for _, text in run])) for kind, run in groupby(pieces, itemgetter(0))]

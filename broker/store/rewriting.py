@@ -11,11 +11,11 @@ from broker.protocol.events.base import log_time
 from broker.state.reducer import fold
 from broker.store import records
 from broker.store.database.base import Database
-from broker.store.database.tables import drafts, events, passages, sessions, snapshots
+from broker.store.database.tables import events, passages, sessions, snapshots
 from broker.store.ownership import is_own
 from broker.store.search import long_outputs
 from broker.store.search import passages as index
-from broker.store.sessions import listing, log
+from broker.store.sessions import drafts, listing, log
 from broker.store.sessions import snapshots as snapshot_cache
 
 ROWS_AT_ONCE = 100
@@ -56,9 +56,10 @@ def rewrite(
                 with suppress(UnreadableLogError):
                     text = index.text_of(log.fetch(connection, session, [row.seq])[0].event)
                     index.insert(connection, database, session, {row.seq: text}, is_live)
-    if draft := _draft(connection, session):
-        data = change(e.AssistantMessage.type, draft)
-        connection.execute(drafts.update().filter_by(session=session).values(data=data))
+    if draft := _draft(connection, session):  # As a whole, since the text may lie across two parts.
+        drafts.save(connection, session, e.AssistantMessage.model_validate_json(change(e.AssistantMessage.type, draft)))
+    else:
+        drafts.drop(connection, session)  # One that is damaged may hold the text too.
     _index_outputs_again(connection, database, session)
     connection.execute(snapshots.delete().filter_by(session=session))
     try:
@@ -81,8 +82,8 @@ def _rows(connection: Connection, session: str, after: int) -> Iterator[Row[int,
 
 
 def _draft(connection: Connection, session: str) -> str | None:
-    draft: str | None = connection.scalar(select(drafts.c.data).where(drafts.c.session == session))
-    return draft
+    draft = drafts.read(connection, session)
+    return draft.model_dump_json() if draft else None
 
 
 def _live_test(connection: Connection, session: str) -> Callable[[int], bool]:

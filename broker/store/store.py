@@ -122,12 +122,12 @@ class Store(RecordStore):
     async def knows_command(self, session: str, command: str) -> bool:
         return await self._read(lambda connection: log.knows_command(connection, session, command))
 
-    async def save_draft(self, session: str, draft: AssistantMessage) -> None:
-        """Keeps an unfinished answer until an event takes its place."""
-        await self._writer.write(lambda connection: log.save_draft(connection, session, draft))
+    async def save_draft(self, session: str, part: AssistantMessage, place: int = 0) -> None:
+        """Keeps a part of an unfinished answer until an event replaces it. Place 0 is the answer's start."""
+        await self._writer.write(lambda connection: log.save_draft(connection, session, part, place))
 
     async def drop_draft(self, session: str) -> None:
-        await self._writer.write(lambda it: log.drop_draft(it, session) if log.is_here(it, session) else None)
+        await self._writer.write(lambda connection: log.drop_draft(connection, session))
 
     async def session(self, session: str) -> Session | None:
         return await self._read(lambda connection: listing.one(connection, session))

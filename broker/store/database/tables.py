@@ -97,6 +97,7 @@ drafts = Table(
     "drafts",
     metadata,
     Column("session", KeyColumn, primary_key=True),
+    Column("place", BigInteger, primary_key=True),
     Column("data", Text, nullable=False),
 )
 

@@ -1,7 +1,6 @@
 """Writes and reads a session's log."""
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import lru_cache
@@ -17,9 +16,9 @@ from broker.state.reducer import fold
 from broker.state.session import State
 from broker.store import daily_spending
 from broker.store.database import tables
-from broker.store.database.tables import commands, drafts, events, sessions, upsert
+from broker.store.database.tables import commands, events, sessions, upsert
 from broker.store.ownership import machine_named, owner_of
-from broker.store.sessions import snapshots
+from broker.store.sessions import drafts, snapshots
 
 PAGE_CHARACTERS = 4_000_000
 DELETED_AT_ONCE = 2_000_000
@@ -38,9 +37,6 @@ _GET_EVENTS = (
 )
 _PUT_COMMAND = upsert(commands)
 _GET_COMMAND = select(commands.c.id).where(commands.c.session == bindparam("session"), commands.c.id == bindparam("id"))
-_PUT_DRAFT = upsert(drafts)
-_GET_DRAFT = select(drafts.c.data).where(drafts.c.session == bindparam("id"))
-_DROP_DRAFT = drafts.delete().where(drafts.c.session == bindparam("id"))
 
 
 class LogConflictError(StoreUnavailableError):
@@ -73,7 +69,7 @@ def append(connection: Connection, state: State, entries: Sequence[e.LogEntry], 
     if command is not None:
         connection.execute(_PUT_COMMAND, {"session": state.id, "id": command})
     if any(e.ends_the_draft(entry.event) for entry in entries):
-        drop_draft(connection, state.id)
+        drafts.drop(connection, state.id)
     return is_new
 
 
@@ -144,17 +140,18 @@ def _is_stored(connection: Connection, session: str, entry: e.LogEntry) -> bool:
 
 
 def drop_draft(connection: Connection, session: str) -> None:
-    connection.execute(_DROP_DRAFT, {"id": session})
-
-
-def save_draft(connection: Connection, session: str, draft: e.AssistantMessage) -> None:
     if is_here(connection, session):
-        connection.execute(_PUT_DRAFT, {"session": session, "data": draft.model_dump_json()})
+        drafts.drop(connection, session)
+
+
+def save_draft(connection: Connection, session: str, part: e.AssistantMessage, place: int) -> None:
+    if is_here(connection, session):
+        drafts.save(connection, session, part, place)
 
 
 def delete_some(connection: Connection, session: str) -> bool:
     """Deletes a session's rows, but only some megabytes of its events. Returns whether none is left."""
-    for table in (tables.snapshots, drafts, commands, tables.file_changes, tables.waiting_commands):
+    for table in (tables.snapshots, tables.drafts, commands, tables.file_changes, tables.waiting_commands):
         connection.execute(table.delete().where(table.c.session == session))
     connection.execute(sessions.delete().where(sessions.c.id == session))
     own = events.c.session == session
@@ -194,10 +191,7 @@ def load(connection: Connection, session: str) -> tuple[LoadedSession | None, in
     missing = end - state.seq
     while state.seq < end and (entries := page(connection, session, after=state.seq, limit=PAGE_ENTRIES)):
         state = fold(state, entries)
-    draft = None
-    with suppress(ValidationError):
-        draft = e.AssistantMessage.model_validate_json(connection.scalar(_GET_DRAFT, {"id": session}) or "")
-    return LoadedSession(state, draft), missing
+    return LoadedSession(state, drafts.read(connection, session)), missing
 
 
 def page(

@@ -2,15 +2,20 @@
 
 import asyncio
 import threading
+from functools import partial
 
 import pytest
 
+from broker.agent import model_client
+from broker.errors import StoreUnavailableError
+from broker.log import in_flight
 from broker.protocol import events as e
 from broker.protocol.blocks import TextBlock, ToolCall
 from broker.store import Store
 from tests.support.harness import Session, of
 from tests.support.logs import Log
 from tests.support.provider import Call, Hold, Say, Think
+from tests.support.waiting import eventually
 from tools.base.result import Result
 from tools.base.tool import tool
 from tools.base.traits import Traits
@@ -70,6 +75,33 @@ async def test_the_draft_is_saved_while_the_answer_streams(harness, chat, provid
     release.set()
     await chat.until(e.TurnEnded)
     assert draft.text == "So far" and (await harness.store.load(chat.id)).draft is None
+
+
+async def test_each_word_of_a_draft_is_written_once_and_a_failed_write_loses_none(harness, chat, provider, monkeypatch):
+    monkeypatch.setattr(model_client, "DRAFT_SECONDS", 0.02)
+    monkeypatch.setattr(model_client, "DRAFT_BEAT_SECONDS", 0.01)
+    monkeypatch.setattr(in_flight, "MERGE_SECONDS", 0.01)
+    paragraphs, gates = [f"{number} " * 2500 for number in range(10)], [threading.Event() for _ in range(10)]
+    provider.script([it for text, gate in zip(paragraphs, gates, strict=True) for it in (Say(text), Hold(gate))])
+    written, save = [], harness.store.save_draft
+
+    async def save_and_count(session, part, place):
+        written.append(len(part.model_dump_json()))
+        await save(session, part, place)
+        if len(written) == 3:
+            raise StoreUnavailableError("The confirmation was lost.")
+
+    async def is_saved(text):
+        draft = (await harness.store.load(chat.id)).draft
+        return draft and draft.text == text
+
+    monkeypatch.setattr(harness.store, "save_draft", save_and_count)
+    await chat.send("prompt", text="go")
+    for count, gate in enumerate(gates, 1):
+        await eventually(partial(is_saved, "".join(paragraphs[:count])))
+        gate.set()
+    await chat.until(e.TurnEnded)
+    assert sum(written) < 1.3 * len("".join(paragraphs))
 
 
 @pytest.mark.parametrize(("access", "runs", "text"), [("read", 1, "ran"), ("write", 0, "outcome unknown")])

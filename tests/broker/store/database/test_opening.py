@@ -14,7 +14,8 @@ from broker.errors import StartupError
 from broker.store import Store
 from broker.store.database import schema, tables
 from broker.store.opening import choose_database
-from tests.support.logs import Log, said
+from broker.store.sessions import drafts
+from tests.support.logs import Log, answer, said
 from tests.support.postgres import PASSWORD
 
 NEXT_MIGRATION = """
@@ -156,6 +157,17 @@ async def test_an_older_database_is_migrated_and_sqlite_is_copied_first(home, ur
         assert copy.stat().st_mode & 0o777 == 0o600
         with closing(sqlite3.connect(copy)) as old:
             assert old.execute("SELECT id, version_num FROM sessions, alembic_version").fetchall() == [("a", head)]
+
+
+def test_a_draft_that_was_stored_whole_outlives_the_migration_to_parts(home, url, sql, tmp_path):
+    earlier = shutil.copytree(
+        schema.HISTORY, tmp_path / "earlier", ignore=shutil.ignore_patterns("000[2-9]*", "00[1-9]*")
+    )
+    with connected(home, url) as (_, connection):
+        schema.upgrade(connection, earlier)
+        sql(f"INSERT INTO drafts VALUES ('a', '{answer('Half').model_dump_json()}')")
+        schema.upgrade(connection, schema.HISTORY)
+        assert drafts.read(connection, "a") == answer("Half")
 
 
 async def test_a_migration_that_fails_changes_nothing(home, url, sql, tmp_path):
