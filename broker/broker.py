@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 from broker.cluster.cluster import own_facts
 from broker.errors import NotFoundError, OtherMachineError, RequestError
 from broker.log.feed import Subscription
+from broker.log.row_pacing import RowPacer
 from broker.protocol import commands as c
 from broker.protocol import events as e
 from broker.sessions import retention
 from broker.sessions.creation import SessionRequest
-from broker.sessions.elsewhere.pacing import RowPacer
 from broker.state.folder import SessionFolder
 from broker.store.machines import Machine
 from broker.wiring import Wiring
@@ -89,8 +89,9 @@ class Broker(Wiring):
             if self.elsewhere:
                 self.elsewhere.news.tabs.add(subscription)
                 stack.callback(self.elsewhere.news.tabs.remove, subscription)
-            if self.elsewhere and is_page:
-                subscription.diverts = stack.enter_context(closing(RowPacer(id, subscription.add))).takes
+            if is_page:
+                pacer = RowPacer(id, subscription.add, self._fetch_times)
+                subscription.diverts = stack.enter_context(closing(pacer)).takes
             yield subscription
 
     async def machines(self) -> list[Machine]:

@@ -14,6 +14,7 @@ from broker.deletion import SessionDeleter, stop_programs
 from broker.errors import OtherMachineError, UnreadableLogError
 from broker.forgetting import revoke_rights
 from broker.log.feed import Feed
+from broker.log.row_pacing import FetchTimes
 from broker.models.providers.saved import PREFERENCES
 from broker.models.settings import ModelSettings
 from broker.models.settings.authorizations import Authorizations
@@ -70,6 +71,7 @@ class Wiring:
         self._store = services.store
         self._checkpoints = services.checkpoints
         self._feed = Feed()
+        self._fetch_times = FetchTimes()
 
         self.cluster = services.cluster
         self.alerts = Alerts(self._store)
