@@ -58,11 +58,16 @@ class History:
         newer = [entry async for entry in transcript.read(self._store, state, after=after, types=TO_MODEL)]
         self._entries = [entry for entry in known if entry.seq >= state.context_from] + newer
         self._read_to = state.seq
-        summaries = {entry.seq: entry.event for entry in self._entries if isinstance(entry.event, e.Compacted)}
+        # One pass finds the few that need a closer look, since this runs for every step.
+        marks = [entry for entry in self._entries if type(entry.event) in (e.Compacted, e.MessageBlocked)]
+        summaries = {entry.seq: entry.event for entry in marks if isinstance(entry.event, e.Compacted)}
         summarised_at = max(summaries, default=0)
+        entries = self._entries.copy()
+        if marks:
+            entries = without_blocked([entry for entry in entries if entry.seq not in summaries])
         return Conversation(
             summary=summaries.get(summarised_at),
-            entries=without_blocked([entry for entry in self._entries if entry.seq not in summaries]),
+            entries=entries,
             summarised_at=summarised_at,
             prefix=await self.prefix(state) or e.PrefixSet(system="", tools=()),
             changed_at=max(state.prefix_at, summarised_at, state.purged_at),

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from broker.agent import call_forms, pictures
 from broker.agent.history import Conversation
@@ -20,10 +21,42 @@ CUT_OFF = {
 }
 
 
-def messages(conversation: Conversation, model: Model, folder: SessionFolder) -> list[Message]:
-    """Builds the messages of a request. It reads pictures from the disk."""
+@dataclass(frozen=True)
+class _Converted:
+    basis: object
+    """All that the messages depend on, apart from the entries."""
+    entries: list[e.LogEntry]
+    messages: list[Message]
+
+
+class MessageBuilder:
+    """Builds the messages of a session's requests. It keeps those before the latest answer for the next request."""
+
+    def __init__(self, folder: SessionFolder) -> None:
+        self._folder = folder
+        self._kept = _Converted(None, [], [])
+
+    def build(self, conversation: Conversation, model: Model) -> list[Message]:
+        """Returns a request's messages. It reads pictures from the disk."""
+        entries, kept = conversation.entries, self._kept
+        converter = _Converter(conversation, model, self._folder)
+        if kept.basis != converter.basis or kept.entries != entries[: len(kept.entries)]:
+            opening: list[Message] = [_notice(summary_text(conversation.summary))] if conversation.summary else []
+            kept = _Converted(converter.basis, [], opening)
+        start = len(kept.entries)
+        new = entries[start:]
+        results = {entry.event.call: entry for entry in new if isinstance(entry.event, e.ToolResult)}
+        # The latest answer may still get results.
+        latest = max((at for at, entry in enumerate(new) if isinstance(entry.event, e.AssistantMessage)), default=0)
+        earlier = [*kept.messages, *converter.messages(new[:latest], results)]
+        self._kept = _Converted(converter.basis, entries[: start + latest], earlier)
+        return _well_formed([*earlier, *converter.messages(new[latest:], results)])
+
+
+def _well_formed(messages: list[Message]) -> list[Message]:
+    """Joins the user's messages that follow each other. The list starts with one, and does not end with an answer."""
     merged: list[Message] = []
-    for message in _Builder(conversation, model, folder).messages():
+    for message in messages:
         if isinstance(message, UserInput) and merged and isinstance(last := merged[-1], UserInput):
             merged[-1] = UserInput(f"{last.text}\n\n{message.text}", (*last.images, *message.images))
         else:
@@ -59,40 +92,37 @@ def _notice(text: str) -> UserInput:
     return UserInput(f"<notice>\n{text}\n</notice>")
 
 
-class _Builder:
+class _Converter:
     def __init__(self, conversation: Conversation, model: Model, folder: SessionFolder) -> None:
         self._conversation = conversation
         self._model = model
         self._folder = folder
         entries = conversation.entries
-        self._results = {entry.event.call: entry for entry in entries if isinstance(entry.event, e.ToolResult)}
 
         # Old pictures go in batches, because each time some go the prefix changes, with its cache and its thinking.
         refused_at, limit, batch = pictures_refused_at(entries), model.max_pictures, max(model.max_pictures // 2, 1)
-        places = [
-            (it.seq, index) for it in entries if it.seq > refused_at for index in range(len(pictures_in(it.event)))
-        ]
+        showing = (it for it in entries if pictures_in(it.event) and it.seq > refused_at)
+        places = [(it.seq, index) for it in showing for index in range(len(pictures_in(it.event)))]
         dropped = math.ceil(max(len(places) - limit, 0) / batch) * batch if model.vision else 0
         self._kept_pictures = set(places[dropped:])
         dropped_at = places[dropped - batch + limit][0] if dropped else 0
         self._stable_after = max(conversation.changed_at, refused_at, dropped_at)
+        self.basis = (model, conversation.prefix, conversation.summary, self._stable_after, refused_at, dropped)
 
-    def messages(self) -> Iterator[Message]:
-        if self._conversation.summary:
-            yield _notice(summary_text(self._conversation.summary))
-        for entry in self._conversation.entries:
+    def messages(self, entries: Sequence[e.LogEntry], results: Mapping[str, e.LogEntry]) -> Iterator[Message]:
+        for entry in entries:
             match event := entry.event:
                 case e.UserMessage():
                     paths = [f"[Attached: {self._folder.artifacts / each.name}]" for each in event.attachments]
                     yield UserInput(*self._with_pictures([event.model_text, *paths], entry))
                 case e.AssistantMessage():
-                    yield from self._answer(entry.seq, event)
+                    yield from self._answer(entry.seq, event, results)
                 case e.ToolResult():
                     pass  # It follows the answer that made its call.
                 case _:
                     yield _notice(event.model_text)
 
-    def _answer(self, seq: int, answer: e.AssistantMessage) -> Iterator[Message]:
+    def _answer(self, seq: int, answer: e.AssistantMessage, results: Mapping[str, e.LogEntry]) -> Iterator[Message]:
         own = answer.model == self._model.ref and answer.whole and seq > self._stable_after
         prefix = self._conversation.prefix
         sent = (
@@ -103,7 +133,7 @@ class _Builder:
             return
         yield ModelOutput(blocks)
         for call in (block for block in blocks if isinstance(block, ToolCall)):
-            if (entry := self._results.get(call.id)) and isinstance(result := entry.event, e.ToolResult):
+            if (entry := results.get(call.id)) and isinstance(result := entry.event, e.ToolResult):
                 text, images = self._with_pictures([result.text], entry)
                 yield ToolReturn(call.id, call.name, text, result.is_error, images)
             else:

@@ -4,11 +4,11 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from broker.agent import call_forms, text_calls
-from broker.agent.request_masking import masked_deltas, masked_request
+from broker.agent.request_masking import RequestMasker, masked_deltas
 from broker.errors import RequestError, StoreUnavailableError, TurnFailedError
 from broker.log.journal import Journal
 from broker.models.adapters import Adapters
@@ -45,6 +45,7 @@ class ModelClient:
     store: Store
     tools: ToolSet
     root_state: RootState
+    _masking: RequestMasker = field(default_factory=RequestMasker, init=False)
 
     async def model(self) -> Model:
         """Returns the model that the session asks now. Raises RequestError if it is no longer there."""
@@ -89,7 +90,7 @@ class ModelClient:
 
     async def answer(self, request: ModelRequest) -> ModelError | None:
         """Streams the model's next answer to the clients, and commits it. The caller has asked `is_allowed`."""
-        meter = Meter(await masked_request(request, self.journal.masker))
+        meter = Meter(await self._masking.masked(request, self.journal.masker))
         try:
             credentials = await self.catalogue.credentials(request.model)
         except RequestError as error:  # As an error of the model, it lets the next fallback take over.
@@ -130,7 +131,7 @@ class ModelClient:
         request = ModelRequest(
             model, instructions, [UserInput(text)], min(max_tokens, model.max_tokens), thinking="off"
         )
-        request = await masked_request(request, self.journal.masker)
+        request = await RequestMasker().masked(request, self.journal.masker)
         meter, credentials = Meter(request), await self.catalogue.credentials(model)
 
         def logged(_: State) -> list[e.StoredEvent]:

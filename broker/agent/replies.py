@@ -3,10 +3,11 @@
 import asyncio
 from dataclasses import replace
 
-from broker.agent import context_window, messages
+from broker.agent import context_window
 from broker.agent.compaction import Compaction, does_not_fit
 from broker.agent.folder_instructions import FolderInstructions
 from broker.agent.history import Conversation, History
+from broker.agent.messages import MessageBuilder
 from broker.agent.model_client import ModelClient, keep_unfinished
 from broker.agent.prefix_budget import MAX_PREFIX_SHARE
 from broker.agent.prompt import PromptBuilder
@@ -34,7 +35,7 @@ class Replies:
     ) -> None:
         self._journal = journal
         self._history = history
-        self._folder = folder
+        self._messages = MessageBuilder(folder)
         self._models = models
         self._compaction = compaction
         self._prompts = prompts
@@ -102,7 +103,7 @@ class Replies:
             model=model,
             system=conversation.prefix.system,
             tools=conversation.prefix.tools,
-            messages=await asyncio.to_thread(messages.messages, conversation, model, self._folder),
+            messages=await asyncio.to_thread(self._messages.build, conversation, model),
             max_tokens=min(model.max_tokens, model.context_window - tokens),
             thinking=state.thinking,
             cache_key=state.id,

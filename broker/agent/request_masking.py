@@ -1,7 +1,7 @@
 """Masks what goes to a model and what streams back. The log may hold a value from before it became a secret."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -12,16 +12,28 @@ from broker.secrets.streams import MaskedText
 from tools.common.masking import Masker
 
 
-async def masked_request(request: ModelRequest, masker: Masker) -> ModelRequest:
-    def mask(message: Message) -> Message:
-        if isinstance(message, ModelOutput):
-            return ModelOutput(masked(tuple(message.blocks), masker))
-        return replace(message, text=masker.mask(message.text))
+class RequestMasker:
+    """Masks the requests of one conversation. What a request shares with the one before is not masked again."""
 
-    def mask_all() -> ModelRequest:
-        return replace(request, system=masker.mask(request.system), messages=[mask(it) for it in request.messages])
+    def __init__(self) -> None:
+        self._last: tuple[Masker | None, Sequence[Message], list[Message]] = (None, [], [])
+        """The latest masker, the messages that it was given, and their masked forms."""
 
-    return await asyncio.to_thread(mask_all) if masker else request
+    async def masked(self, request: ModelRequest, masker: Masker) -> ModelRequest:
+        return await asyncio.to_thread(self._mask, request, masker) if masker else request
+
+    def _mask(self, request: ModelRequest, masker: Masker) -> ModelRequest:
+        last_masker, given, results = self._last
+        known = dict(zip(map(id, given), results, strict=True)) if masker is last_masker else {}
+        messages = [known.get(id(it)) or _masked_message(it, masker) for it in request.messages]
+        self._last = (masker, tuple(request.messages), messages)
+        return replace(request, system=masker.mask(request.system), messages=messages)
+
+
+def _masked_message(message: Message, masker: Masker) -> Message:
+    if isinstance(message, ModelOutput):
+        return ModelOutput(masked(tuple(message.blocks), masker))
+    return replace(message, text=masker.mask(message.text))
 
 
 @contextmanager

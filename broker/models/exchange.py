@@ -1,11 +1,15 @@
 """Defines the requests to a model and its replies, in a form that is the same for every provider."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Protocol
 
+from pydantic_core import to_json
+
 from broker.models.model import Model
-from broker.protocol.blocks import Block, Stop, ThinkingLevel, ToolSchema, Usage
+from broker.protocol.blocks import Block, Stop, TextBlock, ThinkingLevel, ToolCall, ToolSchema, Usage
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,26 @@ class UserInput:
 
 @dataclass(frozen=True)
 class ModelOutput:
+    """An earlier answer. Every request of a turn carries it again, so what follows from its blocks is cached."""
+
     blocks: Sequence[Block]
+
+    @cached_property
+    def texts(self) -> tuple[str, ...]:
+        return tuple(block.text for block in self.blocks if isinstance(block, TextBlock))
+
+    @cached_property
+    def calls(self) -> tuple[tuple[ToolCall, str], ...]:
+        """Returns each call, with its arguments as JSON."""
+        return tuple((it, to_json(it.arguments).decode()) for it in self.blocks if isinstance(it, ToolCall))
+
+    @cached_property
+    def size(self) -> int:
+        """Returns the bytes of its text, its thinking and its calls' arguments."""
+        texts = (
+            json.dumps(it.arguments, ensure_ascii=False) if isinstance(it, ToolCall) else it.text for it in self.blocks
+        )
+        return sum(len(text.encode()) for text in texts)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,9 @@
 """Works out what one request costs, also when its answer is stopped, cut off or comes without a count."""
 
-import json
-from collections.abc import Iterator
 from typing import Protocol
 
 from broker.models.exchange import ModelError, ModelOutput, ModelReply, ModelRequest
-from broker.protocol.blocks import ToolCall, Usage
+from broker.protocol.blocks import Usage
 from broker.protocol.events import Charge
 
 BYTES_PER_TOKEN = 3  # Prose has about four; code, numbers and CJK have fewer. Too high an estimate is the safe error.
@@ -56,16 +54,6 @@ class Meter:
 def estimate_input(request: ModelRequest) -> int:
     """Estimates how many tokens a request's prompt has."""
     pictures = sum(len(each.images) for each in request.messages if not isinstance(each, ModelOutput))
-    size = sum(len(text.encode()) for text in _texts(request))
+    texts = sum(it.size if isinstance(it, ModelOutput) else len(it.text.encode()) for it in request.messages)
+    size = len(request.system.encode()) + sum(tool.size for tool in request.tools) + texts
     return size // BYTES_PER_TOKEN + pictures * PICTURE_TOKENS
-
-
-def _texts(request: ModelRequest) -> Iterator[str]:
-    yield request.system
-    yield from (tool.model_dump_json() for tool in request.tools)
-    for message in request.messages:
-        if isinstance(message, ModelOutput):
-            for block in message.blocks:
-                yield json.dumps(block.arguments, ensure_ascii=False) if isinstance(block, ToolCall) else block.text
-        else:
-            yield message.text

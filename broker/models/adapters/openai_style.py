@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -28,17 +27,23 @@ def data_url(image: Image) -> str:
 
 def with_images_after_results(messages: Sequence[Message]) -> Iterator[Message]:
     """Moves the images of tool results into a user's message after them, for servers whose results hold only text."""
-    for _, run in groupby(messages, type):
-        shown = []
-        for message in run:
-            if isinstance(message, ToolReturn) and message.images:
-                shown.append(message)
-                message = replace(message, images=())
-            yield message
-        if shown:
-            sources = ", ".join(f"{len(result.images)} from {result.name}" for result in shown)
-            note = f"These images belong to the tool results above ({sources}). They are not from the user."
-            yield UserInput(note, [image for result in shown for image in result.images])
+    shown: list[ToolReturn] = []
+    for message in messages:
+        if isinstance(message, ToolReturn) and message.images:
+            shown.append(message)
+            message = replace(message, images=())
+        elif shown and not isinstance(message, ToolReturn):
+            yield _images_of(shown)
+            shown = []
+        yield message
+    if shown:
+        yield _images_of(shown)
+
+
+def _images_of(results: Sequence[ToolReturn]) -> UserInput:
+    sources = ", ".join(f"{len(result.images)} from {result.name}" for result in results)
+    note = f"These images belong to the tool results above ({sources}). They are not from the user."
+    return UserInput(note, [image for result in results for image in result.images])
 
 
 def cache_key_field(request: ModelRequest, by_default: bool) -> Json:

@@ -2,13 +2,14 @@ import base64
 import io
 import itertools
 import random
+from dataclasses import replace
 
 import pytest
 from PIL import Image
 
-from broker.agent import messages as context
 from broker.agent import pictures
 from broker.agent.history import Conversation
+from broker.agent.messages import MessageBuilder
 from broker.models.exchange import ModelOutput, ToolReturn, UserInput
 from broker.models.model import Model
 from broker.protocol import events as e
@@ -17,9 +18,11 @@ from broker.state.folder import SessionFolder
 from broker.state.session import EPOCH
 from tests.support.harness import of
 from tests.support.provider import Call, Drop, Say, Think
+from tools.base.result import Artifact
 
 APIS = ["openai-completions", "openai-responses", "anthropic-messages", "google-generative-ai"]
 MODEL = Model("p", "m", "M", "anthropic-messages")
+PREFIX = e.PrefixSet(system="", tools=())
 THOUGHT = ThinkingBlock(text="hm", echo={"signature": "s"})
 
 
@@ -39,7 +42,34 @@ def folder(tmp_path):
 
 def build(folder, *events, model=MODEL, changed_at=0):
     entries = [e.LogEntry(seq, EPOCH, event) for seq, event in enumerate(events, 1)]
-    return context.messages(Conversation(e.PrefixSet(system="", tools=()), None, entries, changed_at), model, folder)
+    return MessageBuilder(folder).build(Conversation(PREFIX, None, entries, changed_at), model)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_builder_that_has_built_earlier_requests_gives_what_a_new_one_does(folder, seed):
+    chance, builder, entries, changed_at = random.Random(seed), MessageBuilder(folder), [], 0
+    models = [replace(MODEL, vision=True, max_pictures=2), replace(MODEL, id="other")]
+    shown = (Artifact(name="gone.png", media_type="image/png"),)
+    for number in range(60):
+        result = e.ToolResult(call=f"c{number}", asked_in=0, text="done", pictures=chance.choice([(), (), shown]))
+        call = answer(THOUGHT, ToolCall(id=result.call, name="read", arguments={}))
+        events = chance.choice([[call, result]] * 4 + [[e.UserMessage(text="and")], [answer(TextBlock(text="so"))]])
+        if chance.random() < 0.1:
+            del entries[chance.randrange(len(entries) + 1) :]
+        if chance.random() < 0.1:
+            changed_at = len(entries)
+        for event in events:
+            entries.append(e.LogEntry(len(entries) + 1, EPOCH, event))
+            conversation, model = Conversation(PREFIX, None, entries.copy(), changed_at), models[chance.random() < 0.1]
+            assert builder.build(conversation, model) == MessageBuilder(folder).build(conversation, model)
+
+
+def test_only_the_latest_answer_is_converted_again(folder):
+    events = [it for text in "abc" for it in (e.UserMessage(text=text), answer(TextBlock(text=text)))]
+    entries = [e.LogEntry(seq, EPOCH, event) for seq, event in enumerate(events, 1)]
+    builder = MessageBuilder(folder)
+    before, after = (builder.build(Conversation(PREFIX, None, entries[:end], 0), MODEL) for end in (4, 6))
+    assert [one is other for one, other in zip(before[:4], after, strict=False)] == [True, True, True, False]
 
 
 @pytest.mark.parametrize(
