@@ -1,7 +1,6 @@
 """Sends a request through an official SDK and reads the raw stream, which costs half of what its typed events do."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import httpx2
 from pydantic_core import to_json
 
 from broker.models.adapters.answer import MAX_CHARACTERS, Json, PartialAnswer
+from broker.models.adapters.batching import Batching
 from broker.models.adapters.connections import Response, client_settings, expect_stream
 from broker.models.adapters.errors import CUT_OFF, NO_STREAM, ProviderError, error_from_response
 from broker.models.adapters.omissions import without
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
 DRAIN_SECONDS = 1
-SHORT_ANSWER_SECONDS = 0.2
-READ_SECONDS, PAUSE_SECONDS = 0.003, 0.02
 # httpx imports these during its first request, which would block the event loop. `connect()` runs in a thread.
 LOADED_ON_FIRST_REQUEST = ("anyio._backends._asyncio", "httpcore2._backends.anyio", "encodings.idna")
 
@@ -124,7 +122,7 @@ async def _read(response: httpx2.Response, reader: AnswerReader, answer: Partial
     response.headers["content-type"] = "text/event-stream"  # home-made servers call their streams plain text
     response.stream = WatchedStream(cast(httpx2.AsyncByteStream, response.stream), answer.reset_timeout)
     source = aiter(httpx2.EventSource(response, max_event_size=4 * MAX_CHARACTERS))
-    has_events, previous_at, next_pause = False, 0.0, time.monotonic() + SHORT_ANSWER_SECONDS
+    has_events, batching = False, Batching()
     async with aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent], source)) as events:
         async for event in events:
             has_events = True
@@ -134,11 +132,7 @@ async def _read(response: httpx2.Response, reader: AnswerReader, answer: Partial
             answer.reset_timeout()
             if reader.ended:
                 break
-            now = time.monotonic()
-            if now >= next_pause and now - previous_at < PAUSE_SECONDS / 2:
-                await asyncio.sleep(PAUSE_SECONDS)  # Reading a long and fast answer in batches halves its CPU.
-                next_pause = time.monotonic() + READ_SECONDS
-            previous_at = now
+            await batching.after_event()
         if (reply := reader.reply()) is None:
             raise (
                 ProviderError("connection", CUT_OFF) if has_events or labelled else ProviderError("address", NO_STREAM)
