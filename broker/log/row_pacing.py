@@ -13,7 +13,7 @@ ROWS = 5
 """How many rows go out in that time. The others wait, and each session's latest replaces its earlier ones."""
 MAX_WAITING = 10
 REFETCH_SECONDS = 3
-FETCH_GAP_SECONDS = 0.1
+FETCH_GAP_SECONDS = 0.2
 
 
 class FetchTimes:
