@@ -2,8 +2,8 @@
 
 import re
 import socket
-from typing import get_origin
 
+from pydantic import TypeAdapter
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from broker.sessions import inbox
@@ -120,8 +120,8 @@ def test_a_stranger_s_body_has_a_lower_limit(shared_app):
 
 def test_every_list_has_a_row_in_the_reference():
     def has_a_list(route):
-        fields = getattr(route.response_model, "model_fields", {}).values()
-        return any(get_origin(field.annotation) in (list, tuple, dict) for field in fields)
+        fields = TypeAdapter(route.response_model).json_schema(mode="serialization").get("properties", {}).values()
+        return any(field.get("type") in ("array", "object") for field in fields)
 
     paths = {it.path_format for name, it in ROUTES.items() if name.startswith("GET /api/") and has_a_list(it)}
     short = {path.removeprefix("/api").replace("/sessions/{id}", "…") for path in paths}
