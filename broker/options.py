@@ -23,6 +23,8 @@ class BrokerOptions:
     cluster: ClusterOptions | None = None
     secrets: tuple[str, ...] = ()
     """Values, such as the token, that no variable of a command's environment may hold."""
+    ended_by_a_restore: tuple[str, ...] = ()
+    """The kinds of the server's records that give access, which may have been taken away since a backup."""
     retention_days: float | None = None
     skills: SkillOptions = field(default_factory=SkillOptions)
     browser: BrowserOptions = field(default_factory=BrowserOptions)

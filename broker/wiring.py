@@ -267,6 +267,8 @@ class Wiring:
                 await self._checkpoints.forget(id)
         if is_restored and await self._store.are_records_restored():
             await self.shares.revoke_all()  # Some may have been revoked since the backup.
+            for kind in self.options.ended_by_a_restore:
+                await self._store.delete_records(kind)
             await self.schedules.editor.hold_all()
             await self.webhooks.hold()
         if is_restored:

@@ -11,6 +11,7 @@ from broker.models.options import ModelOptions
 from broker.models.providers.presets import ALL_PRESETS
 from broker.options import BrokerOptions
 from broker.permissions.rules import PermissionOptions
+from server.auth import authenticator
 from server.settings import Settings
 from server.startup.home import running_at
 from server.startup.listener import Listener
@@ -48,6 +49,7 @@ def broker_options(settings: Settings, listener: Listener | None, workspace: Pat
         machine=settings.machine,
         cluster=cluster_options(settings),
         secrets=(*_keys(settings, token), *_cluster_secrets(settings)),
+        ended_by_a_restore=(authenticator.RECORD_KIND,),
         retention_days=settings.retention_days,
         skills=skills,
         browser=browser,

@@ -136,6 +136,7 @@ def test_a_full_disk_refuses_with_503_until_there_is_room(app, session):
 
 
 def test_a_backup_of_a_running_server_is_restored_once_it_has_stopped(app, session):
+    browser = app.device()
     assert app.command("backup", cold=True).returncode == 0
     [archive] = app.workspace.glob("moorage-*.tar.gz")
     later = app.session()
@@ -147,6 +148,7 @@ def test_a_backup_of_a_running_server_is_restored_once_it_has_stopped(app, sessi
     assert restored.returncode == 0 and str(old) in restored.stdout
     app.start()
     assert app.get(session.path) and app.http.get(later.path).status_code == 404
+    assert browser.get("/api/sessions").status_code == 401  # It may have been signed out since.
 
 
 @pytest.mark.slow
