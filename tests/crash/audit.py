@@ -14,7 +14,7 @@ def audit(person, log, workspace, counts, *, can_wait=False):
     acknowledged = list(_as_they_count(person.acknowledged, log, counts)) if can_wait else person.acknowledged
     yield from _delivery(person, log)
     yield from _commands(acknowledged, log)
-    yield from _turns(log)
+    yield from turns(log)
     yield from _agenda(acknowledged, person.app.get(person.session.path), log)
     yield from _effects(log, Counter(((workspace / "effects").read_text() + (workspace / "edits").read_text()).split()))
     yield from _children(person.app, person.session.id, log, counts, can_wait)
@@ -50,7 +50,7 @@ def _commands(acknowledged, log):
         yield "the acknowledged answers are not the stored ones"
 
 
-def _turns(log):
+def turns(log):
     marks = [event["type"] for event in log if event["type"] in ("turn_started", "turn_ended")]
     if marks != ["turn_started", "turn_ended"] * (len(marks) // 2):
         yield "a turn has no end"
@@ -58,7 +58,7 @@ def _turns(log):
         if end["reason"] == "error" and "three times" not in end["message"]:
             yield f"a turn failed: {end['message']}"
     results = Counter(result["call"] for result in data_of("tool_result", log))
-    if results != Counter(list(_calls(log))):
+    if results != Counter(list(calls_in(log))):
         yield "a call has no result, or more than one"
 
 
@@ -71,7 +71,7 @@ def _agenda(acknowledged, session, log):
         ends_planning = mode == "plan" and event["type"] == "plan_reviewed" and event["data"]["is_approved"]
         if ends_planning != (event["type"] == "plan_reviewed" and log[index + 1]["data"].get("mode") == "full"):
             yield f"the review at {event['seq']} and the mode after it disagree"
-    calls, lists = _calls(log), [each["items"] for each in data_of("todos_set", log)]
+    calls, lists = calls_in(log), [each["items"] for each in data_of("todos_set", log)]
     for result in data_of("tool_result", log):
         call = calls[result["call"]]
         if call["name"] == "todo" and not result["is_error"] and lists.count(call["arguments"]["items"]) != 1:
@@ -97,7 +97,7 @@ def _children(app, parent, log, counts, can_wait):
     log = _without_early_ends(log, counts) if can_wait else log
     listed = {child["id"]: child for child in app.get("/api/sessions", parent=parent, limit=200)["sessions"]}
     starts, ends = data_of("child_started", log), data_of("child_ended", log)
-    if len(listed) > sum(call["name"] == "task" for call in _calls(log).values()):
+    if len(listed) > sum(call["name"] == "task" for call in calls_in(log).values()):
         yield "there are more children than calls"
     if sorted(start["child"] for start in starts) != sorted(end["child"] for end in ends):
         yield "a child has no end, or more than one"
@@ -109,7 +109,7 @@ def _children(app, parent, log, counts, can_wait):
         child, mark = listed[start["child"]], start["prompt"].split()[1]
         own = Session(app, child["id"]).events()
         end = next(end for end in ends if end["child"] == child["id"])
-        yield from (f"child {child['id']}: {each}" for each in _turns(own))
+        yield from (f"child {child['id']}: {each}" for each in turns(own))
         if len(data_of("user_message", own)) not in ((0, 1) if end["reason"] == "aborted" else (1,)):
             yield f"the child {child['id']} did not get its prompt exactly once"
         if end["reason"] == "done" and end["report"].count(f"answer-{mark}.") < 1:
@@ -148,7 +148,7 @@ def _modes_during(log):
 
 def _effects(log, done):
     yield from (f"the effect {mark} happened {times} times" for mark, times in done.items() if times > 1)
-    calls, started = _calls(log), {start["call"] for start in data_of("tool_started", log)}
+    calls, started = calls_in(log), {start["call"] for start in data_of("tool_started", log)}
     modes = _modes_during(log)
     jobs = {end["job"]: end for end in data_of("job_ended", log)}
     for result in data_of("tool_result", log):
@@ -190,7 +190,7 @@ def _cut_answers(cut_answers, log, counts):
 
 
 def _exercised(log):
-    calls, running, counts = _calls(log), set(), Counter()
+    calls, running, counts = calls_in(log), set(), Counter()
     for event in log:
         type, data = event["type"], event["data"]
         if type == "tool_started":
@@ -206,6 +206,6 @@ def _exercised(log):
     return counts
 
 
-def _calls(log):
+def calls_in(log):
     blocks = [block for message in data_of("assistant_message", log) for block in message["blocks"]]
     return {block["id"]: block for block in blocks if block["type"] == "tool_call"}

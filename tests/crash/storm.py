@@ -23,6 +23,8 @@ from websockets.sync.client import connect
 
 from tests.crash.audit import MESSAGES, audit
 from tests.crash.schedules import PROMPT, Planner
+from tests.crash.terminals import Typist
+from tests.crash.undo import Reviser
 from tests.crash.webhooks import PROMPT as DELIVERED
 from tests.crash.webhooks import Courier
 from tests.support.git import repository
@@ -45,6 +47,7 @@ class Model:
     def __init__(self, dice, effects):
         self.effects = effects
         self.places = []  # The machines and folders that a child may be sent to.
+        self.regulars = []  # They play the model in their own sessions.
         self.dice, self.marks, self.winding_down = dice, count(), False
 
     def __call__(self, request):
@@ -52,6 +55,8 @@ class Model:
         words = Say([f"w{index} " for index in range(dice.choice([3, 20, 120]))], gap=0.02)
         if "You are a sub-agent" in request.text:
             return self.as_a_child(request, words)
+        if regular := next((each for each in self.regulars if each.prompt in request.text), None):
+            return regular.reply(request)
         if PROMPT in request.text or DELIVERED in request.text:
             return words
         if self.winding_down:
@@ -176,9 +181,9 @@ class Person:
 class Crowd:
     """All who use the server during a storm: a person for each session, deliveries and schedules."""
 
-    def __init__(self, app, workspaces, dice):
+    def __init__(self, app, workspaces, dice, regulars=()):
         """`workspaces` has each session's folder."""
-        self.app, self.workspaces = app, workspaces
+        self.app, self.workspaces, self.regulars = app, workspaces, regulars
         self.people = [Person(app, session, random.Random(dice.random())) for session in workspaces]
         self.courier, self.planner = (kind(app, random.Random(dice.random())) for kind in (Courier, Planner))
 
@@ -188,12 +193,16 @@ class Crowd:
             person.watcher.start()
         self.courier.thread.start()
         self.planner.thread.start()
+        for regular in self.regulars:
+            regular.thread.start()
         return self
 
     def __exit__(self, *_):
         self.courier.is_sending = self.planner.is_adding = False
         for person in self.people:
             person.is_sending = person.is_watching = False
+        for regular in self.regulars:
+            regular.is_working = False
 
     def audit(self, provider, servers, counts):
         """Lets the work end, returns the violations, and adds to `counts`."""
@@ -211,6 +220,8 @@ class Crowd:
             person.is_sending = False
             person.sender.join(120)
         yield from self.courier.audit(counts)
+        for regular in self.regulars:
+            yield from regular.audit(counts)
         for person in self.people:
             wait(person.is_at_rest, 120)
         for person in self.people:
@@ -234,17 +245,21 @@ def furnish(app):
     (app.home / "hooks.json").write_text(json.dumps({"hooks": HOOKS}))
 
 
-def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold=True):
-    """Returns the violations, and counts of what was exercised."""
+def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold=False, gap=1.0):
+    """Returns the violations, and counts of what was exercised. `gap` is the mean time that a server gets to work."""
     dice = random.Random(seed)
     with Provider() as provider, Moorage(root, provider) as app, ExitStack() as cleanup:
         provider.otherwise = model = Model(random.Random(dice.random()), app.workspace / "effects")
         app.env |= {"MOORAGE_DATABASE_URL": database_url} if database_url else {}
         app.cold, start_seconds = cold, 2 if cold else 0.5
         furnish(app)
+        for folder in (root / "drafts", root / "shell"):
+            folder.mkdir()
+            (folder / "hooked").symlink_to(app.workspace / "hooked")
         app.start()
         places = {app.session(model=f"{wires[index % len(wires)]}/m"): app.workspace for index in range(sessions)}
-        crowd = cleanup.enter_context(Crowd(app, places, dice))
+        model.regulars = [Reviser(app, random.Random(dice.random())), Typist(app, random.Random(dice.random()), [])]
+        crowd = cleanup.enter_context(Crowd(app, places, dice, model.regulars))
 
         for kill in range(kills):
             if kill and dice.random() < 0.2:
@@ -252,10 +267,10 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
             else:
                 requests = len(provider.requests)
                 wait(lambda requests=requests: len(provider.requests) > requests, 300)
-                time.sleep(dice.random() * 4)
+                time.sleep(dice.random() * 2 * gap)
             assert app.process.poll() is None, app.log.read_text()
             app.crash()
-            time.sleep(dice.choice([0, 0, 1]))
+            time.sleep(dice.choice([0, 0, 0, gap]))
             app.launch()
 
         model.winding_down = True
@@ -275,10 +290,13 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--postgres", action="store_true")
-    arguments = parser.parse_args()
-    url = shared_postgres().new_database() if arguments.postgres else None
+    parser.add_argument("--sessions", type=int, default=6)
+    parser.add_argument("--gap", type=float, default=1.0, help="the mean seconds that a server gets to work")
+    parser.add_argument("--cold", action="store_true", help="start each server in a new interpreter")
+    arguments = vars(parser.parse_args())
+    url = shared_postgres().new_database() if arguments.pop("postgres") else None
     root = Path(tempfile.mkdtemp(prefix="moorage-storm-"))
-    report(root, *storm(root, kills=arguments.kills, seed=arguments.seed, database_url=url))
+    report(root, *storm(root, **arguments, database_url=url))
 
 
 if __name__ == "__main__":
