@@ -9,14 +9,15 @@ from tests.support.server import Session, data_of
 MESSAGES = ("prompt", "steer", "follow_up")
 
 
-def audit(person, log, workspace, counts, *, can_wait=False):
+def audit(person, log, workspace, counts, *, can_wait=False, loses_power=False):
     """Yields violations, and adds to `counts`. If commands `can_wait` for a machine, an answer may come too late."""
     acknowledged = list(_as_they_count(person.acknowledged, log, counts)) if can_wait else person.acknowledged
     yield from _delivery(person, log)
     yield from _commands(acknowledged, log)
     yield from turns(log)
     yield from _agenda(acknowledged, person.app.get(person.session.path), log)
-    yield from _effects(log, Counter(((workspace / "effects").read_text() + (workspace / "edits").read_text()).split()))
+    marks = (workspace / "effects").read_text() + (workspace / "edits").read_text()
+    yield from _effects(log, Counter(marks.split()), loses_power)
     yield from _children(person.app, person.session.id, log, counts, can_wait)
     yield from _cut_answers(person.cut_answers, log, counts)
     counts.update(_exercised(log), events=len(log), acknowledged_commands=len(person.acknowledged))
@@ -146,7 +147,7 @@ def _modes_during(log):
     return seen
 
 
-def _effects(log, done):
+def _effects(log, done, loses_power):
     yield from (f"the effect {mark} happened {times} times" for mark, times in done.items() if times > 1)
     calls, started = calls_in(log), {start["call"] for start in data_of("tool_started", log)}
     modes = _modes_during(log)
@@ -169,6 +170,8 @@ def _effects(log, done):
             text, outcome = (
                 (job["output"], job["outcome"]) if (job := jobs.get(call["id"])) else (result["text"], outcome)
             )
+            if loses_power and outcome == "ended by a reboot":
+                continue
             if not (done[mark] and outcome == "exit 3" and text.startswith(f"begin-{mark}\nend-{mark}")):
                 yield f"the command {mark} lost output or its status: {outcome}, {text!r}"
 

@@ -50,7 +50,8 @@ class Planner:
                 self.acknowledged += [answer.json()["id"]] if answer.is_success else []
             time.sleep(self.dice.random() * 4)
 
-    def audit(self, counts):
+    def audit(self, counts, loses_power=False):
+        """A power cut may end a run's command before it has left its mark."""
         self.is_adding = False
         self.thread.join(120)
 
@@ -63,7 +64,7 @@ class Planner:
         violations = [f"the schedule {id} is lost" for id in set(self.acknowledged) - {each["id"] for each in stored}]
         for each in stored:
             runs = self.app.get(f"/api/schedules/{each['id']}/runs")["runs"]
-            if (len(runs), marks.count(each["name"])) != (1, 1):
+            if len(runs) != 1 or marks.count(each["name"]) not in ((0, 1) if loses_power else (1,)):
                 violations.append(f"{each['name']} had {len(runs)} runs and {marks.count(each['name'])} checks")
             violations += audit_runs(self.app, each["id"], sessions)
         return violations

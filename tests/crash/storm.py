@@ -1,6 +1,6 @@
 """Kills the real server at random moments while several sessions work, then audits what became of it all.
 
-python -m tests.crash.storm --kills 200 --seed 1 [--postgres]
+python -m tests.crash.storm --kills 200 --seed 1 [--postgres] [--power]
 """
 
 import argparse
@@ -22,6 +22,7 @@ from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
 from tests.crash.audit import MESSAGES, audit
+from tests.crash.power.supply import PowerSupply
 from tests.crash.schedules import PROMPT, Planner
 from tests.crash.terminals import Typist
 from tests.crash.undo import Reviser
@@ -34,6 +35,7 @@ from tests.support.server import Moorage, data_of
 from tests.support.waiting import wait
 
 WIRES = ("openai-completions", "anthropic-messages", "openai-responses")
+MARKS = ("effects", "hooked", "checks")
 # Each run notes its event and its call, so that one that happens twice shows.
 NOTE = r"""sed 's/.*"hook_event_name":"\([^"]*\)".*"tool_use_id":"\([^"]*\)".*/\1 \2/' >> hooked; sleep 0.2"""
 HOOKS = {
@@ -181,8 +183,9 @@ class Person:
 class Crowd:
     """All who use the server during a storm: a person for each session, deliveries and schedules."""
 
-    def __init__(self, app, workspaces, dice, regulars=()):
+    def __init__(self, app, workspaces, dice, regulars=(), loses_power=False):
         """`workspaces` has each session's folder."""
+        self.loses_power = loses_power
         self.app, self.workspaces, self.regulars = app, workspaces, regulars
         self.people = [Person(app, session, random.Random(dice.random())) for session in workspaces]
         self.courier, self.planner = (kind(app, random.Random(dice.random())) for kind in (Courier, Planner))
@@ -228,9 +231,9 @@ class Crowd:
             log, workspace = person.session.events(), self.workspaces[person.session]
             wait(lambda person=person, log=log: len(person.delivered) >= len(log), 60)
             (workspace.parent / f"{person.session.id}.json").write_text(json.dumps(log, indent=1))
-            for violation in audit(person, log, workspace, counts, can_wait=can_wait):
+            for violation in audit(person, log, workspace, counts, can_wait=can_wait, loses_power=self.loses_power):
                 yield f"{person.session.id}: {violation}"
-        yield from self.planner.audit(counts)
+        yield from self.planner.audit(counts, self.loses_power)
         hooked = Counter((self.app.workspace / "hooked").read_text().splitlines())
         counts["hook runs"] = hooked.total()
         yield from (f"a hook ran {times} times: {run}" for run, times in hooked.items() if times > 1)
@@ -239,27 +242,45 @@ class Crowd:
 
 def furnish(app):
     repository(app.workspace)
-    for marks in ("effects", "hooked", "checks"):
+    for marks in MARKS:
         (app.workspace / marks).touch()
     (app.workspace / "edits").write_text("END\n")
     (app.home / "hooks.json").write_text(json.dumps({"hooks": HOOKS}))
 
 
-def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold=False, gap=1.0):
-    """Returns the violations, and counts of what was exercised. `gap` is the mean time that a server gets to work."""
+def cut_power(supply, dice):
+    """Half of the cuts lose all that was not synced. In the others, some or all of it had been written anyway."""
+    names, contents = dice.choice([(0, 0), (0, 0), (0, 0), (1, 0), (0.5, 0.5), (1, 0.5)])
+    luck = random.Random(dice.random())
+    supply.cut(
+        after_syncs=dice.choice([None, 0, 1, 3, 8]),
+        keeps_names=lambda: luck.random() < names,
+        keeps_content=lambda: luck.random() < contents,
+    )
+
+
+def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold=False, gap=1.0, power=False):
+    """Returns the violations, and counts of what was exercised.
+
+    `gap` is the mean time that a server gets to work. With `power`, each kill is a power cut.
+    """
     dice = random.Random(seed)
     with Provider() as provider, Moorage(root, provider) as app, ExitStack() as cleanup:
         provider.otherwise = model = Model(random.Random(dice.random()), app.workspace / "effects")
         app.env |= {"MOORAGE_DATABASE_URL": database_url} if database_url else {}
         app.cold, start_seconds = cold, 2 if cold else 0.5
+        for marks in MARKS * power:  # Like a request that was sent, a mark outlives the cut.
+            (app.workspace / marks).symlink_to(root / marks)
         furnish(app)
-        for folder in (root / "drafts", root / "shell"):
+        for folder in (folders := (root / "drafts", root / "shell")):
             folder.mkdir()
             (folder / "hooked").symlink_to(app.workspace / "hooked")
+        supply = cleanup.enter_context(PowerSupply(app, [app.home, app.workspace, *folders])) if power else None
         app.start()
         places = {app.session(model=f"{wires[index % len(wires)]}/m"): app.workspace for index in range(sessions)}
-        model.regulars = [Reviser(app, random.Random(dice.random())), Typist(app, random.Random(dice.random()), [])]
-        crowd = cleanup.enter_context(Crowd(app, places, dice, model.regulars))
+        cuts = supply.cuts if supply else []
+        model.regulars = [Reviser(app, random.Random(dice.random())), Typist(app, random.Random(dice.random()), cuts)]
+        crowd = cleanup.enter_context(Crowd(app, places, dice, model.regulars, power))
 
         for kill in range(kills):
             if kill and dice.random() < 0.2:
@@ -269,13 +290,17 @@ def storm(root, *, kills, seed, sessions=6, wires=WIRES, database_url=None, cold
                 wait(lambda requests=requests: len(provider.requests) > requests, 300)
                 time.sleep(dice.random() * 2 * gap)
             assert app.process.poll() is None, app.log.read_text()
-            app.crash()
+            if supply:
+                cut_power(supply, dice)
+            else:
+                app.crash()
             time.sleep(dice.choice([0, 0, 0, gap]))
             app.launch()
 
         model.winding_down = True
         app.wait_until_up()
         counts = Counter(kills=kills, requests=len(provider.requests))
+        counts.update(supply.counts if supply else {})
         return crowd.audit(provider, [app], counts), counts
 
 
@@ -292,7 +317,9 @@ def main():
     parser.add_argument("--postgres", action="store_true")
     parser.add_argument("--sessions", type=int, default=6)
     parser.add_argument("--gap", type=float, default=1.0, help="the mean seconds that a server gets to work")
-    parser.add_argument("--cold", action="store_true", help="start each server in a new interpreter")
+    starts = parser.add_mutually_exclusive_group()
+    starts.add_argument("--power", action="store_true", help="cut the power at each kill")
+    starts.add_argument("--cold", action="store_true", help="start each server in a new interpreter")
     arguments = vars(parser.parse_args())
     url = shared_postgres().new_database() if arguments.pop("postgres") else None
     root = Path(tempfile.mkdtemp(prefix="moorage-storm-"))

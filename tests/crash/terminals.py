@@ -9,7 +9,7 @@ from tests.crash.audit import calls_in
 from tests.crash.regular import Regular
 from tests.support.terminals import terminal
 
-UNKNOWN = "outcome unknown"
+UNKNOWN = re.compile("outcome (is )?unknown")
 
 
 class Typist(Regular):
@@ -57,8 +57,11 @@ class Typist(Regular):
             if any(seen_at < cut < at for cut in self.cuts):
                 is_open = False
             action, seen_at, is_shell = arguments["action"], at, arguments["name"] == "shell"
-            counts[f"terminal_{action}s{'_cut' * (UNKNOWN in text)}"] += 1
-            if UNKNOWN in text:
+            if text.startswith("Not run"):  # Its turn has met three kills in a row.
+                continue
+            counts["terminal_calls"] += 1
+            if UNKNOWN.search(text):
+                counts["terminal_calls_cut"] += 1
                 is_open, shell = (None, None) if is_shell and action != "send" else (is_open, shell)
                 continue
             was_there = "is open already" in text if action == "open" else "There is no terminal" not in text
