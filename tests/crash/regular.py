@@ -11,6 +11,7 @@ import httpx2
 
 from tests.crash.audit import turns
 from tests.support.provider import Say
+from tests.support.server import data_of
 from tests.support.waiting import wait
 
 
@@ -53,6 +54,7 @@ class Regular:
 
         def has_happened():
             self.log += self.request("GET", "/events", params={"after": len(self.log)}).json()["events"]
+            self._approve()
             return any(event["type"] == until for event in self.log[known:])
 
         wait(has_happened, 600)
@@ -74,6 +76,13 @@ class Regular:
         found += ["its last step never ended"] * self.thread.is_alive()
         found += ["the events that it read are not the stored ones"] * (stored[: len(self.log)] != self.log)
         return [f"{self.session.id}: {violation}" for violation in found]
+
+    def _approve(self):
+        """A call needs approval if a power cut has ended the hook that was to check it."""
+        answered = {answer["question"] for answer in data_of("answered", self.log)}
+        for question in {each["question"] for each in data_of("question", self.log)} - answered:
+            answer = {"id": f"to-{question}", "type": "answer", "question": question, "value": "allow"}
+            self.request("POST", "/commands", json=answer)
 
     def _work(self):
         try:

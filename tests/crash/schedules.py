@@ -21,9 +21,10 @@ def all_sessions(app):
     return sessions
 
 
-def audit_runs(app, schedule, sessions):
+def audit_runs(app, schedule, sessions, loses_power=False):
     """Returns what is wrong with a schedule's runs: each has one session with one message, and there is no other."""
     runs = app.get(f"/api/schedules/{schedule}/runs")["runs"]
+    runs = [run for run in runs if not (loses_power and "ended by a reboot" in (run["result"] or ""))]
     made = sorted(each["id"] for each in sessions if (each["trigger"] or {}).get("id") == schedule)
     violations = [] if made == sorted(run["session"] or "" for run in runs) else [f"{made} are not those of {runs}"]
     for id in made:
@@ -66,5 +67,5 @@ class Planner:
             runs = self.app.get(f"/api/schedules/{each['id']}/runs")["runs"]
             if len(runs) != 1 or marks.count(each["name"]) not in ((0, 1) if loses_power else (1,)):
                 violations.append(f"{each['name']} had {len(runs)} runs and {marks.count(each['name'])} checks")
-            violations += audit_runs(self.app, each["id"], sessions)
+            violations += audit_runs(self.app, each["id"], sessions, loses_power)
         return violations
