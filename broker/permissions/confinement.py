@@ -15,6 +15,7 @@ from broker.state.folder import SessionFolder, memory_in
 from broker.state.session import State
 from broker.workspaces.worktrees.record import worktree_at
 from tools.base.service import SandboxMounts, ToolService
+from tools.common import durable
 from tools.errors import ToolError
 from tools.files.disk import path_errors
 from tools.sandbox import bubblewrap, places
@@ -111,7 +112,7 @@ class Confinement:
         def build() -> list[str]:
             folder = SessionFolder(self.home, state.id)
             for each in (folder.path, folder.temporary, folder.artifacts):
-                each.mkdir(mode=0o700, parents=True, exist_ok=True)
+                durable.make_folders(each)
             view = self.layout(state)
             view.connect(mounts.paths, mounts.folders)
             if state.is_read_only:
@@ -134,7 +135,7 @@ class Confinement:
         def build() -> list[str]:
             # The session has no sandbox, so the command must find all that the others do, in /tmp too.
             temporary = SessionFolder(self.home, state.id).temporary
-            temporary.mkdir(mode=0o700, parents=True, exist_ok=True)
+            durable.make_folders(temporary)
             view = Layout.of_whole_disk(Path(state.workspace), _real(temporary))
             return [*bubblewrap.wrapper(view, has_network=False), "env", f"TMPDIR={view.temporary}"]
 

@@ -118,6 +118,7 @@ class SessionFolder:
     async def remove(self) -> None:
         with suppress(OSError):
             await asyncio.to_thread(remove_all, self.path)
+            await asyncio.to_thread(durable.sync_folder, self.path.parent)
 
 
 def is_named_after(name: str, content: bytes) -> bool:

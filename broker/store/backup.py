@@ -170,6 +170,7 @@ def _take_over_worktrees(old: Path, new: Path) -> None:
         for path in old.iterdir():
             shutil.rmtree(new / path.name, ignore_errors=True)
             path.replace(new / path.name)
+        durable.sync_paths(new, (new, new.parent, old))
 
 
 def _free_name(home: Path) -> Path:

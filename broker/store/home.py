@@ -27,7 +27,7 @@ SIGN_IN_SECONDS = 90
 def lock_home(home: Path) -> BinaryIO:
     """Locks the home against a second server. The lock lasts until the file is closed or the process ends."""
     try:
-        home.mkdir(0o700, parents=True, exist_ok=True)
+        durable.make_folders(home)
         with ExitStack() as unless_locked:
             descriptor = os.open(home / LOCK_FILE, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             lock = unless_locked.enter_context(open(descriptor, "r+b"))

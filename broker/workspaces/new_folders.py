@@ -59,8 +59,7 @@ class NewFolders:
         def create() -> str:
             folder = self._free_folder(typed)
             try:
-                folder.mkdir(parents=True, exist_ok=True)
-                durable.sync_folder(folder.parent)
+                durable.make_folders(folder, mode=0o777)
             except OSError as error:
                 raise RequestError("bad_workspace", f"The folder cannot be made: {error.strerror}.") from None
             return valid(str(folder))
@@ -147,6 +146,7 @@ class NewFolders:
 
 
 def _publish(draft: Path, folder: Path) -> None:
+    durable.sync_tree(draft)
     os.rename(draft, folder)  # It replaces nothing but an empty folder.
     durable.sync_folder(folder.parent)
 

@@ -19,7 +19,7 @@ ADDRESS_FILE = "address"
 def prepare(settings: Settings) -> None:
     """Creates the home, and checks that it can be written. Raises StartupError."""
     try:
-        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        durable.make_folders(settings.home)
         tempfile.TemporaryFile(dir=settings.home).close()
     except OSError as error:
         reason = "It is not a folder" if isinstance(error, FileExistsError) else error.strerror

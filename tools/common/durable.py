@@ -1,18 +1,23 @@
 """Atomic writes that survive a power cut: both a file's content and its name reach the disk.
 
 `write` and `replacing` cover most needs. Code that makes the file in another way combines `temporary` and `publish`.
+What another program has written takes `sync_tree` or `sync_paths`.
 """
 
 import errno
 import fcntl
 import os
+import stat
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
 TEMP_PREFIX = ".moorage-"
+MAX_SINGLE_SYNCS = 200
+"""For more files than this, one sync of their whole disk is faster."""
 
 
 def write(path: Path, content: bytes, *, mode: int = 0o600) -> None:
@@ -74,11 +79,11 @@ def new_temp_name() -> str:
     return TEMP_PREFIX + os.urandom(6).hex()
 
 
-def make_folders(path: Path) -> None:
-    """Makes a private folder and its missing parents."""
+def make_folders(path: Path, *, mode: int = 0o700) -> None:
+    """Makes a folder and its missing parents, which are private by default."""
     if not path.is_dir():
-        make_folders(path.parent)
-        path.mkdir(mode=0o700, exist_ok=True)
+        make_folders(path.parent, mode=mode)
+        path.mkdir(mode=mode, exist_ok=True)
         sync_folder(path.parent)
 
 
@@ -96,6 +101,48 @@ def sync_folder(path: Path = Path(), *, dir_fd: int | None = None) -> None:
             raise
     finally:
         os.close(folder)
+
+
+def sync_tree(folder: Path, *, since: float = 0) -> None:
+    """Syncs a folder's name, and all in it that has changed since that time. It follows no link."""
+
+    def changed() -> Iterator[Path]:
+        for parent, _, files in os.walk(folder):
+            for path in (parent, *(os.path.join(parent, name) for name in files)):
+                with suppress(OSError):
+                    if os.lstat(path).st_ctime >= since - 1:  # A disk's clock is coarser.
+                        yield Path(path)
+
+    sync_paths(folder, changed())
+    with suppress(FileNotFoundError):
+        sync_folder(folder.parent)
+
+
+def sync_paths(folder: Path, paths: Iterable[Path]) -> None:
+    """Syncs files and folders that lie on the disk of `folder`. It skips those that are gone or of another kind."""
+    few = list(islice(paths, MAX_SINGLE_SYNCS + 1))
+    if len(few) > MAX_SINGLE_SYNCS:
+        _sync_disk(folder)
+        return
+    for path in few:
+        with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            if stat.S_ISDIR(mode := path.lstat().st_mode):
+                sync_folder(path)
+            elif stat.S_ISREG(mode):
+                with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+                    sync(file.fileno())
+
+
+def _sync_disk(folder: Path) -> None:
+    import ctypes
+
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        if sys.platform != "linux" or ctypes.CDLL(None).syncfs(descriptor):
+            os.sync()
+    finally:
+        os.close(descriptor)
+    sync_folder(folder)  # On macOS this also flushes the disk's own cache.
 
 
 def sync(descriptor: int) -> None:

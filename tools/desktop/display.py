@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tools.base.service import SandboxMounts
+from tools.common import durable
 from tools.desktop import packages
 from tools.errors import ToolError
 from tools.shell.process import Process
@@ -148,7 +149,7 @@ class PrivateDisplay:
 
     def _prepare(self) -> str:
         """Creates the folders and the X authority. Returns the path of AT-SPI's registry."""
-        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        durable.make_folders(self._folder.parent)
         self._folder.mkdir(mode=0o700, exist_ok=True)
         self._sockets = Path(tempfile.mkdtemp(prefix="moorage-desktop-", dir="/tmp"))
         (self._folder / "sockets").symlink_to(self._sockets)

@@ -198,7 +198,7 @@ class Process:
         if (self.folder / "claim").exists():
             return
         _check_enterable(cwd)
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        durable.make_folders(self.folder)
         with ExitStack() as stack:
 
             def hold(name: str, flags: int) -> int:
@@ -229,8 +229,9 @@ class Process:
     def _forbid_start(self) -> None:
         if not (self.folder / "claim").exists():
             with suppress(OSError):  # On a full disk a start fails too.
-                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                durable.make_folders(self.folder)
                 (self.folder / "stopped").touch()
+                durable.sync_folder(self.folder)
 
     def _send_to_supervisor(self, message: bytes) -> bool:
         """Writes to `control`, and returns whether a supervisor holds it: a FIFO with no reader doesn't open."""

@@ -68,6 +68,14 @@ class Output:
         except OSError:
             pass  # A full disk costs output, not the command.
 
+    def sync(self) -> None:
+        """Keeps a power cut from leaving a status, or a result that names this file, without the output."""
+        try:
+            if self.size:
+                os.fsync(OUTPUT)
+        except OSError:
+            return  # The disk may be full.
+
     def cut(self, printed: int) -> None:
         """Drops the middle of the file, and leaves a note in its place."""
         end = os.pread(OUTPUT, KEPT_END, self.size - KEPT_END)
@@ -153,6 +161,7 @@ class Supervisor:
         self.poll(0)  # what is still in the pipe
         self.poll(0)  # and the pipe's end, unless a leftover holds it
         self.output.write(self.output.stream.release())
+        self.output.sync()
         return reason
 
     def has_leftovers(self) -> bool:

@@ -71,3 +71,4 @@ def append(folder: SessionFolder, path: str, content: BinaryIO) -> None:
 def copy_scratch(source: SessionFolder, target: SessionFolder) -> None:
     with suppress(shutil.Error, FileNotFoundError):  # Raised at the end, for such things as sockets.
         shutil.copytree(source.scratch, target.scratch, symlinks=True, dirs_exist_ok=True)
+    durable.sync_tree(target.scratch)

@@ -102,9 +102,9 @@ class _Capture:
         self._leave_out_those_that_exist(gone - changed)
         if indexed_tree and known and not (gone or self._to_store):  # With nothing known, the index may be lost.
             return replace(self._checkpoint, tree=indexed_tree)
-        with repo.syncing_folders():
-            self._update_index(gone)
-            self._checkpoint.tree = repo.run("write-tree", "--missing-ok").decode().strip()
+        with repo.changing_index() as draft:
+            self._update_index(draft, gone)
+            self._checkpoint.tree = draft.run("write-tree", "--missing-ok").decode().strip()
         return self._checkpoint
 
     def _list(self, prefix: str) -> set[str]:
@@ -164,14 +164,14 @@ class _Capture:
             if not self._checkpoint.why_left_out(path):
                 self._checkpoint.left_out[path] = "unreadable"
 
-    def _update_index(self, gone: set[str]) -> None:
+    def _update_index(self, repo: CheckpointRepo, gone: set[str]) -> None:
         if self._bytes_to_store > MAX_NEW_BYTES:
             raise CaptureLimitError(
                 f"No checkpoint was made: the workspace has over {human_size(MAX_NEW_BYTES)} to copy."
             )
         if gone:
-            self._repo.run("update-index", "-z", "--index-info", input=join_names(f"0 {NULL_ID}\t{it}" for it in gone))
+            repo.run("update-index", "-z", "--index-info", input=join_names(f"0 {NULL_ID}\t{it}" for it in gone))
         if self._to_store:
             arguments = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
             settings = ONE_PACK if len(self._to_store) >= PACKED_FROM else {}
-            self._repo.run(*arguments, input=join_names(self._to_store), settings=settings)
+            repo.run(*arguments, input=join_names(self._to_store), settings=settings)

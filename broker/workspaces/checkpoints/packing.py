@@ -167,6 +167,7 @@ def _indexed_trees(repo: CheckpointRepo, workspaces: Collection[str]) -> set[str
             shutil.rmtree(path)
         else:
             path.unlink()
+    durable.sync_folder(repo.path / INDEXES)  # An older index may name contents that are about to be removed.
     return trees
 
 

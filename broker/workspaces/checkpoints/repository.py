@@ -11,7 +11,7 @@ import shutil
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, BinaryIO
@@ -156,6 +156,23 @@ class CheckpointRepo:
             with suppress(FileNotFoundError):  # Git's scratch folders come and go.
                 if folder.stat().st_mtime >= began:
                     durable.sync_folder(folder)
+
+    @contextmanager
+    def changing_index(self) -> Iterator["CheckpointRepo"]:
+        """Yields the repository with a copy of its index, which replaces it once the block's objects are synced.
+
+        Git never reads again a file that the index has, so the index must not outlive an object in a power cut.
+        """
+        assert self.index
+        draft = self.index.with_name(f"{self.index.name}-new")
+        for leftover in (draft, draft.with_suffix(".lock")):
+            leftover.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.copy2(self.index, draft)  # Git compares the files' times with the index's own.
+        with self.syncing_folders():
+            yield replace(self, index=draft)
+        with suppress(FileNotFoundError):
+            draft.replace(self.index)
 
     def _repair(self) -> None:
         """Recreates the folders and the fixed files, if any is missing or damaged."""

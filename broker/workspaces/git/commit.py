@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 
 from broker.errors import ConflictError
 from broker.workspaces.git.isolated import (
+    SYNCED,
     as_options,
     identity_of,
     isolated_git,
     make_commit,
     records_git,
     require_no_links,
+    syncing,
 )
 from broker.workspaces.git.process import Git
 from broker.workspaces.git.status import GitStatus, GitWorkspace
@@ -39,7 +41,7 @@ def commit(
     def specs(chosen: Sequence[str]) -> bytes:
         return join_names(f":(literal){workspace.prefix}{path}" for path in chosen)
 
-    settings = identity_of(records_git(workspace.folder))  # A sandbox may hide the file that holds it.
+    settings = SYNCED | identity_of(records_git(workspace.folder))  # A sandbox may hide the file with the identity.
     if is_sandboxed and workspace.prefix and workspace.checkout.git_dir == workspace.checkout.common_dir:
         raise GitError("The repository begins above the workspace, where the sandbox cannot write.")
     if is_sandboxed:  # The person's keys are hidden there.
@@ -50,7 +52,8 @@ def commit(
     chosen = ["--include" if is_merging else "--only", *PATHS_ON_INPUT] if paths else []  # A merge goes in whole.
     try:
         arguments = (*as_options(settings), "commit", "--quiet", "--cleanup=whitespace", f"--message={message}")
-        ended = writer().attempt(*arguments, *chosen, input=specs(paths), seconds=COMMIT_SECONDS)
+        with syncing(workspace.checkout):
+            ended = writer().attempt(*arguments, *chosen, input=specs(paths), seconds=COMMIT_SECONDS)
         if ended.status and not ended.messages.strip() and b"nothing" in ended.output:
             raise ConflictError("nothing_to_commit", "There is nothing to commit.")
         ended.check()
@@ -65,7 +68,7 @@ def commit(
 
 def _signed(workspace: GitWorkspace, unsigned: str) -> str:
     """Replaces a commit from the sandbox with a signed one, if the person signs theirs."""
-    with isolated_git(workspace.folder) as git:
+    with syncing(workspace.checkout), isolated_git(workspace.folder) as git:
         if git.find("config", "--type=bool", "commit.gpgsign") != "true":
             return unsigned
         facts = git.text("log", "-1", "--no-show-signature", "--format=%T %P%n%B", unsigned, "--")

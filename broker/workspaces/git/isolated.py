@@ -10,6 +10,7 @@ A submodule has settings of its own, and `status`, `diff`, `add` and `commit` st
 import os
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from broker.workspaces.git.process import Git, git_environment
+from tools.common import durable
 from tools.common.git import GitError, find_git, join_names, split_names
 from tools.files.work_tree import repository_of
 from tools.sandbox.git import config, repositories
@@ -31,7 +33,10 @@ DATA_KEY = re.compile(
     re.VERBOSE,
 )
 LINKED = ("objects", "refs", "packed-refs", "reftable", "logs", "HEAD", "shallow", "worktrees", "lfs", "info/exclude")
+SYNCED = {"core.fsync": "added", "core.fsyncMethod": "batch"}
+"""Without these, a power cut can leave an empty branch or object, which breaks the whole repository."""
 SETTINGS = {
+    **SYNCED,
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "gc.auto": "0",
@@ -100,6 +105,14 @@ def isolated_git(folder: Path, *, protocols: str = "") -> Iterator[Git]:
         yield Git([find_git(), *as_options(SETTINGS)], checkout.top, environment)
     finally:
         shutil.rmtree(stand_in, ignore_errors=True)
+
+
+@contextmanager
+def syncing(checkout: Checkout) -> Iterator[None]:
+    """Syncs what the block adds to a repository. Git never syncs the names of its files."""
+    began = time.time()
+    yield
+    durable.sync_tree(checkout.common_dir, since=began)
 
 
 def records_git(folder: Path) -> Git:

@@ -10,10 +10,18 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from broker.errors import ConflictError
-from broker.workspaces.git.isolated import Checkout, isolated_git, make_commit, require_no_links, require_no_own_filter
+from broker.workspaces.git.isolated import (
+    Checkout,
+    isolated_git,
+    make_commit,
+    require_no_links,
+    require_no_own_filter,
+    syncing,
+)
 from broker.workspaces.git.process import Git
 from broker.workspaces.git.status import LOCAL, STATUS, parse_files
 from broker.workspaces.git.trees import changed_paths, restore, temporary_index
+from tools.common import durable
 from tools.common.git import GitError, join_names, split_names
 from tools.common.text import some_of, valid
 from tools.sandbox.git import config
@@ -80,7 +88,7 @@ def merge(checkout: Checkout, plan: MergePlan) -> str:
     """Carries out a plan that has no obstacle, and returns the target's new commit. Raises GitError."""
     checkout = (plan.folder and Checkout.around(plan.folder)) or checkout
     require_no_links(checkout)
-    with isolated_git(checkout.top) as git:
+    with syncing(checkout), isolated_git(checkout.top) as git:
         result = plan.source_commit
         if plan.tree:
             message = valid(f"Merge branch '{plan.branch}' into {plan.target}")
@@ -94,6 +102,8 @@ def merge(checkout: Checkout, plan: MergePlan) -> str:
         if plan.arrived:
             git.run("update-index", "--add", "--remove", "-z", "--stdin", input=join_names(plan.arrived))
         git.run("merge", "--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", "--no-squash", result)
+        written = {plan.folder / each for path in plan.paths for each in (path, *PurePosixPath(path).parents)}
+        durable.sync_paths(plan.folder, written)
         return result
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from broker.workspaces.git.isolated import isolated_git, records_git, require_no_links
 from broker.workspaces.worktrees import branches, carried, folders, included, submodules
 from broker.workspaces.worktrees.record import Worktree
+from tools.common import durable
 from tools.common.folders import remove_all
 
 SECONDS = 600
@@ -35,6 +36,7 @@ def clear(worktree: Worktree) -> None:
         folders.move_into(worktree.path, worktree.kept)
         if os.path.lexists(worktree.path):
             folders.move_aside(worktree.path, worktree.kept / worktree.name)
+        durable.sync_tree(worktree.kept)
     remove_all(worktree.path)
     remove_all(worktree.git_dir)
 
@@ -42,6 +44,7 @@ def clear(worktree: Worktree) -> None:
 def _fill(worktree: Worktree, source: Path, private: Collection[Path]) -> None:
     project, branch = records_git(source), worktree.saved_on or worktree.branch
     require_no_links(worktree.checkout)
+    began = time.time()
     clear(worktree)
     if not branches.tip_of(project, branch):  # It is new, or the person has merged and deleted it.
         base = None if worktree.status == "making" else branches.tip_of(project, worktree.base)
@@ -56,6 +59,9 @@ def _fill(worktree: Worktree, source: Path, private: Collection[Path]) -> None:
     carried.bring(worktree)
     submodules.clone_all(source, worktree.path, worktree.kept, may_link=worktree.is_git_writable)
     included.copy(source, worktree, private)
+    # Files that a power cut had emptied would later be committed as the session's work.
+    durable.sync_tree(worktree.path)
+    durable.sync_tree(worktree.common_dir, since=began)
     worktree.save(status="ready", saved_on=None)
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from tools.common import durable
 from tools.common.folders import is_folder
 
 
@@ -31,5 +32,6 @@ def move_into(source: Path, target: Path) -> None:
             path.rename(place)
         elif is_folder(path) and is_folder(place):
             move_into(path, place)
+    durable.sync_folder(target)
     if not any(source.iterdir()):
         source.rmdir()

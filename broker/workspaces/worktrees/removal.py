@@ -1,12 +1,17 @@
 """Removes a worktree's folder, and at last its branch and its record, once nothing would be lost."""
 
 import os
+import time
 
 from broker.errors import ConflictError
 from broker.workspaces.git.isolated import Checkout, records_git, require_no_links
 from broker.workspaces.git.process import Git
 from broker.workspaces.worktrees import branches, checkout, folders, leftovers, record
 from broker.workspaces.worktrees.record import Worktree
+from tools.common import durable
+
+WRITEBACK_SECONDS = 60
+"""What the session committed itself may not be on the disk for this long."""
 
 
 def clean_up(worktree: Worktree, *, is_needed: bool) -> None:
@@ -16,7 +21,11 @@ def clean_up(worktree: Worktree, *, is_needed: bool) -> None:
     """
     require_no_links(worktree.checkout)
     if worktree.is_checked_out():
-        worktree = worktree.save(status="removing", saved_on=_save(worktree, is_needed=is_needed))
+        began = time.time()
+        saved_on = _save(worktree, is_needed=is_needed)
+        durable.sync_tree(worktree.common_dir, since=began - WRITEBACK_SECONDS)
+        durable.sync_tree(worktree.kept)
+        worktree = worktree.save(status="removing", saved_on=saved_on)
     if worktree.status != "removed" or os.path.lexists(worktree.path):
         checkout.clear(worktree)
         worktree = worktree.save(status="removed")
