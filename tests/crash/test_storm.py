@@ -1,6 +1,7 @@
 import pytest
 
 from tests.crash import machines
+from tests.crash.power.syscalls import can_intercept
 from tests.crash.storm import storm
 from tests.support.postgres import shared_postgres
 
@@ -9,9 +10,18 @@ from tests.support.postgres import shared_postgres
 @pytest.mark.parametrize("database", ["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
 def test_nothing_is_lost_or_done_twice_however_the_server_is_killed(tmp_path, database):
     url = shared_postgres().new_database() if database == "postgresql" else None
-    violations, counts = storm(tmp_path, kills=4, seed=7, wires=["openai-completions"], database_url=url, cold=False)
+    violations, counts = storm(tmp_path, kills=4, seed=7, wires=["openai-completions"], database_url=url)
     assert violations == []
     assert counts["turns_recovered"] and counts["acknowledged_commands"]
+
+
+@pytest.mark.timeout(400)
+def test_nothing_is_lost_or_done_twice_however_the_power_is_cut(tmp_path):
+    if not can_intercept():
+        pytest.skip("This system has no seccomp notifications.")
+    violations, counts = storm(tmp_path, kills=3, seed=7, sessions=2, wires=["openai-completions"], power=True)
+    assert violations == []
+    assert counts["cuts"] == 3 and counts["syncs"] and counts["terminal_calls"]
 
 
 @pytest.mark.timeout(400)

@@ -1,5 +1,6 @@
 import errno
 import fcntl
+import os
 import sys
 from unittest.mock import Mock
 
@@ -51,3 +52,14 @@ def test_a_file_can_be_published_without_overwriting_another(tmp_path, monkeypat
             durable.publish(temp, tmp_path / "taken", overwrite=False)
         durable.publish(temp, tmp_path / "free", overwrite=False)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"taken": "green", "free": "black"}
+
+
+def test_a_tree_is_synced_with_its_name_and_without_what_its_links_lead_to(tmp_path, monkeypatch):
+    (tree := tmp_path / "tree").mkdir()
+    for file in (tree / "tea.txt", tmp_path / "outside"):
+        file.touch()
+    (tree / "link").symlink_to(tmp_path / "outside")
+    os.mkfifo(tree / "pipe")
+    synced = record_syncs(monkeypatch)
+    durable.sync_tree(tree)
+    assert synced == [tree, tree / "tea.txt", tmp_path]

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 
@@ -17,6 +18,7 @@ from broker.workspaces.checkpoints.repository import CheckpointRepo
 from broker.workspaces.checkpoints.working_files import restore
 from tests.support.syncs import record_syncs
 from tests.support.workspaces import contents, fill, git, repository
+from tools.common import durable
 
 
 class Folder:
@@ -245,3 +247,18 @@ def test_the_last_tree_is_used_again_only_while_nothing_has_changed(folder, root
     (root / "a").unlink()
     folder.repo.index_of(str(root)).unlink()
     assert folder.take(second).tree == capture.EMPTY_TREE
+
+
+def test_contents_whose_names_a_power_cut_took_are_stored_again(folder, root, monkeypatch):
+    folder.take()
+    fill(root, {"tea.txt": b"green"})
+    with monkeypatch.context() as cut:
+        cut.setattr(durable, "sync_folder", Mock(side_effect=InterruptedError))
+        with pytest.raises(InterruptedError):
+            folder.take()
+    for unsynced in folder.repo.path.glob("objects/??"):
+        shutil.rmtree(unsynced)
+    before = folder.take()
+    (root / "tea.txt").unlink()
+    assert folder.go_back(folder.since(before)) == []
+    assert (root / "tea.txt").read_bytes() == b"green"
