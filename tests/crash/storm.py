@@ -31,7 +31,7 @@ from tests.crash.webhooks import Courier
 from tests.support.git import repository
 from tests.support.postgres import shared_postgres
 from tests.support.provider import Call, Drop, Fail, Provider, Say, Think
-from tests.support.server import Moorage, data_of
+from tests.support.server import Moorage, Session, data_of
 from tests.support.waiting import wait
 
 WIRES = ("openai-completions", "anthropic-messages", "openai-responses")
@@ -153,6 +153,16 @@ class Person:
         for question in data_of("question", events):
             if question["question"] not in answered and question["call"] not in closed:
                 self.send("answer", question=question["question"], **self.reply_to(question))
+        for child, status in {each["child"]: each["status"] for each in data_of("child_updated", events)}.items():
+            if status == "asking":
+                self.approve_for(Session(self.app, child))
+
+    def approve_for(self, child):
+        """A child's call needs approval if a power cut has ended the hook that was to check it."""
+        with suppress(httpx2.TransportError):
+            for question in data_of("question", child.events())[-1:]:
+                answer = {"id": next(self.ids), "type": "answer", "question": question["question"], "value": "allow"}
+                self.http.post(f"{child.path}/commands", json=answer)
 
     def reply_to(self, question):
         if question["kind"] != "plan":

@@ -10,14 +10,15 @@ from dataclasses import replace
 from typing import BinaryIO
 
 from broker.errors import StoreUnavailableError
+from broker.protocol.file_change import PLAIN
 from broker.store import Store
 from broker.store.backup import lock_out_backups
 from broker.store.checkpoints import RELEASED
 from broker.workspaces.checkpoints.projects import Projects, load_checkpoint
-from broker.workspaces.checkpoints.repository import INDEXES, CheckpointRepo, NoCheckpointError
+from broker.workspaces.checkpoints.repository import INDEXES, TREE, CheckpointRepo, NoCheckpointError
 from tools.common import durable
 from tools.common.folders import size_of
-from tools.common.git import GitError, GitProcess, join_names
+from tools.common.git import GitError, GitProcess
 
 log = logging.getLogger(__name__)
 
@@ -174,8 +175,8 @@ def _indexed_trees(repo: CheckpointRepo, workspaces: Collection[str]) -> set[str
 def _write_root(repo: CheckpointRepo, trees: set[str], blobs: Mapping[str, str]) -> None:
     """Points a ref at one tree that holds them all. Git pairs contents for its deltas by the ends of their names."""
     existing = repo.existing([*trees, *blobs])
-    entries = [f"040000 tree {id}\t{id}" for id in trees & existing]
-    entries += [f"100644 blob {id}\t{id}-{os.path.basename(path)}" for id, path in blobs.items() if id in existing]
+    entries = [(TREE, id, id) for id in trees & existing]
+    entries += [(PLAIN, id, f"{id}-{os.path.basename(path)}") for id, path in blobs.items() if id in existing]
     with repo.syncing_folders():
-        root = repo.run("mktree", "-z", "--missing", input=join_names(entries))
-    durable.write(repo.path / "refs" / "keep", root)
+        root = repo.add_tree(entries)
+    durable.write(repo.path / "refs" / "keep", f"{root}\n".encode())

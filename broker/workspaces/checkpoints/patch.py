@@ -39,8 +39,7 @@ def write_patch(repo: CheckpointRepo, changes: Sequence[NetChange]) -> BinaryIO:
 
 def _numbered_tree(repo: CheckpointRepo, versions: Iterable[FileVersion | None]) -> str:
     """Writes a tree that names each file by its index in the list, since an absolute path fits into no tree."""
-    entries = (f"{each.mode} blob {each.blob}\t{place}" for place, each in enumerate(versions) if each)
-    return repo.run("mktree", "-z", "--missing", input=join_names(entries)).decode().strip()
+    return repo.add_tree((each.mode, each.blob, str(place)) for place, each in enumerate(versions) if each)
 
 
 def _tree(repo: CheckpointRepo, files: Iterable[tuple[str, FileVersion | None]]) -> str:

@@ -9,7 +9,7 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +23,8 @@ from tools.common.git import GitError, GitProcess
 SECONDS = 120
 INDEXES = "indexes"
 LOCK = "lock"
+TREE = "40000"
+"""The mode of a folder in a tree."""
 FIXED_FILES = {
     "HEAD": b"ref: refs/heads/main\n",
     "info/attributes": b"* -text !eol !crlf !filter !ident !working-tree-encoding !diff\n",
@@ -107,6 +109,13 @@ class CheckpointRepo:
         """Stores a file's content, and returns its id."""
         with self.syncing_folders():
             return self.run("hash-object", "-w", "--stdin", input=content).decode().strip()
+
+    def add_tree(self, entries: Iterable[tuple[str, str, str]]) -> str:
+        """Stores a tree of modes, ids and names, and returns its id. `git mktree` would ignore `core.fsync`."""
+        named = [(os.fsencode(name), mode, id) for mode, id, name in entries]
+        named.sort(key=lambda entry: entry[0] + b"/" * (entry[1] == TREE))
+        content = b"".join(b"%b %b\0%b" % (mode.encode(), name, bytes.fromhex(id)) for name, mode, id in named)
+        return self.run("hash-object", "-w", "--literally", "-t", "tree", "--stdin", input=content).decode().strip()
 
     def blob(self, id: str) -> bytes:
         with self.blobs() as read:

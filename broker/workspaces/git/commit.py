@@ -52,7 +52,7 @@ def commit(
     chosen = ["--include" if is_merging else "--only", *PATHS_ON_INPUT] if paths else []  # A merge goes in whole.
     try:
         arguments = (*as_options(settings), "commit", "--quiet", "--cleanup=whitespace", f"--message={message}")
-        with syncing(workspace.checkout):
+        with syncing(workspace.folder):
             ended = writer().attempt(*arguments, *chosen, input=specs(paths), seconds=COMMIT_SECONDS)
         if ended.status and not ended.messages.strip() and b"nothing" in ended.output:
             raise ConflictError("nothing_to_commit", "There is nothing to commit.")
@@ -68,7 +68,7 @@ def commit(
 
 def _signed(workspace: GitWorkspace, unsigned: str) -> str:
     """Replaces a commit from the sandbox with a signed one, if the person signs theirs."""
-    with syncing(workspace.checkout), isolated_git(workspace.folder) as git:
+    with syncing(workspace.folder), isolated_git(workspace.folder) as git:
         if git.find("config", "--type=bool", "commit.gpgsign") != "true":
             return unsigned
         facts = git.text("log", "-1", "--no-show-signature", "--format=%T %P%n%B", unsigned, "--")

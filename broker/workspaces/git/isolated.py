@@ -108,9 +108,9 @@ def isolated_git(folder: Path, *, protocols: str = "") -> Iterator[Git]:
 
 
 @contextmanager
-def syncing(checkout: Checkout) -> Iterator[None]:
-    """Syncs what the block adds to a repository. Git never syncs the names of its files."""
-    began = time.time()
+def syncing(folder: Path) -> Iterator[None]:
+    """Syncs what the block adds to the repository of a folder. Git never syncs the names of its files."""
+    checkout, began = _checkout_around(folder), time.time()
     yield
     durable.sync_tree(checkout.common_dir, since=began)
 

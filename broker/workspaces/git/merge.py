@@ -67,7 +67,7 @@ def plan_merge(checkout: Checkout, branch: str, target: str, began: tuple[str, s
 
     `began` is the branch's first commit and the tree that its work began with, if that had uncommitted changes.
     """
-    with isolated_git(checkout.top) as git:
+    with syncing(checkout.top), isolated_git(checkout.top) as git:
         theirs, ours = git.commit_of(LOCAL + branch), git.commit_of(LOCAL + target)
         if not (theirs and ours):
             raise ConflictError("no_branch", valid(f"There is no branch {target if theirs else branch}."))
@@ -88,7 +88,7 @@ def merge(checkout: Checkout, plan: MergePlan) -> str:
     """Carries out a plan that has no obstacle, and returns the target's new commit. Raises GitError."""
     checkout = (plan.folder and Checkout.around(plan.folder)) or checkout
     require_no_links(checkout)
-    with syncing(checkout), isolated_git(checkout.top) as git:
+    with syncing(checkout.top), isolated_git(checkout.top) as git:
         result = plan.source_commit
         if plan.tree:
             message = valid(f"Merge branch '{plan.branch}' into {plan.target}")

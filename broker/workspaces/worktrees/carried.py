@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from broker.workspaces.git.isolated import isolated_git, require_no_own_filter
+from broker.workspaces.git.isolated import isolated_git, require_no_own_filter, syncing
 from broker.workspaces.git.process import Git
 from broker.workspaces.git.status import STATUS, parse_files
 from broker.workspaces.git.trees import changed_paths, restore, temporary_index
@@ -22,7 +22,7 @@ MAX_FILE_BYTES = 10 * MB
 def note(source: Path, start: str, private: Collection[Path]) -> str | None:
     """Returns the commit `start` with a checkout's uncommitted changes as a tree, or None if there are none."""
     hidden = tuple(os.path.join(place, "") for place in private if not source.is_relative_to(place))
-    with isolated_git(source) as git:
+    with syncing(source), isolated_git(source) as git:
         files = parse_files(split_names(git.run(*STATUS)))
         tracked_first = sorted(files, key=lambda name: files[name] == "untracked")
         names = [

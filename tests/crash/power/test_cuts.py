@@ -65,6 +65,20 @@ def test_a_worktree_its_saved_work_and_a_commands_output_outlive_cuts(app):
     git(app.workspace, "fsck", "--strict")
 
 
+def test_looking_at_changes_leaves_no_empty_object_that_would_block_a_rewind(app):
+    with PowerSupply(app, [app.home, app.workspace]) as supply:
+        session = app.start().session()
+        app.provider.script(Call("write", path="new.txt", content="black"))
+        (prompt,) = (event["seq"] for event in session.ask("Work") if event["type"] == "user_message")
+        app.get(f"{session.path}/rewind/{prompt}")
+        supply.cut(keeps_names=lambda: True)
+        app.start()
+        session.send("rewind", seq=prompt, files=True)
+        session.until("restored")
+        supply.cut()
+    assert texts(app.workspace) == {}
+
+
 def test_a_schedules_command_is_not_run_again(app):
     marks = app.root / "marks"
     app.provider.otherwise = lambda _: Say("Done.")
