@@ -41,7 +41,7 @@ async def guarded(library: HookLibrary, state: State, command: str) -> str:
 
 def _hooks_for(library: HookLibrary, state: State, command: str) -> tuple[Occasion, list[Hook]]:
     paths = PathPolicy(state, library.confinement)
-    call = HookedCall.of("check", bash, {"command": command}, Path(state.workspace))
+    call = HookedCall.of(state.id, bash, {"command": command}, Path(state.workspace))
     occasion, hooks = Occasion("check", BEFORE_CALL, call=call), dict[str, Hook]()
     for file in library.read(paths):
         if matching := [hook for hook in file.usable if occasion.fires(hook) and not hook.background]:

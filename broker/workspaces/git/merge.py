@@ -102,7 +102,7 @@ def merge(checkout: Checkout, plan: MergePlan) -> str:
         if plan.arrived:
             git.run("update-index", "--add", "--remove", "-z", "--stdin", input=join_names(plan.arrived))
         git.run("merge", "--ff-only", "--quiet", "--no-autostash", "--no-overwrite-ignore", "--no-squash", result)
-        written = {plan.folder / each for path in plan.paths for each in (path, *PurePosixPath(path).parents)}
+        written = {plan.folder / each for path in map(Path, plan.paths) for each in (path, *path.parents)}
         durable.sync_paths(plan.folder, written)
         return result
 
