@@ -1,5 +1,6 @@
 """Runs the command that decides whether a run has anything to do. A restart finds it again, so it runs once."""
 
+import asyncio
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from broker.hooks.library import HookLibrary
 from broker.state.folder import SessionFolder
 from broker.state.session import State
 from broker.triggers.schedules.guards import guarded
+from tools.common import durable
 from tools.common.text import one_line
 from tools.errors import ToolError
 
@@ -26,6 +28,7 @@ class Check:
         """Returns what the command printed, or None if it found nothing to do. Raises RequestError if it failed."""
         state, confinement = replace(rights, id=self._folder.session), self._hooks.confinement
         command = await guarded(self._hooks, state, command)
+        await self._sync()
         try:
             await self._process.start(
                 confinement.named_secrets.masker.unmask(command) if may_use_secrets else command,
@@ -38,6 +41,7 @@ class Check:
         except ToolError as error:
             raise RequestError("bad_schedule", str(error)) from None
         end = await self._process.wait(lambda _: None)
+        await self._sync()
         output = (await self._process.output(OUTPUT_BYTES)).strip()
         if (end.reason, end.code) == ("exited", NOTHING_TO_DO):
             return None
@@ -48,3 +52,7 @@ class Check:
     async def remove(self) -> None:
         await self._folder.stop_processes()
         await self._folder.remove()
+
+    async def _sync(self) -> None:
+        """Makes what has ended so far outlive a power cut. No log holds its outcome, and the run is about to go on."""
+        await asyncio.to_thread(durable.sync_tree, self._process.folder.parent)
