@@ -21,7 +21,8 @@ class Courier:
 
     def __init__(self, app, dice):
         self.app, self.dice = app, dice
-        self.webhook = app.http.post("/api/webhooks", json={"prompt": PROMPT, "runs_per_hour": 1000}).json()
+        settings = {"prompt": PROMPT, "runs_per_hour": 1000, "worktree": False}
+        self.webhook = app.http.post("/api/webhooks", json=settings).json()
         self.answers, self.is_sending = defaultdict(set), True
         self.thread = threading.Thread(target=self.send, daemon=True)
 

@@ -168,8 +168,8 @@ class ScheduleEditor:
         workspace = await asyncio.to_thread(existing_folder, self._default_workspace, new.workspace or ".")
         mode, sandbox = new.mode or defaults.mode, new.sandbox or defaults.sandbox
         await services.confinement.require(State("new", workspace=workspace, mode=mode, sandbox=sandbox))
-        if new.worktree and not await services.worktrees.choices(workspace):
-            raise RequestError("bad_worktree", "A worktree needs a git repository that has a commit.")
+        if new.worktree:
+            await services.worktrees.require_possible(workspace)
         chosen = {"workspace": workspace, "model": model.ref, "mode": mode, "sandbox": sandbox}
         return chosen | {"thinking": new.thinking, "worktree": new.worktree}
 

@@ -25,7 +25,7 @@ RECORD = "webhook"
 MAX_WEBHOOKS = 100
 PROMPT_CHARACTERS = 20_000
 NAME_CHARACTERS = 80
-PLACE = {"machine", "workspace", "model", "mode", "sandbox"}
+PLACE = {"machine", "workspace", "worktree", "model", "mode", "sandbox"}
 """The fields that only its own machine can check."""
 SEALED_OTHERWISE = "Its secret was sealed with another secrets.key. Give the webhook a new secret."
 
@@ -88,7 +88,8 @@ class WebhookDefinitions:
         """Returns a new webhook and its secret. Raises RequestError."""
         if len(await self._store.records(RECORD)) >= MAX_WEBHOOKS:
             raise ConflictError("too_many_webhooks", f"There are {MAX_WEBHOOKS} webhooks already. Delete one first.")
-        fields = await self._checked(dict(settings), settings.machine)
+        worktree = settings.worktree if "worktree" in settings.model_fields_set else None
+        fields = await self._checked(dict(settings) | {"worktree": worktree}, settings.machine)
         webhook = Webhook(id=secrets.token_hex(16), created_at=datetime.now(UTC), **fields)
         secret, sealed = await self._new_secret(webhook.id)
         await self._store.put_record(
@@ -106,6 +107,8 @@ class WebhookDefinitions:
             loses_sandbox = changes.get("sandbox") == "off" != now.sandbox
             mode = narrower(now.mode or "ask", "ask") if loses_sandbox else now.mode
             changes = {"sandbox": now.sandbox, "mode": mode, **changes}
+        if {"workspace", "worktree"} & set(changes):
+            changes = {"workspace": now.workspace, "worktree": now.worktree, **changes}
         if changes.get("machine", now.machine) != now.machine:
             changes = {**place, **changes}
         checked = await self._checked(changes, changes.get("machine", self.places.here and now.machine))
@@ -186,11 +189,19 @@ class WebhookDefinitions:
         if "workspace" in fields:
             typed = fields["workspace"] or "."
             fields["workspace"] = await asyncio.to_thread(existing_folder, self._default_workspace, typed)
+            if fields["worktree"] is None:
+                fields["worktree"] = await self.defaults_to_worktrees(fields["workspace"])
+            elif fields["worktree"]:
+                await self._services.worktrees.require_possible(fields["workspace"])
         if fields.get("model"):
             fields["model"] = (await self._services.catalogue.find(fields["model"])).ref
         if "sandbox" in fields:
             fields["mode"], fields["sandbox"] = await self.rights(fields["mode"], fields["sandbox"])
         return fields
+
+    async def defaults_to_worktrees(self, workspace: str | None = None) -> bool:
+        """Says whether runs get worktrees unasked. They do wherever they can, since a stranger may steer them."""
+        return await self._services.worktrees.choices(workspace or str(self._default_workspace)) is not None
 
     async def rights(self, mode: e.Mode | None = None, sandbox: e.Sandbox | None = None) -> tuple[e.Mode, e.Sandbox]:
         """Fills in a mode and a sandbox. A run has more than `ask` with no sandbox only if the person names both."""

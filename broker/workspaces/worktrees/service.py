@@ -67,6 +67,11 @@ class Worktrees:
         except RequestError:
             return None
 
+    async def require_possible(self, folder: str) -> None:
+        """Raises RequestError if a folder can have no worktree."""
+        if await self.choices(folder) is None:
+            raise RequestError("bad_worktree", "A worktree needs a git repository that has a commit.")
+
     async def at_work_in(self, folder: str) -> list[Session]:
         """Returns the sessions that are in a turn in this folder, in one inside it, or in one around it."""
         found = [await self._store.session(id) for id in await self._store.unfinished()]

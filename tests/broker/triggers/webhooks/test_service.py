@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from broker.errors import ConflictError
+from broker.errors import ConflictError, RequestError
 from broker.protocol import events as e
 from broker.store import backup
 from broker.triggers.runs import RunStarter
@@ -122,6 +122,17 @@ async def test_runs_are_titled_by_their_subject_which_stays_out_of_the_branch(ha
     first = await (await hook.deliver(pull_request(), event="pull_request")).state()
     second = await (await hook.deliver(b"{}", id="d2", event="push")).state()
     assert (first.title, first.branch, second.title) == ("#7 Oil the gate · Triage", "moorage/triage", "push · Triage")
+
+
+async def test_runs_get_worktrees_by_default_wherever_they_can(harness):
+    plain = await Hook.add(harness)
+    definitions = harness.broker.webhooks.definitions
+    with pytest.raises(RequestError, match="needs a git repository"):
+        await definitions.change(plain.id, {"worktree": True})
+    repository(harness.workspace, a="a")
+    await Hook.add(harness)
+    await Hook.add(harness, worktree=False)
+    assert [it.worktree for it in await definitions.all()] == [False, True, False]
 
 
 async def test_a_purge_rewrites_a_prompt_and_pauses_its_webhook(harness):
