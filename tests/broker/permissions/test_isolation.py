@@ -86,7 +86,7 @@ async def test_without_a_sandbox_whatever_leaves_the_workspace_asks(harness, tmp
     repository(harness.workspace, a="a\n")
     (outside := tmp_path / "diary").write_text("Dear diary")
     (harness.workspace / "link").symlink_to(outside)
-    run = await run_of(harness)
+    run = await run_of(harness, worktree=False)
     state, services = await run.state(), harness.broker._services
     await services.permissions.add_rule(replace(state, isolation=None), CallPattern("bash"), "workspace")
 
