@@ -23,6 +23,7 @@ from benchmarks.model import prompt
 from benchmarks.products import PATIENCE, Moorage, prepared
 
 STEPS, STEPS_COMPARED = 1000, 100
+TOOLS = ("bash", "read")
 MANY_SESSIONS, FEWER_SESSIONS = 400, 100
 STREAM_SECONDS, GAP_MS = 20, 100
 HEALTH_GAP_SECONDS = 0.1
@@ -39,7 +40,7 @@ def steps(product: Moorage) -> None:
         product.app.http.patch("/api/spending/backstop", json={"requests": None}).raise_for_status()
         server, used = server_of(product), []
         product.model.on_request = lambda: used.append(sum(server.cpu_times()[:2]))
-        for tool in ("bash", "read"):
+        for tool in TOOLS:
             product.session().ask(prompt(steps=10, tool=tool))
             used.clear()
             product.session().ask(prompt(steps=STEPS, tool=tool))

@@ -97,7 +97,7 @@ class ModelClient:
             return ModelError("key", error.message)
         async with self._saving_drafts(meter), self._showing_silence(meter):
             with masked_deltas(self.journal.in_flight.write, self.journal.masker) as write:
-                outcome = await self.adapters.ask(meter, credentials, write)
+                outcome = await self.adapters.ask(meter, credentials, write, self.journal.in_flight.end_batch)
         if isinstance(outcome, ModelError):
             if meter.charge() is None:  # A draft that was saved while it waited has an estimated cost.
                 await self.store.drop_draft(self.journal.state.id)

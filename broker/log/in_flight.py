@@ -10,6 +10,7 @@ from broker.protocol import events as e
 from broker.protocol.blocks import Block, Stop, TextBlock, ThinkingBlock
 
 MERGE_SECONDS = 0.1
+LATE_BATCH_SECONDS = 0.14
 OUTPUT_TAIL = 8_000
 
 Kind = Literal["text", "thinking"]
@@ -48,6 +49,13 @@ class InFlight:
         if text:
             self._unsent.append((kind, text))
             self._send_soon()
+
+    def end_batch(self) -> None:
+        """Sends what has been written. What follows waits for the end of its own batch, unless that is late."""
+        self.flush()
+        if self._timer:
+            self._timer.cancel()
+        self._timer = asyncio.get_running_loop().call_later(LATE_BATCH_SECONDS, self._tick)
 
     def output(self, call: str, text: str) -> None:
         self._unsent_outputs[call] = (self._unsent_outputs.get(call, "") + text)[-OUTPUT_TAIL:]

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import importlib
 import threading
+from collections.abc import Callable
 from typing import Protocol
 
 from broker.models.access_tokens import with_access_token
@@ -45,15 +46,24 @@ class Adapters:
         self.ollama_windows = OllamaWindows()
         self._answered: set[str | None] = set()
 
-    async def ask(self, meter: Meter, credentials: Credentials, on_delta: OnDelta) -> ModelReply | ModelError:
-        """Makes one attempt at the meter's request. Cancelling it hangs up on the provider."""
-        meter.outcome = await with_access_token(credentials, lambda keyed: self._attempt(meter, keyed, on_delta))
+    async def ask(
+        self, meter: Meter, credentials: Credentials, on_delta: OnDelta, on_pause: Callable[[], None] = lambda: None
+    ) -> ModelReply | ModelError:
+        """Makes one attempt at the meter's request. Cancelling it hangs up on the provider.
+
+        `on_pause` is called after a batch of deltas, when the next will take a moment.
+        """
+        meter.outcome = await with_access_token(
+            credentials, lambda keyed: self._attempt(meter, keyed, on_delta, on_pause)
+        )
         return meter.outcome
 
-    async def _attempt(self, meter: Meter, credentials: Credentials, on_delta: OnDelta) -> ModelReply | ModelError:
+    async def _attempt(
+        self, meter: Meter, credentials: Credentials, on_delta: OnDelta, on_pause: Callable[[], None]
+    ) -> ModelReply | ModelError:
         model = meter.request.model
         try:
-            meter.outcome = await self._ask(meter, credentials, on_delta)
+            meter.outcome = await self._ask(meter, credentials, on_delta, on_pause)
         except Exception as error:
             provider_error = error_from_exception(error)
             if isinstance(provider_error, UnknownHostError) and model.base_url in self._answered:
@@ -71,7 +81,9 @@ class Adapters:
             if not isinstance(adapter, BaseException):
                 await adapter.close()
 
-    async def _ask(self, meter: Meter, credentials: Credentials, on_delta: OnDelta) -> ModelReply:
+    async def _ask(
+        self, meter: Meter, credentials: Credentials, on_delta: OnDelta, on_pause: Callable[[], None]
+    ) -> ModelReply:
         request = meter.request
         _check_sendable(request.model.base_url, credentials)
         if request.model.server == "ollama":
@@ -82,6 +94,7 @@ class Adapters:
         try:
             async with deadline:
                 answer = meter.answer = PartialAnswer(on_delta, deadline, self._stall_seconds, request.model.local)
+                answer.on_pause = on_pause
                 return await adapter.ask(request, credentials, answer)
         except TimeoutError:
             if deadline.expired():

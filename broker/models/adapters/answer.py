@@ -1,6 +1,7 @@
 """Collects an answer as it streams in, and limits its size and how long it may stall."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -51,6 +52,8 @@ class PartialAnswer:
         self.parts: list[AnswerPart] = []
         self.usage = Usage()
         self.written_bytes = 0
+        self.on_pause: Callable[[], None] = lambda: None
+        """An adapter calls this before it stops reading for a moment."""
         self._on_delta = on_delta
         self._deadline = deadline
         self._stall_seconds = stall_seconds

@@ -122,7 +122,7 @@ async def _read(response: httpx2.Response, reader: AnswerReader, answer: Partial
     response.headers["content-type"] = "text/event-stream"  # home-made servers call their streams plain text
     response.stream = WatchedStream(cast(httpx2.AsyncByteStream, response.stream), answer.reset_timeout)
     source = aiter(httpx2.EventSource(response, max_event_size=4 * MAX_CHARACTERS))
-    has_events, batching = False, Batching()
+    has_events, batching = False, Batching(answer.on_pause)
     async with aclosing(cast(AsyncGenerator[httpx2.ServerSentEvent], source)) as events:
         async for event in events:
             has_events = True

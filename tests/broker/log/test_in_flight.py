@@ -13,6 +13,18 @@ async def test_the_first_delta_goes_at_once_and_the_next_ones_together():
     assert told[1].text == "bcd"
 
 
+async def test_a_batch_goes_at_its_end_and_one_that_never_ends_goes_too():
+    told = []
+    live = InFlight(told.append)
+    for batch in ("abc", "def"):
+        for piece in batch:
+            live.write("text", piece)
+        live.end_batch()
+    live.write("text", "g")
+    assert [delta.text for delta in told] == ["a", "bc", "def"]
+    await eventually(lambda: told[-1].text == "g")
+
+
 async def test_an_emoji_that_arrives_in_halves_is_told_whole():
     told = []
     live = InFlight(told.append)
