@@ -62,6 +62,20 @@ def test_a_notification_tells_of_any_session_and_leads_to_it(behind, shared_app,
     expect(behind).to_have_url(f"/s/{session.id}")
 
 
+def test_a_session_whose_earlier_rows_were_skipped_is_told_of_too(behind, shared_app):
+    def skip_rows_until_the_end(socket):
+        def pass_on(frame):
+            if not frame.startswith('{"type":"sessions_changed"') or '"unread":true' in frame:
+                socket.send(frame)
+
+        socket.connect_to_server().on_message(pass_on)
+
+    behind.route_web_socket(re.compile("/api/ws"), skip_rows_until_the_end)
+    choose(visit(behind), "Turn on notifications")
+    titled(shared_app, "Mine").send("prompt", text="Go")
+    assert wait(lambda: behind.evaluate(NOTIFIED)) == ["Mine: Finished"]
+
+
 def test_nothing_is_told_of_old_news_or_of_a_session_that_another_tab_shows(behind, shared_app, shared_provider):
     old, watched, last = (titled(shared_app, title) for title in ("Old", "Watched", "Last"))
     old.ask("Go")

@@ -25,11 +25,13 @@ function statusOf(subject) {
 }
 
 function observe(subject) {
-  const { id, title } = subject.dataset;
+  const { id, title, active } = subject.dataset;
   const [before, status] = [statuses.get(id), statusOf(subject)];
+  // On a busy server, the first row that comes of a session may be its last.
+  const isNews = before === undefined ? Date.parse(active) > performance.timeOrigin : before !== status;
   statuses.set(id, status);
   if (!status) unseen.delete(id);
-  else if (before !== undefined && before !== status) setTimeout(() => statuses.get(id) === status && notify(id, title, status), GRACE_MS);
+  else if (isNews) setTimeout(() => statuses.get(id) === status && notify(id, title, status), GRACE_MS);
   renderBadge();
 }
 
