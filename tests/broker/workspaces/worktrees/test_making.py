@@ -1,5 +1,7 @@
 """Sessions that start in a worktree."""
 
+import os
+import subprocess
 from pathlib import Path
 from unittest import mock
 
@@ -145,3 +147,17 @@ async def test_submodules_come_from_the_project_and_go_unless_they_hold_work(har
 def test_a_name_is_cut_at_a_word():
     assert branches.slug("Rewrite the parser of configuration files for speed") == "rewrite-the-parser-of-configuration"
     assert (branches.slug("x" * 99), branches.slug("../日本語.lock")) == ("x" * 40, "lock")
+
+
+async def test_a_child_gets_odd_uncommitted_changes_but_no_nested_repository(harness, project):
+    (project / "folder").mkdir()
+    commit(project, file="1", **{"folder/x": "2"})
+    changes = "rm -r file folder; mkdir file; echo 3 > 'file/[a] *'; echo 4 > folder; chmod +x folder; "
+    changes += "ln -s folder link"
+    subprocess.run(["sh", "-c", f"{changes}; touch staged; git add staged; rm staged"], cwd=project, check=True)
+    repository(project / "nested")
+    child = await (await harness.session(parent=(await harness.session()).id, worktree=True)).state()
+    folder = Path(child.workspace)
+    assert [(folder / name).read_text() for name in ("file/[a] *", "link")] == ["3\n", "4\n"]
+    assert os.access(folder / "folder", os.X_OK) and not (folder / "nested").exists()
+    await harness.broker.worktrees.clean_up(folder.name)
