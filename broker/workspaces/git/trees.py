@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Literal
 
@@ -26,5 +27,7 @@ def changed_paths(git: Git, old: str, new: str) -> set[str]:
 
 def restore(git: Git, place: Literal["--worktree", "--staged"], tree: str, paths: Iterable[str]) -> None:
     """Makes some paths in the folder or in the index as a tree has them."""
-    specs = join_names(f":(literal){path}" for path in paths)
+    wanted = set(paths)  # Where a file has replaced a folder, git knows none of that folder's paths any more.
+    topmost = (path for path in wanted if wanted.isdisjoint(map(str, PurePosixPath(path).parents)))
+    specs = join_names(f":(literal){path}" for path in topmost)
     git.run("restore", place, f"--source={tree}", "--pathspec-from-file=-", "--pathspec-file-nul", input=specs)
