@@ -65,7 +65,10 @@ def test_a_guest_and_an_export_get_the_conversation_and_nothing_behind_it(app, p
         Call("write", path="tea.py", content="steep = 4\n"),
         Say("I logged in with greengage. <b>Done</b>, see [it](tea.py)."),
     )
-    session.ask(f"Use {KEY}")
+    session.send("prompt", text=f"Use {KEY}")
+    [asked] = data_of("question", session.until("question"))
+    session.send("answer", question=asked["question"], value="allow")
+    session.finished(3)
     for command in (f"cat {app.home}/memory/user.md", "echo PRINTED"):
         session.send("shell", command=command)
     session.until("job_ended", 2)
