@@ -268,3 +268,14 @@ def test_a_page_that_cannot_be_fetched_says_so_and_keeps_the_sign_in(page, probl
     page.unroute("**/signin")
     page.reload()
     expect(message_box(page)).to_be_focused()
+
+
+def test_a_browser_that_is_too_old_is_told_so_and_leaves_the_link_unused(shared_app, new_page):
+    link = shared_app.client().get("/", params={"token": shared_app.token}).headers["location"]
+    page = new_page(shared_app, signed_in=False)
+    page.add_init_script("if (!sessionStorage.isUpdated) CSS.supports = () => false")
+    page.goto(link)
+    expect(page.get_by_role("heading")).to_have_text("This browser is too old")
+    page.evaluate("sessionStorage.isUpdated = true")
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("data-connection", "online")

@@ -1,7 +1,9 @@
 import ipaddress
+import re
 import socket
 
 import psutil
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -16,6 +18,13 @@ PASTE = """(field, text) => {
   const clipboardData = new DataTransfer();
   clipboardData.setData("text/plain", text);
   field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+}"""
+
+WAKE_A_MINUTE_LATER = """() => {
+  const now = Date.now;
+  Date.now = () => now() + 60_000;
+  document.dispatchEvent(new Event("visibilitychange"));
+  Date.now = now;
 }"""
 
 
@@ -103,3 +112,17 @@ def test_the_running_list_leads_to_a_terminal(app, provider, session, page):
     page.get_by_role("tab", name="Running").click()
     button(page, "Show b").click()
     expect(screen).to_contain_text("in b")
+
+
+@pytest.mark.slow
+def test_a_terminal_connects_anew_when_the_phone_wakes(shared_session, phone):
+    visit(phone, f"/s/{shared_session.id}")
+    assert shared_session.app.http.post(f"{shared_session.path}/terminals", json={}).is_success
+    button(phone, "Show the files").tap()
+    phone.get_by_role("tab", name="Terminal").press("Enter")
+    expect(phone.locator("#terminal .xterm-rows")).to_contain_text(re.compile("[$#]"))
+    with phone.expect_websocket(lambda socket: "/terminals/" in socket.url):
+        phone.evaluate(WAKE_A_MINUTE_LATER)
+    phone.locator("#terminal textarea").focus()
+    phone.keyboard.type("expr 4000 / 32\n")
+    expect(phone.locator("#terminal .xterm-rows")).to_contain_text("125")

@@ -46,7 +46,7 @@ export function showChanges(scope) {
 export async function refreshBranch() {
   const html = await request(`/s/${session}/git`).then((response) => response.text()).catch(() => null);
   hasBranchFailed = html === null;
-  if (html || (html === "" && $("#git-status *"))) (await import("../git/index.js")).showBranch(html);
+  if (html || (html === "" && $("#git-status *"))) await (await import("../git/index.js")).showBranch(html);
 }
 
 if (location.hash === "#changes") {

@@ -6,11 +6,15 @@ import { announce } from "./announce.js";
 
 const CONFIRMED_MS = 1500;
 
-/** Copies a text. It falls back to `execCommand`, since plain HTTP has no clipboard API. */
+/** Safari copies only during the click, so it is given a text that is still on its way as a promise. */
+const itemOf = (loading) => new ClipboardItem({ "text/plain": loading.then((text) => new Blob([text], { type: "text/plain" })) });
+
+/** Copies a text, or the promise of one. It falls back to `execCommand`, since plain HTTP has no clipboard API. */
 export async function copyText(text) {
   try {
-    await navigator.clipboard.writeText(text);
+    await (text.then ? navigator.clipboard.write([itemOf(text)]) : navigator.clipboard.writeText(text));
   } catch {
+    text = await text;
     const fill = (event) => {
       event.clipboardData.setData("text/plain", text);
       event.preventDefault();
@@ -18,13 +22,14 @@ export async function copyText(text) {
     document.addEventListener("copy", fill);
     const isCopied = document.execCommand("copy");
     document.removeEventListener("copy", fill);
-    if (!isCopied) throw new Error("The browser did not allow copying.");
+    if (!isCopied) throw new Error("The browser did not allow copying. Try once more.");
   }
 }
 
-async function textFor(button) {
+function textFor(button) {
   const { text, from } = button.dataset;
-  if (from) return (await request(from)).text();
+  // It is kept, so that a second click works where only `execCommand` during the click does.
+  if (from && !text) return request(from).then(async (response) => (button.dataset.text = await response.text()));
   return text ?? $("pre, .bubble", button.closest(".code, .prompt")).textContent.replace(/\n$/, "");
 }
 
@@ -32,7 +37,7 @@ document.addEventListener("click", async ({ target }) => {
   const button = target.closest(".copy");
   if (!button) return;
   try {
-    await copyText(await textFor(button));
+    await copyText(textFor(button));
   } catch (error) {
     return showError(error);
   }

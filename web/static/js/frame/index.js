@@ -9,3 +9,5 @@ import "./sidebar.js";
 import "./transfer.js";
 import "./palette.js";
 import "./shortcuts.js";
+
+if (!CSS.supports("field-sizing", "content")) import("./growing-fields.js");

@@ -10,9 +10,9 @@ const [SOON_MS, WHILE_WORKING_MS] = [100, 2000];
 const bar = $("#git-status");
 let timer, isLoading, isStale;
 
-await loadStyles("git.css");
+const styled = loadStyles("git.css"); // Not awaited here: Safari would hand a second import the unfinished module.
 
-export const showBranch = (html) => (html ? swap(html, bar, "innerMorph") : bar.replaceChildren());
+export const showBranch = (html) => styled.then(() => (html ? swap(html, bar, "innerMorph") : bar.replaceChildren()));
 
 /** Makes one request at a time, and one more if something happened meanwhile. */
 async function refresh() {

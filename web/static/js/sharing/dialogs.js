@@ -9,7 +9,7 @@ dialog.setAttribute("aria-labelledby", "share-heading");
 dialog.onclose = () => dialog.open || dialog.replaceChildren(); // A link's secret does not stay in the page.
 document.body.append(dialog);
 
-await loadStyles("sharing.css");
+const styled = loadStyles("sharing.css"); // Not awaited here: Safari would hand a second import the unfinished module.
 
 const fragment = async (path, options) => (await request(path, options)).text();
 
@@ -27,6 +27,7 @@ async function scan(within, id, purpose) {
 }
 
 export async function openExport(id) {
+  await styled;
   const links = $$("#export a[data-format]");
   links.forEach((link) => link.removeAttribute("href"));
   const scanning = scan($("#export"), id, "export");
@@ -35,6 +36,7 @@ export async function openExport(id) {
 }
 
 export async function openShare(id) {
+  await styled;
   dialog.innerHTML = await fragment(`/s/${id}/share`);
   const [form, problem, create] = [$("form", dialog), $(".note.danger", dialog), $("[name=create]", dialog)];
 

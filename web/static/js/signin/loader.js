@@ -7,7 +7,7 @@
   const FORM = `${device.base}/signin`;
   const isApi = "isApi" in document.currentScript.dataset;
   const failurePage = document.getElementById("not-loaded");
-  failurePage.remove();
+  document.querySelectorAll("template").forEach((each) => each.remove());
 
   const send = (method, address, body, isAsync) => new Promise((resolve, reject) => {
     const request = new XMLHttpRequest();

@@ -39,6 +39,7 @@ export class Screen {
     const applyTheme = () => (xterm.options.theme = themeOf(element));
     new MutationObserver(applyTheme).observe(root, { attributeFilter: ["data-theme"] });
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", applyTheme);
+    document.addEventListener("visibilitychange", () => document.hidden || this.#socket?.checkAfterSleep());
     this.#watchScrolling();
   }
 

@@ -3,13 +3,14 @@
 import { base, session } from "../frame/page.js";
 
 const SILENCE_MS = 40_000; // The server sends a heartbeat every 15 s.
+const MISSED_HEARTBEAT_MS = 20_000;
 const CONNECT_MS = 10_000;
 const BACKOFF_MS = [250, 500, 1000, 2000, 3000];
 const GONE = 4404;
 const MAX_WAITING = 1000;
 
 export class TerminalSocket {
-  #name; #listeners; #socket; #timer;
+  #name; #listeners; #socket; #timer; #heardAt;
   #failures = 0;
   #isLive = false;
   /** Input that waits for a connection. Null after a loss: keys that came late could land at another prompt. */
@@ -28,6 +29,7 @@ export class TerminalSocket {
     this.#socket = Object.assign(new WebSocket(url), { binaryType: "arraybuffer" });
     this.#socket.onclose = ({ code }) => this.#reconnect(code);
     this.#socket.onmessage = ({ data }) => {
+      this.#heardAt = Date.now();
       this.#after(SILENCE_MS, () => this.#reconnect());
       if (typeof data === "string") return this.#listeners.onMessage(JSON.parse(data));
       const isFirst = !this.#isLive;
@@ -38,6 +40,11 @@ export class TerminalSocket {
       [this.#waiting, this.#failures] = [[], 0];
     };
     this.#after(CONNECT_MS, () => this.#reconnect());
+  }
+
+  /** Connects anew if a heartbeat is overdue. A phone's timers stand still while it sleeps, and its dead socket looks open. */
+  checkAfterSleep() {
+    if (this.#isLive && Date.now() - this.#heardAt > MISSED_HEARTBEAT_MS) this.open();
   }
 
   close() {
