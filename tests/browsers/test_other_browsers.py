@@ -20,7 +20,8 @@ RECORD_ERRORS = """{
   addEventListener("error", ({ message, filename, lineno }) => record(`${message} at ${filename}:${lineno}`));
   addEventListener("unhandledrejection", ({ reason }) => record(`${reason} at ${reason?.stack}`));
   addEventListener("securitypolicyviolation", (it) => record(`${it.violatedDirective} at ${it.sourceFile}`));
-  console.error = (...parts) => record(parts.join(" "));
+  // htmx logs the requests that are cut off when a page is left.
+  console.error = (...parts) => /htmx:error: (NetworkError|Load failed)/.test(parts[0]) || record(parts.join(" "));
 }
 """
 SERVE_AS_BOOT = """
