@@ -1,5 +1,6 @@
 """Implements `Database` for SQLite."""
 
+import shutil
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from broker.store.database.base import READERS, DatabaseSpace, StillReadError, a
 from broker.store.database.tables import passages
 from tools.common import durable
 from tools.common.folders import size_of
+from tools.common.text import human_size
 
 FILE = "moorage.db"
 WAL_BYTES_KEPT = 16 * 2**20
@@ -95,21 +97,18 @@ class SQLite:
             driver.executescript(f"PRAGMA incremental_vacuum({PAGES_AT_ONCE})")  # `execute` may stop after one page.
             if 0 < _pragma(driver, "freelist_count") < free:
                 return True
-            with _setting(driver, "busy_timeout", 100):  # If a reader is in the way, a later checkpoint cuts the file.
-                driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            _try_to_empty_log(driver)
             return False
 
     def rebuild(self, connection: Connection, gives_way: Callable[[], bool] | None = None) -> None:
         driver = _driver(connection)
         with _as_unavailable_error("rebuilt"):
-            with _setting(driver, "temp_store", 1):  # In a file, since the new copy may not fit into memory.
-                driver.set_progress_handler(gives_way, 5_000)
-                try:
-                    _clean_index(driver)
-                    driver.execute(_LET_SHRINK)
-                    driver.execute("VACUUM")
-                finally:
-                    driver.set_progress_handler(None, 0)
+            _require_free_space(self._path.parent, 2 * self.space(connection).used)
+            try:
+                _vacuum(driver, gives_way)
+            except sqlite3.Error:
+                _try_to_empty_log(driver)  # Or it would keep the space that the attempt took.
+                raise
             is_busy, *_ = driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         if is_busy:
             raise StillReadError
@@ -153,6 +152,31 @@ def copy(source: Path, target: Path) -> None:
         with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(partial)) as duplicate:
             original.backup(duplicate)
         durable.publish(partial, target)
+
+
+def _require_free_space(home: Path, needed: int) -> None:
+    """Refuses a rebuild that would only fill the disk for every other program, again at each attempt."""
+    with suppress(OSError):
+        disk = shutil.disk_usage(home)
+        if disk.total and disk.free < needed:  # Some shared folders tell no sizes.
+            raise StoreUnavailableError(f"The database cannot be rebuilt without {human_size(needed)} free on disk.")
+
+
+def _vacuum(driver: sqlite3.Connection, gives_way: Callable[[], bool] | None) -> None:
+    with _setting(driver, "temp_store", 1):  # In a file, since the new copy may not fit into memory.
+        driver.set_progress_handler(gives_way, 5_000)
+        try:
+            _clean_index(driver)
+            driver.execute(_LET_SHRINK)
+            driver.execute("VACUUM")
+        finally:
+            driver.set_progress_handler(None, 0)
+
+
+def _try_to_empty_log(driver: sqlite3.Connection) -> None:
+    """Empties the write-ahead log. If a reader is in the way, a later checkpoint cuts the files."""
+    with _setting(driver, "busy_timeout", 100):
+        driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
 
 def _clean_index(driver: sqlite3.Connection) -> None:

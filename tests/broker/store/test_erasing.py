@@ -1,6 +1,7 @@
 import random
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -79,6 +80,29 @@ async def test_a_rebuild_that_gives_way_changes_nothing(store, sql):
         await store._writer.write(lambda it: store._database.rebuild(it, lambda: True), in_transaction=False)
     await Log.create(store, "b", said("axolotl"))
     assert sorted(await found(store, "axolotl")) == ["a", "b"] and sql("PRAGMA integrity_check") == [("ok",)]
+
+
+@on_sqlite
+async def test_a_rebuild_does_not_begin_without_room_and_a_failed_one_gives_its_room_back(store, home, monkeypatch):
+    def fill_the_log(driver, _):
+        driver.execute("CREATE TABLE filler AS SELECT zeroblob(1000000)")
+        driver.execute("DROP TABLE filler")
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(sqlite, "_vacuum", fill_the_log)
+    monkeypatch.setattr(sqlite, "shutil", SimpleNamespace(disk_usage=lambda _: disk))
+    disk = SimpleNamespace(total=10**9, free=1000)
+    with pytest.raises(StoreUnavailableError, match="free on disk"):
+        await store.erase_deleted()
+    disk.free = disk.total
+
+    async def fails_and_leaves_no_log():  # A reader may be in the way of one attempt.
+        with pytest.raises(StoreUnavailableError, match="disk is full"):
+            await store.erase_deleted()
+        return not (home / f"{sqlite.FILE}-wal").stat().st_size
+
+    await eventually(fails_and_leaves_no_log)
+    assert await store.record(*erasing.MARK)
 
 
 @on_sqlite
