@@ -223,3 +223,24 @@ def test_the_list_catches_up_with_what_happened_while_it_was_offline(page, share
     expect(listed(page)).to_have_text(["Pinned", "Kept", "Today", "New"])
     expect(page.get_by_text("Offline", exact=True)).to_be_hidden()
     expect(message_box(page)).to_have_value("a draft")
+
+
+def test_a_row_that_waited_for_a_slow_fetch_does_not_replace_a_later_one(page, shared_app):
+    session, held, sockets = titled(shared_app, "First"), [], []
+
+    def without_the_last_title(socket):
+        sockets.append(socket)
+        socket.connect_to_server().on_message(lambda frame: '"Third"' in frame or socket.send(frame))
+
+    page.route_web_socket("**/api/ws*", without_the_last_title)
+    visit(page).route("**/sidebar?*", lambda route: held.append(route) if not held else route.continue_())
+    with page.expect_request("**/sidebar?*"):
+        sockets[-1].send('{"type": "list_outdated", "data": {}}')
+    shared_app.http.patch(session.path, json={"title": "Second"})
+    expect(page.locator("#session-news")).to_contain_text("Second")
+    shared_app.http.patch(session.path, json={"title": "Third"})
+    sockets[-1].send('{"type": "list_outdated", "data": {}}')
+    expect(row(page, session)).to_contain_text("Third")
+    held[0].continue_()
+    expect(page.locator("#session-news .row")).to_have_count(0)
+    expect(row(page, session)).to_contain_text("Third")

@@ -47,14 +47,16 @@ function addWorkspaceOption(path) {
   }
 }
 
+function applyUpdate(row) {
+  row.remove();
+  addWorkspaceOption(row.dataset.workspace);
+  announce(row);
+  placeRow(row);
+}
+
 function applyUpdates() {
   if (loading || !updates.children.length) return;
-  for (const row of [...updates.children]) {
-    row.remove();
-    addWorkspaceOption(row.dataset.workspace);
-    announce(row);
-    placeRow(row);
-  }
+  [...updates.children].forEach(applyUpdate);
   sortRows();
 }
 
@@ -90,11 +92,13 @@ async function refresh() {
   const { q, workspace, archived } = list().dataset;
   const loaded = rows().filter((row) => !isPinned(row)).length;
   const shown = list().outerHTML;
+  const older = [...updates.children]; // These must not come after the response, which is newer.
   loading++;
   try {
     const response = await request(`/sidebar?${new URLSearchParams({ q, workspace, archived: !!archived, loaded })}`);
     const text = await response.text();
     if (list().outerHTML !== shown) return refresh();
+    older.filter((row) => row.parentNode === updates).forEach(applyUpdate);
     htmx.swap({ text, target: list(), swap: "outerMorph", sourceElement: scroller });
     afterLoad();
   } catch {
