@@ -36,8 +36,8 @@ def remove_all(path: Path) -> None:
         return
     shutil.rmtree(path, ignore_errors=True)
     if os.path.lexists(path):
-        for parent, folders, _ in os.walk(path):
-            for inner in filter(is_folder, (Path(parent, name) for name in folders)):
-                with suppress(OSError):
-                    inner.chmod(stat.S_IRWXU)
+        inner = (Path(parent, name) for parent, folders, _ in os.walk(path) for name in folders)
+        for folder in filter(is_folder, itertools.chain([path], inner)):  # Each is opened up before it is entered.
+            with suppress(OSError):
+                folder.chmod(stat.S_IRWXU)
         shutil.rmtree(path)
