@@ -86,8 +86,8 @@ class Regular:
 
     def _work(self):
         try:
-            self.step()
             while self.is_working:
                 self.step()
+            self.step()  # On a slow machine the storm may have cut off all the others.
         except Exception:
             self.violations.append(f"it broke off: {traceback.format_exc()}")

@@ -86,7 +86,7 @@ async def test_each_word_of_a_draft_is_written_once_and_a_failed_write_loses_non
     written, save = [], harness.store.save_draft
 
     async def save_and_count(session, part, place):
-        written.append(len(part.model_dump_json()))
+        written.append(len(part.text))
         await save(session, part, place)
         if len(written) == 3:
             raise StoreUnavailableError("The confirmation was lost.")
@@ -101,7 +101,7 @@ async def test_each_word_of_a_draft_is_written_once_and_a_failed_write_loses_non
         await eventually(partial(is_saved, "".join(paragraphs[:count])))
         gate.set()
     await chat.until(e.TurnEnded)
-    assert sum(written) < 1.3 * len("".join(paragraphs))
+    assert sum(written) - written[2] == len("".join(paragraphs))
 
 
 @pytest.mark.parametrize(("access", "runs", "text"), [("read", 1, "ran"), ("write", 0, "outcome unknown")])
