@@ -14,7 +14,7 @@ from server.dependencies import AppState, state_of
 from server.middleware import errors
 from server.middleware.security import SecurityMiddleware
 from server.preview.middleware import PreviewMiddleware
-from server.routes import MODULES, RouteLoader
+from server.routes import all_routers
 from web.site import STATIC_FOLDER, STATIC_STAMP
 
 INCOMPRESSIBLE = (*DEFAULT_EXCLUDED_CONTENT_TYPES, "application/octet-stream", "application/pdf")
@@ -48,10 +48,11 @@ def create_app(state: AppState, bridge: Middleware | None = None) -> FastAPI:
             Middleware(SecurityMiddleware, site=state.site, origins=state.origins, signin=state.signin),
             *([bridge] if bridge else []),
             Middleware(GZipMiddleware, compresslevel=5, exclude_content_types=INCOMPRESSIBLE),
-            Middleware(RouteLoader, MODULES),
         ],
         exception_handlers=dict.fromkeys(errors.EXPECTED, _handle_error),
     )
     app.state.moorage = state
     app.mount("/static", CachedFiles(directory=STATIC_FOLDER))
+    for router in all_routers():
+        app.include_router(router)
     return app

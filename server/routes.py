@@ -1,17 +1,10 @@
-"""Lists every module with a `router`, and adds each to the application when a request first gets that far.
+"""Lists every module that has a `router`. A new module with routes is added here."""
 
-Declaring all routes would take a quarter of the start and 10 MiB, and most servers use few of them.
-"""
-
-import asyncio
-from collections import deque
-from collections.abc import Iterable
 from importlib import import_module
 
-from fastapi import APIRouter, FastAPI
-from starlette.routing import Match
-from starlette.types import ASGIApp, Receive, Scope, Send
+from fastapi import APIRouter
 
+# FastAPI tries them in order, and prepares each when a request first gets that far. So the busiest come first.
 MODULES = (
     # What every client needs
     "server.api.health",
@@ -86,6 +79,7 @@ MODULES = (
     "server.api.questions",
     "server.api.running",
     "server.api.schedules",
+    "server.api.schema",
     "server.api.screens",
     "server.api.secrets",
     "server.api.setup",
@@ -102,36 +96,8 @@ MODULES = (
     "server.sockets.guests",
     "server.sockets.screens",
     "server.sockets.terminals",
-    # Last, since it describes the routes before it
-    "server.api.schema",
 )
 
 
 def all_routers() -> list[APIRouter]:
-    return [_router_of(module) for module in MODULES]
-
-
-def _router_of(module: str) -> APIRouter:
-    router: APIRouter = import_module(module).router
-    return router
-
-
-class RouteLoader:
-    """Middleware that adds the modules' routers, in order, until one has a route for the request."""
-
-    def __init__(self, app: ASGIApp, modules: Iterable[str]) -> None:
-        self._app = app
-        self._waiting = deque(modules)
-        self._loading = asyncio.Lock()
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._needs_more(scope):
-            application: FastAPI = scope["app"]
-            async with self._loading:
-                while self._needs_more(scope):
-                    application.include_router(await asyncio.to_thread(_router_of, self._waiting[0]))
-                    self._waiting.popleft()
-        await self._app(scope, receive, send)
-
-    def _needs_more(self, scope: Scope) -> bool:
-        return bool(self._waiting) and all(route.matches(scope)[0] != Match.FULL for route in scope["app"].routes)
+    return [import_module(module).router for module in MODULES]

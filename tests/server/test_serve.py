@@ -8,9 +8,8 @@ LIBRARIES_OF_FEATURES = {
 }
 
 
-def test_an_idle_server_has_imported_no_feature_s_library_and_no_other_route(app):
+def test_an_idle_server_has_imported_no_feature_s_library(app):
     app.stop()  # A home's first start creates its database, which takes more.
     app.env["PYTHONVERBOSE"] = "1"
     imported = set(re.findall(r"^import '(.+)'", app.start().log.read_text(), re.MULTILINE))
     assert not imported & LIBRARIES_OF_FEATURES
-    assert {name for name in imported if name.startswith(("server.api.", "server.pages."))} == {"server.api.health"}

@@ -44,11 +44,7 @@ import_module("broker.store.sessions.snapshots")._adapter()
 import_module("mimetypes").init()
 serve = import_module("server.serve")
 create_app = serve.create_app
-import_module("server.app").MODULES = ()  # A warm server has all its routes from the start.
-whole = create_app(Mock())
-for router in import_module("server.routes").all_routers():
-    whole.include_router(router)
-prepared = whole.routes
+prepared = create_app(Mock()).routes
 for route in prepared:  # FastAPI prepares a route when a request first gets that far, which costs a server 0.6 s.
     route.matches({"type": "http", "method": "GET", "path": "/no such route", "headers": []})
 
