@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -23,7 +24,6 @@ from benchmarks.model import prompt
 from benchmarks.products import PATIENCE, Moorage, prepared
 
 STEPS, STEPS_COMPARED = 1000, 100
-TOOLS = ("bash", "read")
 MANY_SESSIONS, FEWER_SESSIONS = 400, 100
 STREAM_SECONDS, GAP_MS = 20, 100
 HEALTH_GAP_SECONDS = 0.1
@@ -34,21 +34,20 @@ def server_of(product: Moorage) -> psutil.Process:
     return product.tree.processes()[0]
 
 
-def steps(product: Moorage) -> None:
+def steps(product: Moorage, tool: str) -> None:
     (product.app.home / "models.json").write_text(json.dumps(product.model.models_json(contextWindow=1_000_000)))
     with product.running():
         product.app.http.patch("/api/spending/backstop", json={"requests": None}).raise_for_status()
         server, used = server_of(product), []
         product.model.on_request = lambda: used.append(sum(server.cpu_times()[:2]))
-        for tool in TOOLS:
-            product.session().ask(prompt(steps=10, tool=tool))
-            used.clear()
-            product.session().ask(prompt(steps=STEPS, tool=tool))
-            if len(used) != STEPS + 1:
-                raise RuntimeError(f"The turn ended after {len(used)} requests.")
-            first, last = used[STEPS_COMPARED] - used[0], used[-1] - used[-1 - STEPS_COMPARED]
-            report(f"Server CPU for a `{tool}` step, the first 100 of 1,000", first * 1000 / STEPS_COMPARED, "ms")
-            report("The last 100 against those", last / first, "×", 2)
+        product.session().ask(prompt(steps=10, tool=tool))
+        used.clear()
+        product.session().ask(prompt(steps=STEPS, tool=tool))
+    if len(used) != STEPS + 1:
+        raise RuntimeError(f"The turn ended after {len(used)} requests.")
+    first, last = used[STEPS_COMPARED] - used[0], used[-1] - used[-1 - STEPS_COMPARED]
+    report(f"Server CPU for a `{tool}` step, the first 100 of 1,000", first * 1000 / STEPS_COMPARED, "ms")
+    report("The last 100 against those", last / first, "×", 2)
 
 
 @contextmanager
@@ -116,7 +115,7 @@ def writes(product: Moorage) -> None:
 
 
 def main() -> None:
-    groups = {"steps": steps, "sockets": sockets, "writes": writes}
+    groups = {tool: partial(steps, tool=tool) for tool in ("read", "bash")} | {"sockets": sockets, "writes": writes}
     options = parser_with_rows(__doc__, groups).parse_args()
     print_machine()
     print_head("Work", "Moorage", "Target")
