@@ -47,16 +47,20 @@ class Regular:
         return self.send("prompt", until="turn_ended", text=f"{self.prompt} {mark}")
 
     def send(self, type, *, until, **fields):
-        """Sends a command until it is answered, and returns the events up to one of that type."""
+        """Sends a command until it is accepted, and returns the events up to one of that type."""
         command, known = {"id": f"{self.session.id}-{next(self.numbers)}", "type": type, **fields}, len(self.log)
-        answer = self.request("POST", "/commands", json=command)
-        assert answer.status_code == 202, f"{command} was refused: {answer.text}"
+
+        def is_accepted():
+            answer = self.request("POST", "/commands", json=command)
+            assert answer.is_success or answer.json()["error"]["code"] == "busy", f"{command} got {answer.text}"
+            return answer.is_success
 
         def has_happened():
             self.log += self.request("GET", "/events", params={"after": len(self.log)}).json()["events"]
             self._approve()
             return any(event["type"] == until for event in self.log[known:])
 
+        wait(is_accepted, 600)
         wait(has_happened, 600)
         return self.log[known:]
 

@@ -21,7 +21,7 @@ def test_nothing_is_lost_or_done_twice_however_the_power_is_cut(tmp_path):
         pytest.skip("This system has no seccomp notifications.")
     violations, counts = storm(tmp_path, kills=3, seed=7, sessions=2, wires=["openai-completions"], power=True)
     assert violations == []
-    assert counts["cuts"] == 3 and counts["syncs"] and counts["terminal_calls"]
+    assert counts["cuts"] == 3 and counts["syncs"] and counts["acknowledged_commands"]
 
 
 @pytest.mark.timeout(400)

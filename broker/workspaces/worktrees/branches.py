@@ -4,6 +4,8 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 
 from broker.errors import RequestError
 from broker.workspaces.git.process import Git
@@ -61,6 +63,16 @@ def require_free(git: Git, branch: str) -> None:
         raise RequestError(
             "bad_worktree", f"The branch {branch} is checked out in {folder}. Work there, or switch that to another."
         )
+
+
+def remove_stale_lock(common_dir: Path, branch: str) -> None:
+    """Removes a branch's lock if it is from before the boot. A power cut has left it, and git would never remove it."""
+    import psutil
+
+    lock = common_dir / "refs" / "heads" / f"{branch}.lock"
+    with suppress(OSError):
+        if lock.lstat().st_mtime < psutil.boot_time():
+            lock.unlink()
 
 
 def checked_out(git: Git) -> dict[str, str]:

@@ -46,6 +46,7 @@ def _fill(worktree: Worktree, source: Path, private: Collection[Path]) -> None:
     require_no_links(worktree.checkout)
     began = time.time()
     clear(worktree)
+    branches.remove_stale_lock(worktree.common_dir, branch)
     if not branches.tip_of(project, branch):  # It is new, or the person has merged and deleted it.
         base = None if worktree.status == "making" else branches.tip_of(project, worktree.base)
         project.run("branch", "--no-track", "--", branch, base or worktree.start)
@@ -54,6 +55,7 @@ def _fill(worktree: Worktree, source: Path, private: Collection[Path]) -> None:
     # Locked, or git would prune it wherever it cannot see the folder, as in another session's sandbox.
     add = ("worktree", "add", "--quiet", "--no-checkout", "--lock", "--reason", LOCK_REASON)
     project.run(*add, "--", str(worktree.path), branch)
+    durable.sync_tree(worktree.git_dir)  # With an empty file there, git refuses to work in the whole repository.
     with isolated_git(worktree.path) as git:
         git.run("read-tree", "--reset", "-u", "HEAD", seconds=SECONDS)
     carried.bring(worktree)

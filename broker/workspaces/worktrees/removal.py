@@ -22,6 +22,7 @@ def clean_up(worktree: Worktree, *, is_needed: bool) -> None:
     require_no_links(worktree.checkout)
     if worktree.is_checked_out():
         began = time.time()
+        branches.remove_stale_lock(worktree.common_dir, worktree.branch)
         saved_on = _save(worktree, is_needed=is_needed)
         durable.sync_tree(worktree.common_dir, since=began - WRITEBACK_SECONDS)
         durable.sync_tree(worktree.kept)

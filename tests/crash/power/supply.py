@@ -19,6 +19,7 @@ from tools.shell import process
 
 # Linux ignores this limit, and every descendant inherits it. So its value marks the processes of one server.
 RLIMIT_LOCKS = 10
+OPEN_FILES = 65_536  # The disk keeps every file open.
 
 
 class PowerSupply:
@@ -28,8 +29,8 @@ class PowerSupply:
         self.app, self.prelude, self.cuts, self.counts = app, app.prelude, [], Counter()
         self._mark, self._lock, self._is_off = secrets.randbits(60), threading.Lock(), threading.Event()
         self._syncs_left = None
-        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # The disk keeps every file open.
+        self._file_limits = allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, OPEN_FILES)), most))
         self._disk = Disk(folders)
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._socket.bind(_address(self._mark))
@@ -43,6 +44,7 @@ class PowerSupply:
         self._switch_off()
         self._socket.sendto(b".", _address(self._mark))
         self._disk.close()
+        resource.setrlimit(resource.RLIMIT_NOFILE, self._file_limits)
 
     def cut(self, *, after_syncs=None, **luck):
         """Cuts now, or in the midst of the sync that follows so many. `luck` goes to `Disk.lose_unsynced`."""

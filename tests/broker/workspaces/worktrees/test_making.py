@@ -32,6 +32,15 @@ async def test_a_worktree_has_its_own_branch_and_ports_but_belongs_to_the_projec
     assert len((await harness.broker.queries.recent(limit=9, workspace=str(project))).sessions) == 2
 
 
+async def test_only_a_lock_from_before_the_boot_is_taken_off_the_branch(harness, project):
+    (lock := project / ".git/refs/heads/moorage/tea.lock").parent.mkdir()
+    lock.touch()
+    with pytest.raises(RequestError, match=r"tea\.lock"):
+        await harness.session(worktree=True, branch_hint="tea")
+    os.utime(lock, (0, 0))
+    assert (await (await harness.session(worktree=True, branch_hint="tea")).state()).branch == "moorage/tea"
+
+
 async def test_a_rule_for_a_path_holds_in_every_worktree_of_the_project(harness, project):
     turn = await Turn.start(await harness.session(worktree=True, mode="ask"), Call("write", path="app/a", content="x"))
     await turn.answer(await turn.question(), "allow", remember="workspace", rule="write(app/**)")
