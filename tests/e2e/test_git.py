@@ -1,5 +1,6 @@
 """Committing, merging and pushing from the page."""
 
+import threading
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -7,7 +8,7 @@ from playwright.sync_api import expect
 from tests.support.conversation import say, visit
 from tests.support.git import commit, git, repository
 from tests.support.pages import button
-from tests.support.provider import Call, Say
+from tests.support.provider import Call, Hold, Say
 
 
 def test_a_worktree_is_committed_by_file_resolved_merged_and_pushed(
@@ -72,3 +73,23 @@ def test_a_worktree_is_committed_by_file_resolved_merged_and_pushed(
     Path(facts["workspace"], "by-hand.txt").touch()
     page.evaluate("dispatchEvent(new Event('focus'))")
     expect(branch.locator(".dirty")).to_be_visible()
+
+
+def test_a_click_before_the_suggested_message_waits_for_it(page, shared_app, shared_provider, tmp_path, monkeypatch):
+    project, arrived = repository(tmp_path / "project"), threading.Event()
+    session = shared_app.session(workspace=str(project), worktree=True)
+    shared_provider.script(Call("write", path="note.txt", content="note"), Say("Done."))
+    session.ask("Write a note")
+    monkeypatch.setattr(shared_provider, "side", lambda request: [Hold(arrived), Say("Add a note")])
+    button(visit(page, session).locator("#git-status"), "Merge").click()
+    form = page.locator("#git form")
+    button(form, "Commit and merge").click()
+    expect(form).to_have_attribute("aria-busy", "true")
+    form.get_by_label("Commit message").fill("On second thoughts")
+    expect(form).not_to_have_attribute("aria-busy", "true")
+    form.get_by_label("Commit message").clear()
+
+    button(form, "Commit and merge").click()
+    arrived.set()
+    expect(page.locator(".remark").last).to_contain_text("You merged")
+    assert git(project, "log", "-1", "--format=%s", "note.txt") == "Add a note"

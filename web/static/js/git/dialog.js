@@ -19,7 +19,7 @@ dialog.setAttribute("aria-labelledby", "git-heading");
 document.body.append(dialog);
 
 const drafts = Object.fromEntries(DRAFTED.map((name) => [name, new DraftStore(`edit:${session}:git-${name}`)]));
-let action, isOpening, isBusy, suggestion;
+let action, isOpening, isBusy, suggestion, waitingForm;
 
 const field = (name) => $(`[name=${name}]`, dialog);
 const ticked = () => $$("[name=path]:checked", dialog).map((checkbox) => checkbox.value);
@@ -73,6 +73,22 @@ async function suggest(isAsked = false) {
   button.ariaBusy = null;
   if (!message) box.placeholder = "Commit message. The model could not suggest one.";
   else if (box.value === before) box.value = message;
+  if (box.form !== waitingForm) return;
+  stopWaiting();
+  if (dialog.open && box.isConnected) box.form.requestSubmit();
+}
+
+/** Has a form that lacks only the message go on once the suggestion is there. */
+function waitForSuggestion(event) {
+  if (event.target.name !== "message" || !field("suggest").ariaBusy) return;
+  event.preventDefault();
+  waitingForm = event.target.form;
+  waitingForm.ariaBusy = "true";
+}
+
+function stopWaiting() {
+  if (waitingForm) waitingForm.ariaBusy = null;
+  waitingForm = undefined;
 }
 
 function showProblem(message) {
@@ -122,6 +138,8 @@ dialog.addEventListener("submit", (event) => {
   perform(submit);
 });
 
+dialog.addEventListener("invalid", waitForSuggestion, true);
+dialog.addEventListener("input", stopWaiting);
 dialog.addEventListener("input", ({ target }) => drafts[target.name]?.save(target.value || null));
 
 dialog.addEventListener("change", ({ target }) => {
