@@ -47,6 +47,7 @@ class FolderInstructions:
         moment = (state.running_turn.started_at, conversation.changed_at, state.restrictions)
         names = worked_on(conversation, after=self._settled[1] if self._settled[0] == moment else 0)
         if not names:
+            self._settled = (moment, state.seq)
             return False
         reader = await asyncio.to_thread(read_for, self.instructions, PathPolicy(state, self.confinement), names)
         if not await self.trust.ask(reader.outside):
