@@ -202,6 +202,8 @@ class Wiring:
             broker.elsewhere.start()
         broker.schedules.start(broker._sessions, broker._runs)
         broker._sweeps.append(asyncio.create_task(broker.worktrees.sweep_forever()))
+        if not options.borrowed_home:
+            broker._sweeps.append(asyncio.create_task(store.reserve.keep_forever()))
         if options.retention_days is not None:
             age = timedelta(days=options.retention_days)
             broker._sweeps.append(asyncio.create_task(retention.sweep(store, age, broker._deleter.delete)))

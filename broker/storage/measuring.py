@@ -4,6 +4,7 @@ import os
 import shutil
 import time
 from collections import Counter
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +19,16 @@ from tools.common.folders import size_of
 SECONDS = 20
 
 Kind = Literal[
-    "conversations", "checkpoints", "outputs", "artifacts", "temporary", "worktrees", "browser", "copies", "other"
+    "conversations",
+    "checkpoints",
+    "outputs",
+    "artifacts",
+    "temporary",
+    "worktrees",
+    "browser",
+    "copies",
+    "unowned",
+    "other",
 ]
 
 
@@ -31,15 +41,20 @@ class HomeSizes:
     """Whether the time ran out before all was counted."""
 
 
-def measure(home: Path, *, is_postgres: bool) -> HomeSizes:
+def measure(home: Path, unowned: Collection[Path], *, is_postgres: bool) -> HomeSizes:
     """Measures all but the database, which knows its own size. A SQLite file that is not in use counts as `other`."""
     deadline = time.monotonic() + SECONDS
     sizes = HomeSizes(shutil.disk_usage(home).free)
+    sizes.kinds["unowned"] = sum(size_of(path, deadline) for path in unowned)
     # The worktrees go last, since they can have the most files by far.
     for path in sorted(_entries(home), key=lambda it: (it.name == WORKTREES, it == sessions_in(home))):
         if path == sessions_in(home):
-            for session in _entries(path):
+            for session in set(_entries(path)).difference(unowned):
                 _add_session(sizes, SessionFolder(home, session.name), deadline)
+        elif path.name == CHECKPOINTS:
+            sizes.kinds["checkpoints"] += sum(size_of(it, deadline) for it in set(_entries(path)).difference(unowned))
+        elif path in unowned:
+            continue
         elif is_postgres or path.name not in (sqlite.FILE, f"{sqlite.FILE}-wal"):
             sizes.kinds[_kind_of(path)] += size_of(path, deadline)
     sizes.is_partial = time.monotonic() > deadline
@@ -60,7 +75,7 @@ def _add_session(sizes: HomeSizes, folder: SessionFolder, deadline: float) -> No
 
 
 def _kind_of(path: Path) -> Kind:
-    kinds: dict[str, Kind] = {CHECKPOINTS: "checkpoints", WORKTREES: "worktrees", PROFILE: "browser"}
+    kinds: dict[str, Kind] = {WORKTREES: "worktrees", PROFILE: "browser"}
     return "copies" if path.match(sqlite.COPIES) else kinds.get(path.name, "other")
 
 

@@ -6,10 +6,10 @@ from typing import Literal
 
 from broker.storage.measuring import Kind
 
-Removal = Literal["archived", "runs", "sessions", "checkpoints", "outputs", "temporary", "browser", "copies"]
+Removal = Literal["archived", "runs", "sessions", "checkpoints", "outputs", "temporary", "browser", "copies", "unowned"]
 """A way to free space that loses something. The first three delete sessions."""
 DELETIONS = ("archived", "runs", "sessions")
-OF_THE_HOME = ("browser", "copies")
+OF_THE_HOME = ("browser", "copies", "unowned")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class StorageReport:
 
 @dataclass(frozen=True)
 class RemovalPlan:
-    """What a removal would take, and about how many bytes that frees. `more` sessions are left for a second one."""
+    """What a removal would take, and about how many bytes that frees. `more` are left for a second one."""
 
     before: datetime
     size: int

@@ -17,6 +17,7 @@ from tempfile import SpooledTemporaryFile, TemporaryDirectory
 from typing import IO, BinaryIO
 
 from broker.errors import StartupError
+from broker.store import reserve
 from broker.store.database import sqlite
 from broker.store.home import LOCK_FILE, RUN_PREFIX, lock_home, require_no_runs
 from tools.common import durable
@@ -29,6 +30,7 @@ CHUNK = 2**20
 CHECKPOINTS = "checkpoints"
 WORKTREES = "worktrees"
 BACKUP_LOCK = "backup.lock"
+LEFT_OUT = (LOCK_FILE, BACKUP_LOCK, reserve.FILE)
 RESTORED_MARK = "restored"
 """Tells the next server that what the database shows as unfinished may have happened since."""
 CACHES = (f"{CHECKPOINTS}/*/indexes", "sessions/*/checkpoints/git/index")
@@ -92,7 +94,7 @@ def _pack(file: IO[bytes], home: Path, scratch: Path, *, with_database: bool) ->
             sqlite.copy(home / sqlite.FILE, scratch / sqlite.FILE)
             archive.add(scratch / sqlite.FILE, f"{ROOT}/{sqlite.FILE}")
         for top in sorted(home.iterdir()):
-            if top.name not in (LOCK_FILE, BACKUP_LOCK) and not top.name.startswith((sqlite.FILE, RUN_PREFIX)):
+            if top.name not in LEFT_OUT and not top.name.startswith((sqlite.FILE, RUN_PREFIX)):
                 for path in _walk_worktrees(top, scratch) if top.name == WORKTREES else _walk(top, scratch):
                     with suppress(FileNotFoundError):
                         _add(archive, path, f"{ROOT}/{path.relative_to(home)}", scratch)

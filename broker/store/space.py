@@ -90,6 +90,10 @@ class SpaceStore:
             pass
         self.eraser.schedule()
 
+    async def allow_shrinking(self) -> None:
+        """Makes up for an upgrade's rebuild that was refused or cut off."""
+        await self.writer.write(self.database.allow_shrinking, in_transaction=False)
+
     async def shrink(self) -> None:
         await self.eraser.shrink()
 

@@ -27,6 +27,7 @@ from broker.store.opening import Joining, open_database
 from broker.store.ownership import owner_of
 from broker.store.projects import ProjectKeys, keys_of
 from broker.store.record_store import RecordStore
+from broker.store.reserve import DiskReserve
 from broker.store.search import backlog, excerpts, long_outputs, passages, queries
 from broker.store.search.indexer import Indexer
 from broker.store.sessions import bulk_import, families, listing, log, snapshots
@@ -52,6 +53,7 @@ class Store(RecordStore):
         self._eraser = erasing.Eraser(database, self._writer)
         self.elsewhere = ElsewhereStore(database, self._reader, self._writer)
         self.space = SpaceStore(database, self._reader, self._writer, self._eraser)
+        self.reserve = DiskReserve(home)
 
     @classmethod
     async def open(cls, home: Path, url: str | None, machine: str = "local", joining: Joining | None = None) -> Self:

@@ -20,6 +20,7 @@ router = APIRouter(prefix="/api/storage")
 class RemovalRequest(BaseModel, extra="forbid"):
     before: AwareDatetime = Field(description="The plan's. A session that has been used since then is kept.")
     sessions: list[Name] = Field(default=[], max_length=MAX_SESSIONS, description="The ids, from the plan.")
+    files: list[Name] = Field(default=[], max_length=MAX_SESSIONS, description="For `unowned`, from the plan.")
 
 
 @router.get("")
@@ -44,4 +45,4 @@ async def plan_removal(
 @router.post("/removals/{removal}")
 async def carry_out_removal(storage: StorageDep, removal: Removal, request: RemovalRequest) -> RemovalOutcome:
     """Removes for good what a plan has listed."""
-    return await storage.remove(removal, request.before, request.sessions)
+    return await storage.remove(removal, request.before, request.sessions, request.files)

@@ -244,3 +244,19 @@ def test_a_row_that_waited_for_a_slow_fetch_does_not_replace_a_later_one(page, s
     held[0].continue_()
     expect(page.locator("#session-news .row")).to_have_count(0)
     expect(row(page, session)).to_contain_text("Third")
+
+
+def test_a_list_that_could_not_be_fetched_is_fetched_again(page, shared_app, problems):
+    problems.allow("net::ERR_FAILED")
+    session, failed, sockets = titled(shared_app, "First"), [], []
+
+    def without_the_new_title(socket):
+        sockets.append(socket)
+        socket.connect_to_server().on_message(lambda frame: '"Second"' in frame or socket.send(frame))
+
+    page.route_web_socket("**/api/ws*", without_the_new_title)
+    visit(page).route("**/sidebar?*", lambda route: failed.append(route) or route.abort(), times=1)
+    shared_app.http.patch(session.path, json={"title": "Second"})
+    sockets[-1].send('{"type": "list_outdated", "data": {}}')
+    expect(row(page, session)).to_contain_text("Second")
+    assert failed

@@ -35,8 +35,8 @@ class Database(Protocol):
     def back_up_before_migration(self, revision: str) -> None:
         """Keeps a copy of the database, which is about to be migrated from `revision`."""
 
-    def after_migration(self, connection: Connection) -> None:
-        """Brings the files into the form that a new database has, if it can."""
+    def allow_shrinking(self, connection: Connection) -> None:
+        """Rebuilds a file from 0.1.0, which cannot shrink, outside a transaction. Raises StoreUnavailableError."""
 
     def size(self, connection: Connection) -> int:
         """Returns about how many bytes `rebuild` would have to write."""

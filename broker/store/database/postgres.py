@@ -137,7 +137,7 @@ class Postgres:
     def back_up_before_migration(self, revision: str) -> None:
         """Does nothing: copies are the administrator's job, and a failed migration is rolled back."""
 
-    def after_migration(self, connection: Connection) -> None:
+    def allow_shrinking(self, connection: Connection) -> None:
         """Does nothing: the files are PostgreSQL's own concern."""
 
     def size(self, connection: Connection) -> int:

@@ -1,11 +1,12 @@
 """Creates or migrates the database's schema. Alembic is large, so it is loaded only for a migration."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import Column, Connection, MetaData, PrimaryKeyConstraint, String, Table, inspect, select
 
 import migrations
-from broker.errors import StartupError
+from broker.errors import StartupError, StoreUnavailableError
 from broker.store.database.base import Database
 from broker.store.database.tables import metadata
 
@@ -48,7 +49,8 @@ def migrate(database: Database, connection: Connection, history: Path = HISTORY)
     elif current != known[-1]:
         database.back_up_before_migration(current)
         upgrade(connection, history)
-        database.after_migration(connection)
+        with suppress(StoreUnavailableError):  # The disk may be too full. Freeing space tries again.
+            database.allow_shrinking(connection)
 
 
 def upgrade(connection: Connection, history: Path) -> None:

@@ -71,10 +71,9 @@ class SQLite:
         for old in sorted(self._path.parent.glob(COPIES), key=lambda it: (it.stat().st_mtime, it))[:-COPIES_KEPT]:
             old.unlink()
 
-    def after_migration(self, connection: Connection) -> None:
+    def allow_shrinking(self, connection: Connection) -> None:
         if not _pragma(_driver(connection), "auto_vacuum"):
-            with suppress(StoreUnavailableError):  # The disk may be too full. A later rebuild does the same.
-                self.rebuild(connection)
+            self.rebuild(connection)
 
     def size(self, connection: Connection) -> int:
         return int(connection.scalar(text("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")))

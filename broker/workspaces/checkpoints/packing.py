@@ -30,6 +30,7 @@ MIN_LOOSE_KIB = 1000
 # One thread leaves the other cores to the sessions.
 SETTINGS = {"pack.threads": "1", "pack.windowMemory": "100m", "pack.compression": "6"}
 REPACK = ("repack", "-a", "-d", "-n", "--quiet", "--no-write-bitmap-index")
+PRUNE = ("prune", "--expire=now")
 
 
 class Packer:
@@ -99,7 +100,7 @@ class Packer:
         if not (backup_lock := await in_thread(lambda: lock_out_backups(self._projects.home))):
             return False
         with backup_lock:
-            if has_grown:
+            if has_grown and await in_thread(lambda: _has_room_for_a_copy(repo)):
                 # This is the slow part. It removes no contents, so the sessions go on meanwhile.
                 with await in_thread(repo.lock):
                     await self._mark_needed(repo, project, is_exclusive=False)
@@ -108,8 +109,7 @@ class Packer:
                 return False
             with exclusive_lock:
                 if await self._mark_needed(repo, project, is_exclusive=True):
-                    await in_thread(lambda: self._git(repo, [backup_lock, exclusive_lock], *REPACK))
-                    await in_thread(lambda: self._git(repo, [backup_lock, exclusive_lock], "prune", "--expire=now"))
+                    await in_thread(lambda: self._drop_unneeded(repo, [backup_lock, exclusive_lock]))
                 else:
                     await in_thread(lambda: shutil.rmtree(repo.path))
         return True
@@ -130,6 +130,14 @@ class Packer:
         await self._projects.in_thread(write)
         return bool(records)
 
+    def _drop_unneeded(self, repo: CheckpointRepo, locks: list[BinaryIO]) -> None:
+        if not _has_room_for_a_copy(repo):
+            self._git(repo, locks, *PRUNE)  # It needs no room, and may make enough.
+        try:
+            self._git(repo, locks, *REPACK)
+        finally:
+            self._git(repo, locks, *PRUNE)  # It also removes a pack that did not fit.
+
     def _git(self, repo: CheckpointRepo, locks: list[BinaryIO], *arguments: str) -> None:
         """Runs git, which inherits the locks because it may outlive a server that is killed."""
         for leftover in repo.path.glob("objects/pack/.tmp-*"):  # of a git that was stopped
@@ -148,6 +156,11 @@ def _is_worth_packing(repo: CheckpointRepo) -> bool:
     counts = {name: int(count) for name, _, count in (line.partition(": ") for line in lines)}
     is_large = counts["size"] > max(MIN_LOOSE_KIB, counts["size-pack"] // 10)
     return is_large or counts["count"] > MAX_LOOSE_OBJECTS or counts["packs"] > MAX_PACKS
+
+
+def _has_room_for_a_copy(repo: CheckpointRepo) -> bool:
+    disk = shutil.disk_usage(repo.path)
+    return not disk.total or disk.free > size_of(repo.path / "objects")  # Some shared folders tell no sizes.
 
 
 def _try_exclusive_lock(repo: CheckpointRepo) -> BinaryIO | None:

@@ -1,14 +1,21 @@
 import asyncio
 import os
 import random
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
-from broker.errors import ConflictError
+from broker import deletion
+from broker.errors import ConflictError, StoreUnavailableError
 from broker.protocol import events as e
 from broker.state.folder import SessionFolder
-from broker.store import backup
+from broker.store import backup, reserve
+from broker.store.database import sqlite
+from broker.store.home import RUN_LOCK, lock_run
+from broker.store.sessions import log
 from broker.workspaces.checkpoints import packing
 from broker.workspaces.checkpoints.service import DISCARDED
 from tests.support.harness import of
@@ -137,3 +144,82 @@ async def test_checkpoints_that_a_kept_session_needs_stay(harness):
     outcome = await harness.broker.storage.remove("checkpoints", datetime.now(UTC), [old.id, pinned.id])
     await pinned.rewind(next(it.seq for it in entries if isinstance(it.event, e.UserMessage)), files=True)
     assert outcome.kept == [pinned.id] and note.read_text() == "second\n"
+
+
+async def test_a_deletion_in_which_the_database_fails_is_announced_and_finished_later(harness, chat, monkeypatch):
+    await chat.ask("Hello")
+    upload, delete_some, announced = put(harness.broker.folder(chat.id).artifacts / "upload"), log.delete_some, []
+
+    def only_the_first_batch(connection, session):
+        if log.head(connection, session) is None:
+            raise StoreUnavailableError("The disk is full.")
+        return delete_some(connection, session)
+
+    monkeypatch.setattr(deletion, "RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(log, "DELETED_AT_ONCE", 1)
+    monkeypatch.setattr(log, "delete_some", only_the_first_batch)
+    monkeypatch.setattr(harness.broker._feed, "announce_deletion", announced.append)
+    with pytest.raises(StoreUnavailableError):
+        await harness.broker.delete(chat.id)
+    await eventually(lambda: not upload.exists())
+    assert announced == [chat.id] and await harness.store.incomplete() == [chat.id]
+
+    async def is_finished():
+        return not await harness.store.incomplete()
+
+    monkeypatch.setattr(log, "delete_some", delete_some)
+    await eventually(is_finished)
+    assert not await harness.store.entries(chat.id, limit=1)
+
+
+async def test_on_a_full_disk_the_reserve_is_given_up_for_a_deletion_and_made_again(harness, chat, monkeypatch):
+    file, delete_some = harness.home / reserve.FILE, log.delete_some
+
+    def disk_usage(_):
+        return SimpleNamespace(total=100 * MB, free=0 if size_of(file) else 2 * MB)
+
+    def only_with_room(connection, session):
+        if not disk_usage(harness.home).free:
+            raise StoreUnavailableError("The disk is full.")
+        return delete_some(connection, session)
+
+    await eventually(lambda: size_of(file) > MB)
+    monkeypatch.setattr(reserve, "shutil", SimpleNamespace(disk_usage=disk_usage))
+    monkeypatch.setattr(log, "delete_some", only_with_room)
+    await harness.broker.delete(chat.id)
+    assert not await harness.store.session(chat.id) and size_of(file) > MB
+
+
+async def test_freeing_makes_up_for_the_rebuild_that_an_upgrade_missed(harness, chat, monkeypatch):
+    await harness.stop()
+    with closing(sqlite3.connect(file := harness.home / sqlite.FILE)) as connection:
+        connection.executescript(
+            f"PRAGMA auto_vacuum = NONE; VACUUM; CREATE TABLE old AS SELECT zeroblob({2 * MB}); DROP TABLE old"
+        )
+    await harness.start()
+    disk = SimpleNamespace(total=100 * MB, free=0)
+    monkeypatch.setattr(sqlite, "shutil", SimpleNamespace(disk_usage=lambda _: disk))
+    with pytest.raises(StoreUnavailableError, match="free on disk"):
+        await harness.broker.storage.free_spare()
+    assert size_of(file) > 2 * MB
+    disk.free = disk.total
+    await harness.broker.storage.free_spare()
+    assert size_of(file) < MB
+
+
+async def test_folders_of_no_session_go_only_once_they_are_listed(harness, chat):
+    home, storage = harness.home, harness.broker.storage
+    await run(chat, "echo new > added")
+    names = ["checkpoints/unknown", "sessions/unknown", "standalone-ended"]
+    unowned = [put(home / name / "file") for name in names]
+    await harness.store.mark_incomplete("imported")
+    kept = [put(home / "sessions" / id / "file") for id in (chat.id, "imported", "worked-in")]
+    kept += [put(home / "standalone-running" / RUN_LOCK), *set(home.glob("checkpoints/*")) - {home / names[0]}]
+    await harness.session(workspace=str(home / "sessions/worked-in"))
+    with lock_run(home / "standalone-running"):
+        await storage.free_spare()
+        plan = await storage.plan("unowned", days=30)
+        assert plan.files == names and plan.size == (await storage.report()).kinds["unowned"] > 0.3 * MB
+        kept.append(put(home / "sessions/unlisted/file"))
+        await storage.remove("unowned", plan.before, [], [*names, f"sessions/{chat.id}", "standalone-running", "."])
+    assert not any(path.parent.exists() for path in unowned) and all(path.exists() for path in kept)

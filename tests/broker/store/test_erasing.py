@@ -114,7 +114,7 @@ async def test_a_migration_lets_an_old_file_shrink_and_keeps_two_copies(home, sq
     for revision in "123":
         database.back_up_before_migration(revision)
     with database.connect_writer() as connection:
-        database.after_migration(connection)
+        database.allow_shrinking(connection)
     database.engine.dispose()
     assert sql("PRAGMA auto_vacuum") == [(2,)]
     assert len(copies := {path.name for path in home.glob(sqlite.COPIES)}) == 2 and "moorage.db.3.bak" in copies

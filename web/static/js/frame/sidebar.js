@@ -12,6 +12,8 @@ const rows = () => $$(".row", scroller);
 /** The number of requests in flight. Updates wait for them, because a response may be older than an update. */
 let loading = 0;
 let groups;
+let retry;
+let failures = 0;
 
 const isSearch = () => Boolean(list().dataset.q);
 const isPinned = (row) => !isSearch() && hasFlag(row, "pinned") && !hasFlag(row, "archived");
@@ -89,6 +91,7 @@ function heading(text) {
 
 /** Fetches the list again, since changes made while no socket was open are not replayed. */
 async function refresh() {
+  clearTimeout(retry);
   const { q, workspace, archived } = list().dataset;
   const loaded = rows().filter((row) => !isPinned(row)).length;
   const shown = list().outerHTML;
@@ -97,12 +100,14 @@ async function refresh() {
   try {
     const response = await request(`/sidebar?${new URLSearchParams({ q, workspace, archived: !!archived, loaded })}`);
     const text = await response.text();
+    failures = 0;
     if (list().outerHTML !== shown) return refresh();
     older.filter((row) => row.parentNode === updates).forEach(applyUpdate);
     htmx.swap({ text, target: list(), swap: "outerMorph", sourceElement: scroller });
     afterLoad();
   } catch {
-    // The connection is gone again, and the next one catches up.
+    clearTimeout(retry);
+    retry = setTimeout(refresh, Math.min(1000 * 2 ** failures++, 30_000)); // The socket may have stayed open.
   } finally {
     loading--;
     applyUpdates();
