@@ -40,8 +40,7 @@ async def webhook_list(webhooks: WebhooksDep, site: SiteDep, own_url: OwnUrl) ->
 async def webhook_form(webhooks: WebhooksDep, permissions: PermissionsDep, site: SiteDep, id: str = "") -> Response:
     """Renders the form that changes the webhook `id`, or adds a new one."""
     mode, sandbox = await webhooks.definitions.rights()
-    worktree = await webhooks.definitions.defaults_to_worktrees()
-    new = WebhookSettings(prompt="", mode=mode, sandbox=sandbox, worktree=worktree)
+    new = WebhookSettings(prompt="", mode=mode, sandbox=sandbox, worktree=True)
     shown = await webhooks.definitions.get(id) if id else new
     problem = await permissions.sandbox_problem()
     places = webhooks.definitions.places

@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
+from tests.support.git import repository
 from tests.support.pages import button, visit
 from tests.support.webhooks import deliver, pull_request
 
@@ -48,3 +49,18 @@ def test_from_making_a_webhook_to_deleting_it(app, page):
     expect(visit(page, run).locator(".bubble")).to_have_text("Review this pull request")
     page.get_by_text("Payload", exact=True).click()
     expect(page.locator(".enclosure pre")).to_contain_text("Oil the gate")
+
+
+def test_a_new_webhook_gets_worktrees_by_the_workspace_that_is_typed(app, page):
+    project, dialog = repository(app.workspace / "project"), page.locator("#settings-dialog")
+    visit(page, "/webhooks")
+    for prompt, workspace, is_ticked in (("a", project, True), ("b", project, False), ("c", app.workspace, True)):
+        button(page, "New webhook").click()
+        dialog.get_by_label("Prompt").fill(prompt)
+        dialog.get_by_label("Workspace", exact=True).fill(str(workspace))
+        expect(dialog.get_by_label("worktree")).to_be_checked()
+        dialog.get_by_label("worktree").set_checked(is_ticked)
+        button(dialog, "Create").click()
+        button(dialog, "Done").click()
+    made = {hook["prompt"]: hook["worktree"] for hook in app.get("/api/webhooks")["webhooks"]}
+    assert made == {"a": True, "b": False, "c": False}

@@ -189,8 +189,8 @@ class WebhookDefinitions:
         if "workspace" in fields:
             typed = fields["workspace"] or "."
             fields["workspace"] = await asyncio.to_thread(existing_folder, self._default_workspace, typed)
-            if fields["worktree"] is None:
-                fields["worktree"] = await self.defaults_to_worktrees(fields["workspace"])
+            if fields["worktree"] is None:  # Runs get one wherever they can, since a stranger may steer them.
+                fields["worktree"] = await self._services.worktrees.choices(fields["workspace"]) is not None
             elif fields["worktree"]:
                 await self._services.worktrees.require_possible(fields["workspace"])
         if fields.get("model"):
@@ -198,10 +198,6 @@ class WebhookDefinitions:
         if "sandbox" in fields:
             fields["mode"], fields["sandbox"] = await self.rights(fields["mode"], fields["sandbox"])
         return fields
-
-    async def defaults_to_worktrees(self, workspace: str | None = None) -> bool:
-        """Says whether runs get worktrees unasked. They do wherever they can, since a stranger may steer them."""
-        return await self._services.worktrees.choices(workspace or str(self._default_workspace)) is not None
 
     async def rights(self, mode: e.Mode | None = None, sandbox: e.Sandbox | None = None) -> tuple[e.Mode, e.Sandbox]:
         """Fills in a mode and a sandbox. A run has more than `ask` with no sandbox only if the person names both."""

@@ -33,8 +33,9 @@ function isChanged(field) {
 
 /** Returns whether to send a field. A hidden one identifies the resource, and a form that saves on change has only one. */
 function isSent(form, name) {
-  if (form.dataset.method !== "PATCH" || "onChange" in form.dataset) return true;
   const field = form.elements[name];
+  if (field.dataset?.ifChanged === "") return isChanged(field);
+  if (form.dataset.method !== "PATCH" || "onChange" in form.dataset) return true;
   return field.type === "hidden" || isChanged(field);
 }
 
