@@ -55,7 +55,7 @@ async def get_output(
     process = queries.folder(session.id).process(job)
     has_started = await asyncio.to_thread(os.path.isdir, process.folder)
     if not has_started and job not in (await queries.state(session.id)).commands:
-        raise NotFoundError("There is no such job.")
+        raise NotFoundError("There is no such job, or its output was deleted in Settings, to free space.")
     if whole:
         return StreamingResponse(read_chunks(process.folder / "output"), media_type="text/plain")
     return PlainTextResponse(await process.output(min(limit, MAX_OUTPUT_BYTES)))

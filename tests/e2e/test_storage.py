@@ -1,5 +1,8 @@
 from playwright.sync_api import expect
 
+from tests.support.git import repository
+from tests.support.pages import button
+
 
 def test_storage_is_measured_when_looked_at_and_a_removal_says_what_goes(app, page):
     old, kept = app.session(), app.session()
@@ -20,3 +23,21 @@ def test_storage_is_measured_when_looked_at_and_a_removal_says_what_goes(app, pa
     dialog.get_by_role("button", name="Delete for good").click()
     expect(section.get_by_role("group", name="Uploads")).to_have_count(0)
     assert [each["id"] for each in app.get("/api/storage")["sessions"]] == [kept.id]
+
+
+def test_storage_and_the_list_of_worktrees_follow_each_other(app, page):
+    repository(app.workspace)
+    for title in ("Tea", "Coffee"):
+        app.http.patch(app.session(worktree=True).path, json={"title": title})
+    page.goto("/settings")
+    section, worktrees = page.locator("#storage"), page.locator("#worktree-list").get_by_role("group")
+    expect(worktrees).to_have_count(2)
+    page.get_by_role("link", name="Storage").click()
+    button(section, "Delete Tea").click()
+    button(page, "Delete for good").click()
+    expect(worktrees).to_have_count(1)
+    expect(button(section, "Delete Tea")).to_have_count(0)
+
+    (app.home / "moorage.db.1.bak").write_text("A copy")  # Only a new measurement shows it.
+    worktrees.get_by_role("button", name="Clean up").click()
+    expect(section).to_contain_text("Copies from before upgrades")
