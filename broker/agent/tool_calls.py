@@ -23,6 +23,7 @@ from broker.secrets.events import masked_result
 from broker.state.folder import SessionFolder
 from broker.state.session import Turn
 from broker.workspaces.programs import SessionPrograms
+from tools.ask import ask
 from tools.base.result import RESULT_BYTES, Result
 from tools.base.tool import Arguments, Tool
 from tools.common import json_text
@@ -67,9 +68,14 @@ class ToolCalls:
         calls = [call for call in turn.calls if call.id not in self.journal.state.suspended_calls]
         running = [call for call in calls if call.id in turn.started]
         reads = list(takewhile(self._runs_beside_others, calls[:SIDE_BY_SIDE]))
+        due = running or reads or calls[:1]
         async with asyncio.TaskGroup() as group:
-            for call in running or reads or calls[:1]:
-                group.create_task(self._complete(call))
+            for call in due:
+                if call.name != ask.name:
+                    group.create_task(self._complete(call))
+            for call in due:
+                if call.name == ask.name:  # One by one, to keep their order. None waits for its answer here.
+                    await self._complete(call)
         if self._turn.needs_an_answer:
             await self._ask_ahead()
 

@@ -25,6 +25,10 @@ const shows = (it) => it.getClientRects().length && getComputedStyle(it).visibil
 const says = (it) => `${it.getAttribute("aria-label")} ${it.textContent}`.replace(/\\s+/g, " ").includes(text);
 return [...document.querySelectorAll(selector)].find((it) => shows(it) && says(it)) ?? null;
 """
+BRING_INTO_VIEW = """
+const frame = () => new Promise(requestAnimationFrame); // A menu gets its place a frame after it opens.
+return frame().then(frame).then(() => arguments[0].scrollIntoView({ block: "nearest" }));
+"""
 
 
 class DriverError(Exception):
@@ -74,7 +78,7 @@ class Driver:
     def click(self, selector, text=""):
         """Aims off the middle, as the page blocks a click on what has just appeared under a resting pointer."""
         element = self.find(selector, text)
-        self.run("arguments[0].scrollIntoView({ block: 'nearest' })", element)
+        self.run(BRING_INTO_VIEW, element)
         moves = [{"type": "pointerMove", "origin": element, "x": x, "y": 0} for x in (-6, 0)]
         self._perform("pointer", *moves, {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0})
 

@@ -5,6 +5,7 @@ import time
 import psutil
 import pytest
 
+from broker.agent.hooks import Hooks
 from broker.errors import ConflictError
 from broker.protocol import events as e
 from tests.support.harness import of
@@ -144,6 +145,19 @@ async def test_a_question_waits_through_a_restart_and_the_first_answer_wins(harn
     await chat.send("answer", question=name.question, value="Moorage")
     turn = await chat.until(e.TurnEnded)
     assert len(of(e.Question, turn)) == 2 and "coffee, please" in provider.requests[1].text
+
+
+async def test_questions_keep_their_order_however_long_each_takes_to_check(chat, provider, monkeypatch):
+    before_call = Hooks.before_call
+
+    async def slower_for_the_first(self, id, tool, arguments):
+        await asyncio.sleep(0.2 * (arguments["question"] == "Tea?"))
+        return await before_call(self, id, tool, arguments)
+
+    monkeypatch.setattr(Hooks, "before_call", slower_for_the_first)
+    provider.script([Call("ask", question="Tea?"), Call("ask", question="Milk?")])
+    await chat.send("prompt", text="go")
+    assert [it.text for it in of(e.Question, await chat.until(e.Question, 2))] == ["Tea?", "Milk?"]
 
 
 async def test_abort_closes_an_open_question(chat, provider):
