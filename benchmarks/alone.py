@@ -63,7 +63,9 @@ def report(label: str, value: float, unit: str, most: float | None = None) -> No
     print_row(label, figure(value, unit), f"{figure(most, unit)}, {verdict(value <= most)}" if most else "")
 
 
-async def watched_turn(sessions: list[Session], tabs: int, text: str, gap: float = 0) -> list[list[Frame]]:
+async def watched_turn(
+    sessions: list[Session], tabs: int, text: str, gap: float = 0, *, fetch_lists: bool = True
+) -> list[list[Frame]]:
     """Runs a turn in each session, side by side, and gives what each tab received, and when.
 
     The tabs ask for HTML. As the page does, they fetch the list when they are told to, which counts with that frame.
@@ -77,7 +79,7 @@ async def watched_turn(sessions: list[Session], tabs: int, text: str, gap: float
         while not frames[-1][1].startswith(b'{"type":"%s"' % until):
             frame = await socket.recv(decode=False)
             frames.append((time.monotonic(), frame))
-            if frame.startswith(OUTDATED):
+            if fetch_lists and frame.startswith(OUTDATED):
                 fetches.create_task(fetch_list(frames))
         return frames
 
@@ -97,7 +99,9 @@ async def watched_turn(sessions: list[Session], tabs: int, text: str, gap: float
         return await reading
 
 
-def streaming(product: Moorage, sessions: int, tabs: int, gap: float = START_GAP_SECONDS) -> tuple[list[float], float]:
+def streaming(
+    product: Moorage, sessions: int, tabs: int, gap: float = START_GAP_SECONDS, *, fetch_lists: bool = True
+) -> tuple[list[float], float]:
     """Each delta's milliseconds from the model to each tab, and the server's CPU seconds."""
     deltas = STREAM_SECONDS * 1000 // GAP_MS
     with product.running():
@@ -105,7 +109,8 @@ def streaming(product: Moorage, sessions: int, tabs: int, gap: float = START_GAP
         opened, tree = [product.app.session() for _ in range(sessions)], product.tree
         tree.settle()
         before = tree.cpu_seconds()
-        received = uvloop.run(watched_turn(opened, tabs, prompt(deltas=deltas, gap_ms=GAP_MS, stamped=True), gap))
+        text = prompt(deltas=deltas, gap_ms=GAP_MS, stamped=True)
+        received = uvloop.run(watched_turn(opened, tabs, text, gap, fetch_lists=fetch_lists))
         tree.settle()
         seconds = tree.cpu_seconds() - before
     delays = [
@@ -126,6 +131,8 @@ def streams(product: Moorage) -> None:
     report("The same: server CPU", most, "s")
     rushed, _ = streaming(product, 100, 3, RUSH_GAP_SECONDS)
     report("The same p99, if the turns start 50 ms apart", statistics.quantiles(rushed, n=100)[-1], "ms", 200)
+    rushed, _ = streaming(product, 100, 3, RUSH_GAP_SECONDS, fetch_lists=False)
+    report("That, if the tabs never fetch the session list", statistics.quantiles(rushed, n=100)[-1], "ms")
     _, least = streaming(product, 10, 3)
     report("Server CPU, 100 sessions against 10", most / least, "×", 10)
     report("Server CPU, 300 tabs against 30, on 10 sessions", streaming(product, 10, 30)[1] / least, "×", 10)
