@@ -124,8 +124,9 @@ async def test_checkpoints_and_output_go_and_the_session_says_so_and_goes_on(har
         return (await harness.store.search("axolotl", limit=1)).sessions
 
     await eventually(is_found)
-    assert 1.9 * MB < (await remove(harness, "checkpoints")).size < 2.3 * MB
-    assert size_of(checkpoints) < 0.2 * MB and not (await harness.broker.storage.plan("checkpoints", 0)).sessions
+    # Two versions of the file, and a block for each of git's folders, whose number depends on the hashes.
+    assert 1.9 * MB < (await remove(harness, "checkpoints")).size < 3 * MB
+    assert size_of(checkpoints) < MB / 2 and not (await harness.broker.storage.plan("checkpoints", 0)).sessions
     await remove(harness, "outputs")
     assert not harness.broker.folder(chat.id).outputs.exists() and not await is_found()
 
