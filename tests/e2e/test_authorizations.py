@@ -1,5 +1,6 @@
 """Signing in to ChatGPT and OpenRouter from the first page and from /settings."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -15,6 +16,7 @@ def in_new_tab(page, name, choice):
     return opened.value
 
 
+@pytest.mark.slow
 def test_from_the_first_page_to_an_answer_and_out_and_in_again(unstarted, openai, openrouter, new_page, problems):
     problems.allow(f"went to ({openai.url}|{openrouter.url}|http://localhost:{unstarted.port})/")
     unstarted.prelude = openai.prelude + openrouter.prelude

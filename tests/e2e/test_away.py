@@ -9,6 +9,7 @@ from tests.support.provider import Call
 from tests.support.server import Session
 
 
+@pytest.mark.slow
 def test_a_tab_outlasts_its_sessions_machine_and_goes_on_elsewhere(tmp_path, provider, new_page, problems):
     problems.allow_outage()
     problems.allow("status of (409|503)")

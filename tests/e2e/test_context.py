@@ -9,6 +9,7 @@ from tests.support.provider import Call, Say
 
 
 @pytest.mark.parametrize("device", ["page", "phone"])
+@pytest.mark.slow
 def test_the_meter_says_what_fills_a_small_window_and_what_is_left_out(request, device, shared_app, shared_provider):
     page = request.getfixturevalue(device)
     form = {"id": device, "base_url": shared_provider.url, "key": shared_provider.key}

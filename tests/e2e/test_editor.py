@@ -33,6 +33,7 @@ def choose(page, action):
     return page.get_by_role("dialog")
 
 
+@pytest.mark.slow
 def test_typed_text_outlasts_another_file_a_reload_an_outage_and_a_newer_version(page, session, work, problems):
     problems.allow("409|ERR_FAILED")
     (file := work / "a.txt").write_bytes(b"one\r\n")

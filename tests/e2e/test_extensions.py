@@ -1,5 +1,6 @@
 """The Extensions section of /settings."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -10,6 +11,7 @@ from tests.support.settings import item
 MARKUP = "<b hx-get=/x>bold</b>"
 
 
+@pytest.mark.slow
 def test_each_extension_shows_its_tools_or_its_error_and_can_be_started_again(app, page, phone):
     visit(page, "/settings")
     expect(page.get_by_text("No extensions yet")).to_be_visible()

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.pages import button, say, visit
@@ -8,6 +9,7 @@ from web.models import prices
 SECOND, THIRD = "anthropic-messages/m", "openai-responses/m"
 
 
+@pytest.mark.slow
 def test_fallbacks_are_picked_take_over_and_leave_a_countdown_when_all_are_used_up(app, provider, new_page):
     page = visit(new_page(app), "settings")
     page.get_by_label("Fallback models").select_option(THIRD)

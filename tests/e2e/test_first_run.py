@@ -3,6 +3,7 @@
 import json
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -57,6 +58,7 @@ def test_a_pasted_key_is_tested_and_then_a_waiting_session_goes_on(unstarted, pr
     expect(page.locator("#model-notice")).to_be_empty()
 
 
+@pytest.mark.slow
 def test_the_tour_goes_on_through_a_second_tab_a_reload_and_a_killed_server(unstarted, new_page, problems):
     problems.allow_outage()
     page = visit(new_page(without_models(unstarted).start()))

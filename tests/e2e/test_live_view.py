@@ -139,6 +139,7 @@ def test_the_person_watches_signs_in_and_hands_back(watch, shared_app, shared_se
         button(page, "Close the panel").click()
 
 
+@pytest.mark.slow
 def test_keys_reach_the_screen_however_early_and_never_the_composer(
     watch, shared_session, shared_provider, site, problems
 ):

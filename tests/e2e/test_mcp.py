@@ -36,6 +36,7 @@ def open_sign_in(page):
     return opened.value
 
 
+@pytest.mark.slow
 def test_a_server_is_added_signed_in_to_switched_off_and_removed(app, provider, page, problems):
     with HostedServer().running() as hosted:
         problems.allow(f"A request went to {hosted.site}")

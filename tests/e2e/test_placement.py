@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.children import Scripts
@@ -7,6 +8,7 @@ from tests.support.provider import Call, Say
 from tests.support.waiting import wait
 
 
+@pytest.mark.slow
 def test_a_child_and_a_schedule_are_placed_on_another_machine(new_page, tmp_path, provider):
     scripts = Scripts(provider)
     scripts.add("lead", Call("task", prompt="sound the bay", description="Sounding", machine="attic"))

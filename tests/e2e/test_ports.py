@@ -78,6 +78,7 @@ def test_a_phone_follows_a_link_and_sees_the_app_reload_even_after_a_restart(ser
     expect(preview.get_by_role("button")).to_have_text("Pressed at 390")
 
 
+@pytest.mark.slow
 def test_where_only_moorage_can_be_reached_the_live_view_opens(served, lan_phone, problems):
     problems.allow_outage()
     session, port = served

@@ -1,5 +1,6 @@
 """An open tab keeps a push notification back only while it is looked at."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.inbox import Inbox
@@ -11,6 +12,7 @@ from tests.support.waiting import wait
 LOCKED = "Object.defineProperty(document, 'visibilityState', { value: 'hidden' })"
 
 
+@pytest.mark.slow
 def test_a_tab_in_front_keeps_it_back_and_a_hidden_one_does_not(unstarted, provider, new_page):
     with Inbox() as inbox:
         unstarted.env["MOORAGE_NOTIFY_URLS"] = inbox.address()

@@ -26,6 +26,7 @@ def outcome(page):
     return page.get_by_role("dialog").get_by_role("status")
 
 
+@pytest.mark.slow
 def test_a_provider_is_added_tested_changed_and_removed(unstarted, provider, new_page, problems):
     problems.allow("status of 400")
     without_models(unstarted).env["MOORAGE_PUBLIC_URL"] = f"{unstarted.url}/agent"

@@ -45,6 +45,7 @@ def options_for(steel, **options):
     return SteelOptions(**{"api_key": steel.key, "base_url": f"{steel.url}/v1/"} | options)
 
 
+@pytest.mark.slow
 async def test_a_persons_tabs_are_read_adopted_found_again_and_left_open(
     start, chrome, site, own_site, tmp_path, monkeypatch
 ):
