@@ -25,11 +25,14 @@ SET_NAME, SET_CHILD_SUBREAPER = 15, 36
 KEPT_START = 32_000_000
 KEPT_END = 1_000_000
 OUTPUT_LIMIT = 40_000_000
+# On a full disk this much waits in memory. Then the command waits on its pipe.
+MAX_UNWRITTEN = 1_000_000
 
 NOTIFY_SECONDS = 0.1
 RELEASE_SECONDS = 0.3
 TERM_SECONDS = 0.4
 KILL_SECONDS = 2.0
+RETRY_SECONDS = 0.5
 
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 
@@ -46,6 +49,15 @@ class Output:
         self.next_notification = 0.0
         self.size = 0
         self.total = 0
+        self.unwritten = b""
+
+    @property
+    def takes_more(self) -> bool:
+        return self.is_open and len(self.unwritten) < MAX_UNWRITTEN
+
+    @property
+    def is_deleted(self) -> bool:
+        return os.fstat(OUTPUT).st_nlink == 0
 
     def copy(self) -> None:
         """Copies what is in the pipe. One read takes all that a pipe can hold."""
@@ -58,15 +70,28 @@ class Output:
         if self.stream.can_release and time.monotonic() >= self.read_at + RELEASE_SECONDS:
             self.write(self.stream.release())
 
-    def write(self, data: bytes) -> None:
-        self.has_new_output |= bool(data)
+    def write(self, data: bytes = b"") -> None:
+        """Appends to the file. What finds no room stays in `unwritten` for the next call."""
         self.total += len(data)
+        self.unwritten += data
         try:
-            if self.size + len(data) > OUTPUT_LIMIT:
-                self.cut(self.total - len(data))
-            self.size += os.write(OUTPUT, data)
+            if self.size + len(self.unwritten) > OUTPUT_LIMIT:
+                self.cut()
+            while self.unwritten:
+                written = os.write(OUTPUT, self.unwritten)
+                self.size, self.unwritten, self.has_new_output = self.size + written, self.unwritten[written:], True
         except OSError:
-            pass  # A full disk costs output, not the command.
+            return
+
+    def flush(self) -> None:
+        """Writes all that the command has printed so far. On a full disk it waits for room."""
+        for _ in range(2):  # what is still in the pipe, and the pipe's end unless a leftover holds it
+            if self.is_open and select.select([self.pipe], [], [], 0)[0]:
+                self.copy()
+        self.write(self.stream.release())
+        while self.unwritten and not self.is_deleted:
+            time.sleep(RETRY_SECONDS)
+            self.write()
 
     def sync(self) -> None:
         """Keeps a power cut from leaving a status, or a result that names this file, without the output."""
@@ -76,13 +101,12 @@ class Output:
         except OSError:
             return  # The disk may be full.
 
-    def cut(self, printed: int) -> None:
+    def cut(self) -> None:
         """Drops the middle of the file, and leaves a note in its place."""
         end = os.pread(OUTPUT, KEPT_END, self.size - KEPT_END)
-        note = f"\n[… {printed - KEPT_START - KEPT_END:,} bytes not kept …]\n".encode()
+        note = f"\n[… {self.total - len(self.unwritten) - KEPT_START - KEPT_END:,} bytes not kept …]\n".encode()
         os.ftruncate(OUTPUT, KEPT_START)
-        self.size = KEPT_START
-        self.size += os.write(OUTPUT, note + end)
+        self.size, self.unwritten = KEPT_START, note + end + self.unwritten
         time.sleep(0.05)  # A flood waits on its pipe instead of taking two cores.
 
     def notify_if_due(self) -> None:
@@ -122,7 +146,9 @@ class Supervisor:
 
     def poll(self, seconds: float) -> None:
         """Waits at most this long for something to happen, and deals with it."""
-        watched = [CONTROL, self.wakeup, self.output.pipe] if self.output.is_open else [CONTROL, self.wakeup]
+        watched = [CONTROL, self.wakeup, self.output.pipe] if self.output.takes_more else [CONTROL, self.wakeup]
+        if self.output.unwritten:
+            seconds = min(seconds, RETRY_SECONDS)
         if self.output.has_new_output:
             seconds = min(seconds, self.output.next_notification - time.monotonic())
         if self.output.stream.can_release:
@@ -134,7 +160,8 @@ class Supervisor:
                 os.read(ready, 4096)
                 self.stop_requested |= ready == CONTROL
         # Once the folder is deleted, nobody could ask for a stop any more.
-        self.stop_requested |= os.fstat(OUTPUT).st_nlink == 0
+        self.stop_requested |= self.output.is_deleted
+        self.output.write()
         self.output.release_if_due()
         self.output.notify_if_due()
         self.reap()
@@ -158,9 +185,7 @@ class Supervisor:
         reason = "exited" if self.code is not None else "stopped" if self.stop_requested else "timeout"
         if reason != "exited":
             self.end_tree()
-        self.poll(0)  # what is still in the pipe
-        self.poll(0)  # and the pipe's end, unless a leftover holds it
-        self.output.write(self.output.stream.release())
+        self.output.flush()
         self.output.sync()
         return reason
 
@@ -174,6 +199,7 @@ class Supervisor:
             self.poll(5)
         if self.stop_requested:
             self.end_tree()
+        self.output.flush()
 
     def end_tree(self) -> None:
         """Asks all of the command's processes to end, and then kills those that are left."""
@@ -294,7 +320,7 @@ def write_status(reason: str, code: int | None, seconds: float) -> None:
             os.replace("status.new", "status")
             return
         except OSError:
-            time.sleep(0.5)
+            time.sleep(RETRY_SECONDS)
 
 
 def main(

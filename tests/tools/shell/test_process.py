@@ -1,5 +1,6 @@
 import asyncio
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -236,6 +237,22 @@ async def test_a_flood_is_bounded_on_disk_and_live_and_keeps_its_end(process, st
     assert len(kept) - len(note) - 2 + dropped == 3 * supervisor.OUTPUT_LIMIT + len("first\nlast\n")
     text = await process.output(2000)
     assert text.startswith("first\n") and text.endswith("y\nlast\n") and "The first 32 MB and the end" in text
+
+
+@pytest.mark.parametrize("lines", [1000, 500_000])
+async def test_output_that_finds_no_room_waits_for_it(context, process, start, lines):
+    await start(f"echo $PPID > supervisor; {AWAIT_GO}; seq 1000; touch printed; seq 1001 {lines}; touch ended")
+    supervising, output = await supervisor_of(context), process.folder / "output"
+    room = supervising.rlimit(resource.RLIMIT_FSIZE)
+    supervising.rlimit(resource.RLIMIT_FSIZE, (100, room[1]))
+    (context.workspace / "go").touch()
+    await until(lambda: output.stat().st_size == 100 and (context.workspace / "printed").exists())
+    if lines == 1000:
+        await until((context.workspace / "ended").exists)
+    assert not (process.folder / "status").exists()
+    supervising.rlimit(resource.RLIMIT_FSIZE, room)
+    assert (await process.wait(ignore)).code == 0
+    assert output.read_text().split() == [str(it + 1) for it in range(lines)]
 
 
 async def test_live_output_joins_a_character_that_came_in_halves(context, process, start):
