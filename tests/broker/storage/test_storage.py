@@ -115,7 +115,8 @@ async def test_the_next_start_removes_the_folder_of_a_deletion_that_was_cut_off(
     assert not upload.exists() and not await harness.store.incomplete()
 
 
-async def test_checkpoints_and_output_go_and_the_session_says_so_and_goes_on(harness, chat):
+async def test_checkpoints_and_output_go_and_the_session_says_so_and_goes_on(harness, chat, monkeypatch):
+    monkeypatch.setattr(packing, "MIN_LOOSE_KIB", MB)  # While git packs, the contents are there twice.
     put(data := harness.workspace / "data", MB)
     entries = await run(chat, f"head -c {MB} /dev/urandom > data; seq 9000; echo axo''lotl; seq 9000")
     content, checkpoints = data.read_bytes(), harness.home / "checkpoints"
