@@ -18,7 +18,7 @@ NOBODY_ALLOWS = (
 """The reason with which a run refuses what no page could ask either. The model gets it as it is."""
 
 
-@tool(Traits("read", reattaches=True))
+@tool(Traits("read", reattaches=True, asks_person=True))
 async def ask(
     context: Person,
     question: Annotated[str, Field(min_length=1, max_length=4000)],

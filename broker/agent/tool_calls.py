@@ -23,9 +23,9 @@ from broker.secrets.events import masked_result
 from broker.state.folder import SessionFolder
 from broker.state.session import Turn
 from broker.workspaces.programs import SessionPrograms
-from tools.ask import ask
 from tools.base.result import RESULT_BYTES, Result
 from tools.base.tool import Arguments, Tool
+from tools.base.traits import Traits
 from tools.common import json_text
 from tools.common.text import shorten
 from tools.errors import CallSuspendedError, ToolError
@@ -69,13 +69,13 @@ class ToolCalls:
         running = [call for call in calls if call.id in turn.started]
         reads = list(takewhile(self._runs_beside_others, calls[:SIDE_BY_SIDE]))
         due = running or reads or calls[:1]
+        questions = [call for call in due if self._traits(call).asks_person]
         async with asyncio.TaskGroup() as group:
             for call in due:
-                if call.name != ask.name:
+                if call not in questions:
                     group.create_task(self._complete(call))
-            for call in due:
-                if call.name == ask.name:  # One by one, to keep their order. None waits for its answer here.
-                    await self._complete(call)
+            for call in questions:
+                await self._complete(call)
         if self._turn.needs_an_answer:
             await self._ask_ahead()
 
@@ -199,12 +199,15 @@ class ToolCalls:
             raise ToolError(f"There is no tool named {name[:100]!r}. The tools are: {lookup.some_names([*self.tools])}")
         return tool, tool.validate(arguments)
 
-    def _runs_beside_others(self, call: ToolCall) -> bool:
+    def _traits(self, call: ToolCall) -> Traits:
         try:
             tool, arguments = self._resolve(call.name, call.arguments)
         except ToolError:
-            return True  # It will be refused, which changes nothing.
-        traits = tool.traits_of(arguments)
+            return Traits("read")  # It will be refused, which changes nothing.
+        return tool.traits_of(arguments)
+
+    def _runs_beside_others(self, call: ToolCall) -> bool:
+        traits = self._traits(call)
         return traits.access == "read" and not traits.runs_alone
 
 

@@ -39,6 +39,8 @@ class Traits:
     """It does nothing but call `Steps.step`, so its steps are checked in its place."""
     runs_alone: bool = False
     """It changes what later calls may do, so they are checked only after it has run."""
+    asks_person: bool = False
+    """It shows a question and is suspended. Such calls start one by one, so that their questions keep their order."""
     ignores_scope: bool = False
     """It only describes other tools or the work, so an active skill's list of tools does not apply to it."""
     reattaches: bool = False
