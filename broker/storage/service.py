@@ -83,7 +83,7 @@ class StorageService:
                 async with self._browser.profile_kept_unused(self._home / PROFILE) as is_unused:
                     if is_unused:
                         await asyncio.to_thread(lambda: self._discard(spare.browser_caches(self._home)))
-            busy = {it.project for it in await self._store.workspace_records_with_writers()}
+            busy = {it.project for it in await self._store.checkpoints.workspace_records_with_writers()}
             for project in {it.project for it in await self._store.space.workspace_records()} - busy:
                 self._packer.schedule(project, has_garbage=True)
             await self._give_back()

@@ -13,10 +13,9 @@ from sqlalchemy import Connection
 
 from broker.errors import OtherMachineError, StoreUnavailableError
 from broker.protocol.events import AssistantMessage, Charge, LogEntry, Session, Spending, StoredEvent
-from broker.protocol.file_change import FileChange
 from broker.state.session import State
-from broker.store import backup, checkpoints, daily_spending, erasing, machines, records, rewriting
-from broker.store.checkpoints import WorkspaceRecord
+from broker.store import backup, daily_spending, erasing, machines, records, rewriting
+from broker.store.checkpoint_store import CheckpointStore
 from broker.store.database.base import READERS, Database
 from broker.store.database.reader import DatabaseReader
 from broker.store.database.writer import DatabaseWriter
@@ -52,6 +51,7 @@ class Store(RecordStore):
         self._indexer = Indexer(home, database, self._reader, self._writer)
         self._eraser = erasing.Eraser(database, self._writer)
         self.elsewhere = ElsewhereStore(database, self._reader, self._writer)
+        self.checkpoints = CheckpointStore(self._reader, self._writer)
         self.space = SpaceStore(database, self._reader, self._writer, self._eraser)
         self.reserve = DiskReserve(home)
 
@@ -316,51 +316,6 @@ class Store(RecordStore):
         """Counts a request that belongs to no session."""
         today = datetime.now().astimezone().date()
         await self._writer.write(lambda connection: daily_spending.add_charges(connection, today, [charge]))
-
-    # Checkpoints
-
-    async def workspace_record(self, workspace: str) -> WorkspaceRecord | None:
-        return await self._read(lambda connection: checkpoints.get(connection, workspace))
-
-    async def add_workspace_record(self, workspace: str, project: str) -> WorkspaceRecord:
-        """Adds a workspace's record unless it has one, and returns the one that is stored."""
-        record = WorkspaceRecord(workspace, project)
-        await self._writer.write(lambda connection: checkpoints.add_unless_known(connection, record))
-        return await self.workspace_record(workspace) or record
-
-    async def save_checkpoint(self, record: WorkspaceRecord, changes: Sequence[tuple[str, FileChange]]) -> None:
-        """Commits a workspace's new checkpoint together with the sessions' changes since its last."""
-        await self._writer.write(lambda connection: checkpoints.save(connection, record, changes))
-
-    async def workspace_records_with_writers(self) -> list[WorkspaceRecord]:
-        return await self._read(checkpoints.with_writers)
-
-    async def mask_writers_commands(self, mask: Callable[[str], str]) -> None:
-        await self._writer.write(lambda connection: checkpoints.mask_commands(connection, mask))
-
-    async def delete_unused_workspace_records(self, project: str) -> None:
-        """Deletes the records of the project's workspaces in which no session is left."""
-        await self._writer.write(lambda connection: checkpoints.delete_unused(connection, project))
-
-    async def workspace_records_of(self, project: str) -> list[WorkspaceRecord]:
-        return await self._read(lambda connection: checkpoints.of_project(connection, project))
-
-    async def unused_projects(self) -> list[str]:
-        return await self._read(checkpoints.unused_projects)
-
-    async def add_file_changes(self, session: str, changes: Sequence[FileChange]) -> None:
-        await self._writer.write(lambda connection: checkpoints.add_changes(connection, session, changes))
-
-    async def count_changes_for_parent(self, child: str, seq: int) -> None:
-        """From now on, records a child's changes for its parent too, in the turn that began at `seq`."""
-        await self.put_record(records.PARENT_TURN, child, seq)
-
-    async def file_changes(self, session: str, *, since: int, limit: int | None = None) -> list[FileChange]:
-        """Returns a session's changes from a seq on, in the order in which they were made."""
-        return await self._read(lambda connection: checkpoints.changes_of(connection, session, since, limit))
-
-    async def needed_blobs(self, project: str, without: Collection[str] = ()) -> dict[str, str]:
-        return await self._read(lambda connection: checkpoints.needed_blobs(connection, project, without))
 
     # Machines
 

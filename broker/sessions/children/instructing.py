@@ -35,7 +35,9 @@ class Instructor:
         start = known.start
         message = QueuedMessage(start.call, start.prompt, "steer", unattended=not parent.is_watched, sender="parent")
         if not start.is_elsewhere:
-            await self.store.count_changes_for_parent(known.id, parent.turn.begun_in if parent.turn else known.seq)
+            await self.store.checkpoints.count_changes_for_parent(
+                known.id, parent.turn.begun_in if parent.turn else known.seq
+            )
         async with self.worktrees.using(child.state.workspace):  # It may have been cleaned up.
             await child.commit(lambda state: receive(state, message), command=start.call)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, false, func, select, tuple_
@@ -72,6 +73,7 @@ def filters_for(archived: bool, pinned: bool | None, parent: str | None) -> list
     return [sessions.c.archived == archived, sessions.c.parent == parent, *pins]
 
 
+@cache  # Building it takes longer than running it.
 def without_old_runs(kept: int) -> ColumnElement[bool]:
     """Leaves out all but the newest runs of each schedule and webhook, unless they are unfinished."""
     other = sessions.alias()

@@ -34,13 +34,13 @@ async def migrate(projects: Projects, store: Store, session: e.Session, last_seq
     workspace has just been captured to stand for its end.
     """
     old = SessionFolder(projects.home, session.id).path / "checkpoints"
-    if not await store.file_changes(session.id, since=0, limit=1) and await projects.in_thread(old.exists):
+    if not await store.checkpoints.file_changes(session.id, since=0, limit=1) and await projects.in_thread(old.exists):
         record = await projects.record_of(session.workspace)
         entries = await _entries(store, session.id, last_seq)
         current = load_checkpoint(record.checkpoint) if is_running and record.checkpoint else None
         async with projects.open(record) as repo:
             changes = await projects.in_thread(_Migration(old, repo, session.workspace, current, entries).run)
-            await store.add_file_changes(session.id, changes)
+            await store.checkpoints.add_file_changes(session.id, changes)
     await projects.in_thread(lambda: shutil.rmtree(old, ignore_errors=True))
 
 

@@ -11,8 +11,8 @@ from typing import BinaryIO
 
 from broker.errors import StoreUnavailableError
 from broker.protocol.file_change import PLAIN
-from broker.store import Store
 from broker.store.backup import lock_out_backups
+from broker.store.checkpoint_store import CheckpointStore
 from broker.store.checkpoints import RELEASED
 from broker.workspaces.checkpoints.projects import Projects, load_checkpoint
 from broker.workspaces.checkpoints.repository import INDEXES, TREE, CheckpointRepo, NoCheckpointError
@@ -34,7 +34,7 @@ PRUNE = ("prune", "--expire=now")
 
 
 class Packer:
-    def __init__(self, projects: Projects, store: Store) -> None:
+    def __init__(self, projects: Projects, store: CheckpointStore) -> None:
         self._projects = projects
         self._store = store
         self._due: dict[str, bool] = {}

@@ -10,8 +10,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
-from broker.store import Store
 from broker.store.backup import CHECKPOINTS
+from broker.store.checkpoint_store import CheckpointStore
 from broker.store.checkpoints import WorkspaceRecord
 from broker.workspaces.checkpoints.capture import Checkpoint
 from broker.workspaces.checkpoints.repository import CheckpointRepo, NoCheckpointError, short_hash
@@ -34,7 +34,7 @@ TURNED_OFF = "Checkpoints are turned off on this server."
 
 
 class Projects:
-    def __init__(self, home: Path, store: Store) -> None:
+    def __init__(self, home: Path, store: CheckpointStore) -> None:
         self.home = home
         self.root = home / CHECKPOINTS
         self._store = store

@@ -36,9 +36,9 @@ AFTER_A_TOOL = "tool"
 class Checkpoints:
     def __init__(self, home: Path, store: Store, *, is_on: bool = True) -> None:
         self.is_on = is_on
-        self.projects = Projects(home, store)
-        self.packer = Packer(self.projects, store)
-        self.tracker = Tracker(self.projects, store, self.packer.schedule)
+        self.projects = Projects(home, store.checkpoints)
+        self.packer = Packer(self.projects, store.checkpoints)
+        self.tracker = Tracker(self.projects, store.checkpoints, self.packer.schedule)
         self._store = store
         self._background = BackgroundTasks()
         self._starting: dict[asyncio.Task[None], str] = {}
@@ -51,14 +51,14 @@ class Checkpoints:
     async def resume(self, sessions: Collection[str], *, is_restored: bool) -> None:
         """Restores the writers of the sessions that continue after a restart, and starts migration and packing."""
         self._is_restored = is_restored
-        for record in await self._store.workspace_records_with_writers():
+        for record in await self._store.checkpoints.workspace_records_with_writers():
             writers = [WorkspaceWriter(**fields) for fields in json.loads(record.writers)]
             continuing = [each for each in writers if each.session in sessions and self.is_on and not is_restored]
             self.tracker.resume([await self._with_end_time(writer) for writer in continuing])
             if not continuing:
                 gaps = [(each.session, FileChange(each.seq, "gap", note=RESTORED)) for each in writers if is_restored]
-                await self._store.save_checkpoint(replace(record, writers="[]"), gaps)
-        for project in await self._store.unused_projects():
+                await self._store.checkpoints.save_checkpoint(replace(record, writers="[]"), gaps)
+        for project in await self._store.checkpoints.unused_projects():
             self.packer.schedule(project, has_garbage=True)
         self._unmigrated = await self._store.records_of_own_sessions(OLD_CHECKPOINTS) if self.is_on else {}
         if self._unmigrated:
@@ -116,13 +116,13 @@ class Checkpoints:
                 yield change is not None
             except Exception:
                 if change:
-                    await self._store.add_file_changes(state.id, [reverse_of(change)])
+                    await self._store.checkpoints.add_file_changes(state.id, [reverse_of(change)])
                 raise
 
     async def forget(self, session: str, workspace: str | None = None) -> None:
         """Stops watching for a session's changes. With its workspace, it also frees what a deleted session held."""
         await self.tracker.stop(self.tracker.writers_of(session))
-        if workspace and (record := await self._store.workspace_record(workspace)):
+        if workspace and (record := await self._store.checkpoints.workspace_record(workspace)):
             self.packer.schedule(record.project, has_garbage=True)
 
     async def discard(self, session: str) -> None:
@@ -139,7 +139,7 @@ class Checkpoints:
         await self._wait_for_migration(state.id)
         if self.tracker.writers_of(state.id):
             await self.tracker.flush([state.workspace])
-        return await self._store.file_changes(state.id, since=since)
+        return await self._store.checkpoints.file_changes(state.id, since=since)
 
     async def contents(self, state: State, *blobs: str | None) -> list[bytes | None]:
         """Reads files' contents by their ids. Raises NoCheckpointError."""
@@ -152,7 +152,7 @@ class Checkpoints:
             yield repo
 
     async def _begin_turn(self, state: State) -> None:
-        record = await self._store.workspace_record(state.workspace)
+        record = await self._store.checkpoints.workspace_record(state.workspace)
         if not state.is_read_only and not (record and record.checkpoint):
             self.tracker.warm_up(state.workspace)
         ids = {writer.id for writer in self.tracker.writers_of(state.id) if writer.kind == "turn"}
@@ -177,9 +177,9 @@ class Checkpoints:
                     lambda: [None if each is None else FileVersion(mode, repo.add_blob(each)) for each in (old, new)]
                 )
                 change = FileChange(seq, "tool", path, versions[0], versions[1])
-                await self._store.add_file_changes(state.id, [change])
+                await self._store.checkpoints.add_file_changes(state.id, [change])
         except NoCheckpointError as error:
-            await self._store.add_file_changes(state.id, [FileChange(seq, "gap", note=error.message)])
+            await self._store.checkpoints.add_file_changes(state.id, [FileChange(seq, "gap", note=error.message)])
             return None
         self.packer.schedule(record.project)
         return change
@@ -219,7 +219,7 @@ class Checkpoints:
                 await migration.migrate(
                     self.projects, self._store, session, self._unmigrated[id], is_running=is_running
                 )
-                if record := await self._store.workspace_record(session.workspace):
+                if record := await self._store.checkpoints.workspace_record(session.workspace):
                     self.packer.schedule(record.project)
             await self._store.delete_record(OLD_CHECKPOINTS, id)
         except RequestError as error:  # The old checkpoints stay, and the next start tries again.

@@ -16,7 +16,7 @@ from pathlib import PurePath
 
 from broker.errors import StoreUnavailableError
 from broker.protocol.file_change import FileChange
-from broker.store import Store
+from broker.store.checkpoint_store import CheckpointStore
 from broker.store.checkpoints import WorkspaceRecord
 from broker.workspaces.checkpoints.authors import WorkspaceWriter, WriterKind, attribute
 from broker.workspaces.checkpoints.capture import EMPTY_TREE, CaptureLimitError, Checkpoint, capture
@@ -34,7 +34,7 @@ Attributed = list[tuple[str, FileChange]]
 
 
 class Tracker:
-    def __init__(self, projects: Projects, store: Store, on_growth: Callable[[str], None]) -> None:
+    def __init__(self, projects: Projects, store: CheckpointStore, on_growth: Callable[[str], None]) -> None:
         self.store_problem: str | None = None
         """Why a checkpoint waits for the database, while one does."""
         self._projects = projects

@@ -94,10 +94,10 @@ async def restore_files(
     async with checkpoints.repository(state) as repo:
         if not steps and event.to:
             steps = await checkpoints.projects.in_thread(lambda: _steps(repo, state.workspace, earlier, seq, event))
-            await store.add_file_changes(state.id, steps)
+            await store.checkpoints.add_file_changes(state.id, steps)
         if not any(step.kind == "failed" for step in steps):
             failed = await _apply(checkpoints, repo, state, [step for step in steps if step.kind == "undo"])
-            await store.add_file_changes(state.id, failed)
+            await store.checkpoints.add_file_changes(state.id, failed)
             steps += failed
     return _outcome(steps, path, gap_in(earlier))
 

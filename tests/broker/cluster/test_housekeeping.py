@@ -21,20 +21,23 @@ async def test_a_machine_keeps_what_it_stored_alone_and_its_start_leaves_the_wor
     session = await desk.session()
     folder = (await session.state()).workspace
     await desk.store.put_record(BROWSER_TABS, session.id, {})
-    await desk.store.save_checkpoint(WorkspaceRecord(folder, "of-desk"), [])
+    await desk.store.checkpoints.save_checkpoint(WorkspaceRecord(folder, "of-desk"), [])
     desk.options["cluster"] = joining
     await desk.restart()
     await desk.store.mark_incomplete("arriving")
-    await desk.store.save_checkpoint(busy := WorkspaceRecord("/same/path", "of-desk", writers="[{}]"), [])
+    await desk.store.checkpoints.save_checkpoint(busy := WorkspaceRecord("/same/path", "of-desk", writers="[{}]"), [])
 
     [attic] = await machines.brokers("attic")
-    assert (await attic.store.add_workspace_record(folder, "of-attic")).project == "of-attic"
-    assert await attic.store.unused_projects() == ["of-attic"]
+    assert (await attic.store.checkpoints.add_workspace_record(folder, "of-attic")).project == "of-attic"
+    assert await attic.store.checkpoints.unused_projects() == ["of-attic"]
     assert not await attic.store.records(BROWSER_TABS) and not await attic.store.workspaces(9)
     assert await attic.store.workspaces(9, everywhere=True) == [folder]
 
-    assert await desk.store.incomplete() == ["arriving"] and await desk.store.workspace_record("/same/path") == busy
-    assert (await desk.store.workspace_record(folder)).project == "of-desk"
+    assert (
+        await desk.store.incomplete() == ["arriving"]
+        and await desk.store.checkpoints.workspace_record("/same/path") == busy
+    )
+    assert (await desk.store.checkpoints.workspace_record(folder)).project == "of-desk"
     assert session.id in await desk.store.records(BROWSER_TABS)
     assert (await desk.broker.transfers.fork(session.id)).machine == "desk"
 

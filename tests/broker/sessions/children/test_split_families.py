@@ -53,7 +53,7 @@ async def test_a_child_works_on_another_machine_with_approval_and_within_its_par
     state = await child.state()
     assert "Painted" in result.text and f"on attic, in {state.workspace}" in result.text and state.branch
     assert (await chat.state()).children[0].spending.requests == 2
-    assert not await desk.store.file_changes(chat.id, since=0)
+    assert not await desk.store.checkpoints.file_changes(chat.id, since=0)
 
     (desk.workspace.parent / "beside").mkdir()
     scripts.add(
@@ -69,7 +69,9 @@ async def test_a_child_works_on_another_machine_with_approval_and_within_its_par
     scripts.add("sand", Call("write", path="dust", content="fine"), Say("Sanded"))
     texts = "\n".join(it.text for it in of(e.ToolResult, await chat.ask("more")))
     assert all(it in texts for it in ("Varnished", "Sanded", "no machine named 'shed'", "'nowhere' is not a folder"))
-    assert (desk.workspace.parent / "beside" / "dust").exists() and not await desk.store.file_changes(chat.id, since=0)
+    assert (desk.workspace.parent / "beside" / "dust").exists() and not await desk.store.checkpoints.file_changes(
+        chat.id, since=0
+    )
 
     scripts.add("hooked", Call("task", prompt="escape", machine="attic"))
     run = await desk.session(opening=(e.Isolated(),))
