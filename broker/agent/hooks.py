@@ -112,7 +112,8 @@ class Hooks:
         return Occasion(f"before-{call}", BEFORE_CALL, call=hooked, may_change_files=False)
 
     async def _hooked(self, call: str, tool: Tool, arguments: Arguments) -> HookedCall:
-        return await asyncio.to_thread(HookedCall.of, call, tool, arguments, Path(self.journal.state.workspace))
+        workspace = Path(self.journal.state.workspace)
+        return await asyncio.to_thread(HookedCall.of, call, tool, arguments, workspace, self.journal.masker)
 
     async def _after_finished_calls(self) -> None:
         """Fires for the calls of the last answer that have run. Their results are in the log first, so none is lost."""

@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from broker.protocol import events as e
 from tools.base.result import Result
 from tools.base.tool import Arguments, Tool
+from tools.common.masking import NO_SECRETS, Masker
 from tools.common.shell_runs import may_run
 from tools.skills.call_patterns import CallPattern
 
@@ -57,9 +58,15 @@ class HookedCall:
     workspace: Path
 
     @classmethod
-    def of(cls, id: str, tool: Tool, arguments: Arguments, workspace: Path) -> "HookedCall":
-        """Translates a call with validated arguments. It looks at the disk."""
-        own = {name: value for name, value in to_jsonable_python(arguments, by_alias=True).items() if value is not None}
+    def of(
+        cls, id: str, tool: Tool, arguments: Arguments, workspace: Path, masker: Masker = NO_SECRETS
+    ) -> "HookedCall":
+        """Translates a call with validated arguments. It looks at the disk.
+
+        The arguments are masked, since those of a step inside a call have not been through the log.
+        """
+        plain = to_jsonable_python(arguments, by_alias=True)
+        own = {name: masker.mask_json(value) for name, value in plain.items() if value is not None}
         if tool.mcp_server:
             short = tool.name.removeprefix(re.sub(r"[^\w-]", "_", tool.mcp_server) + "_")
             return cls(id, tool.name, (f"mcp__{tool.mcp_server}__{short}", tool.name), own, own, workspace)

@@ -25,8 +25,8 @@ PREFIX = "hook"
 ID_LENGTH = 16
 MAX_OUTPUT_BYTES = 4 * MB
 PERMISSION_MODES = {"full": "bypassPermissions", "edits": "acceptEdits", "ask": "default"}
-# Files, not pipes: what a hook leaves running would hold a pipe open, and a hook need not read its input.
-REDIRECT = ("/bin/sh", "-c", 'exec <"$1/input" 2>>"$1/errors"; rm -f "$1/input"; shift; exec "$@"', "hook")
+# A file, not a pipe: a hook need not read its input.
+REDIRECT = ("/bin/sh", "-c", 'exec <"$1/input"; rm -f "$1/input"; shift; exec "$@"', "hook")
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,7 @@ class HookProcesses:
                 env=self.confinement.environment(state) | {"CLAUDE_PROJECT_DIR": hook.project or state.workspace},
                 timeout=hook.timeout,
                 masker=self.confinement.named_secrets.masker,
+                error_limit=MAX_OUTPUT_BYTES + 1,  # The byte more shows that there was too much.
             )
         except (OSError, ToolError) as error:
             return HookOutcome.undecided(f"it could not start. {error}")

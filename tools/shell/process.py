@@ -4,6 +4,7 @@
 
     claim     made by the one supervisor that runs the command; holds the identity of the boot
     output    stdout and stderr, with the secrets masked
+    errors    stderr, masked too, if it was asked for apart from stdout
     status    why the command ended, its exit code and its duration
     bell      a FIFO: the supervisor writes to it when there is new output, and closes it when the command has ended
     control   a FIFO: a byte asks for a stop; the supervisor holds it for as long as anything of the command runs
@@ -112,10 +113,14 @@ class Process:
         timeout: float | None = None,
         script: str = "",
         masker: Masker = NO_SECRETS,
+        error_limit: int = 0,
     ) -> None:
-        """Starts a program as `start` does, with no shell between."""
+        """Starts a program as `start` does, with no shell between.
+
+        With an `error_limit`, that many bytes of stderr go to `errors`, and none to `output`.
+        """
         try:
-            await asyncio.to_thread(self._spawn, program, script, cwd, env, timeout, masker)
+            await asyncio.to_thread(self._spawn, program, script, cwd, env, timeout, masker, error_limit)
         except OSError as error:
             where = f" ({error.filename})" if error.filename else ""
             raise ToolError(f"The command could not start: {error.strerror or error}{where}.") from error
@@ -194,6 +199,7 @@ class Process:
         env: Mapping[str, str],
         timeout: float | None,
         masker: Masker,
+        error_limit: int,
     ) -> None:
         if (self.folder / "claim").exists():
             return
@@ -223,6 +229,7 @@ class Process:
                 "cwd": os.fsencode(cwd),
                 "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
                 "masks": masker.replacements,
+                "error_limit": error_limit,
             }
             client.start_supervisor(streams, valid(command).encode(), self.folder, arguments)
 

@@ -116,15 +116,55 @@ class Output:
             notify()
 
 
+class ErrorOutput:
+    """Moves a program's stderr to a file of its own with its secrets masked, and drops what is past `limit`."""
+
+    def __init__(self, stream: MaskedStream, limit: int) -> None:
+        self.file = os.open("errors", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        self.pipe, self.program_end = os.pipe()
+        self.stream = stream
+        self.room = limit
+        self.is_open = True
+
+    def copy(self) -> None:
+        data = os.read(self.pipe, 1 << 20)
+        self.is_open = bool(data)
+        if self.room:
+            self.write(self.stream.feed(data) if data else self.stream.finish())
+        else:
+            time.sleep(0.001)  # A flood waits on its pipe instead of taking two cores.
+
+    def flush(self) -> None:
+        """Writes all that the program has printed so far."""
+        for _ in range(2):  # what is still in the pipe, and the pipe's end unless a leftover holds it
+            if self.is_open and select.select([self.pipe], [], [], 0)[0]:
+                self.copy()
+        self.write(self.stream.release())
+
+    def write(self, data: bytes) -> None:
+        try:
+            self.room -= os.write(self.file, data[: self.room])
+        except OSError:
+            return  # The disk may be full.
+
+
 class Supervisor:
     """Starts a program, and follows it and all that it starts."""
 
-    def __init__(self, script: int, program: list[bytes], env: dict[bytes, bytes], stream: MaskedStream) -> None:
+    def __init__(
+        self,
+        script: int,
+        program: list[bytes],
+        env: dict[bytes, bytes],
+        stream: MaskedStream,
+        errors: ErrorOutput | None,
+    ) -> None:
         self.wakeup = watch_signals()
         self.code: int | None = None
         self.stop_requested = False
         reading, writing = os.pipe()
         self.output = Output(reading, stream)
+        self.errors = errors
         os.set_inheritable(script, False)
         if b"PATH" in env:
             os.putenv(b"PATH", env[b"PATH"])  # A program is sought along the caller's.
@@ -135,7 +175,7 @@ class Supervisor:
             file_actions=[
                 (os.POSIX_SPAWN_OPEN, 0, "/dev/null", os.O_RDONLY, 0),
                 (os.POSIX_SPAWN_DUP2, writing, 1),
-                (os.POSIX_SPAWN_DUP2, writing, 2),
+                (os.POSIX_SPAWN_DUP2, errors.program_end if errors else writing, 2),
                 (os.POSIX_SPAWN_DUP2, os.dup(script), SCRIPT),
             ],
             setpgroup=0,  # so that `kill 0` spares the supervisor
@@ -143,6 +183,8 @@ class Supervisor:
             setsigdef=(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ),
         )
         os.close(writing)
+        if errors:
+            os.close(errors.program_end)
 
     def poll(self, seconds: float) -> None:
         """Waits at most this long for something to happen, and deals with it."""
@@ -153,9 +195,13 @@ class Supervisor:
             seconds = min(seconds, self.output.next_notification - time.monotonic())
         if self.output.stream.can_release:
             seconds = min(seconds, self.output.read_at + RELEASE_SECONDS - time.monotonic())
+        if self.errors and self.errors.is_open:
+            watched.append(self.errors.pipe)
         for ready in select.select(watched, [], [], max(0, seconds))[0]:
             if ready == self.output.pipe:
                 self.output.copy()
+            elif self.errors and ready == self.errors.pipe:
+                self.errors.copy()
             else:
                 os.read(ready, 4096)
                 self.stop_requested |= ready == CONTROL
@@ -187,11 +233,14 @@ class Supervisor:
             self.end_tree()
         self.output.flush()
         self.output.sync()
+        if self.errors:
+            self.errors.flush()
         return reason
 
     def has_leftovers(self) -> bool:
         # Only on Linux do orphans become the supervisor's children.
-        return self.reap() or self.output.is_open or send_signal(-self.shell, 0)
+        holds_a_pipe = self.output.is_open or bool(self.errors and self.errors.is_open)
+        return self.reap() or holds_a_pipe or send_signal(-self.shell, 0)
 
     def follow_leftovers(self) -> None:
         """Keeps what the command left behind supplied with a stdout, and within reach of a stop."""
@@ -332,6 +381,7 @@ def main(
     cwd: bytes,
     env: dict[bytes, bytes],
     masks: list[tuple[bytes, bytes]],
+    error_limit: int = 0,
 ) -> None:
     """Runs a program to its end, and stays for as long as anything that it started runs.
 
@@ -346,8 +396,9 @@ def main(
     adopt_orphans()
     began = time.monotonic()
     try:
+        errors = ErrorOutput(MaskedStream(masks), error_limit) if error_limit else None
         os.chdir(cwd)
-        supervisor = Supervisor(script, program, env, MaskedStream(masks))
+        supervisor = Supervisor(script, program, env, MaskedStream(masks), errors)
     except (OSError, ValueError) as error:
         write_error(OUTPUT, f"Cannot run {program[0].decode(errors='replace')}: {getattr(error, 'strerror', error)}")
         os.fchdir(folder_fd)

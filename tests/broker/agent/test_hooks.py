@@ -12,6 +12,7 @@ from tests.support.harness import Session, of
 from tests.support.provider import Call, Say
 from tests.support.secrets import VALUE
 from tests.support.setup import listed
+from tests.support.terminals import files_with
 from tests.support.waiting import eventually
 from tools.base.context import Steps
 from tools.base.result import Result
@@ -108,6 +109,7 @@ async def test_an_allow_skips_no_approval_which_shows_the_rewritten_call(harness
     [
         ("python3 gone.py", "could not run (exit 2)"),
         ({"command": "sleep 30", "timeout": 0.1}, "timed out"),
+        ("head -c 9000000 /dev/zero >&2", "printed more than 4"),
         (says(permissionDecision="ask", permissionDecisionReason="Sure?"), "Sure?"),
     ],
 )
@@ -281,6 +283,41 @@ async def test_a_step_inside_a_call_meets_the_same_hooks(harness):
     harness.provider.script(Call("both"))
     assert of(e.ToolResult, await (await harness.session()).ask("go"))[0].text == "[False, True]"
     assert [given["tool_input"]["file_path"] for given in inputs(harness)] == [str(harness.workspace / "good")]
+
+
+async def test_what_a_running_hook_prints_is_masked_on_the_disk_also_with_no_server(harness, chat):
+    await harness.broker.secrets.put("KEY", VALUE)
+    (harness.workspace / ".env").write_text(VALUE)
+    wait = "touch began; until [ -e {} ]; do sleep 0.02; done".format
+    start, rest = "head -c 12 .env >&2", "tail -c +13 .env >/dev/stderr; cat .env"
+    own(harness, PreToolUse=f"{start}; {wait('go')}; {rest}; {wait('end')}; exit 2")
+    harness.provider.script(Call("bash", command="true"))
+    await chat.send("prompt", text="go")
+    await eventually((harness.workspace / "began").exists)
+    await harness.stop()
+    (harness.workspace / "go").touch()
+    [folder] = harness.home.glob("sessions/*/processes/hook*")
+    await eventually(lambda: all((folder / name).read_text() == "[secret:KEY]" for name in ("output", "errors")))
+    assert not files_with(harness.home, "greengage")
+    (harness.workspace / "end").touch()
+    await harness.start()
+    assert of(e.ToolResult, await chat.until(e.ToolResult))[0].text.endswith(": [secret:KEY]")
+
+
+async def test_a_hook_gets_the_arguments_of_a_step_masked(harness):
+    @tool(Traits("write", only_takes_steps=True))
+    async def save(context: Steps) -> Result:
+        """Writes a key to a file."""
+        return await context.step("write", {"path": ".env", "content": VALUE})
+
+    harness.tools.append(save)
+    own(harness, "Write", PreToolUse=RECORD)
+    session = await harness.session()
+    await harness.broker.secrets.put("KEY", VALUE)
+    harness.provider.script(Call("save"))
+    await session.ask("go")
+    assert inputs(harness)[0]["tool_input"]["content"] == "[secret:KEY]"
+    assert (harness.workspace / ".env").read_text() == VALUE
 
 
 async def test_a_sub_agent_has_hooks_masking_and_a_question_before_memory(harness, chat):

@@ -9,6 +9,8 @@ from broker.store.backup import RESTORED_MARK
 from tests.support.git import repository
 from tests.support.harness import Session, of
 from tests.support.provider import Call, Fail, Raw, Say
+from tests.support.secrets import VALUE
+from tests.support.terminals import files_with
 from tests.support.waiting import eventually
 
 
@@ -71,6 +73,16 @@ async def test_a_command_decides_and_a_quiet_run_archives_itself(harness, planni
     session = await harness.store.session(runs[2].session)
     assert (session.archived, session.unread) == (True, False)
     assert not list(harness.home.glob("sessions/check*"))
+
+
+async def test_what_a_running_command_prints_is_masked_on_the_disk(harness, planning):
+    await harness.broker.secrets.put("KEY", VALUE)
+    (harness.workspace / ".env").write_text(VALUE)
+    id = await planning.add(command="cat .env >&2; until [ -e go ]; do sleep 0.02; done; exit 1", at="+0s")
+    await eventually(lambda: any(it.read_text() for it in harness.home.glob("sessions/check*/processes/*/output")))
+    assert files_with(harness.home / "sessions", "[secret:KEY]") and not files_with(harness.home / "sessions", VALUE)
+    (harness.workspace / "go").touch()
+    await planning.runs(id, "skipped")
 
 
 async def test_a_command_file_gets_the_output_but_not_as_its_arguments(harness, planning, provider):
