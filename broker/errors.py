@@ -88,6 +88,12 @@ class StartupError(Exception):
     """Moorage cannot start. The message names the setting or the file to fix."""
 
 
+def require_fewer(code: str, count: int, limit: int, things: str, advice: str) -> None:
+    """Raises ConflictError if there is no room for one more. Call it only to add, so that what is stored works."""
+    if count >= limit:
+        raise ConflictError(code, f"The limit of {limit:,} {things} is reached. {advice}")
+
+
 @contextmanager
 def as_tool_error(advice: str = "") -> Iterator[None]:
     """Turns a RequestError into a ToolError for the model. A failure of the store passes through."""

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path, PurePath
 
-from broker.errors import ConflictError, TooLargeError
+from broker.errors import ConflictError, TooLargeError, require_fewer
 from broker.state.folder import memory_in
 from broker.store.home import SharedLock
 from broker.store.projects import ProjectKeys
@@ -22,6 +22,7 @@ from tools.memory.notes import MAX_BYTES
 LABEL, JOINED_MARK = ".project", "joined"
 LOCK_FILE = "memory.lock"
 LOCK_SECONDS = 30
+MAX_PROJECTS = 1000
 
 
 class MemoryFileError(ConflictError):
@@ -62,6 +63,8 @@ class MemoryFiles:
         async with self.lock:
             text = notes.tidy(text) if base is None else notes.merge(base, text, await self.read(project))
             require_room(text)
+            if text:
+                await self.require_may_have_memory(project)
             await self.write(project, text)
             return await self.read(project)
 
@@ -74,6 +77,12 @@ class MemoryFiles:
     async def projects(self) -> list[str]:
         """Lists the projects that have a memory."""
         return sorted(map(self.keys.shown, await asyncio.to_thread(self._stored_keys)))
+
+    async def require_may_have_memory(self, project: str | None) -> None:
+        """Raises ConflictError if a project has no memory yet, and too many others have. The caller holds the lock."""
+        if project and not await asyncio.to_thread(self.path(project).exists):
+            things, advice = "projects with a memory", "The person can empty one in Settings."
+            require_fewer("too_many_projects", len(await self.projects()), MAX_PROJECTS, things, advice)
 
     def claim_projects(self) -> None:
         """Renames, once, the memories that a home had before it joined others, so that they stay its own. It blocks."""

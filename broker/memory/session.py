@@ -72,7 +72,9 @@ class SessionMemory:
             if restored is None and not is_back:
                 raise ConflictError("memory_changed", "That note has changed since. Edit it in Settings, under Memory.")
             if restored is not None:
-                await self.files.write(project_of(self.journal.state, changed.scope), restored)
+                project = project_of(self.journal.state, changed.scope)
+                await self.files.require_may_have_memory(project)
+                await self.files.write(project, restored)
             event = e.MemoryUndone(change=command.seq, scope=changed.scope, note=changed.after or changed.before)
             await self.journal.commit(lambda _: [event], command=command.id)
 
@@ -86,6 +88,7 @@ class SessionMemory:
             raise ToolError("Nothing was changed: the person has just edited that note.")
         if len(change.after) > len(change.before):
             require_room(text)
+            await self.files.require_may_have_memory(project_of(self.journal.state, scope))
 
         async def log_and_write() -> None:
             event = e.MemoryChanged(call=call, scope=scope, before=change.before, after=change.after)

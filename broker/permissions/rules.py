@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from broker.errors import ConflictError, NotFoundError, RequestError, StartupError
+from broker.errors import ConflictError, NotFoundError, RequestError, StartupError, require_fewer
 from broker.protocol import events as e
 from broker.state.session import State
 from broker.store import Store
@@ -123,10 +123,7 @@ class Permissions:
         id = rule_id(project, session, str(pattern))
         async with self._lock:
             if id not in self._rules:
-                if len(self._rules) >= MAX_RULES:
-                    raise ConflictError(
-                        "too_many_rules", f"There are {MAX_RULES:,} rules already. Revoke some in /settings."
-                    )
+                require_fewer("too_many_rules", len(self._rules), MAX_RULES, "rules", "Revoke some in /settings.")
                 rule = Rule(
                     id=id, pattern=str(pattern), workspace=project, session=session, created_at=datetime.now(UTC)
                 )

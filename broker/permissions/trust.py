@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from broker.errors import NotFoundError
+from broker.errors import NotFoundError, require_fewer
 from broker.permissions.paths import PathPolicy
 from broker.protocol.events import TrustItem
 from broker.state.session import State
@@ -17,6 +17,7 @@ from broker.store import Store
 from tools.common.text import shorten
 
 RECORDS = "trust"
+MAX_PROJECTS = 1000
 MAX_DECISIONS = 1000
 """For one project. The oldest go first, and are then asked about again."""
 MAX_VERSIONS = 10
@@ -99,7 +100,10 @@ class Trust:
                 decisions = [_decision(item, trusted), *(each for each in decisions if each.digest not in dropped)]
             return decisions[:MAX_DECISIONS]
 
-        await self._change(self._store.projects.key(project), with_items)
+        if (key := self._store.projects.key(project)) not in self._projects:
+            things, advice = "projects with decisions about trust", "Revoke some in /settings, and answer again."
+            require_fewer("too_many_projects", len(self._projects), MAX_PROJECTS, things, advice)
+        await self._change(key, with_items)
 
     async def revoke(self, id: str, digest: str | None = None) -> None:
         """Forgets a project's decisions, or those about all versions of one item. The next turn asks again."""

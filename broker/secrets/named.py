@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from broker.errors import ConflictError, NotFoundError, RequestError
+from broker.errors import NotFoundError, RequestError, require_fewer
 from broker.secrets.vault import DecryptionError, Vault
 from broker.store import Store
 from tools.common import hosts as host_list
@@ -154,8 +154,8 @@ class NamedSecrets:
     async def _new_record(self, name: str, value: str | None, hosts: Sequence[str] | None, projects: list[str]) -> Any:
         earlier = self.find(name)
         checked_hosts = earlier.hosts if earlier and hosts is None else _checked_hosts(hosts or ())
-        if not earlier and len(self._secrets) >= MAX_SECRETS:
-            raise ConflictError("too_many_secrets", f"There are {MAX_SECRETS} secrets already. Remove one first.")
+        if not earlier:
+            require_fewer("too_many_secrets", len(self._secrets), MAX_SECRETS, "secrets", "Remove one first.")
         value = _checked_value(self.value(name) if value is None and earlier else value or "")
         if any(value in placeholder(each) for each in (name, *self._secrets)):
             raise RequestError("invalid", "value: It is part of a secret's name, which everyone sees.")

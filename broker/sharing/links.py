@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
-from broker.errors import ConflictError, NotFoundError
+from broker.errors import NotFoundError, require_fewer
 from broker.store import Store
 from tools.common.text import valid
 
@@ -44,8 +44,7 @@ class ShareLinks:
         spent = [it for it in stored if it.seconds_left <= 0 or not await self._store.session(it.session)]
         for share in spent:
             await self._remove(share)
-        if len(stored) - len(spent) >= MAX_LINKS:
-            raise ConflictError("too_many_shares", f"There are {MAX_LINKS} links already. Revoke some in Settings.")
+        require_fewer("too_many_shares", len(stored) - len(spent), MAX_LINKS, "links", "Revoke some in Settings.")
         secret, now = secrets.token_urlsafe(24), datetime.now(UTC)
         share = Share(id=_digest(secret), session=session, created_at=now, expires_at=now + lifetime)
         await self._store.put_record(RECORD_KIND, share.id, share.model_dump(mode="json"))

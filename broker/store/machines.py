@@ -15,6 +15,7 @@ PROTOCOL = 1
 """Raised when machines of two versions could no longer work together."""
 CLUSTER, KEY_CHECK, LAST_HOME = "cluster", "key_check", "last_home"
 FORGOTTEN = "forgotten_machines"
+MAX_MACHINES = 200
 
 _PUT = upsert(machines)
 
@@ -72,7 +73,10 @@ def require_may_join(connection: Connection, request: JoinRequest) -> None:
     name = request.name
     if records.get(connection, CLUSTER, KEY_CHECK) not in (None, request.key_check):
         raise StartupError("MOORAGE_SECRETS_KEY is not the one that the other machines have.")
-    for other in all_machines(connection):
+    joined = all_machines(connection)
+    if len(joined) >= MAX_MACHINES and all(other.name != name for other in joined):
+        raise StartupError(f"The limit of {MAX_MACHINES} machines is reached. Forget one in /settings.")
+    for other in joined:
         if other.online and other.name == name and request.is_restored:
             raise StartupError(
                 f"This home is from a backup, and {name} is online. Stop it; a killed one counts as online for 20 s."

@@ -13,6 +13,7 @@ from broker.protocol.events import END_OF_LOG
 from broker.workspaces.checkpoints.capture import LeftOutReason
 from broker.workspaces.checkpoints.net_changes import Author, NetChange, Obstacle
 from broker.workspaces.checkpoints.undo import is_picked
+from server.api.paging import NextOffset, PageDep
 from server.dependencies import ChangesDep, QueriesDep
 from server.files.downloads import file_response
 from tools.common.text import valid
@@ -39,6 +40,7 @@ class Changes(BaseModel):
     files: list[ChangedFile]
     left_out: dict[str, LeftOutReason]
     note: str | None = Field(description="Why checkpoints are off or missing.")
+    next_offset: NextOffset
 
 
 class RewindPreview(BaseModel):
@@ -47,16 +49,22 @@ class RewindPreview(BaseModel):
     left: list[ChangedFile] = Field(description="The files that would stay: by default, or because of an `obstacle`.")
     note: str | None = Field(description="Why files cannot be put back.")
     neighbours: list[str] = Field(description="The ids of other sessions that are working in this folder.")
+    next_offset: NextOffset
 
 
 @router.get("/api/sessions/{id}/changes")
-async def list_changes(queries: QueriesDep, changes: ChangesDep, id: str, turn: Turn = None) -> Changes:
+async def list_changes(queries: QueriesDep, changes: ChangesDep, page: PageDep, id: str, turn: Turn = None) -> Changes:
     found = await changes.review(await queries.state(id), turn)
 
     def describe() -> Changes:
-        left_out = {valid(path): reason for path, reason in found.left_out.items()}
-        files = _described(found.changes)
-        return Changes(turns=found.turns, since=found.since, files=files, left_out=left_out, note=found.note)
+        return Changes(
+            turns=page.of(found.turns),
+            since=found.since,
+            files=_described(page.of(found.changes)),
+            left_out={valid(path): found.left_out[path] for path in page.of(sorted(found.left_out))},
+            note=found.note,
+            next_offset=page.next_offset(found.turns, found.changes, found.left_out),
+        )
 
     return await asyncio.to_thread(describe)
 
@@ -69,15 +77,17 @@ async def download_patch(queries: QueriesDep, changes: ChangesDep, id: str, turn
 
 
 @router.get("/api/sessions/{id}/rewind/{seq}")
-async def preview_rewind(queries: QueriesDep, changes: ChangesDep, id: str, seq: Seq) -> RewindPreview:
+async def preview_rewind(queries: QueriesDep, changes: ChangesDep, page: PageDep, id: str, seq: Seq) -> RewindPreview:
     """Returns what the command `rewind` would do, without doing it."""
     preview = await changes.preview_rewind(await queries.state(id), seq)
+    files, left = list(filter(is_picked, preview.files.changes)), list(filterfalse(is_picked, preview.files.changes))
     return RewindPreview(
         prompts=preview.prompts,
-        files=await asyncio.to_thread(_described, filter(is_picked, preview.files.changes)),
-        left=await asyncio.to_thread(_described, filterfalse(is_picked, preview.files.changes)),
+        files=await asyncio.to_thread(_described, page.of(files)),
+        left=await asyncio.to_thread(_described, page.of(left)),
         note=preview.files.note,
-        neighbours=[session.id for session in preview.neighbours],
+        neighbours=[session.id for session in page.of(preview.neighbours)],
+        next_offset=page.next_offset(files, left, preview.neighbours),
     )
 
 

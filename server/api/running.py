@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from broker.sessions.overview import RunningKind
+from server.api.paging import NextOffset, PageDep
 from server.dependencies import OverviewDep, OwnSessionDep
 
 router = APIRouter(tags=["sessions"])
@@ -22,11 +23,13 @@ class RunningProgram(BaseModel):
 
 class RunningList(BaseModel):
     running: list[RunningProgram]
+    next_offset: NextOffset
 
 
 @router.get("/api/running")
-async def list_running(overview: OverviewDep) -> RunningList:
+async def list_running(overview: OverviewDep, page: PageDep) -> RunningList:
     """Lists the running jobs and terminals of all sessions, oldest first, with the TCP ports that they listen on."""
+    items = await overview.running()
     running = [
         RunningProgram(
             session=item.session.id,
@@ -36,9 +39,9 @@ async def list_running(overview: OverviewDep) -> RunningList:
             started_at=item.started_at,
             ports=[port.number for port in item.ports],
         )
-        for item in await overview.running()
+        for item in page.of(items)
     ]
-    return RunningList(running=running)
+    return RunningList(running=running, next_offset=page.next_offset(items))
 
 
 @router.delete("/api/sessions/{id}/jobs/{job}", status_code=204)

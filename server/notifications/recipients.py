@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from broker.errors import ConflictError, NotFoundError, RequestError
+from broker.errors import ConflictError, NotFoundError, RequestError, require_fewer
 from broker.secrets.vault import DecryptionError, Vault
 from server.auth.authenticator import Authenticator
 from server.notifications.apprise_address import UNUSABLE, AppriseAddress
@@ -149,8 +149,8 @@ class Recipients:
     async def _add(self, recipient: Recipient, secret: str) -> Recipient:
         async with self._lock:
             await self._delete_invalid()
-            if recipient.id not in self._recipients and len(self._recipients) >= MAX_RECIPIENTS:
-                raise ConflictError("too_many_recipients", f"At most {MAX_RECIPIENTS} can be notified. Remove one.")
+            if recipient.id not in self._recipients:
+                require_fewer("too_many_recipients", len(self._recipients), MAX_RECIPIENTS, "recipients", "Remove one.")
             sealed = await asyncio.to_thread(self._vault.encrypt, secret, purpose_of(recipient.id))
             await self._save(recipient, sealed)
         self.added.set()

@@ -6,10 +6,15 @@ import socket
 from pydantic import TypeAdapter
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from broker.memory import files as memory
+from broker.models.settings import settings as model_settings
+from broker.permissions import trust
 from broker.sessions import inbox
 from broker.sessions.transfer.lines import MAX_IMPORT_BYTES
 from broker.state import reducer
-from server.api import events
+from broker.store import machines
+from broker.workspaces.worktrees import planning
+from server.api import events, paging
 from server.files.uploads import MAX_UPLOAD_BYTES, RAW_BODY
 from server.middleware.limits import MAX_BODY_BYTES, MAX_PAYLOAD_BYTES, MAX_UNAUTHENTICATED_BODY_BYTES
 from server.routes import all_routers
@@ -137,5 +142,11 @@ def test_the_reference_gives_the_lists_the_sizes_that_the_code_does():
         "/questions": inbox.MAX_SESSIONS,
         "/agents": library.MAX_FILES,
         "/skills": ScanLimits.max_files,
+        "/settings": model_settings.MAX_PROVIDERS,
+        "/machines": machines.MAX_MACHINES,
+        "/memory": memory.MAX_PROJECTS,
+        "/trust": trust.MAX_PROJECTS,
+        "/worktrees": planning.MAX_WORKTREES,
+        "/running`, `…/changes`, `…/rewind/{seq}": paging.PAGE_SIZE,
     }
     assert [path for path, size in sizes.items() if f"| `{path}` | {size:,} " not in LISTS] == []

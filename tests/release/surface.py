@@ -68,7 +68,8 @@ def error_codes():
     root = Path(__file__).parents[2]
     files = [path for package in ("server", "web", "broker") for path in (root / package).rglob("*.py")]
     source = "".join(path.read_text() for path in files if path.parent.name != "cli")
-    raised = re.findall(r'(?:RequestError|ConflictError|ErrorReport|__init__)\(\s*(?:\d+,\s*)?"([a-z_]+)",', source)
+    raisers = "RequestError|ConflictError|ErrorReport|__init__|require_fewer"
+    raised = re.findall(rf'(?:{raisers})\(\s*(?:\d+,\s*)?"([a-z_]+)",', source)
     of_skills = re.findall(r'code = "(\w+)"', (root / "tools/skills/errors.py").read_text())
     return sorted({*raised, *of_skills, *HTTP_CODES.values()})
 

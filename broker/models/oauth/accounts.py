@@ -5,6 +5,7 @@ import itertools
 import uuid
 from collections.abc import Callable, Container
 
+from broker.errors import require_fewer
 from broker.models.oauth import chatgpt
 from broker.models.oauth.account import RECORDS, Account, SavedAccount
 from broker.models.oauth.chatgpt import Grant, Registration
@@ -14,6 +15,7 @@ from broker.secrets.vault import Vault
 from broker.store import Store
 
 HOST_RECORDS = "chatgpt_host"
+MAX_ACCOUNTS = 50
 
 
 class Accounts:
@@ -69,6 +71,7 @@ class Accounts:
         """Gives the grant to the account that it is for, or to a new one whose id is not `taken`."""
         account = self._owner(grant.registration)
         if account is None:
+            require_fewer("too_many_providers", len(self.by_id), MAX_ACCOUNTS, "ChatGPT accounts", "Remove one.")
             ids = itertools.chain([CHATGPT.id], (f"{CHATGPT.id}-{number}" for number in itertools.count(2)))
             free = next(id for id in ids if id not in taken and id not in self.by_id)
             account = self._account(free, SavedAccount(registration=grant.registration))

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from broker.errors import ConflictError, NotFoundError, RequestError
+from broker.errors import ConflictError, NotFoundError, RequestError, require_fewer
 from broker.models.catalogue.catalogue import Catalogue
 from broker.models.catalogue.inventory import Inventory
 from broker.models.model_facts import UNKNOWN, ModelFacts
@@ -27,6 +27,8 @@ from broker.models.settings.views import (
 from broker.protocol.blocks import ThinkingLevel
 
 INSPECTION_WAIT_SECONDS = 2
+MAX_PROVIDERS = 200
+MAX_TYPED_MODELS = 1000
 
 
 class ModelSettings:
@@ -99,6 +101,7 @@ class ModelSettings:
     async def add(self, form: ProviderForm) -> ProviderView:
         """Saves a new provider whether or not it answers, and waits a few seconds for its list of models."""
         async with self._saved.lock:
+            require_fewer("too_many_providers", len(self._saved.providers), MAX_PROVIDERS, "providers", "Remove one.")
             provider, saved, secrets = await self._draft(form, None)
             await self._save(provider, saved, secrets, form.model)
         return await self.refresh(provider.id)
@@ -242,6 +245,9 @@ class ModelSettings:
             await self._save_model(provider.id, provider.full_id(model), UNKNOWN)
 
     async def _save_model(self, provider_id: str, model: str, facts: ModelFacts | None) -> None:
+        if model not in (typed := self._saved.preferences.typed.get(provider_id, {})):
+            require_fewer("too_many_models", len(typed), MAX_TYPED_MODELS, "models typed by hand", "Remove one.")
+
         def with_model(stored: Preferences) -> dict[str, object]:
             models = {**stored.typed.get(provider_id, {}), model: facts}
             return {"typed": {**stored.typed, provider_id: {name: known for name, known in models.items() if known}}}

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from broker.alerts import Alert, Alerts
-from broker.errors import ConflictError, RequestError
+from broker.errors import ConflictError, RequestError, require_fewer
 from broker.services import Services
 from broker.sessions.creation import NEEDS_SCRATCH_WORKSPACE, existing_folder
 from broker.state.folder import new_id
@@ -48,8 +48,8 @@ class ScheduleEditor:
         for old in list(self._registry.schedules.values()):
             if not (old.next_at or old.open_run) and now - old.counted_from > FINISHED_KEPT:
                 await self.remove(old.id)
-        if len(self._registry.schedules) >= MAX_SCHEDULES:
-            raise RequestError("bad_schedule", f"There are {MAX_SCHEDULES:,} schedules already. Delete one first.")
+        count = len(self._registry.schedules)
+        require_fewer("too_many_schedules", count, MAX_SCHEDULES, "schedules", "Delete one first.")
         times: dict[str, Any] = {"created_at": now, "counted_from": now, "next_at": when.first(now)}
         return await self._registry.add(
             Schedule(id=id, work=work, timing=when, made_by=made_by, limits=limits, **times)

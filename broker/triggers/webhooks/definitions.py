@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from broker.errors import ConflictError, NotFoundError, RequestError
+from broker.errors import ConflictError, NotFoundError, RequestError, require_fewer
 from broker.options import BrokerOptions
 from broker.permissions.modes import narrower
 from broker.protocol import events as e
@@ -86,8 +86,8 @@ class WebhookDefinitions:
 
     async def add(self, settings: WebhookSettings) -> tuple[Webhook, str]:
         """Returns a new webhook and its secret. Raises RequestError."""
-        if len(await self._store.records(RECORD)) >= MAX_WEBHOOKS:
-            raise ConflictError("too_many_webhooks", f"There are {MAX_WEBHOOKS} webhooks already. Delete one first.")
+        stored = await self._store.records(RECORD)
+        require_fewer("too_many_webhooks", len(stored), MAX_WEBHOOKS, "webhooks", "Delete one first.")
         worktree = settings.worktree if "worktree" in settings.model_fields_set else None
         fields = await self._checked(dict(settings) | {"worktree": worktree}, settings.machine)
         webhook = Webhook(id=secrets.token_hex(16), created_at=datetime.now(UTC), **fields)

@@ -6,12 +6,13 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from broker.errors import RequestError
+from broker.errors import RequestError, require_fewer
 from broker.workspaces.git.isolated import Checkout, records_git, require_no_links
 from broker.workspaces.worktrees import branches, carried, record
 from broker.workspaces.worktrees.record import Worktree
 
 FIRST_PORT, END_PORT, PORTS_EACH = 21000, 32000, 10
+MAX_WORKTREES = 1000
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,9 @@ def plan(root: Path, source: Source, request: WorktreeRequest, private: Collecti
     else:
         words = branches.slug(request.hint) or _short(request.session)
         branch, start = branches.new_name(git, words, siblings), git.text("rev-parse", "HEAD")
+    on_disk = sum(each.status != "removed" or each.kept.exists() for each in everyone)
+    advice = "Clean some up in /settings, or delete their kept files."
+    require_fewer("too_many_worktrees", on_disk, MAX_WORKTREES, "worktrees", advice)
     is_carrying = request.carries_changes and not request.branch
     ports = {each.port for each in everyone}
     return Worktree(

@@ -85,3 +85,16 @@ async def test_with_nobody_there_the_turn_goes_on_without_and_nothing_is_decided
     entries = await session.ask("go", unattended=True)
     assert [skipped.names for skipped in of(e.TrustSkipped, entries)] == [("Wish a.wish",)]
     assert not of(e.Question, entries) and await verdicts(session) == [None]
+
+
+async def test_a_project_too_many_keeps_its_question_until_there_is_room(harness, session, monkeypatch):
+    monkeypatch.setattr("broker.permissions.trust.MAX_PROJECTS", 1)
+    trust = harness.broker.trust
+    for trusted in (True, False):
+        await trust.decide("/other", wishes(harness), trusted=trusted)
+    question = await question_of(session)
+    with pytest.raises(ConflictError, match="The limit of 1 projects"):
+        await session.send("answer", question=question.question, value="allow")
+    await trust.revoke(trust.projects[0].id)
+    await answer(session, question, "allow")
+    assert await verdicts(session) == [True]

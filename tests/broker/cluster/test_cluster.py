@@ -106,3 +106,12 @@ async def test_nats_refusing_the_credentials_is_said_at_the_start(machines, tmp_
         await desk.start()
         assert desk.broker.cluster.bus.is_connected
         await desk.stop()
+
+
+async def test_a_machine_too_many_is_refused_and_a_known_one_starts_again(machines, monkeypatch):
+    monkeypatch.setattr("broker.store.machines.MAX_MACHINES", 1)
+    [desk] = await machines.brokers("desk")
+    with pytest.raises(StartupError, match="The limit of 1 machines"):
+        await machines.harness("attic").start()
+    await desk.restart()
+    assert [it.name for it in await desk.broker.machines()] == ["desk"]

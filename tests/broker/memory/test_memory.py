@@ -182,3 +182,17 @@ async def test_a_file_as_an_editor_saved_it(harness, chat, encoding):
         assert "not UTF-8" in result.text and path.read_bytes() == saved
     else:
         assert path.read_bytes() == "- Café\n- Tea\n".encode()
+
+
+async def test_past_the_limit_only_a_new_projects_memory_is_refused(harness, chat, monkeypatch):
+    files = harness.broker.memory
+    for project in ("/one", "/two"):
+        await files.save_edit(project, "- A note", None)
+    monkeypatch.setattr("broker.memory.files.MAX_PROJECTS", 1)
+    with pytest.raises(RequestError, match="The limit of 1 projects"):
+        await files.save_edit("/three", "- A note", None)
+    assert "The limit of 1 projects" in (await use(chat, action="add", text="Tests run with make")).text
+    assert not of(e.MemoryChanged, await chat.entries())
+    for project in ("/two", None):
+        assert await files.save_edit(project, "- Another", None) == "- Another\n"
+    assert await files.projects() == ["/one", "/two"]

@@ -83,7 +83,7 @@ async def test_a_declined_plan_is_asked_for_again(machine, flows, openai):
     assert (again.state, again.is_first, len(openai.clients)) == ("done", True, 1)
 
 
-async def test_accounts_are_kept_apart(machine, flows, openai):
+async def test_accounts_are_kept_apart_and_their_number_is_limited(machine, flows, openai, monkeypatch):
     await agreed(flows, openai)
     openai.person = "bob"
     assert "another ChatGPT account" in (await agreed(flows, openai, provider="chatgpt")).error
@@ -93,6 +93,9 @@ async def test_accounts_are_kept_apart(machine, flows, openai):
         "chatgpt": ("ann@example.com", "unusable"),
         "chatgpt-2": ("bob@example.com", "ready"),
     }
+    monkeypatch.setattr("broker.models.oauth.accounts.MAX_ACCOUNTS", 2)
+    openai.person = "cy"
+    assert "The limit of 2 ChatGPT accounts" in (await agreed(flows, openai, new_account=True)).error
     openai.person = "ann"
     assert (await agreed(flows, openai, new_account=True)).provider == "chatgpt"
 

@@ -198,3 +198,17 @@ async def test_removing_a_provider_leaves_nothing_of_it(machine, settings):
         await machine.catalogue.find("lab/a")
     with pytest.raises(NotFoundError):
         await settings.remove("lab")
+
+
+async def test_at_the_limits_only_a_new_provider_or_model_is_refused(settings, server, monkeypatch):
+    for limit in ("MAX_PROVIDERS", "MAX_TYPED_MODELS"):
+        monkeypatch.setattr(f"broker.models.settings.settings.{limit}", 1)
+    with pytest.raises(ConflictError, match="The limit of 1 providers"):
+        await settings.add(ProviderForm(name="Second", base_url=server.url))
+    assert (await settings.change("lab", ProviderForm(name="Renamed"))).name == "Renamed"
+    for _ in range(2):
+        await settings.put_model("lab", ModelForm(id="c"))
+    with pytest.raises(ConflictError, match="The limit of 1 models"):
+        await settings.put_model("lab", ModelForm(id="d"))
+    await settings.remove_model("lab", "c")
+    await settings.put_model("lab", ModelForm(id="d"))

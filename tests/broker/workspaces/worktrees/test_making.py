@@ -170,3 +170,14 @@ async def test_a_child_gets_odd_uncommitted_changes_but_no_nested_repository(har
     assert [(folder / name).read_text() for name in ("file/[a] *", "link")] == ["3\n", "4\n"]
     assert os.access(folder / "folder", os.X_OK) and not (folder / "nested").exists()
     await harness.broker.worktrees.clean_up(folder.name)
+
+
+async def test_only_worktrees_on_the_disk_count_and_an_old_one_always_comes_back(harness, project, monkeypatch):
+    monkeypatch.setattr("broker.workspaces.worktrees.planning.MAX_WORKTREES", 1)
+    first, worktrees = await (await harness.session(worktree=True)).state(), harness.broker.worktrees
+    with pytest.raises(RequestError, match="The limit of 1 worktrees"):
+        await harness.session(worktree=True)
+    await worktrees.clean_up(Path(first.workspace).name)
+    await harness.session(worktree=True)
+    await worktrees.ensure(first.workspace)
+    assert len(await worktrees.describe()) == 2
