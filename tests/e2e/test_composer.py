@@ -37,7 +37,7 @@ def texts(events):
 
 
 def opened_session(page, app):
-    expect(page).to_have_url(re.compile(r"/s/\w+$"))
+    page.wait_for_url(re.compile(r"/s/\w+$"))  # Until it has loaded, keys may do nothing.
     return Session(app, page.url.rpartition("/")[2])
 
 

@@ -28,6 +28,7 @@ def test_a_session_is_started_and_used_on_another_machine(new_page, tmp_path, pr
 
         provider.script(Call("bash", command="echo high > tides.txt"), Say("It is high."))
         say(page, "Note the tide")
+        page.wait_for_url("/s/*")
         expect(page.get_by_text("It is high.")).to_be_visible()
         expect(page.locator("#session-machine")).to_have_text("attic")
         expect(page.locator("#session-list .about")).to_contain_text("attic: workspace")

@@ -47,6 +47,7 @@ def test_an_agent_is_copied_edited_deleted_and_brought_back(shared_app, page, pr
     problems.allow("status of 409")
     file = shared_app.home / "agents" / "review.md"
     visit(page, "/skills").get_by_role("link", name="Agents").click()
+    page.wait_for_url("/agents")
     page.get_by_text("Reviews changes for faults").first.click()
     button(page, "Edit a copy").click()
     button(page, "Create").click()

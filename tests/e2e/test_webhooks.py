@@ -11,6 +11,7 @@ from tests.support.webhooks import deliver, pull_request
 def test_from_making_a_webhook_to_deleting_it(app, page):
     dialog, rows = page.locator("#settings-dialog"), page.locator("#webhook-list")
     visit(page, "/schedules").get_by_role("link", name="Webhooks").click()
+    page.wait_for_url("/webhooks")
     button(page, "New webhook").click()
     dialog.get_by_label("Prompt").fill("Review this pull request")
     dialog.get_by_label("Events").fill("issues, pull_request.opened")
