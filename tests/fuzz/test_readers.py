@@ -1,5 +1,6 @@
 """Each reader of text gives a result or its own kind of refusal, in a time that grows no faster than the text."""
 
+import gc
 import json
 import time
 
@@ -13,6 +14,14 @@ LENGTH = 10_000 if SCALE == 1 else 80_000
 NOTICEABLE_SECONDS = 0.5
 
 each_reader = pytest.mark.parametrize("reader", READERS.values(), ids=READERS)
+
+
+@pytest.fixture(autouse=True)
+def without_collection():
+    """Collecting the garbage of earlier tests would count as the reader's time."""
+    gc.disable()
+    yield
+    gc.enable()
 
 
 def seconds_for(reader, text, folder):

@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from tests.support.folders import contents
 from tests.support.provider import Call, Fail, Say, Think
 from tests.support.server import data_of
 
@@ -17,8 +18,7 @@ def empty(unstarted):
 
 
 def written(app):
-    files = [app.log, *(path for path in app.home.rglob("*") if path.is_file())]
-    return b"".join(path.read_bytes() for path in files)
+    return b"".join([app.log.read_bytes(), *contents(app.home).values()])
 
 
 @pytest.mark.parametrize(

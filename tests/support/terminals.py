@@ -2,6 +2,7 @@
 
 import time
 
+from tests.support.folders import contents
 from tests.support.provider import Call
 
 ASKS_FOR_A_PASSWORD = "read -sp 'Password: ' word </dev/tty; echo; echo length ${#word}, it was $word; exec cat"
@@ -25,9 +26,5 @@ def shows(socket, text):
 
 
 def files_with(root, text):
-    files = (path for path in root.rglob("*") if path.is_file())
-    return [
-        path
-        for path in files
-        if any(form in path.read_bytes() for form in (text.encode(), text.encode().hex().encode()))
-    ]
+    forms = (text.encode(), text.encode().hex().encode())
+    return [path for path, data in contents(root).items() if any(form in data for form in forms)]

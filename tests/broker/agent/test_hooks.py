@@ -7,6 +7,7 @@ import pytest
 
 from broker.protocol import events as e
 from tests.support.children import Scripts
+from tests.support.folders import contents
 from tests.support.git import repository
 from tests.support.harness import Session, of
 from tests.support.provider import Call, Say
@@ -135,8 +136,11 @@ async def test_a_broken_file_is_shown_and_its_guards_do_not_lapse(harness, chat)
 
 async def test_another_failure_is_shown_and_stops_nothing(harness, chat):
     own(harness, PreToolUse=["echo oops >&2; sleep 5 & exit 1", {"command": "echo late >&2; exit 1", "async": True}])
-    harness.provider.script(Call("bash", command="sleep 0.3"))
-    entries = await chat.ask("go") + await chat.ask("more")
+    harness.provider.script(Call("bash", command="true"))
+    entries = await chat.ask("go")
+    for run in (await chat.state()).hooks.background:
+        await eventually(harness.broker.folder(chat.id).process(run.process).ended_at)
+    entries += await chat.ask("more")
     assert [it.text for it in of(e.HookReported, entries)] == ["Failed: exit 1.\noops", "Failed: exit 1.\nlate"]
     assert not of(e.ToolResult, entries)[0].is_error and not (await chat.state()).hooks.background
 
@@ -339,5 +343,5 @@ async def test_a_sub_agent_has_hooks_masking_and_a_question_before_memory(harnes
     assert names == ["SubagentStart", "Read", "TodoWrite", "SubagentStop", "Task"]
     assert given[2]["tool_input"]["todos"][0]["status"] == "in_progress" and given[3]["session_id"] == chat.id
     assert [it.text for it in of(e.HookFeedback, await child.entries())] == ["[secret:KEY]"] * 2
-    stored = [path.read_bytes() for path in harness.home.rglob("*") if path.is_file()]
+    stored = contents(harness.home).values()
     assert VALUE not in sent(harness) + str(given) and not any(VALUE.encode() in it for it in stored)

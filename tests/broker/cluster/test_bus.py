@@ -86,9 +86,11 @@ async def test_a_machine_that_nats_has_thrown_out_comes_back_with_its_listeners(
             configuration.write_text("authorization { token: mistyped }")
             nats.process.send_signal(signal.SIGHUP)
             await eventually(lambda: "NATS refused this machine" in caplog.text)
+            await eventually(lambda: not (desk.is_connected or attic.is_connected))
             configuration.write_text("authorization { token: open-sesame }")
             nats.process.send_signal(signal.SIGHUP)
             await eventually(lambda: desk.is_connected and attic.is_connected)
+            await attic.check()  # NATS has then heard of its listener.
             assert await desk.request("echo", b"tide", 30) == b"tide"
 
 

@@ -5,7 +5,8 @@ import pytest
 from broker.errors import RequestError
 from broker.permissions.wording import is_within
 from broker.protocol import events as e
-from tests.support.harness import of
+from tests.support.children import Scripts
+from tests.support.harness import Session, of
 from tests.support.provider import Call
 from tools.base.result import Result
 from tools.base.tool import tool
@@ -61,8 +62,10 @@ async def test_a_session_keeps_the_memory_of_its_start(harness, chat, provider, 
 
 async def test_sessions_that_write_at_once_lose_nothing_and_undo_takes_back_one_change(harness, chat, provider):
     sessions, files = [chat, await harness.session(), await harness.session()], harness.broker.memory
-    provider.script(*([Call("memory", action="add", text=f"Note {n}{m}", scope="user") for m in "ab"] for n in "123"))
-    await asyncio.gather(*(session.ask("go") for session in sessions), files.save_edit(None, "- Mine", ""))
+    scripts = Scripts(provider)
+    for name in "123":
+        scripts.add(name, [Call("memory", action="add", text=f"Note {name}{it}", scope="user") for it in "ab"])
+    await asyncio.gather(*map(Session.ask, sessions, "123"), files.save_edit(None, "- Mine", ""))
     assert len((await files.read(None)).splitlines()) == 7
     first, second, *_ = [entry for entry in await chat.entries() if isinstance(entry.event, e.MemoryChanged)]
     for _ in range(2):

@@ -1,4 +1,5 @@
 import json
+import random
 import threading
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from broker.state.reducer import fold
 from broker.state.session import State
 from broker.store.backup import backup_lock
 from broker.store.database.sqlite import SQLite
+from tests.support.folders import contents
 from tests.support.harness import of
 from tests.support.postgres import shared_postgres
 from tests.support.provider import Call, Hold, Say, Think
@@ -22,19 +24,21 @@ KEY = "sk_live_medlar_5521_greengage"
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
-def stored(request, harness):
+def stored(request, harness, monkeypatch):
     """Puts the harness on each database. Returns a function that lists the files which hold some bytes."""
     url = shared_postgres().new_database() if request.param == "postgres" else None
     harness.options["database_url"] = url
+    monkeypatch.setattr("broker.state.folder.secrets", random.Random(0))  # An id could hold three letters of the key.
 
     def find(text):
-        paths = list(harness.home.rglob("*"))
+        found = contents(harness.home)
         if url:
             server = shared_postgres()
             server.execute("CHECKPOINT")
             query = "SELECT pg_relation_filepath(oid) FROM pg_class WHERE oid > 16383 AND relfilenode > 0"
-            paths += [Path(server.folder, "data", path) for [path] in server.execute(query, url)]
-        return [path.name for path in paths if path.is_file() and text.encode() in path.read_bytes()]
+            paths = [Path(server.folder, "data", path) for [path] in server.execute(query, url)]
+            found |= {path: path.read_bytes() for path in paths if path.is_file()}
+        return [path.name for path, data in found.items() if text.encode() in data]
 
     return find
 
@@ -91,7 +95,7 @@ async def test_a_working_session_goes_on_with_its_job_and_its_signed_thinking(ha
     await chat.send("follow_up", text=f"and {KEY} again")
     sent = len(provider.requests)
     await harness.broker.purges.purge(KEY)
-    assert not [path for path in harness.home.rglob("*") if path.is_file() and b"medlar" in path.read_bytes()]
+    assert not [path for path, data in contents(harness.home).items() if b"medlar" in data]
     await chat.until(e.TurnEnded, 2)
     (harness.workspace / "go").touch()
     [ended] = of(e.JobEnded, entries := await chat.until(e.TurnEnded, 3))

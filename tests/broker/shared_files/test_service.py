@@ -4,6 +4,7 @@ import shutil
 from broker.memory.files import MemoryFiles
 from broker.protocol import commands as c
 from broker.shared_files.folders import MAX_FILE_BYTES
+from tests.support.folders import contents
 from tests.support.waiting import eventually
 
 LEAK = "greengage-4711-plum"
@@ -86,7 +87,7 @@ async def test_files_and_purges_reach_every_machine_and_nothing_is_lost(machines
         assert not (each.home / "skills/old").exists()
         text = await each.broker.memory.read(None)
         assert "- away with" in text and "- note 0" not in text
-        assert not [it for it in each.home.rglob("*") if it.is_file() and LEAK.encode() in it.read_bytes()]
+        assert not [path for path, data in contents(each.home).items() if LEAK.encode() in data]
     report = await desk.broker.purges.preview(LEAK)
     assert (report.sessions, report.waiting_for, await desk.broker.purges.waiting_for()) == ([], [], [])
     assert len(await desk.broker.alerts.all()) == 1
