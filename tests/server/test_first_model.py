@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from tests.support.folders import contents
+from tests.support.folders import live_contents
 from tests.support.provider import Call, Fail, Say, Think
 from tests.support.server import data_of
 
@@ -18,7 +18,7 @@ def empty(unstarted):
 
 
 def written(app):
-    return b"".join([app.log.read_bytes(), *contents(app.home).values()])
+    return b"".join([app.log.read_bytes(), *live_contents(app.home).values()])
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def contents(root):
+def live_contents(root):
     """The bytes of each file below a folder, by its path. Locks and temporary files may vanish meanwhile."""
     found = {}
     for path in (Path(parent, name) for parent, _, names in os.walk(root) for name in names):

@@ -2,7 +2,7 @@
 
 import time
 
-from tests.support.folders import contents
+from tests.support.folders import live_contents
 from tests.support.provider import Call
 
 ASKS_FOR_A_PASSWORD = "read -sp 'Password: ' word </dev/tty; echo; echo length ${#word}, it was $word; exec cat"
@@ -27,4 +27,4 @@ def shows(socket, text):
 
 def files_with(root, text):
     forms = (text.encode(), text.encode().hex().encode())
-    return [path for path, data in contents(root).items() if any(form in data for form in forms)]
+    return [path for path, data in live_contents(root).items() if any(form in data for form in forms)]

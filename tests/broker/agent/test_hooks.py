@@ -7,7 +7,7 @@ import pytest
 
 from broker.protocol import events as e
 from tests.support.children import Scripts
-from tests.support.folders import contents
+from tests.support.folders import live_contents
 from tests.support.git import repository
 from tests.support.harness import Session, of
 from tests.support.provider import Call, Say
@@ -343,5 +343,5 @@ async def test_a_sub_agent_has_hooks_masking_and_a_question_before_memory(harnes
     assert names == ["SubagentStart", "Read", "TodoWrite", "SubagentStop", "Task"]
     assert given[2]["tool_input"]["todos"][0]["status"] == "in_progress" and given[3]["session_id"] == chat.id
     assert [it.text for it in of(e.HookFeedback, await child.entries())] == ["[secret:KEY]"] * 2
-    stored = contents(harness.home).values()
+    stored = live_contents(harness.home).values()
     assert VALUE not in sent(harness) + str(given) and not any(VALUE.encode() in it for it in stored)

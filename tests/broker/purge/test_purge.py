@@ -14,7 +14,7 @@ from broker.state.reducer import fold
 from broker.state.session import State
 from broker.store.backup import backup_lock
 from broker.store.database.sqlite import SQLite
-from tests.support.folders import contents
+from tests.support.folders import live_contents
 from tests.support.harness import of
 from tests.support.postgres import shared_postgres
 from tests.support.provider import Call, Hold, Say, Think
@@ -31,7 +31,7 @@ def stored(request, harness, monkeypatch):
     monkeypatch.setattr("broker.state.folder.secrets", random.Random(0))  # An id could hold three letters of the key.
 
     def find(text):
-        found = contents(harness.home)
+        found = live_contents(harness.home)
         if url:
             server = shared_postgres()
             server.execute("CHECKPOINT")
@@ -95,7 +95,7 @@ async def test_a_working_session_goes_on_with_its_job_and_its_signed_thinking(ha
     await chat.send("follow_up", text=f"and {KEY} again")
     sent = len(provider.requests)
     await harness.broker.purges.purge(KEY)
-    assert not [path for path, data in contents(harness.home).items() if b"medlar" in data]
+    assert not [path for path, data in live_contents(harness.home).items() if b"medlar" in data]
     await chat.until(e.TurnEnded, 2)
     (harness.workspace / "go").touch()
     [ended] = of(e.JobEnded, entries := await chat.until(e.TurnEnded, 3))

@@ -4,7 +4,7 @@ import shutil
 from broker.memory.files import MemoryFiles
 from broker.protocol import commands as c
 from broker.shared_files.folders import MAX_FILE_BYTES
-from tests.support.folders import contents
+from tests.support.folders import live_contents
 from tests.support.waiting import eventually
 
 LEAK = "greengage-4711-plum"
@@ -87,7 +87,7 @@ async def test_files_and_purges_reach_every_machine_and_nothing_is_lost(machines
         assert not (each.home / "skills/old").exists()
         text = await each.broker.memory.read(None)
         assert "- away with" in text and "- note 0" not in text
-        assert not [path for path, data in contents(each.home).items() if LEAK.encode() in data]
+        assert not [path for path, data in live_contents(each.home).items() if LEAK.encode() in data]
     report = await desk.broker.purges.preview(LEAK)
     assert (report.sessions, report.waiting_for, await desk.broker.purges.waiting_for()) == ([], [], [])
     assert len(await desk.broker.alerts.all()) == 1

@@ -1,6 +1,6 @@
 """Signing in to a provider through the API, and what a ChatGPT plan's use then shows as."""
 
-from tests.support.folders import contents
+from tests.support.folders import live_contents
 from tests.support.provider import Call, Say, Think
 from tests.support.server import data_of
 from tests.support.sign_in_services import query_of
@@ -42,7 +42,7 @@ def test_a_plan_works_through_a_kill_under_a_cap_and_its_tokens_show_nowhere(uns
     for page in (pages[0], pages[1], pages[-1]):
         assert "ChatGPT plan" in page.text
     assert "$0.00" not in pages[0].text + pages[1].text + pages[-1].text
-    written = b"".join([app.log.read_bytes(), *contents(app.home).values(), *(page.content for page in pages)])
+    written = b"".join([app.log.read_bytes(), *live_contents(app.home).values(), *(page.content for page in pages)])
     assert [secret for secret in (*openai.issued, query_of(address)["code"]) if secret.encode() in written] == []
 
     assert app.http.post("/api/providers/chatgpt/sign-out").json()["state"] == "unusable"
