@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends
 from pydantic import BaseModel, Field
 
 from broker.protocol.events import GitAction
+from broker.sessions.git.actions import CommitRequest
 from broker.state.session import State
 from broker.workspaces.git.status import Distance, FileState
 from server.dependencies import GitActionsDep, GitDep, QueriesDep
@@ -47,6 +48,9 @@ class NewCommit(CommitFiles):
     message: Text = Field(max_length=MESSAGE_LENGTH)
     identity: GitIdentity | None = Field(default=None, description="Is saved in the repository's settings.")
 
+    def as_request(self) -> CommitRequest:
+        return CommitRequest(self.message, self.paths, self.identity and (self.identity.name, self.identity.email))
+
 
 class SuggestedMessage(BaseModel):
     message: str | None = Field(description="Null if the model cannot be asked, as at a spending cap.")
@@ -54,6 +58,7 @@ class SuggestedMessage(BaseModel):
 
 class NewMerge(BaseModel, extra="forbid"):
     into: Line | None = Field(default=None, description="By default, the branch that it came from.")
+    commit: NewCommit | None = Field(default=None, description="Is made first, unless the merge could not follow.")
     leave_uncommitted: bool = False
 
 
@@ -93,14 +98,13 @@ async def suggest_commit_message(actions: GitActionsDep, state: StateDep, body: 
 
 @router.post("/commit")
 async def commit(actions: GitActionsDep, state: StateDep, body: NewCommit) -> GitAction:
-    if body.identity:
-        await actions.set_identity(state, body.identity.name, body.identity.email)
-    return await actions.commit(state, body.message, body.paths)
+    return await actions.commit(state, body.as_request())
 
 
 @router.post("/merge")
 async def merge(actions: GitActionsDep, state: StateDep, body: NewMerge) -> GitAction:
-    return await actions.merge(state, body.into, leave_uncommitted=body.leave_uncommitted)
+    first = body.commit.as_request() if body.commit else None
+    return await actions.merge(state, body.into, first=first, leave_uncommitted=body.leave_uncommitted)
 
 
 @router.post("/push")

@@ -93,3 +93,20 @@ def test_a_click_before_the_suggested_message_waits_for_it(page, shared_app, sha
     arrived.set()
     expect(page.locator(".remark").last).to_contain_text("You merged")
     assert git(project, "log", "-1", "--format=%s", "note.txt") == "Add a note"
+
+
+def test_a_file_in_the_way_is_named_before_anything_is_committed(page, shared_app, tmp_path):
+    project = repository(tmp_path / "project", **{"calc.py": "total = 1\n"})
+    session = shared_app.session(workspace=str(project), worktree=True)
+    folder = Path(shared_app.get(session.path)["workspace"])
+    for file in (folder / "calc.py", folder / "note.txt", project / "calc.py"):
+        file.write_text(f"# {file}\n")
+    button(visit(page, session).locator("#git-status"), "Merge").click()
+    dialog = page.locator("#git")
+    expect(dialog).to_contain_text(f"would overwrite uncommitted changes in {project}: calc.py.")
+    expect(button(dialog, "Commit and merge")).to_be_disabled()
+    dialog.get_by_label("Commit message").fill("Add a note")
+    dialog.get_by_label("calc.py").uncheck()
+    button(dialog, "Commit and merge").click()
+    expect(page.locator(".remark").last).to_contain_text("You merged")
+    assert git(project, "show", "--format=", "--name-only") == "note.txt"

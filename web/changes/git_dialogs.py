@@ -1,5 +1,6 @@
 """Renders the forms that confirm a commit, a merge, a push and a pull request."""
 
+from contextlib import suppress
 from typing import Literal
 
 from markupsafe import Markup
@@ -45,8 +46,12 @@ async def _merge(git: GitQueries, state: State, into: str | None) -> Markup:
     except ConflictError as error:
         problem = error.message
     targets = [valid(name) for name in status.branches if name != status.branch]
-    resolve = _resolve_prompt(plan) if plan and plan.conflicts else None
-    return macro(TEMPLATE, "merge")(state, preview, MAX_DETAILED, targets, plan, problem, resolve)
+    trial = plan
+    if plan and not plan.obstacle and preview.files:
+        with suppress(ConflictError):  # Other ticks may do, and if not, the merge itself says why.
+            trial = await git.plan_merge(state, status, into, committing=status.committable)
+    resolve = _resolve_prompt(trial) if trial and trial.conflicts else None
+    return macro(TEMPLATE, "merge")(state, preview, MAX_DETAILED, targets, plan, trial, problem, resolve)
 
 
 def _resolve_prompt(plan: MergePlan) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from weakref import WeakValueDictionary
 
@@ -15,9 +16,9 @@ from broker.sessions.git.queries import GitQueries
 from broker.sessions.registry import SessionRegistry
 from broker.state.session import State
 from broker.workspaces.checkpoints.tracker import Tracker
-from broker.workspaces.git.commit import commit
-from broker.workspaces.git.isolated import Checkout, records_git
-from broker.workspaces.git.merge import merge
+from broker.workspaces.git.commit import commit, save_identity
+from broker.workspaces.git.isolated import Checkout
+from broker.workspaces.git.merge import MergePlan, merge
 from broker.workspaces.git.push import push
 from broker.workspaces.git.status import GitStatus
 from tools.common.text import one_line, some_of, valid
@@ -25,6 +26,15 @@ from tools.common.text import one_line, some_of, valid
 SUBJECT_LENGTH = 200
 DESCRIBED_FILES = 50
 QUEUE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class CommitRequest:
+    message: str
+    names: Sequence[str] | None = None
+    """The files, by default those that the session has changed."""
+    identity: tuple[str, str] | None = None
+    """A name and an address, which are saved in the repository's settings."""
 
 
 class GitActions:
@@ -49,51 +59,40 @@ class GitActions:
         async with self._sessions.hold(state.id) as runner:
             return await commit_message.suggest(runner.agent.models, files, patch, earlier)
 
-    async def set_identity(self, state: State, name: str, email: str) -> None:
-        """Saves the person's name and address in the repository's settings."""
-        async with self._alone(state) as checkout:
-
-            def save() -> None:
-                for key, value in (("user.name", name), ("user.email", email)):
-                    records_git(checkout.top).run("config", "--local", "--", key, value)
-
-            await self._access.in_thread(save)
-
-    async def commit(self, state: State, message: str, names: Sequence[str] | None = None) -> e.GitAction:
-        """Commits these files, or else those that the session has changed."""
-        if not message.strip():
-            raise RequestError("invalid", "The message is empty.")
+    async def commit(self, state: State, wanted: CommitRequest) -> e.GitAction:
         async with self._alone(state) as checkout:
             status = await self._queries.status(state)
-            paths = await self._chosen(state, status, names)
-            writer, is_sandboxed = self._access.writer(state, checkout), state.sandbox != "off"
-            made = await self._access.run(
-                state, lambda workspace: commit(workspace, status, paths, message, writer, is_sandboxed=is_sandboxed)
-            )
-            done = e.GitAction(action="commit", branch=status.branch, commit=made, subject=_subject(message))
-            return await self._log(done, state.id)
+            return await self._commit(state, checkout, status, await self._chosen(state, status, wanted.names), wanted)
 
-    async def merge(self, state: State, into: str | None = None, *, leave_uncommitted: bool = False) -> e.GitAction:
-        """Merges the branch into its base. In the base's folder that counts as the person's change, like a pull."""
+    async def merge(
+        self,
+        state: State,
+        into: str | None = None,
+        *,
+        first: CommitRequest | None = None,
+        leave_uncommitted: bool = False,
+    ) -> e.GitAction:
+        """Merges the branch into its base. In the base's folder that counts as the person's change, like a pull.
+
+        The commit `first` is made only once it is clear that the merge can follow it.
+        """
         async with self._alone(state) as checkout:
             status = await self._queries.status(state)
-            plan = await self._queries.plan_merge(state, status, into)
+            paths = await self._chosen(state, status, first.names) if first else []
+            plan = await self._queries.plan_merge(state, status, into, committing=paths)
             if plan.obstacle:
                 raise plan.obstacle
-            if status.files and not leave_uncommitted:
-                left = f"Not committed, so the merge would leave it behind: {some_of(list(status.files))}."
-                raise ConflictError("uncommitted", left)
-            done = e.GitAction(action="merge", branch=plan.branch, commit=plan.target_commit, target=plan.target)
-            if not plan.commits:
-                return done
-            folder = str(plan.folder or checkout.top)
-            async with self._access.worktrees.using(folder), self._tracker.known_write([folder]) as written:
-                written.update(f"{folder}/{path}" for path in plan.paths if plan.folder)
-                result = await self._access.in_thread(lambda: merge(checkout, plan))
-            done = await self._log(done.model_copy(update={"commit": result}), state.id)
-            if state.parent:
-                await self._log(done.model_copy(update={"child": state.id}), state.parent)
-            return done
+            if (left := sorted(status.files.keys() - paths)) and not leave_uncommitted:
+                raise ConflictError(
+                    "uncommitted", f"Not committed, so the merge would leave it behind: {some_of(left)}."
+                )
+            if first and paths:
+                await self._commit(state, checkout, status, paths, first)
+                plan = await self._queries.plan_merge(state, status, into)
+                if plan.obstacle:  # A hook, or somebody else, has changed a file since the trial.
+                    changed = valid(some_of(sorted(plan.in_the_way)))
+                    raise ConflictError("git_failed", f"Committed, but not merged: {changed} changed meanwhile.")
+            return await self._merge(state, checkout, plan)
 
     async def push(self, state: State, address: str | None = None) -> e.GitAction:
         """Pushes the branch. With `address`, it refuses if that is no longer where the branch would go."""
@@ -115,6 +114,33 @@ class GitActions:
                 action="pull_request", branch=branch, commit=pushed.commit, subject=title, target=base, url=url
             )
             return await self._log(opened, state.id)
+
+    async def _commit(
+        self, state: State, checkout: Checkout, status: GitStatus, paths: Sequence[str], wanted: CommitRequest
+    ) -> e.GitAction:
+        if not (message := wanted.message).strip():
+            raise RequestError("invalid", "The message is empty.")
+        if identity := wanted.identity:
+            await self._access.in_thread(lambda: save_identity(checkout, *identity))
+        writer, is_sandboxed = self._access.writer(state, checkout), state.sandbox != "off"
+        made = await self._access.run(
+            state, lambda workspace: commit(workspace, status, paths, message, writer, is_sandboxed=is_sandboxed)
+        )
+        done = e.GitAction(action="commit", branch=status.branch, commit=made, subject=_subject(message))
+        return await self._log(done, state.id)
+
+    async def _merge(self, state: State, checkout: Checkout, plan: MergePlan) -> e.GitAction:
+        done = e.GitAction(action="merge", branch=plan.branch, commit=plan.target_commit, target=plan.target)
+        if not plan.commits:
+            return done
+        folder = str(plan.folder or checkout.top)
+        async with self._access.worktrees.using(folder), self._tracker.known_write([folder]) as written:
+            written.update(f"{folder}/{path}" for path in plan.paths if plan.folder)
+            result = await self._access.in_thread(lambda: merge(checkout, plan))
+        done = await self._log(done.model_copy(update={"commit": result}), state.id)
+        if state.parent:
+            await self._log(done.model_copy(update={"child": state.id}), state.parent)
+        return done
 
     async def _push(self, state: State, checkout: Checkout, address: str | None) -> e.GitAction:
         status = await self._queries.status(state)

@@ -18,8 +18,9 @@ from broker.workspaces.checkpoints.net_changes import NetChange
 from broker.workspaces.checkpoints.working_files import read_file
 from broker.workspaces.files.service import FileService
 from broker.workspaces.git import push
+from broker.workspaces.git.commit import require_resolved
 from broker.workspaces.git.isolated import ANONYMOUS, Checkout, identity_of, records_git
-from broker.workspaces.git.merge import MergePlan, plan_merge
+from broker.workspaces.git.merge import MergePlan, plan_merge, try_merge
 from broker.workspaces.git.pull_request import GitHubProject
 from broker.workspaces.git.status import GitStatus, GitWorkspace
 from tools.common.text import valid
@@ -35,6 +36,8 @@ class CommitPreview:
     own: set[str]
     """The paths that a commit takes unless it is told otherwise."""
     has_identity: bool
+    prefix: str
+    """The way from the checkout's top, where a merge's paths begin, to the workspace."""
 
 
 class GitQueries:
@@ -94,17 +97,22 @@ class GitQueries:
         return [path for path in status.committable if path in own]
 
     async def preview_commit(self, state: State) -> CommitPreview:
-        def look(workspace: GitWorkspace) -> tuple[GitStatus, list[Difference], bool]:
+        def look(workspace: GitWorkspace) -> tuple[GitStatus, list[Difference], bool, str]:
             status = workspace.status(state.base)
             files = differences.differences(workspace, status, "uncommitted")
-            return status, files, identity_of(records_git(workspace.folder)) != ANONYMOUS
+            return status, files, identity_of(records_git(workspace.folder)) != ANONYMOUS, workspace.prefix
 
-        status, files, is_known = await self._access.run(state, look)
+        status, files, is_known, prefix = await self._access.run(state, look)
         files = [each for each in files if status.files[each.path] != "repository"]
-        return CommitPreview(status, files, set(await self.own_paths(state, status)), is_known)
+        return CommitPreview(status, files, set(await self.own_paths(state, status)), is_known, prefix)
 
-    async def plan_merge(self, state: State, status: GitStatus, into: str | None = None) -> MergePlan:
-        """Works out the merge of the branch that is checked out, by default into the one that it came from."""
+    async def plan_merge(
+        self, state: State, status: GitStatus, into: str | None = None, *, committing: Sequence[str] = ()
+    ) -> MergePlan:
+        """Works out the merge of the branch that is checked out, by default into the one that it came from.
+
+        With `committing`, it is the merge that would follow a commit of those files, and only shows what is in the way.
+        """
         if not (status.branch and status.head):
             raise ConflictError("no_branch", "No branch with a commit is checked out.")
         branch, target = status.branch, into or state.base or (status.base and status.base.name)
@@ -114,7 +122,12 @@ class GitQueries:
             raise ConflictError("no_branch", f"The branch {target} is gone. Choose another to merge into.")
         checkout, worktree = await self._access.checkout(state), await self._access.worktrees.at(state.workspace)
         began = (worktree.start, worktree.carried) if worktree and worktree.carried else None
-        return await self._access.in_thread(lambda: plan_merge(checkout, branch, target, began))
+        if not committing:
+            return await self._access.in_thread(lambda: plan_merge(checkout, branch, target, began))
+        require_resolved(status)
+        prefix = checkout.prefix_of(Path(state.workspace))
+        files = {prefix + path: status.files[path] != "deleted" for path in committing}
+        return await self._access.in_thread(lambda: try_merge(checkout, branch, target, began, files))
 
     async def destination(self, state: State, status: GitStatus) -> push.PushTarget:
         checkout = await self._access.checkout(state)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from broker.errors import ConflictError
 from broker.workspaces.git.isolated import (
     SYNCED,
+    Checkout,
     as_options,
     identity_of,
     isolated_git,
@@ -32,8 +33,7 @@ def commit(
     is_sandboxed: bool,
 ) -> str:
     """Commits the files as they are now, and returns the commit's id. `writer` gives a git for one command."""
-    if conflicted := [path for path, state in status.files.items() if state == "conflicted"]:
-        raise ConflictError("unresolved", f"Resolve the conflicts in {some_of(conflicted)} and `git add` them first.")
+    require_resolved(status)
     is_merging = workspace.git.commit_of("MERGE_HEAD") is not None
     if not (paths or is_merging):
         raise ConflictError("nothing_to_commit", "There is nothing to commit.")
@@ -64,6 +64,16 @@ def commit(
         raise
     made = workspace.git.text("rev-parse", "HEAD")
     return _signed(workspace, made) if is_sandboxed else made
+
+
+def save_identity(checkout: Checkout, name: str, email: str) -> None:
+    for key, value in (("user.name", name), ("user.email", email)):
+        records_git(checkout.top).run("config", "--local", "--", key, value)
+
+
+def require_resolved(status: GitStatus) -> None:
+    if conflicted := [path for path, state in status.files.items() if state == "conflicted"]:
+        raise ConflictError("unresolved", f"Resolve the conflicts in {some_of(conflicted)} and `git add` them first.")
 
 
 def _signed(workspace: GitWorkspace, unsigned: str) -> str:

@@ -65,6 +65,10 @@ class Checkout:
         common_dir = Path(os.path.realpath(repositories.common_dir(git_dir)))
         return cls(top, git_dir, common_dir) if os.path.isfile(git_dir / "HEAD") else None
 
+    def prefix_of(self, folder: Path) -> str:
+        """Returns the way from the top to a folder: empty, or with a slash at its end."""
+        return "".join(f"{part}/" for part in folder.relative_to(self.top).parts)
+
     def settings(self) -> list[config.Setting]:
         """Reads the repository's own settings, without the files that they include."""
         files = (self.common_dir / "config", self.git_dir / "config.worktree")

@@ -5,9 +5,11 @@ the target and the folder that has it checked out, and git refuses that rather t
 """
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 
 from broker.errors import ConflictError
 from broker.workspaces.git.isolated import (
@@ -20,7 +22,7 @@ from broker.workspaces.git.isolated import (
 )
 from broker.workspaces.git.process import Git
 from broker.workspaces.git.status import LOCAL, STATUS, parse_files
-from broker.workspaces.git.trees import changed_paths, restore, temporary_index
+from broker.workspaces.git.trees import changed_paths, restore, temporary_index, with_files
 from tools.common import durable
 from tools.common.git import GitError, join_names, split_names
 from tools.common.text import some_of, valid
@@ -52,6 +54,10 @@ class MergePlan:
     """The uncommitted files there that already equal the result, as after a merge that a power cut stopped."""
 
     @property
+    def in_the_way(self) -> set[str]:
+        return {*self.conflicts, *self.blocked}
+
+    @property
     def obstacle(self) -> ConflictError | None:
         if self.conflicts:
             where = f"{self.branch} and {self.target} conflict in {some_of(self.conflicts)}"
@@ -68,20 +74,29 @@ def plan_merge(checkout: Checkout, branch: str, target: str, began: tuple[str, s
     `began` is the branch's first commit and the tree that its work began with, if that had uncommitted changes.
     """
     with syncing(checkout.top), isolated_git(checkout.top) as git:
-        theirs, ours = git.commit_of(LOCAL + branch), git.commit_of(LOCAL + target)
-        if not (theirs and ours):
-            raise ConflictError("no_branch", valid(f"There is no branch {target if theirs else branch}."))
-        behind, ahead = map(int, git.text("rev-list", "--left-right", "--count", f"{ours}...{theirs}").split())
-        if not ahead:
-            return MergePlan(branch, target, theirs, ours, 0, _folder_of(checkout, target))
-        tree, conflicts = _merged_tree(git, ours, theirs) if behind else (None, [])
-        if conflicts and began and git.find("merge-base", ours, theirs) == began[0]:
-            with suppress(GitError):  # In time, git prunes that tree.
-                tree, conflicts = _merged_from(git, *began, conflicts, ours, theirs)
-        paths = sorted(changed_paths(git, ours, tree or theirs))
-    folder = _folder_of(checkout, target)
-    blocked, arrived = _in_the_way(folder, tree or theirs, paths) if folder and not conflicts else ([], [])
-    return MergePlan(branch, target, theirs, ours, ahead, folder, tree, paths, conflicts, blocked, arrived)
+        return _plan(git, checkout, branch, _tip(git, branch), target, began)
+
+
+def try_merge(
+    checkout: Checkout, branch: str, target: str, began: tuple[str, str] | None, files: Mapping[str, bool]
+) -> MergePlan:
+    """Works out the merge that would follow a commit of these files, of which those marked False are deleted.
+
+    Its objects go to a temporary folder, so the repository gains nothing, and the plan cannot be carried out.
+    """
+    with isolated_git(checkout.top) as real, TemporaryDirectory(prefix="moorage-git-") as objects:
+        require_no_own_filter(real, list(files))
+        Path(objects, "info").mkdir()
+        Path(objects, "info", "alternates").write_bytes(os.fsencode(checkout.common_dir / "objects"))
+        git = real.with_variables(GIT_OBJECT_DIRECTORY=objects)
+        parents = [tree := _tip(git, branch)]
+        if merging := git.commit_of("MERGE_HEAD"):  # Such a commit also takes all that is staged.
+            parents.append(merging)
+            with temporary_index(git) as copy:
+                copy.run("update-index", "-z", "--index-info", input=git.run("ls-files", "-z", "--stage"))
+                tree = copy.text("write-tree")
+        trial = make_commit(git, with_files(git, tree, files), parents, "Trial", may_sign=False)
+        return _plan(git, checkout, branch, trial, target, began)
 
 
 def merge(checkout: Checkout, plan: MergePlan) -> str:
@@ -105,6 +120,28 @@ def merge(checkout: Checkout, plan: MergePlan) -> str:
         written = {plan.folder / each for path in map(Path, plan.paths) for each in (path, *path.parents)}
         durable.sync_paths(plan.folder, written)
         return result
+
+
+def _tip(git: Git, branch: str) -> str:
+    if commit := git.commit_of(LOCAL + branch):
+        return commit
+    raise ConflictError("no_branch", valid(f"There is no branch {branch}."))
+
+
+def _plan(
+    git: Git, checkout: Checkout, branch: str, theirs: str, target: str, began: tuple[str, str] | None
+) -> MergePlan:
+    ours, folder = _tip(git, target), _folder_of(checkout, target)
+    behind, ahead = map(int, git.text("rev-list", "--left-right", "--count", f"{ours}...{theirs}").split())
+    if not ahead:
+        return MergePlan(branch, target, theirs, ours, 0, folder)
+    tree, conflicts = _merged_tree(git, ours, theirs) if behind else (None, [])
+    if conflicts and began and git.find("merge-base", ours, theirs) == began[0]:
+        with suppress(GitError):  # In time, git prunes that tree.
+            tree, conflicts = _merged_from(git, *began, conflicts, ours, theirs)
+    paths = sorted(changed_paths(git, ours, tree or theirs))
+    blocked, arrived = _in_the_way(git, folder, tree or theirs, paths) if folder and not conflicts else ([], [])
+    return MergePlan(branch, target, theirs, ours, ahead, folder, tree, paths, conflicts, blocked, arrived)
 
 
 def _merged_tree(git: Git, ours: str, theirs: str) -> tuple[str, list[str]]:
@@ -136,9 +173,15 @@ def _folder_of(checkout: Checkout, branch: str) -> Path | None:
     return None
 
 
-def _in_the_way(folder: Path, result: str, paths: list[str]) -> tuple[list[str], list[str]]:
-    """Returns the uncommitted files that a merge would overwrite, and those that it would leave as they are."""
+def _in_the_way(source: Git, folder: Path, result: str, paths: list[str]) -> tuple[list[str], list[str]]:
+    """Returns the uncommitted files that a merge would overwrite, and those that it would leave as they are.
+
+    `source` is a git that has the tree `result`.
+    """
     with isolated_git(folder) as git:
+        present = join_names(f"./{path}" for path in paths if os.path.lexists(folder / path))
+        if ignored := split_names(git.attempt("check-ignore", "-z", "--stdin", input=present).output):
+            return [path.removeprefix("./") for path in ignored], []
         entries = split_names(git.run(*STATUS))
         changed = set(paths)
         above = {str(parent) for path in paths for parent in PurePosixPath(path).parents}
@@ -151,14 +194,14 @@ def _in_the_way(folder: Path, result: str, paths: list[str]) -> tuple[list[str],
         unstaged = parse_files([entry for entry in entries if entry.startswith(("1 .", "? "))])
         arrived: list[str] = []
         for path in touched:
-            if not (path in changed and path in unstaged and _equals(git, path, result)):
+            if not (path in changed and path in unstaged and _equals(git, path, source, result)):
                 return [each for each in touched if each not in arrived], []
             arrived.append(path)
         return [], arrived
 
 
-def _equals(git: Git, path: str, tree: str) -> bool:
-    wanted = git.find("rev-parse", "--verify", "--quiet", f"{tree}:{path}")
+def _equals(git: Git, path: str, source: Git, tree: str) -> bool:
+    wanted = source.find("rev-parse", "--verify", "--quiet", f"{tree}:{path}")
     if not os.path.lexists(location := git.folder / path):
         return wanted is None
     is_plain = os.path.isfile(location) and not os.path.islink(location)

@@ -5,7 +5,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -46,6 +46,9 @@ class Git:
     """The words before the subcommand."""
     folder: Path
     environment: Mapping[str, str]
+
+    def with_variables(self, **variables: str) -> "Git":
+        return replace(self, environment={**self.environment, **variables})
 
     def attempt(self, *arguments: str, input: bytes = b"", seconds: float = SECONDS) -> FinishedProgram:
         """Runs a command that may fail. Raises GitError only if it cannot start or does not end."""

@@ -77,8 +77,7 @@ class GitWorkspace:
 
     @property
     def prefix(self) -> str:
-        """The way from the checkout's top to the workspace: empty, or with a slash at its end."""
-        return "".join(f"{part}/" for part in self.folder.relative_to(self.checkout.top).parts)
+        return self.checkout.prefix_of(self.folder)
 
     @property
     def pathspecs(self) -> list[str]:

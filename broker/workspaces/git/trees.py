@@ -1,8 +1,7 @@
 """Builds and compares git's trees without touching a checkout's own index. It blocks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import PurePosixPath
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -15,10 +14,20 @@ from tools.common.git import join_names, split_names
 def temporary_index(git: Git, tree: str | None = None) -> Iterator[Git]:
     """Yields a git with an index of its own, which holds a tree if one is given."""
     with TemporaryDirectory(prefix="moorage-git-") as folder:
-        temporary = replace(git, environment={**git.environment, "GIT_INDEX_FILE": f"{folder}/index"})
+        temporary = git.with_variables(GIT_INDEX_FILE=f"{folder}/index")
         if tree:
             temporary.run("read-tree", tree)
         yield temporary
+
+
+def with_files(git: Git, tree: str | None, paths: Mapping[str, bool]) -> str:
+    """Returns a tree with these paths as they are on the disk now, and without those that are marked False."""
+    with temporary_index(git, tree) as temporary:
+        gone = join_names(path for path in paths if not paths[path])
+        temporary.run("update-index", "--force-remove", "-z", "--stdin", input=gone)
+        there = join_names(filter(paths.get, paths))
+        temporary.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=there)
+        return temporary.text("write-tree")
 
 
 def changed_paths(git: Git, old: str, new: str) -> set[str]:

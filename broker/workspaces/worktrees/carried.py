@@ -10,9 +10,9 @@ from pathlib import Path
 from broker.workspaces.git.isolated import isolated_git, require_no_own_filter, syncing
 from broker.workspaces.git.process import Git
 from broker.workspaces.git.status import STATUS, parse_files
-from broker.workspaces.git.trees import changed_paths, restore, temporary_index
+from broker.workspaces.git.trees import changed_paths, restore, with_files
 from broker.workspaces.worktrees.record import Worktree
-from tools.common.git import GitError, join_names, split_names
+from tools.common.git import GitError, split_names
 from tools.common.text import MB
 
 MAX_FILES = 1000
@@ -64,13 +64,7 @@ def _names(git: Git, worktree: Worktree) -> set[str]:
 
 def _with_files(git: Git, tree: str, names: Iterable[str]) -> str:
     """Returns a tree with these paths as they are on the disk now."""
-    present = {name: _is_small(git.folder / name) for name in names}
-    with temporary_index(git, tree) as temporary:
-        gone = join_names(name for name in present if not present[name])
-        temporary.run("update-index", "--force-remove", "-z", "--stdin", input=gone)
-        there = join_names(filter(present.get, present))
-        temporary.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", input=there)
-        return temporary.text("write-tree")
+    return with_files(git, tree, {name: _is_small(git.folder / name) for name in names})
 
 
 def _is_small(path: Path) -> bool:

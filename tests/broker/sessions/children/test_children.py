@@ -6,6 +6,7 @@ import pytest
 from broker.errors import ConflictError, ForbiddenError, NotFoundError
 from broker.protocol import events as e
 from broker.sessions.children import delegation
+from broker.sessions.git.actions import CommitRequest
 from tests.support.git import git, repository
 from tests.support.harness import Session, of
 from tests.support.provider import Call, Fail, Hold, Say
@@ -351,7 +352,7 @@ async def test_children_in_the_background_are_paused_between_turns_and_a_merge_i
     names = await git_queries.names_on_branches([f"{state.workspace}/hull", "a"])
     assert list(names.values()) == ["moorage/paint/hull"]
     assert (await git_queries.status(state)).can_merge and not (await git_queries.status(await chat.state())).can_merge
-    await harness.broker.git_actions.commit(await child.state(), "Paint the hull")
+    await harness.broker.git_actions.commit(await child.state(), CommitRequest("Paint the hull"))
     assert not (await chat.state()).children[0].is_merged
     await harness.broker.git_actions.merge(await child.state())
     assert (await chat.state()).children[0].is_merged

@@ -6,6 +6,7 @@ import pytest
 
 from broker.errors import ForbiddenError
 from broker.protocol import events as e
+from broker.sessions.git.actions import CommitRequest
 from tests.broker.sessions.children.test_children import answer, has_status, results
 from tests.support.git import repository
 from tests.support.harness import Session, of
@@ -201,6 +202,6 @@ async def test_a_child_in_a_worktree_elsewhere_gets_a_secret_for_its_project_and
     await eventually(lambda: (it := desk.broker.secrets.find("SHOP_KEY")) and it.projects)
     assert list(desk.broker.secrets.find("SHOP_KEY").projects) == [f"attic:{attic.workspace}"]
 
-    await attic.broker.git_actions.commit(waiting.state, "Publish")
+    await attic.broker.git_actions.commit(waiting.state, CommitRequest("Publish"))
     await attic.broker.git_actions.merge(waiting.state)
     await has_child(chat, is_merged=True)

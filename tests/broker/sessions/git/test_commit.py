@@ -6,6 +6,7 @@ import pytest
 
 from broker.errors import ConflictError
 from broker.protocol import events as e
+from broker.sessions.git.actions import CommitRequest
 from tests.support.git import commit, git
 from tests.support.harness import of
 from tests.support.modes import require_sandbox
@@ -25,7 +26,9 @@ async def test_a_commit_takes_the_sessions_files_once_and_leaves_the_persons(har
     harness.provider.script(Call("bash", command=r"rm a; touch -- '-x *' ':!b' $'new\nline' $'\xff'"), Say("Done."))
     await session.ask("Go")
     state = await session.state()
-    clicks = await asyncio.gather(*(actions.commit(state, "#1 Tidy") for _ in range(2)), return_exceptions=True)
+    clicks = await asyncio.gather(
+        *(actions.commit(state, CommitRequest("#1 Tidy")) for _ in range(2)), return_exceptions=True
+    )
     assert {getattr(each, "code", "done") for each in clicks} == {"done", "nothing_to_commit"}
     assert git(project, "status", "--porcelain") == "M  b\n?? mine"
     assert git(project, "log", "-1", "--format=%an: %s") == "Moorage: #1 Tidy"
@@ -45,11 +48,10 @@ async def test_a_first_commit_by_file_saves_an_identity_and_a_refused_one_stages
     assert (preview.status.branch, preview.status.head, preview.has_identity) == ("trunk", None, False)
     hook(harness.workspace, "echo Lint failed; exit 1")
     with pytest.raises(ConflictError, match="Lint failed"):
-        await actions.commit(state, "Start", ["a"])
+        await actions.commit(state, CommitRequest("Start", ["a"]))
     assert git(harness.workspace, "status", "--porcelain") == "?? a\n?? b"
     hook(harness.workspace, "")
-    await actions.set_identity(state, "Owner", "owner@example.com")
-    await actions.commit(state, "Start", ["a"])
+    await actions.commit(state, CommitRequest("Start", ["a"], ("Owner", "owner@example.com")))
     assert git(harness.workspace, "log", "--format=%an", "--name-only").split() == ["Owner", "a"]
 
 
@@ -61,7 +63,9 @@ async def test_a_sandboxed_sessions_hook_runs_inside_and_its_commit_is_signed_ou
     global_config.write_text(f"[commit]\ngpgsign\n[gpg]\nformat = ssh\n[user]\nsigningkey = {tmp_path}/key\n")
     hook(project, f"touch ran; touch {tmp_path}/escaped; true")
     (project / "new").write_text("new\n")
-    await actions.commit(await (await harness.session(sandbox="offline")).state(), "Add\n\nWhy.", ["new"])
+    await actions.commit(
+        await (await harness.session(sandbox="offline")).state(), CommitRequest("Add\n\nWhy.", ["new"])
+    )
     assert ((project / "ran").exists(), (tmp_path / "escaped").exists()) == (True, False)
     assert "SSH SIGNATURE" in git(project, "cat-file", "commit", "HEAD")
     assert git(project, "log", "--format=%B") == "Add\n\nWhy.\n\nStart"
@@ -76,10 +80,10 @@ async def test_a_resolved_merge_is_committed_whole(harness, project, actions):
         git(project, "merge", "topic")
     state = await (await harness.session()).state()
     with pytest.raises(ConflictError, match="Resolve the conflicts in a "):
-        await actions.commit(state, "Merge", ["a"])
+        await actions.commit(state, CommitRequest("Merge", ["a"]))
     (project / "a").write_text("both\n")
     git(project, "add", "a")
-    await actions.commit(state, "Merge", ["a"])
+    await actions.commit(state, CommitRequest("Merge", ["a"]))
     assert len(git(project, "log", "-1", "--format=%P").split()) == 2
     assert not git(project, "status", "--porcelain")
 

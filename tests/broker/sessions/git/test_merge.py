@@ -1,10 +1,12 @@
 import asyncio
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from broker.errors import ConflictError
 from broker.protocol import events as e
+from broker.sessions.git.actions import CommitRequest
 from tests.support.git import commit, git, plant_programs
 from tests.support.harness import of
 from tests.support.provider import Call, Say
@@ -66,7 +68,7 @@ async def test_whatever_is_in_the_way_stops_a_merge_and_stays(harness, project, 
     (project / "new").write_text("mine\n")
     assert await refusal(actions.merge(state)) == "merge_blocked"
     (project / ".git" / "info" / "exclude").write_text("new\n")
-    assert await refusal(actions.merge(state)) == "git_failed"
+    assert await refusal(actions.merge(state)) == "merge_blocked"
     assert ((project / "new").read_text(), git(project, "rev-parse", "HEAD")) == ("mine\n", before)
     commit(project, a="mine\n")
     assert await refusal(actions.merge(state)) == "merge_conflict"
@@ -131,3 +133,39 @@ async def test_a_child_gets_its_parents_uncommitted_changes_and_hands_back_only_
     await actions.merge(child)
     assert (project / "new").read_text() == "one more\n"
     assert git(project, "status", "--porcelain").split() == ["M", "a", "D", "gone", "??", "private"]
+
+
+async def test_a_childs_work_is_not_committed_unless_the_merge_can_follow(harness, project, actions):
+    def everything():
+        return {path: path.read_bytes() for path in project.rglob("*") if path.is_file()}
+
+    parent = await harness.session()
+    child = await harness.session(parent=parent.id, worktree=True)
+    state, work = await child.state(), CommitRequest("Work", identity=("Owner", "owner@example.com"))
+    folder = Path(state.workspace)
+    (folder / "a").write_text("child\n")
+    (folder / "b").unlink()
+    (project / "a").write_text("parent\n")
+    before = everything()
+    assert await refusal(actions.merge(state, first=work)) == "merge_blocked"
+    assert everything() == before
+    commit(project)
+    before = everything()
+    assert await refusal(actions.merge(state, first=work)) == "merge_conflict"
+    assert everything() == before and not of(e.GitAction, await child.entries())
+
+    await actions.merge(state, first=CommitRequest("Drop b", ["b"]), leave_uncommitted=True)
+    assert (git(project, "ls-files"), git(folder, "status", "--porcelain")) == ("a", "M a")
+    assert [each.action for each in of(e.GitAction, await child.entries())] == ["commit", "merge"]
+
+
+async def test_a_resolved_conflict_is_committed_and_merged_at_once(harness, project, actions):
+    state = await branched(harness, a="theirs\n")
+    commit(project, a="mine\n", b="mine\n")
+    with pytest.raises(subprocess.CalledProcessError):
+        git(state.workspace, "merge", "main")
+    assert await refusal(actions.merge(state, first=CommitRequest("Merge"))) == "unresolved"
+    Path(state.workspace, "a").write_text("both\n")
+    git(state.workspace, "add", "a")
+    await actions.merge(state, first=CommitRequest("Merge"))
+    assert [(project / name).read_text() for name in "ab"] == ["both\n", "mine\n"]

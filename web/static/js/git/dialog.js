@@ -54,7 +54,7 @@ function followTicks() {
   all.checked = count === $$("[name=path]", dialog).length;
   all.indeterminate = count > 0 && !all.checked;
   field("message").required = count > 0;
-  confirm.disabled = !count && action === "commit";
+  confirm.disabled = count ? Boolean($("[data-in-the-way]:checked", dialog)) : action === "commit";
   confirm.textContent = count ? confirm.dataset.withCommit : confirm.dataset.alone;
 }
 
@@ -111,23 +111,20 @@ async function perform(work) {
   [isBusy, form.ariaBusy] = [false, null];
 }
 
-async function commit() {
+function commitOfTicked() {
   const [name, email, message] = [field("author")?.value.trim(), field("email")?.value.trim(), field("message").value];
   if (Boolean(name) !== Boolean(email)) throw new Error("Give both a name and an address, or neither.");
   drafts.message.save(message);
-  const done = await post("commit", { message, paths: ticked(), identity: name ? { name, email } : undefined });
-  drafts.message.save(null);
-  suggestion = null;
-  $$("[name=path]:checked", dialog).forEach((checkbox) => checkbox.closest("li").remove());
-  followTicks();
-  return done;
+  return { message, paths: ticked(), identity: name ? { name, email } : undefined };
 }
 
 async function submit({ dataset: { route } }) {
-  let done = ticked().length && (await commit());
-  if (route) {
-    const values = Object.fromEntries(["into", "address", "title", "body"].map((name) => [name, field(name)?.value]));
-    done = await post(route, route === "merge" ? { ...values, leave_uncommitted: true } : values);
+  const commit = ticked().length ? commitOfTicked() : undefined;
+  const values = Object.fromEntries(["into", "address", "title", "body"].map((name) => [name, field(name)?.value]));
+  const done = await post(route, { commit, merge: { ...values, commit, leave_uncommitted: true } }[route] ?? values);
+  if (commit) {
+    drafts.message.save(null);
+    suggestion = null;
   }
   if (route === "pull-request") [drafts.title, drafts.body].forEach((draft) => draft.save(null));
   toast(DONE[done.action](done));
