@@ -49,7 +49,8 @@ class NewCommit(CommitFiles):
     identity: GitIdentity | None = Field(default=None, description="Is saved in the repository's settings.")
 
     def as_request(self) -> CommitRequest:
-        return CommitRequest(self.message, self.paths, self.identity and (self.identity.name, self.identity.email))
+        identity = (self.identity.name, self.identity.email) if self.identity else None
+        return CommitRequest(self.message, self.paths, identity)
 
 
 class SuggestedMessage(BaseModel):

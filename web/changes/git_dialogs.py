@@ -47,10 +47,10 @@ async def _merge(git: GitQueries, state: State, into: str | None) -> Markup:
         problem = error.message
     targets = [valid(name) for name in status.branches if name != status.branch]
     trial = plan
-    if plan and not plan.obstacle and preview.files:
+    if plan and not plan.obstacle and preview.files and not preview.obstacle:
         with suppress(ConflictError):  # Other ticks may do, and if not, the merge itself says why.
             trial = await git.plan_merge(state, status, into, committing=status.committable)
-    resolve = _resolve_prompt(trial) if trial and trial.conflicts else None
+    resolve = _resolve_prompt(trial) if trial and trial.conflicts and not preview.is_outside else None
     return macro(TEMPLATE, "merge")(state, preview, MAX_DETAILED, targets, plan, trial, problem, resolve)
 
 

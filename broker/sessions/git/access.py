@@ -19,11 +19,16 @@ from tools.common.git import GitError, find_git
 from tools.common.text import tail, valid
 from tools.common.threads import in_daemon_thread
 from tools.errors import ToolError
+from tools.sandbox.layout import Layout
 
 T = TypeVar("T")
 
 MAX_RUNNING = 8
 REASON_CHARACTERS = 500
+HIDDEN = (
+    "The repository lies outside the workspace, where the sandbox hides it. "
+    "Start a session at the repository's top, or in a worktree."
+)
 
 
 class NoRepositoryError(ConflictError):
@@ -61,7 +66,23 @@ class GitAccess:
                     raise NoRepositoryError
                 return work(workspace)
 
-        return await self.in_thread(call)
+        try:
+            return await self.in_thread(call)
+        except ConflictError as error:
+            layout = await self.sandbox_apart(state, checkout) if error.code == "git_failed" else None
+            if layout and layout.right(checkout.git_dir) != "read":
+                raise ConflictError("git_failed", HIDDEN) from None
+            raise
+
+    async def sandbox_apart(self, state: State, checkout: Checkout) -> Layout | None:
+        """Returns the session's sandbox if that cannot write the repository, as when the workspace is a subfolder."""
+        if state.sandbox == "off":
+            return None
+        try:
+            layout = await asyncio.to_thread(self._confinement.layout, replace(state, mode="full"))
+        except ToolError as error:
+            raise ConflictError("git_failed", str(error)) from None
+        return None if layout.right(checkout.git_dir) == "write" else layout
 
     async def in_thread(self, work: Callable[[], T]) -> T:
         """Runs work that starts git, which may be as slow as a push. Raises ConflictError if git fails."""

@@ -19,6 +19,7 @@ from broker.workspaces.checkpoints.tracker import Tracker
 from broker.workspaces.git.commit import commit, save_identity
 from broker.workspaces.git.isolated import Checkout
 from broker.workspaces.git.merge import MergePlan, merge
+from broker.workspaces.git.outside_commit import commit_outside
 from broker.workspaces.git.push import push
 from broker.workspaces.git.status import GitStatus
 from tools.common.text import one_line, some_of, valid
@@ -122,10 +123,13 @@ class GitActions:
             raise RequestError("invalid", "The message is empty.")
         if identity := wanted.identity:
             await self._access.in_thread(lambda: save_identity(checkout, *identity))
-        writer, is_sandboxed = self._access.writer(state, checkout), state.sandbox != "off"
-        made = await self._access.run(
-            state, lambda workspace: commit(workspace, status, paths, message, writer, is_sandboxed=is_sandboxed)
-        )
+        if layout := await self._access.sandbox_apart(state, checkout):
+            made = await self._access.in_thread(lambda: commit_outside(checkout, layout, status, paths, message))
+        else:
+            writer, is_sandboxed = self._access.writer(state, checkout), state.sandbox != "off"
+            made = await self._access.run(
+                state, lambda workspace: commit(workspace, status, paths, message, writer, is_sandboxed=is_sandboxed)
+            )
         done = e.GitAction(action="commit", branch=status.branch, commit=made, subject=_subject(message))
         return await self._log(done, state.id)
 

@@ -17,7 +17,7 @@ from broker.state.session import State
 from broker.workspaces.checkpoints.net_changes import NetChange
 from broker.workspaces.checkpoints.working_files import read_file
 from broker.workspaces.files.service import FileService
-from broker.workspaces.git import push
+from broker.workspaces.git import outside_commit, push
 from broker.workspaces.git.commit import require_resolved
 from broker.workspaces.git.isolated import ANONYMOUS, Checkout, identity_of, records_git
 from broker.workspaces.git.merge import MergePlan, plan_merge, try_merge
@@ -38,6 +38,10 @@ class CommitPreview:
     has_identity: bool
     prefix: str
     """The way from the checkout's top, where a merge's paths begin, to the workspace."""
+    is_outside: bool
+    """Whether the session's sandbox cannot write the repository. The agent cannot commit then, and no hook runs."""
+    obstacle: str | None
+    """Why no commit can be made."""
 
 
 class GitQueries:
@@ -97,14 +101,24 @@ class GitQueries:
         return [path for path in status.committable if path in own]
 
     async def preview_commit(self, state: State) -> CommitPreview:
-        def look(workspace: GitWorkspace) -> tuple[GitStatus, list[Difference], bool, str]:
+        def look(workspace: GitWorkspace) -> tuple[GitStatus, list[Difference], bool]:
             status = workspace.status(state.base)
             files = differences.differences(workspace, status, "uncommitted")
-            return status, files, identity_of(records_git(workspace.folder)) != ANONYMOUS, workspace.prefix
+            return status, files, identity_of(records_git(workspace.folder)) != ANONYMOUS
 
-        status, files, is_known, prefix = await self._access.run(state, look)
+        status, files, is_known = await self._access.run(state, look)
         files = [each for each in files if status.files[each.path] != "repository"]
-        return CommitPreview(status, files, set(await self.own_paths(state, status)), is_known, prefix)
+        checkout = await self._access.checkout(state)
+        is_outside = await self._access.sandbox_apart(state, checkout) is not None
+        return CommitPreview(
+            status,
+            files,
+            own=set(await self.own_paths(state, status)),
+            has_identity=is_known,
+            prefix=checkout.prefix_of(Path(state.workspace)),
+            is_outside=is_outside,
+            obstacle=await self._access.in_thread(lambda: outside_commit.obstacle(checkout)) if is_outside else None,
+        )
 
     async def plan_merge(
         self, state: State, status: GitStatus, into: str | None = None, *, committing: Sequence[str] = ()

@@ -23,6 +23,11 @@ COMMIT_SECONDS = 600
 PATHS_ON_INPUT = ("--pathspec-from-file=-", "--pathspec-file-nul")
 
 
+class NothingToCommitError(ConflictError):
+    def __init__(self) -> None:
+        super().__init__("nothing_to_commit", "There is nothing to commit.")
+
+
 def commit(
     workspace: GitWorkspace,
     status: GitStatus,
@@ -36,14 +41,12 @@ def commit(
     require_resolved(status)
     is_merging = workspace.git.commit_of("MERGE_HEAD") is not None
     if not (paths or is_merging):
-        raise ConflictError("nothing_to_commit", "There is nothing to commit.")
+        raise NothingToCommitError
 
     def specs(chosen: Sequence[str]) -> bytes:
         return join_names(f":(literal){workspace.prefix}{path}" for path in chosen)
 
     settings = SYNCED | identity_of(records_git(workspace.folder))  # A sandbox may hide the file with the identity.
-    if is_sandboxed and workspace.prefix and workspace.checkout.git_dir == workspace.checkout.common_dir:
-        raise GitError("The repository begins above the workspace, where the sandbox cannot write.")
     if is_sandboxed:  # The person's keys are hidden there.
         settings = settings | {"commit.gpgSign": "false"}
     new = [path for path in paths if status.files[path] == "untracked"]
@@ -55,7 +58,7 @@ def commit(
         with syncing(workspace.folder):
             ended = writer().attempt(*arguments, *chosen, input=specs(paths), seconds=COMMIT_SECONDS)
         if ended.status and not ended.messages.strip() and b"nothing" in ended.output:
-            raise ConflictError("nothing_to_commit", "There is nothing to commit.")
+            raise NothingToCommitError
         ended.check()
     except (GitError, ConflictError):
         if new:

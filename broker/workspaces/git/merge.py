@@ -7,7 +7,7 @@ the target and the folder that has it checked out, and git refuses that rather t
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
@@ -88,7 +88,8 @@ def try_merge(
         require_no_own_filter(real, list(files))
         Path(objects, "info").mkdir()
         Path(objects, "info", "alternates").write_bytes(os.fsencode(checkout.common_dir / "objects"))
-        git = real.with_variables(GIT_OBJECT_DIRECTORY=objects)
+        git = replace(real, command=[*real.command, "-c", f"lfs.storage={objects}/lfs"])
+        git = git.with_variables(GIT_OBJECT_DIRECTORY=objects)
         parents = [tree := _tip(git, branch)]
         if merging := git.commit_of("MERGE_HEAD"):  # Such a commit also takes all that is staged.
             parents.append(merging)

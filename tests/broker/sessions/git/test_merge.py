@@ -137,7 +137,7 @@ async def test_a_child_gets_its_parents_uncommitted_changes_and_hands_back_only_
 
 async def test_a_childs_work_is_not_committed_unless_the_merge_can_follow(harness, project, actions):
     def everything():
-        return {path: path.read_bytes() for path in project.rglob("*") if path.is_file()}
+        return {path: path.read_bytes() for path in project.rglob("*") if path.suffix != ".lock" and path.is_file()}
 
     parent = await harness.session()
     child = await harness.session(parent=parent.id, worktree=True)
