@@ -41,6 +41,8 @@ from web.site import Site
 log = logging.getLogger(__name__)
 
 OPEN_FILES = 2 * MAX_SOCKETS
+GC_THRESHOLD = 2000
+"""Python 3.13's. With the 700 of 3.11, many streams spend a tenth of their CPU time on looking for garbage."""
 
 
 def start_server(settings: Settings, workspace: Path, *, open_browser: bool) -> None:
@@ -89,6 +91,7 @@ async def _serve(settings: Settings, listener: Listener, workspace: Path, *, ope
                 url = settings.public_url if settings.public_url and is_local(settings.public_url) else listener.url
                 _open_browser(signin.with_ticket(f"{url}/", authenticator.new_ticket()[0]) if token else url)
             gc.freeze()  # What exists by now is never freed, and walking it would lengthen each pause for garbage.
+            gc.set_threshold(GC_THRESHOLD)
             gc.enable()
             async with (
                 notifications.running(),
