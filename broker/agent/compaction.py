@@ -91,7 +91,7 @@ class Compaction:
         spare = min(free // 3, left - 2 * tokens) * BYTES_PER_TOKEN
         agenda = state.agenda.for_summary(spare // 2 if state.skills else spare)
         compacted = e.Compacted(
-            summary=notes,
+            summary=notes.text,
             kept_from=kept[0].seq if kept else older[-1].seq + 1,
             tokens_before=context_window.tokens(conversation, model),
             tokens_after=0,
@@ -99,6 +99,7 @@ class Compaction:
             files=_files(earlier.files if earlier else (), older),
             skills=_skills(self.journal.state.skills, kept, spare - len(agenda.encode())),
             agenda=agenda,
+            gap=_gap(earlier.gap if earlier else None, notes.left_out),
         )
         after = replace(conversation, summary=compacted, entries=kept)
         return compacted.model_copy(update={"tokens_after": context_window.estimate(after, model)})
@@ -135,6 +136,14 @@ def _cut(entries: Sequence[e.LogEntry], model: Model, keep: int, *, needs_reply:
         elif entries[index].seq <= asked_in and not isinstance(event, e.PlanReviewed):
             cut = index
     return cut
+
+
+def _gap(earlier: e.SummaryGap | None, left_out: Sequence[e.LogEntry]) -> e.SummaryGap | None:
+    """Adds to what earlier summaries have left out, since a later one does not bring that back."""
+    if not left_out:
+        return earlier
+    events, since = (earlier.events, earlier.since) if earlier else (0, left_out[0].at)
+    return e.SummaryGap(events=events + len(left_out), since=since, until=left_out[-1].at)
 
 
 def _skills(skills: Sequence[ActiveSkill], kept: Sequence[e.LogEntry], size: int) -> tuple[ActiveSkill, ...]:

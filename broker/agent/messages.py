@@ -78,7 +78,7 @@ def pictures_refused_at(entries: Sequence[e.LogEntry]) -> int:
 
 
 def summary_text(summary: e.Compacted) -> str:
-    parts = ["The earlier conversation was replaced by this summary.", summary.summary]
+    parts = ["The earlier conversation was replaced by this summary.", summary.text]
     if summary.files:
         parts.append("Files touched: " + ", ".join(summary.files))
     if summary.agenda:

@@ -148,6 +148,7 @@ class Rows:
         is_match = seq == self.match
         return macro(TEMPLATE, "compacted")(
             f"{formatting.tokens(event.tokens_before)} → {formatting.tokens(event.tokens_after)} tokens",
+            event.gap,
             messages.prose(self.links, event.summary) if is_match else None,
             element_ids.path(self.links, f"parts/{seq}/0"),
             is_match,

@@ -67,7 +67,7 @@ class _Writer:
             case e.Notice(label=str(label)):
                 yield self._fold(label, _prose(text_of_note(event)))
             case e.Compacted():
-                yield self._fold("Compacted: the model now gets this summary of older messages", _prose(event.summary))
+                yield self._fold("Compacted: the model now gets this summary of older messages", _prose(event.text))
             case e.TurnEnded(reason="aborted"):
                 yield "*Stopped*"
             case e.TurnEnded(reason="error"):

@@ -26,7 +26,7 @@ from broker.protocol.events.children import (
     ProfileSet,
     RightsLimited,
 )
-from broker.protocol.events.compaction import Compacted, CompactionFailed, CompactionRequested
+from broker.protocol.events.compaction import Compacted, CompactionFailed, CompactionRequested, SummaryGap
 from broker.protocol.events.git import GitAction, GitReported
 from broker.protocol.events.hooks import HookFeedback, HookReported, HookRun, HooksEnded, HooksStarted, MessageBlocked
 from broker.protocol.events.jobs import JobEnded, JobStarted
@@ -187,6 +187,7 @@ __all__ = [
     "Spending",
     "Status",
     "StoredEvent",
+    "SummaryGap",
     "Suspended",
     "Synced",
     "Titled",

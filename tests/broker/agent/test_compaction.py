@@ -2,6 +2,7 @@ import threading
 
 import pytest
 
+from broker.agent import summary
 from broker.protocol import events as e
 from tests.support.harness import of
 from tests.support.provider import Call, Fail, Hold, Say
@@ -38,17 +39,41 @@ async def test_one_huge_result_is_cut_to_fit(small, provider, command):
     assert of(e.TurnEnded, await small.ask("go"))[0].reason == "done"
 
 
-async def test_the_summariser_s_input_is_bounded(harness, provider):
+async def outgrow(harness, provider, question=""):
+    """Has a small model summarise twelve long turns. Returns the session, the summary and what the model read."""
     chat = await harness.session()
     for turn in range(12):
-        provider.script(Say(f"answer {turn} " + "filler " * 3000))
-        await chat.ask(f"question {turn}")
+        provider.script(Say(f"answer {turn}. " + "filler " * 3000))
+        await chat.ask(f"question {turn}.{question}")
     provider.window = WINDOW
     harness.write_models(contextWindow=WINDOW, maxTokens=2000)
     await harness.restart()
-    assert of(e.TurnEnded, await chat.ask("and now?"))[0].reason == "done"
-    summarised = " ".join(request.text for request in provider.side_requests[1:])
-    assert "question 0" in summarised and "answer 11" in summarised and len(provider.side_requests) <= 7
+    turn = await chat.ask("and now?")
+    assert of(e.TurnEnded, turn)[0].reason == "done"
+    parts = [request.text for request in provider.side_requests if "Earlier notes" in request.text]
+    assert len(parts) <= summary.MAX_PARTS
+    return chat, of(e.Compacted, turn)[0], " ".join(parts)
+
+
+@pytest.mark.parametrize("parts", [summary.MAX_PARTS, 2])
+async def test_every_turn_is_summarised_in_a_bounded_number_of_requests(harness, provider, monkeypatch, parts):
+    monkeypatch.setattr(summary, "MAX_PARTS", parts)
+    _, compacted, read = await outgrow(harness, provider)
+    assert all(f"question {turn}." in read and f"answer {turn}." in read for turn in range(12))
+    assert compacted.gap is None
+
+
+async def test_what_is_too_much_to_summarise_is_named_also_by_later_summaries(harness, provider, monkeypatch):
+    monkeypatch.setattr(summary, "MAX_PARTS", 1)
+    chat, compacted, read = await outgrow(harness, provider, " words" * 400)
+    said = [f"{word} {turn}." for turn in range(12) for word in ("question", "answer")]
+    entries = [it for it in await chat.entries() if isinstance(it.event, e.UserMessage | e.AssistantMessage)]
+    missing = [entry for entry, words in zip(entries, said, strict=False) if words not in read]
+    assert said[0] in read and said[-1] in read
+    assert compacted.gap == e.SummaryGap(events=len(missing), since=missing[0].at, until=missing[-1].at)
+    assert f"{len(missing)} messages and steps between" in provider.requests[-1].text
+    await chat.send("compact")
+    assert of(e.Compacted, await chat.until(e.Compacted, 2))[1].gap == compacted.gap
 
 
 async def test_an_overflow_that_the_provider_reports_triggers_it_too(chat, provider):
