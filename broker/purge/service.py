@@ -35,6 +35,9 @@ log = logging.getLogger(__name__)
 
 MAX_PASSES = 5
 IN_OLD_FILES = "In the unused space of PostgreSQL's files, until no machine is at work and they can be rebuilt"
+IN_A_COPY = (
+    "Perhaps in {}, a copy from before an upgrade that could not be cleaned. Delete it under Storage in /settings"
+)
 GO_ON = "The purge is not finished. Try again; the next start of the server also finishes it."
 
 
@@ -95,7 +98,10 @@ class PurgeService:
     async def _purge(self, given: str) -> PurgeReport:
         async with self._lock:
             try:
-                report = await self._remove(await asyncio.to_thread(PurgedText, given))
+                text = await asyncio.to_thread(PurgedText, given)
+                report = await self._remove(text)
+                clean_copies = partial(self._store.old_copies.purge, text, EventRewriter(text), (RULES, BROWSER_TABS))
+                report.kept += map(IN_A_COPY.format, await asyncio.to_thread(clean_copies))
                 if self._services.shared_files:  # The database has a copy of the memory.
                     await self._services.shared_files.sync()
                 if not await self._store.erase_deleted():
@@ -220,18 +226,16 @@ class PurgeService:
             kept=kept,
             unreachable=[
                 *UNREACHABLE,
-                *await asyncio.to_thread(self._old_databases),
+                *await asyncio.to_thread(self._old_database),
                 *[UNREACHABLE_IN_POSTGRES] * self._is_postgres,
             ],
         )
 
-    def _old_databases(self) -> list[str]:
-        """Describes the databases in the home that are no longer in use, and that a purge does not change."""
-        home = self._services.home
-        found = dict.fromkeys(sorted(home.glob(sqlite.COPIES)), "a copy from before an upgrade")
-        if self._is_postgres and (home / sqlite.FILE).exists():
-            found[home / sqlite.FILE] = "the database from before PostgreSQL"
-        return [f"{path}, {what}. Delete it if you need nothing in it" for path, what in found.items()]
+    def _old_database(self) -> list[str]:
+        """Describes the database that a move to PostgreSQL has left in the home, which a purge does not change."""
+        path = self._services.home / sqlite.FILE
+        is_left = self._is_postgres and path.exists()
+        return [f"{path}, the database from before PostgreSQL. Delete it if you need nothing in it"] * is_left
 
     async def _providers(self, survey: SessionSurvey, session: e.Session) -> set[str]:
         refs = {ref for ref in survey.models if ref}

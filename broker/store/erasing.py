@@ -17,7 +17,9 @@ from broker.errors import StoreUnavailableError
 from broker.store import machines, records
 from broker.store.database.base import Database
 from broker.store.database.writer import DatabaseWriter
+from broker.store.old_copies import OldCopies
 from broker.store.ownership import owner_of
+from tools.common.folders import size_of
 from tools.common.text import MB
 
 SMALL_BYTES = 20 * MB
@@ -36,7 +38,8 @@ def mark(connection: Connection) -> None:
 class Eraser:
     """Rebuilds the files. Other writes wait meanwhile, so a large database is left until none has come for a while."""
 
-    def __init__(self, database: Database, writer: DatabaseWriter) -> None:
+    def __init__(self, database: Database, writer: DatabaseWriter, copies: OldCopies) -> None:
+        self._copies = copies
         self._database = database
         self._writer = writer
         self._is_due = asyncio.Event()
@@ -46,8 +49,15 @@ class Eraser:
         self._tasks = [asyncio.create_task(self._erase_when_quiet()), asyncio.create_task(self._shrink_when_due())]
 
     def close(self) -> None:
+        self._copies.close()
         for task in self._tasks:
             task.cancel()
+
+    def mark_session(self, connection: Connection, session: str) -> None:
+        """Records, along with a session's deletion, that it is to be erased from the files and from old copies."""
+        mark(connection)
+        if self._copies.paths():
+            records.put(connection, records.IN_OLD_COPIES, session, "true")
 
     def schedule(self) -> None:
         self._is_due.set()
@@ -80,6 +90,22 @@ class Eraser:
                     records.swap(connection, kind, MARK[1], value, None)
 
         await self._writer.write(rebuild, in_transaction=False)
+        await self._erase_from_copies(only_if_small=only_if_small)
+
+    async def _erase_from_copies(self, *, only_if_small: bool) -> None:
+        """Removes the deleted sessions from old copies. If that fails, the next deletion or start tries again."""
+        deleted = await self._writer.write(lambda it: records.of_kind(it, records.IN_OLD_COPIES), is_routine=True)
+
+        def remove() -> bool:
+            is_put_off = only_if_small and sum(map(size_of, self._copies.paths())) > SMALL_BYTES
+            return not is_put_off and self._copies.remove_sessions(deleted)
+
+        def unmark(connection: Connection) -> None:
+            for session in deleted:
+                records.delete(connection, records.IN_OLD_COPIES, session)
+
+        if deleted and await asyncio.to_thread(remove):
+            await self._writer.write(unmark)
 
     async def _shrink_when_due(self) -> None:
         while await self._has_deleted.wait():

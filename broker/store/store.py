@@ -22,6 +22,7 @@ from broker.store.database.writer import DatabaseWriter
 from broker.store.elsewhere import ElsewhereStore
 from broker.store.home import id_of_home, lock_sign_ins
 from broker.store.machines import Machine, MachineFacts
+from broker.store.old_copies import OldCopies
 from broker.store.opening import Joining, open_database
 from broker.store.ownership import owner_of
 from broker.store.projects import ProjectKeys, keys_of
@@ -49,7 +50,8 @@ class Store(RecordStore):
         self._database = database
         self._resources = resources
         self._indexer = Indexer(home, database, self._reader, self._writer)
-        self._eraser = erasing.Eraser(database, self._writer)
+        self.old_copies = OldCopies(home)
+        self._eraser = erasing.Eraser(database, self._writer, self.old_copies)
         self.elsewhere = ElsewhereStore(database, self._reader, self._writer)
         self.checkpoints = CheckpointStore(self._reader, self._writer)
         self.space = SpaceStore(database, self._reader, self._writer, self._eraser)
@@ -151,7 +153,7 @@ class Store(RecordStore):
             is_done = log.delete_some(connection, session)
             if keeps_mark or not is_done:
                 bulk_import.begin(connection, session)
-            erasing.mark(connection)
+            self._eraser.mark_session(connection, session)
             return is_done
 
         while not await self._writer.write(delete_some):

@@ -153,6 +153,36 @@ def copy(source: Path, target: Path) -> None:
         durable.publish(partial, target)
 
 
+@contextmanager
+def rewriting(path: Path, gives_way: Callable[[], bool]) -> Iterator[sqlite3.Connection]:
+    """Yields a duplicate of a database that is not in use. Changed and rebuilt, it then takes that one's place."""
+    _require_free_space(path.parent, 2 * path.stat().st_size)
+    with durable.temporary(path.parent, name=f"{path.name}.partial") as partial:
+        partial.touch(0o600)
+        shutil.copyfile(path, partial)
+        with closing(sqlite3.connect(partial, isolation_level=None)) as driver:
+            driver.set_progress_handler(gives_way, 5_000)
+            driver.execute("PRAGMA journal_mode = OFF")  # A journal would be one more file with the old content.
+            driver.execute("BEGIN")
+            yield driver
+            driver.execute("COMMIT")
+            _vacuum(driver, gives_way)
+        with partial.open("rb") as file:
+            durable.sync(file.fileno())
+        shutil.copystat(path, partial)  # Its age decides which copies are kept. This fails if it was deleted meanwhile.
+        durable.publish(partial, path)
+
+
+def remove_passages(driver: sqlite3.Connection, where: str, *values: object) -> None:
+    """Removes the passages that meet a condition, from the index too."""
+    driver.execute(
+        "INSERT INTO passage_index (passage_index, rowid, folded) "
+        f"SELECT 'delete', id, folded || '  ' FROM passages WHERE {where}",
+        values,
+    )
+    driver.execute(f"DELETE FROM passages WHERE {where}", values)
+
+
 def _require_free_space(home: Path, needed: int) -> None:
     """Refuses a rebuild that would only fill the disk for every other program, again at each attempt."""
     with suppress(OSError):
