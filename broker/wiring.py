@@ -274,4 +274,5 @@ class Wiring:
             await self.schedules.editor.hold_all()
             await self.webhooks.hold()
         if is_restored:
+            await self.webhooks.definitions.drop_revoked_secrets()
             await self._store.clear_restored_mark()

@@ -29,6 +29,8 @@ ROOT = "home"
 CHUNK = 2**20
 CHECKPOINTS = "checkpoints"
 WORKTREES = "worktrees"
+TOKEN = "token"
+REVOKED = "revoked"
 BACKUP_LOCK = "backup.lock"
 LEFT_OUT = (LOCK_FILE, BACKUP_LOCK, reserve.FILE)
 RESTORED_MARK = "restored"
@@ -148,6 +150,7 @@ def restore(home: Path, archive: Path) -> Path | None:
         with TemporaryDirectory(prefix=f".{home.name}-restore-", dir=home.parent) as folder:
             unpacked = Path(folder, ROOT)
             _unpack(archive, unpacked)
+            _keep_revocations(home, unpacked)
             os.sync()
             durable.write(unpacked / RESTORED_MARK, b"")  # On macOS this also flushes the disk's own cache.
             old = _free_name(home) if occupied else None
@@ -163,6 +166,17 @@ def restore(home: Path, archive: Path) -> Path | None:
     finally:
         if lock:
             lock.close()
+
+
+def _keep_revocations(old: Path, new: Path) -> None:
+    """Brings along the token and the list of revoked credentials, since the backup's may be out of date."""
+    if (old / TOKEN).is_file():
+        (new / TOKEN).unlink(missing_ok=True)
+        shutil.copy(old / TOKEN, new / TOKEN, follow_symlinks=False)
+    if (old / REVOKED).is_dir():
+        (new / REVOKED).mkdir(0o700, exist_ok=True)
+        for path in (old / REVOKED).iterdir():
+            (new / REVOKED / path.name).touch(0o600)
 
 
 def _take_over_worktrees(old: Path, new: Path) -> None:

@@ -237,10 +237,13 @@ def restore(file: Annotated[Path, Argument(help="A file that `moorage backup` wr
     """Replace the home with a backup, and keep the old one beside it."""
     from broker.sessions import maintenance
     from server.settings import Settings
+    from server.startup.home import TOKEN_FILE
 
     settings = Settings.read()
     old = maintenance.restore(settings.home, file)
     print(f"Restored {settings.home} from {file}." + (f" The old home is now {old}." if old else ""))
+    if old and (old / TOKEN_FILE).is_file():
+        print("The token is still the old home's, since the backup's may have been rotated.")
     print("At the next start, turns that were open are ended, and waiting messages are held until you send them.")
     if settings.database_url:
         print("The sessions are in PostgreSQL, and not in this file: put them back with pg_restore.")

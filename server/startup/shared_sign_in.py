@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from broker.errors import StartupError
+from broker.secrets.revoked import RevokedCredentials
 from broker.secrets.vault import Vault
 from server.auth.authenticator import MAX_TICKETS, RECORD_KIND, TICKET_SECONDS, Authenticator, Device, Ticket
 from server.settings import Settings
@@ -27,6 +28,7 @@ class SharedAuthenticator(Authenticator):
         super().__init__(records, token)
         self._settings = settings
         self._vault = Vault(settings.home, settings.secrets_key)
+        self._revoked = RevokedCredentials(settings.home)
         self._on_revoked = on_revoked
         self._kept: str | None = None
         self._shared_tickets: set[str] = set()
@@ -35,22 +37,24 @@ class SharedAuthenticator(Authenticator):
     async def join(
         cls, records: Records, token: str, settings: Settings, on_revoked: Callable[[], None]
     ) -> "SharedAuthenticator":
-        """Takes the cluster's token, unless it has none yet or this machine's MOORAGE_TOKEN is new.
+        """Takes the cluster's token, unless it has none, that is revoked, or this machine's MOORAGE_TOKEN is new.
 
         `on_revoked` is called when another machine has signed a device out or replaced the token.
         """
         self = cls(records, token, settings, on_revoked)
         sealed, pin = await asyncio.to_thread(self._vault.encrypt, token, PURPOSE), self._seal("pin")
+        outdated = await self._revoked_shared_token()
 
         def offer(record: Any) -> Any:
             record = record or {"sealed": sealed, "kept": None, "pins": {}}
             if settings.token and record["pins"].get(settings.machine) != pin:
                 return {"sealed": sealed, "kept": None, "pins": record["pins"] | {settings.machine: pin}}
-            return record
+            return record | {"sealed": sealed, "kept": None} if record["sealed"] == outdated else record
 
         await records.update_record(*TOKEN, offer)
         stored = await records.records(RECORD_KIND)
         await self.load()
+        await asyncio.to_thread(self._revoked.discard, self.token)  # The person may have set an earlier one again.
         for id in stored.keys() - self._devices.keys():  # They signed in under an earlier token.
             await records.delete_record(RECORD_KIND, id)
         records.watch_records(self.load, TOKEN[0], RECORD_KIND, TICKETS)
@@ -66,7 +70,8 @@ class SharedAuthenticator(Authenticator):
             stored, tickets = await self._records.records(RECORD_KIND), await self._records.records(TICKETS)
             shared = await self._records.record(*TOKEN)
             token = await asyncio.to_thread(self._vault.decrypt, shared["sealed"], PURPOSE)
-            is_replaced, self._kept = token != self.token, shared["kept"]
+            earlier = self.token
+            is_replaced, self._kept = token != earlier, shared["kept"]
             if is_replaced:
                 self._use_token(token)
             before, self._devices = self._devices, self._devices_in(stored)
@@ -78,7 +83,18 @@ class SharedAuthenticator(Authenticator):
                 self._on_revoked()
             self._use_tickets(tickets)
             if is_replaced:
-                await self._keep_in_home(token)
+                await self._keep_in_home(token, earlier)
+
+    async def _revoked_shared_token(self) -> str | None:
+        """Returns the cluster's token, sealed, if a restored database has brought back one that was replaced."""
+        if self._settings.token or not (shared := await self._records.record(*TOKEN)):
+            return None
+
+        def is_revoked() -> bool:
+            token = self._vault.decrypt(shared["sealed"], PURPOSE)
+            return self._revoked.has(token) and not self._revoked.has(self.token)
+
+        return shared["sealed"] if await asyncio.to_thread(is_revoked) else None
 
     async def issue_ticket(self, *, for_pairing: bool = False) -> tuple[str, Ticket]:
         async with self._lock:
@@ -114,7 +130,7 @@ class SharedAuthenticator(Authenticator):
         token = home.random_token()
         sealed = await asyncio.to_thread(self._vault.encrypt, token, PURPOSE)
         await self._records.update_record(*TOKEN, lambda it: it | {"sealed": sealed, "kept": keep and keep.id})
-        await self._keep_in_home(token)
+        await self._keep_in_home(token, self.token)
         return token
 
     def _is_signed_in(self, id: str, record: dict[str, Any]) -> bool:
@@ -130,8 +146,10 @@ class SharedAuthenticator(Authenticator):
             ticket = self._tickets.setdefault(id, Ticket(id, expires, record["for_pairing"]))
             ticket.is_used |= record["used_by"] is not None
 
-    async def _keep_in_home(self, token: str) -> None:
-        """Writes the token where the command line looks for it."""
+    async def _keep_in_home(self, token: str, earlier: str) -> None:
+        """Writes the token where the command line looks for it, and notes that the earlier one is revoked."""
+        await asyncio.to_thread(self._revoked.add, earlier)
+        await asyncio.to_thread(self._revoked.discard, token)
         if self._settings.token:
             log.warning("The token has been replaced on another machine. MOORAGE_TOKEN here no longer signs in.")
             return

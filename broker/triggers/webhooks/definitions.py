@@ -13,6 +13,7 @@ from broker.errors import ConflictError, NotFoundError, RequestError, require_fe
 from broker.options import BrokerOptions
 from broker.permissions.modes import narrower
 from broker.protocol import events as e
+from broker.secrets.revoked import RevokedCredentials
 from broker.secrets.vault import DecryptionError
 from broker.services import Services
 from broker.sessions.creation import existing_folder
@@ -28,6 +29,7 @@ NAME_CHARACTERS = 80
 PLACE = {"machine", "workspace", "worktree", "model", "mode", "sandbox"}
 """The fields that only its own machine can check."""
 SEALED_OTHERWISE = "Its secret was sealed with another secrets.key. Give the webhook a new secret."
+REVOKED = "Its secret came back with a backup, but had been revoked. Give the webhook a new secret."
 
 WebhookPrompt = Annotated[Text, Field(max_length=PROMPT_CHARACTERS)]
 WebhookName = Annotated[Text, Field(max_length=NAME_CHARACTERS)]
@@ -57,6 +59,7 @@ class Webhook(WebhookSettings, frozen=True):
 class _Stored(BaseModel, defer_build=True):
     webhook: Webhook
     sealed: str
+    """It is empty if the secret has been revoked."""
 
 
 class WebhookDefinitions:
@@ -64,6 +67,7 @@ class WebhookDefinitions:
         self._services = services
         self._store = services.store
         self._vault = services.vault
+        self._revoked = RevokedCredentials(services.home)
         self._default_workspace = options.workspace
         self.places = TriggerPlaces(services.store, services.cluster)
         self._check_on = self.places.checker("webhook.check", self._checked_here)
@@ -79,6 +83,8 @@ class WebhookDefinitions:
     async def with_secret(self, id: str) -> tuple[Webhook, str]:
         """Returns a webhook and its secret. Raises NotFoundError, or ConflictError if the secret cannot be read."""
         stored = _Stored.model_validate(await self._record(id))
+        if not stored.sealed:
+            raise ConflictError("unreadable_secret", REVOKED)
         try:
             return stored.webhook, await asyncio.to_thread(self._vault.decrypt, stored.sealed, purpose_of(id))
         except DecryptionError:
@@ -149,12 +155,27 @@ class WebhookDefinitions:
 
     async def rotate(self, id: str) -> tuple[Webhook, str]:
         """Gives a webhook a new secret. The old one stops working at once."""
+        await self._note_revocation(id)
         secret, sealed = await self._new_secret(id)
         return await self._update(id, lambda stored: _Stored(webhook=stored.webhook, sealed=sealed)), secret
 
     async def remove(self, id: str) -> None:
-        await self._record(id)
+        await self._note_revocation(id)
         await self._store.delete_record(RECORD, id)
+
+    async def drop_revoked_secrets(self) -> None:
+        """Takes away the secrets that a restore has brought back, although they had been replaced or deleted."""
+        for webhook in await self.all():
+            with suppress(ConflictError, NotFoundError):
+                _, secret = await self.with_secret(webhook.id)
+                if await asyncio.to_thread(self._revoked.has, secret):
+                    await self._update(webhook.id, lambda stored: _Stored(webhook=stored.webhook, sealed=""))
+
+    async def _note_revocation(self, id: str) -> None:
+        """Raises NotFoundError if there is no such webhook."""
+        with suppress(ConflictError):
+            _, secret = await self.with_secret(id)
+            await asyncio.to_thread(self._revoked.add, secret)
 
     async def _record(self, id: str) -> Any:
         if not (id.isascii() and id.isalnum()) or (record := await self._store.record(RECORD, id)) is None:

@@ -78,12 +78,14 @@ async def test_a_home_in_use_is_saved_and_restored_whole(home, archive, tmp_path
     await store.close()
 
 
-def test_the_old_home_is_kept_beside_the_new_one(home, archive):
+def test_the_old_home_is_kept_beside_the_new_one_and_its_token_stays_in_force(home, archive):
     back_up(home, None, archive)
-    (home / "token").write_text("newer")
+    for name in ("token", "models.json"):
+        (home / name).write_text("newer")
     first, second = restore(home, archive), restore(home, archive)
     assert first.parent == home.parent and first != second
-    assert [(folder / "token").read_text() for folder in (first, second, home)] == ["newer", "secret", "secret"]
+    assert [(folder / "models.json").read_text() for folder in (first, second, home)] == ["newer", "{}", "{}"]
+    assert (home / "token").read_text() == "newer"
 
 
 def test_an_empty_folder_is_simply_filled(home, archive, tmp_path):

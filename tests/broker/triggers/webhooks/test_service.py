@@ -53,6 +53,24 @@ async def test_marks_are_bounded_and_none_goes_while_its_body_could_be_replayed(
     assert (len(bucket["lasting"]), len(bucket["recent"])) == (1, 2)
 
 
+async def test_a_restore_revives_no_secret_that_was_replaced_or_deleted(harness, tmp_path):
+    kept, rotated, deleted = [await Hook.add(harness) for _ in range(3)]
+    await asyncio.to_thread(backup.back_up, harness.home, None, archive := tmp_path / "backup.tar.gz")
+    await harness.broker.webhooks.rotate(rotated.id)
+    await harness.broker.webhooks.definitions.remove(deleted.id)
+    await harness.stop()
+    (harness.home / "moorage.db").write_text("A damaged database is the usual reason for a restore.")
+    backup.restore(harness.home, archive)
+    await harness.start()
+    for hook in (kept, rotated, deleted):
+        await harness.broker.webhooks.definitions.change(hook.id, {"paused_by": None})
+    for hook in (rotated, deleted):
+        with pytest.raises(ConflictError, match="had been revoked"):
+            await hook.deliver(event="ping")
+    _, rotated.secret = await harness.broker.webhooks.rotate(rotated.id)
+    assert await kept.deliver(event="ping") is await rotated.deliver(event="ping") is None
+
+
 async def test_only_new_and_signed_deliveries_count_against_the_limit(harness):
     hook = await Hook.add(harness, runs_per_hour=2)
     for number in range(3):
