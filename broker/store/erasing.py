@@ -104,7 +104,9 @@ class Eraser:
             for session in deleted:
                 records.delete(connection, records.IN_OLD_COPIES, session)
 
-        if deleted and await asyncio.to_thread(remove):
+        if not deleted:
+            return
+        if await asyncio.to_thread(remove):
             await self._writer.write(unmark)
 
     async def _shrink_when_due(self) -> None:

@@ -20,6 +20,7 @@ from web.site import Site
 from web.tab_view import TabView
 
 SITE = Site("Moorage", "")
+GAP = e.SummaryGap(events=1234, since="2030-01-07T07:00Z", until="2030-01-08T09:30Z")
 
 
 @pytest.fixture
@@ -51,6 +52,7 @@ async def both_ways(broker, log):
     [
         (e.Configured(model="anthropic-messages/m", thinking="high"), "Switched to Friendly · Thinking: high"),
         (e.Notice(text="Stop that"), "keeps repeating"),
+        (e.Compacted(summary="", kept_from=1, tokens_before=9, tokens_after=1, gap=GAP), "1,234 messages and steps"),
         (e.CompactionFailed(message="Nothing <old>."), "Not compacted. Nothing &lt;old&gt;."),
         (e.AssistantMessage(model="p/m", blocks=(), stop="refusal"), "declined"),
         (e.AssistantMessage(model="p/m", blocks=(), stop="refusal"), "Rewind to before"),
