@@ -12,7 +12,7 @@ from server.files import uploads
 from server.middleware import limits
 from server.startup import transport
 from tools.common import json_text, text
-from tools.shell import supervisor
+from tools.shell import output_writer
 
 PAGE = (Path(__file__).parents[2] / "docs" / "reference" / "limits.md").read_text()
 UNITS = {"KB": 10**3, "MB": 10**6, "GB": 10**9, "": 1}
@@ -40,10 +40,13 @@ def test_the_table_says_what_the_code_does():
         "A line of an import": [lines.MAX_LINE_BYTES],
         "An imported event": [importer.MAX_EVENT_CHARACTERS, copy.MAX_CALLS],
         "A model's answer": [answer.MAX_CHARACTERS, answer.MAX_PARTS],
-        "A command's output on disk": [supervisor.OUTPUT_LIMIT],
+        "A command's output on disk": [output_writer.OUTPUT_LIMIT],
         "Open sockets": [limits.MAX_SOCKETS],
         "Open live views, besides those": [limits.MAX_LIVE_VIEWS],
         "What a socket may fall behind": [feed.BACKLOG_EVENTS, feed.BACKLOG_CHARACTERS],
     }
-    assert f"first {supervisor.KEPT_START // 10**6} MB and at least the last {supervisor.KEPT_END // 10**6} MB" in PAGE
+    assert (
+        f"first {output_writer.KEPT_START // 10**6} MB and at least the last {output_writer.KEPT_END // 10**6} MB"
+        in PAGE
+    )
     assert f"open files to {serve.OPEN_FILES:,}" in PAGE

@@ -21,7 +21,7 @@ from tests.support.provider import Hold, Say
 from tests.support.server import data_of
 from tests.support.waiting import wait
 from tools.common.text import MB
-from tools.shell.supervisor import OUTPUT_LIMIT
+from tools.shell.output_writer import OUTPUT_LIMIT
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux can cap another process")
 

@@ -14,6 +14,7 @@ import os
 import sys
 
 from tools.shell import supervisor
+from tools.shell.output_writer import OUTPUT, write_error
 
 DESCRIPTORS = 4
 
@@ -28,7 +29,7 @@ def main() -> None:
             if not os.fork():
                 become_supervisor(*descriptors)
         except OSError as error:
-            supervisor.write_error(descriptors[supervisor.OUTPUT], f"No process could be started: {error.strerror}")
+            write_error(descriptors[OUTPUT], f"No process could be started: {error.strerror}")
         for descriptor in descriptors:
             os.close(descriptor)
     reap(0)

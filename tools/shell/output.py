@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tools.common import durable
 from tools.common.text import head, human_size, tail, valid
-from tools.shell.supervisor import KEPT_START
+from tools.shell.output_writer import KEPT_START
 
 LIVE_BYTES = 8_000
 CHUNK_BYTES = 100_000

@@ -15,7 +15,7 @@ import uvloop
 
 from tests.support.context import until
 from tools.errors import ToolError
-from tools.shell import forkserver_client, supervisor
+from tools.shell import forkserver_client, output_writer
 from tools.shell.output import LIVE_BYTES
 from tools.shell.process import Exit, Process
 
@@ -226,15 +226,15 @@ async def test_a_folder_that_never_started_is_lost(process):
 
 async def test_a_flood_is_bounded_on_disk_and_live_and_keeps_its_end(process, start):
     began, seen = time.monotonic(), []
-    await start(f"echo first; yes | head -c {3 * supervisor.OUTPUT_LIMIT}; echo last")
+    await start(f"echo first; yes | head -c {3 * output_writer.OUTPUT_LIMIT}; echo last")
     await process.wait(seen.append)
-    assert len(seen) <= 3 + 2 * (time.monotonic() - began) / supervisor.NOTIFY_SECONDS
+    assert len(seen) <= 3 + 2 * (time.monotonic() - began) / output_writer.NOTIFY_SECONDS
     assert max(map(len, seen)) <= LIVE_BYTES + 10 and "".join(seen).endswith("last\n")
     kept = (process.folder / "output").read_bytes()
-    assert len(kept) <= supervisor.OUTPUT_LIMIT
-    note = kept[supervisor.KEPT_START :].split(b"\n")[1]
+    assert len(kept) <= output_writer.OUTPUT_LIMIT
+    note = kept[output_writer.KEPT_START :].split(b"\n")[1]
     dropped = int(note.split()[1].replace(b",", b""))
-    assert len(kept) - len(note) - 2 + dropped == 3 * supervisor.OUTPUT_LIMIT + len("first\nlast\n")
+    assert len(kept) - len(note) - 2 + dropped == 3 * output_writer.OUTPUT_LIMIT + len("first\nlast\n")
     text = await process.output(2000)
     assert text.startswith("first\n") and text.endswith("y\nlast\n") and "The first 32 MB and the end" in text
 
