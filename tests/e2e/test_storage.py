@@ -7,6 +7,7 @@ from tests.support.pages import button
 def test_storage_is_measured_when_looked_at_and_a_removal_says_what_goes(app, page):
     old, kept = app.session(), app.session()
     app.http.patch(f"/api/sessions/{old.id}", json={"title": "<b>Tea</b>", "archived": True})
+    app.http.patch(kept.path, json={"title": "<i>Tom's</i> coffee", "archived": True})
     (artifacts := app.home / "sessions" / old.id / "artifacts").mkdir(parents=True)
     (artifacts / "upload").write_bytes(b"1" * 3_000_000)
     page.goto("/settings")
@@ -18,9 +19,11 @@ def test_storage_is_measured_when_looked_at_and_a_removal_says_what_goes(app, pa
     section.get_by_role("button", name="Review: Conversations").click()
     expect(dialog).to_contain_text("nothing of the kind")
     dialog.get_by_label("Not used for").select_option("0")
-    expect(dialog).to_contain_text("1 session, about 3 MB")
-    expect(dialog.get_by_role("listitem")).to_contain_text("<b>Tea</b>")
+    expect(dialog).to_contain_text("2 sessions, about 3 MB")
+    expect(dialog.get_by_role("listitem").first).to_contain_text("<b>Tea</b>")
+    app.http.patch(kept.path, json={"pinned": True})
     dialog.get_by_role("button", name="Delete for good").click()
+    expect(page.locator(".toast")).to_contain_text("Done. “<i>Tom's</i> coffee” was used or pinned meanwhile")
     expect(section.get_by_role("group", name="Uploads")).to_have_count(0)
     assert [each["id"] for each in app.get("/api/storage")["sessions"]] == [kept.id]
 

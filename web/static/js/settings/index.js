@@ -8,6 +8,7 @@ import { clearOutcome, showOutcome } from "./outcome.js";
 
 const dialog = $("#settings-dialog");
 const running = new WeakSet();
+const MAX_NAMED = 10;
 
 /** Forms that save on change are sent one at a time, so that the last change wins. */
 let choices = Promise.resolve();
@@ -20,10 +21,18 @@ async function runTest(container, path, json) {
   return result.ok;
 }
 
+/** Names the sessions that a removal has left alone. `ids` and `titles` are those of its plan. */
+function describeKept(kept, ids, titles) {
+  const names = kept.slice(0, MAX_NAMED).map((id) => `“${titles[ids.indexOf(id)] || "Untitled"}”`);
+  if (kept.length > MAX_NAMED) names.push(`${kept.length - MAX_NAMED} more`);
+  const list = new Intl.ListFormat("en-GB").format(names);
+  return `${list} ${kept.length > 1 ? "were" : "was"} used or pinned meanwhile, and left alone.`;
+}
+
 /** Sends the request that the form or button `source` describes. `chosen` are its fields, if they were read earlier. */
 async function perform(source, button, chosen) {
   const container = source.closest("form, .item");
-  const { method, path, testPath, toggles, done, emits = "settings-changed" } = source.dataset;
+  const { method, path, testPath, toggles, done, titles, emits = "settings-changed" } = source.dataset;
   if (source.dataset.confirm && !confirm(source.dataset.confirm)) return;
   const isTest = "isTest" in button.dataset;
   if (running.has(source)) return;
@@ -44,7 +53,8 @@ async function perform(source, button, chosen) {
       dialog.close();
       clearOutcome(document); // Earlier tests were of what has now changed.
     }
-    if (done) toast(done);
+    if (titles && answer?.kept.length) toast(`${done} ${describeKept(answer.kept, json.sessions, JSON.parse(titles))}`);
+    else if (done) toast(done);
     document.dispatchEvent(new CustomEvent(emits, { detail: answer }));
   } catch (error) {
     if ("onChange" in source.dataset) source.reset();
