@@ -62,7 +62,7 @@ class ErrorReport:
         return valid(self.message[:MESSAGE_LENGTH])
 
     def response(self, connection: HTTPConnection, site: Site) -> Response:
-        if wants_json(connection):
+        if wants_json(connection) and not (self.status == 404 and _is_followed_link(connection)):
             return JSONResponse({"error": {"code": self.code, "message": self.safe_message}}, self.status, self.headers)
         is_guest = connection.scope["path"].removeprefix(site.base).startswith("/shared/")
         page = render("error.html", site, status=self.status, message=self.safe_message, is_guest=is_guest)
@@ -75,6 +75,13 @@ def wants_json(connection: HTTPConnection) -> bool:
         path.startswith(("/api/", "/hooks/")) or path == "/metrics" or connection.scope["type"] == "websocket"
     )
     return is_for_programs or "hx-request" in connection.headers
+
+
+def _is_followed_link(connection: HTTPConnection) -> bool:
+    """Says whether a signed-in browser is opening this address in a tab, as it does for a link to a file."""
+    is_signed_in = getattr(connection.state, "device", None) is not None
+    headers = connection.headers
+    return is_signed_in and "text/html" in headers.get("accept", "") and "hx-request" not in headers
 
 
 def report_error(error: Exception) -> ErrorReport:

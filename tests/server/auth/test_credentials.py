@@ -43,6 +43,14 @@ def test_a_signature_opens_one_address_for_reading(shared_app, browser, files):
         shared_app.tab(signed(browser, "/api/ws").partition("?")[2], headers={})
 
 
+def test_a_followed_link_to_a_missing_file_gets_a_page_and_a_program_gets_json(shared_app, browser, files):
+    address, as_a_tab = signed(browser, f"{files}/c.txt"), {"Accept": "text/html"}
+    page = shared_app.client().get(address, headers=as_a_tab)
+    assert page.status_code == 404 and "<p>There is no such file." in page.text
+    for answer in (shared_app.client().get(address), shared_app.http.get(f"{files}/c.txt", headers=as_a_tab)):
+        assert answer.json()["error"]["code"] == "not_found"
+
+
 @pytest.mark.parametrize("seconds", [-1, MAX_SIGNATURE_SECONDS + 600])
 def test_a_signature_is_short_lived(shared_app, browser, files, seconds):
     assert shared_app.client().get(signed(browser, f"{files}/a.txt", seconds)).status_code == 401
