@@ -15,11 +15,13 @@ let timer;
 
 async function refresh() {
   clearTimeout(timer);
+  timer = null;
   const open = $$("section:has(details[open])", list()).map(({ dataset }) => ["open", dataset.id]);
   const text = document.hidden ? "" : await load("/schedules/list", [["pages", pages], ...open]);
   if (text) await htmx.swap({ text, target: list(), swap: "outerMorph", sourceElement: list() });
   if (list().dataset.stuck === "0") $("#stuck-schedules")?.remove();
-  if (text !== null) refreshIn(POLL_MS);
+  // An event that came meanwhile has set an earlier time.
+  if (text !== null && !timer) refreshIn(POLL_MS);
 }
 
 function refreshIn(delay) {
