@@ -61,3 +61,8 @@ def charge(used: Charge) -> list[str]:
         f"{about}{tokens(usage.output)} out",
         "cost unknown" if spent.unpriced and not (spent.cost or spent.on_plan) else cost(spent),
     ]
+
+
+def date_and_time(moment: datetime) -> str:
+    """Formats a moment in the server's time zone, and names that, since the reader may be in another."""
+    return f"{moment.astimezone():%Y-%m-%d %H:%M %Z}"

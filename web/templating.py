@@ -31,7 +31,11 @@ def environment() -> "Environment":
         auto_reload=False,
     )
     made.globals.update(
-        ago=formatting.ago, plural=formatting.count, human_size=human_size, plan_usage_url=PLAN_USAGE_URL
+        ago=formatting.ago,
+        date_and_time=formatting.date_and_time,
+        plural=formatting.count,
+        human_size=human_size,
+        plan_usage_url=PLAN_USAGE_URL,
     )
     made.filters["clip"] = clip
     return made

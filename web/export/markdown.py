@@ -16,6 +16,7 @@ from web.conversation.messages import ENDINGS
 from web.conversation.presenter import ShownCall, line
 from web.conversation.tools import presenter
 from web.export.chunks import chunks_of
+from web.formatting import date_and_time
 from web.text.markdown import inert
 
 FENCE = re.compile(r"^( {0,3})(`{3,}(?=[^`\n]*$)|~{3,})(.*)$", re.MULTILINE)
@@ -26,7 +27,7 @@ Fold = Callable[..., str]
 
 async def write(history: LogLookup, *, is_plain: bool = False) -> AsyncIterator[str]:
     state, session = history.state, history.state.session
-    facts = [session.created_at.astimezone().strftime("%Y-%m-%d %H:%M"), await history.model_name(state.model)]
+    facts = [date_and_time(session.created_at), await history.model_name(state.model)]
     yield f"# {_plain(session.title)}\n\n{_plain(' · '.join([*facts, state.workspace]))}\n"
     writer = _Writer(_titled if is_plain else _folded)
     async for entries in chunks_of(history.queries, state):
