@@ -22,7 +22,7 @@ def browser_caches(home: Path) -> list[Path]:
 
 def leftovers(home: Path, idle_sessions: Iterable[str]) -> Iterator[Path]:
     yield from home.glob(f"{DISCARDED}*")
-    temporary = [*home.glob(durable.TEMP_PREFIX + "[0-9a-f]" * 12), *home.glob(f"{sqlite.COPIES}.partial")]
+    temporary = [*home.glob(durable.TEMP_PREFIX + "[0-9a-f]" * 12), *home.glob(sqlite.PARTIAL_COPIES)]
     for folder in (SessionFolder(home, id) for id in idle_sessions):
         if folder.fitted.exists():
             yield folder.fitted

@@ -56,7 +56,7 @@ class Eraser:
     def mark_session(self, connection: Connection, session: str) -> None:
         """Records, along with a session's deletion, that it is to be erased from the files and from old copies."""
         mark(connection)
-        if self._copies.paths():
+        if self._copies.exist():
             records.put(connection, records.IN_OLD_COPIES, session, "true")
 
     def schedule(self) -> None:

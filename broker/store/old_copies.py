@@ -43,6 +43,9 @@ class OldCopies:
     def paths(self) -> list[Path]:
         return sorted(self._home.glob(sqlite.COPIES))
 
+    def exist(self) -> bool:
+        return bool(self.paths() or any(self._home.glob(sqlite.PARTIAL_COPIES)))
+
     def remove_sessions(self, ids: Collection[str]) -> bool:
         """Returns whether no copy has these sessions any longer."""
 
@@ -77,6 +80,12 @@ class OldCopies:
         """Returns the copies that are not clean afterwards."""
         failed = []
         with self._lock:
+            # What a killed server left has all that its copy had, and takes the room that the next attempt needs.
+            for partial in self._home.glob(sqlite.PARTIAL_COPIES):
+                try:
+                    partial.unlink(missing_ok=True)
+                except OSError:
+                    failed.append(partial)
             for path in self.paths():
                 try:
                     is_clean = clean(path)

@@ -20,6 +20,7 @@ from tools.common.text import human_size
 FILE = "moorage.db"
 WAL_BYTES_KEPT = 16 * 2**20
 COPIES = f"{FILE}.*.bak"
+PARTIAL_COPIES = f"{COPIES}.partial"
 COPIES_KEPT = 2
 PAGES_AT_ONCE = 256
 MAX_INDEX_LEVELS = 500

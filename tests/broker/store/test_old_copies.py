@@ -98,3 +98,12 @@ async def test_a_purge_names_only_the_copies_where_the_text_may_stay(harness):
     damaged.unlink()
     [kept] = (await harness.broker.purges.purge("moorage-release/workspace")).kept  # Paths stay.
     assert str(copy) in kept
+
+
+async def test_what_a_kill_left_of_a_rewrite_goes_even_if_its_copy_has_been_deleted(copy, home):
+    store = await Store.open(home, None)
+    copy.rename(partial := home / f"{copy.name}.partial")
+    await store.delete(KETTLE)
+    await store.erase_deleted_soon()
+    await store.close()
+    assert not partial.exists()
