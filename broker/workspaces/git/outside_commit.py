@@ -72,8 +72,10 @@ def commit_outside(checkout: Checkout, layout: Layout, status: GitStatus, paths:
 
 
 def _belongs_together(checkout: Checkout) -> bool:
-    """Says whether the repository has this folder as a checkout. A `.git` file alone could name any repository."""
+    """Says whether the repository has this folder as a checkout. A `.git` or `commondir` file could name any."""
     git_dir, top = checkout.git_dir, checkout.top
+    if git_dir != checkout.common_dir and git_dir.parent != checkout.common_dir / "worktrees":
+        return False
     as_worktree = os.fsdecode(config.read_file(git_dir / "gitdir") or b"").strip().removesuffix("/.git")
     as_submodule = dict(checkout.settings()).get("core.worktree")
     named = (Path(os.path.realpath(git_dir / each)) for each in (as_worktree, as_submodule) if each)

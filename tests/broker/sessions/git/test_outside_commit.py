@@ -85,6 +85,8 @@ def test_a_checkout_counts_only_if_its_repository_knows_of_it(tmp_path):
     (stranger := tmp_path / "stranger").mkdir()
     (stranger / ".git").write_text(f"gitdir: {top}/.git\n")
     assert "its repository is kept apart" in obstacle(Checkout.around(stranger))
+    (library / ".git/commondir").write_text(f"{top}/.git\n")
+    assert "its repository is kept apart" in obstacle(Checkout.around(library))
 
 
 def test_a_first_commit_at_the_top_of_a_checkout_leaves_it_clean(tmp_path):
