@@ -49,7 +49,7 @@ async def _merge(git: GitQueries, state: State, into: str | None) -> Markup:
     trial = plan
     if plan and not plan.obstacle and preview.files and not preview.obstacle:
         with suppress(ConflictError):  # Other ticks may do, and if not, the merge itself says why.
-            trial = await git.plan_merge(state, status, into, committing=status.committable)
+            trial = await git.preview_merge(state, status, into)
     resolve = _resolve_prompt(trial) if trial and trial.conflicts and not preview.is_outside else None
     return macro(TEMPLATE, "merge")(state, preview, MAX_DETAILED, targets, plan, trial, problem, resolve)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import accumulate
 from pathlib import Path
 
 from broker.errors import ConflictError, NotFoundError, TooLargeError
@@ -23,10 +24,11 @@ from broker.workspaces.git.isolated import ANONYMOUS, Checkout, identity_of, rec
 from broker.workspaces.git.merge import MergePlan, plan_merge, try_merge
 from broker.workspaces.git.pull_request import GitHubProject
 from broker.workspaces.git.status import GitStatus, GitWorkspace
-from tools.common.text import valid
+from tools.common.text import MB, valid
 
 COMMITS_LISTED = 20
 SIGN_IN_CACHE_SECONDS = 60
+PREVIEWED_BYTES = 20 * MB
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,11 @@ class GitQueries:
         files = {prefix + path: status.files[path] != "deleted" for path in committing}
         return await self._access.in_thread(lambda: try_merge(checkout, branch, target, began, files))
 
+    async def preview_merge(self, state: State, status: GitStatus, into: str | None) -> MergePlan:
+        """Tries the merge with the smallest uncommitted files, since git takes half a minute for each GB."""
+        paths = await self._access.in_thread(lambda: _smallest(Path(state.workspace), status.committable))
+        return await self.plan_merge(state, status, into, committing=paths)
+
     async def destination(self, state: State, status: GitStatus) -> push.PushTarget:
         checkout = await self._access.checkout(state)
 
@@ -181,3 +188,13 @@ class GitQueries:
 @lru_cache(maxsize=32)
 def _has_github(checkout: Checkout, remote: str, period: float) -> bool:
     return GitHubProject.of(checkout, remote) is not None
+
+
+def _smallest(folder: Path, paths: Iterable[str]) -> list[str]:
+    """Returns as many of the files as fit into `PREVIEWED_BYTES`."""
+    sizes = dict.fromkeys(paths, 0)
+    for path in sizes:
+        with suppress(OSError):  # It is deleted.
+            sizes[path] = os.lstat(folder / path).st_size
+    ordered = sorted(sizes, key=sizes.__getitem__)
+    return ordered[: sum(total <= PREVIEWED_BYTES for total in accumulate(sizes[path] for path in ordered))]

@@ -169,3 +169,15 @@ async def test_a_resolved_conflict_is_committed_and_merged_at_once(harness, proj
     git(state.workspace, "add", "a")
     await actions.merge(state, first=CommitRequest("Merge"))
     assert [(project / name).read_text() for name in "ab"] == ["both\n", "mine\n"]
+
+
+async def test_large_files_are_tried_by_the_merge_and_not_by_its_form(harness, project, actions, monkeypatch):
+    monkeypatch.setattr("broker.sessions.git.queries.PREVIEWED_BYTES", 10)
+    state = await (await harness.session(worktree=True)).state()
+    Path(state.workspace, "a").write_text("more than ten bytes\n")
+    Path(state.workspace, "b").unlink()
+    commit(project, a="mine\n", b="mine\n")
+    queries = harness.broker.git
+    assert (await queries.preview_merge(state, await queries.status(state), None)).conflicts == ["b"]
+    large = CommitRequest("Work", ["a"])
+    assert await refusal(actions.merge(state, first=large, leave_uncommitted=True)) == "merge_conflict"
