@@ -119,5 +119,5 @@ async def test_a_payload_runs_no_skill_and_is_never_the_persons_words(harness, p
     await run.rewind(await run.latest(e.UserMessage), resend=True)
     [message] = of(e.UserMessage, await run.entries())
     assert (message.sender, message.skill) == ("webhook", None)
-    own, payload = summary._lines(message)
+    own, payload = summary._lines(message, shrinking=1)
     assert "/ship it" not in own and payload.endswith("</untrusted_webhook>")
