@@ -25,7 +25,7 @@ def with_results_cut(conversation: Conversation, model: Model) -> Conversation:
     half = (room(model) - prefix_tokens(conversation.prefix)) // 2 * BYTES_PER_TOKEN
     sizes: defaultdict[int, int] = defaultdict(int)
     for entry in conversation.entries:
-        if isinstance(result := entry.event, e.ToolResult):
+        if type(result := entry.event) is e.ToolResult:  # `isinstance` is slow on pydantic's classes.
             sizes[result.asked_in] += len(result.text.encode())
     if max(sizes.values(), default=0) <= half:
         return conversation

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from broker.agent import context_window, prefix_budget
-from broker.agent.history import Conversation
+from broker.agent.history import Conversation, entries_after
 from broker.agent.trust_gate import TrustGate
 from broker.log.journal import Journal
 from broker.models.meter import BYTES_PER_TOKEN
@@ -66,6 +66,8 @@ class FolderInstructions:
 
     def _due(self, files: Sequence[InstructionFile], conversation: Conversation) -> list[InstructionFile]:
         """Returns the files that the model lacks. One that has changed waits for the next turn, as the prefix does."""
+        if not (of_folders := [file for file in files if file.scope]):
+            return []
         started_at = self.journal.state.running_turn.started_at
         given = {
             file.path: (file.digest, entry.at >= started_at)
@@ -78,14 +80,14 @@ class FolderInstructions:
             digest, is_from_this_turn = given.get(path := valid(str(file.path)), (None, False))
             return not (is_from_this_turn or digest == _digest(file) or path in conversation.prefix.instruction_files)
 
-        return [file for file in files if file.scope and is_due(file)]
+        return list(filter(is_due, of_folders))
 
 
 def worked_on(conversation: Conversation, after: int = 0) -> list[str]:
     """Returns what may be paths in the conversation's calls and in its summary, the latest last."""
     names = list(conversation.summary.files) if conversation.summary and not after else []
-    for entry in conversation.entries:
-        if entry.seq > after and isinstance(entry.event, e.AssistantMessage):
+    for entry in entries_after(conversation.entries, after):
+        if isinstance(entry.event, e.AssistantMessage):
             names += (name for call in entry.event.calls for name in _names_in(call))
     return list(dict.fromkeys(reversed(names)))[:MAX_PATHS][::-1]
 

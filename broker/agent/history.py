@@ -1,5 +1,6 @@
 """Caches the part of a session's log that goes to the model."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -56,7 +57,7 @@ class History:
         after = max(self._read_to, state.context_from - 1)
         known = self._entries.copy()  # A commit or another read may add to them meanwhile.
         newer = [entry async for entry in transcript.read(self._store, state, after=after, types=TO_MODEL)]
-        self._entries = [entry for entry in known if entry.seq >= state.context_from] + newer
+        self._entries = entries_after(known, state.context_from - 1) + newer
         self._read_to = state.seq
         # One pass finds the few that need a closer look, since this runs for every step.
         marks = [entry for entry in self._entries if type(entry.event) in (e.Compacted, e.MessageBlocked)]
@@ -93,6 +94,10 @@ class History:
                     results = []
             self._summarised_views = {key: views + _views_in(cut(results))}
         return self._summarised_views[key]
+
+
+def entries_after(entries: list[e.LogEntry], seq: int) -> list[e.LogEntry]:
+    return entries[bisect_right(entries, seq, key=lambda entry: entry.seq) :]
 
 
 def without_blocked(entries: list[e.LogEntry]) -> list[e.LogEntry]:

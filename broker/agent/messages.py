@@ -67,9 +67,14 @@ def _well_formed(messages: list[Message]) -> list[Message]:
 
 
 def pictures_in(event: e.StoredEvent) -> Sequence[Artifact]:
-    if isinstance(event, e.UserMessage):
-        return [attachment for attachment in event.attachments if attachment.is_picture]
-    return event.pictures if isinstance(event, e.ToolResult) else ()
+    if isinstance(event, e.ToolResult):
+        return event.pictures
+    return [it for it in event.attachments if it.is_picture] if isinstance(event, e.UserMessage) else ()
+
+
+def _is_about_pictures(event: e.StoredEvent) -> bool:
+    kind = type(event)  # This runs for each event in each step, and `isinstance` is slow on pydantic's classes.
+    return kind is e.PicturesRefused or (kind is not e.AssistantMessage and bool(pictures_in(event)))
 
 
 def pictures_refused_at(entries: Sequence[e.LogEntry]) -> int:
@@ -97,11 +102,11 @@ class _Converter:
         self._conversation = conversation
         self._model = model
         self._folder = folder
-        entries = conversation.entries
+        entries = [it for it in conversation.entries if _is_about_pictures(it.event)]
 
         # Old pictures go in batches, because each time some go the prefix changes, with its cache and its thinking.
         refused_at, limit, batch = pictures_refused_at(entries), model.max_pictures, max(model.max_pictures // 2, 1)
-        showing = (it for it in entries if pictures_in(it.event) and it.seq > refused_at)
+        showing = (it for it in entries if it.seq > refused_at)
         places = [(it.seq, index) for it in showing for index in range(len(pictures_in(it.event)))]
         dropped = math.ceil(max(len(places) - limit, 0) / batch) * batch if model.vision else 0
         self._kept_pictures = set(places[dropped:])
