@@ -157,7 +157,7 @@ def test_a_phone_edits_and_resends_and_tries_another_model(phone, shared_session
     expect(dialog.get_by_role("textbox")).to_have_value("A tpyo")
     dialog.get_by_role("textbox").fill("A typo")
     phone.keyboard.press("Escape")
-    button(phone, "Edit and resend").tap()
+    button(phone, "Edit and resend").press("Enter")  # A tap would be guarded: the button has appeared under the finger.
     expect(dialog.get_by_role("textbox")).to_have_value("A typo")
     button(dialog, "Send").tap()
     expect(phone.locator(".answer[data-seq] .prose")).to_have_text(["Second answer"])

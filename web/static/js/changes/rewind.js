@@ -44,11 +44,12 @@ dialog.addEventListener("submit", async (event) => {
   const changed = [...form.querySelectorAll("[name=pick]")].filter((checkbox) => checkbox.checked !== checkbox.defaultChecked);
   const picks = Object.fromEntries(changed.map((checkbox) => [checkbox.value, checkbox.checked]));
   const fields = { files: Boolean(files?.checked), picks, model: model?.value || undefined, text: isEdited ? text.value : undefined };
+  const sentEdit = edit;
   form.ariaBusy = "true";
   try {
     await send({ type: "rewind", ...JSON.parse(form.dataset.rewinds), ...fields });
-    edit?.save(null);
-    dialog.close();
+    sentEdit?.save(null);
+    if (form.isConnected) dialog.close(); // The answer can come after the person has opened the dialog anew.
   } catch ({ message }) {
     Object.assign($("[role=alert]", form), { textContent: message, hidden: false });
   }

@@ -37,9 +37,11 @@ function checkControl() {
   const identity = identityOf(control);
   if (identity !== pointer.identity) Object.assign(pointer, { identity, changedAt: identity ? Date.now() : 0 });
   const remaining = pointer.changedAt + GUARD_MS - Date.now();
-  // Hover styles are turned off meanwhile, by an animation, which unlike a class survives a morph.
   // A finger lands without hovering first, so a large control must stay tappable elsewhere.
-  if (remaining > 0 && !(pointer.isFinger && control.offsetHeight > BUTTON_PIXELS)) blocker = control.animate({ pointerEvents: ["none", "none"] }, remaining);
+  if (remaining <= 0 || (pointer.isFinger && control.offsetHeight > BUTTON_PIXELS)) return;
+  // Hover styles are turned off meanwhile, by an animation, which unlike a class survives a morph. It counts from the
+  // frame's start.
+  blocker = control.animate({ pointerEvents: ["none", "none"] }, remaining + Math.max(0, performance.now() - document.timeline.currentTime));
 }
 
 function watch() {
