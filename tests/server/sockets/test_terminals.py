@@ -56,8 +56,9 @@ def test_the_last_viewer_to_type_sets_the_size_and_a_stalled_one_holds_nobody_up
         shows(socket, size)
 
     view(session, max_queue=1)  # It never reads.
-    wide.send(b"seq 500000; echo do''ne; exit\r")
+    wide.send(b"seq 500000; echo do''ne\r")
     assert len(shows(wide, b"done")) < 3_000_000
+    wide.send(b"exit\r")  # Only now, since `ended` can overtake the output, and `shows` would skip it.
     deadline = time.monotonic() + 30
     while wide.recv(deadline - time.monotonic()) != '{"type":"ended"}':
         pass
