@@ -51,9 +51,8 @@ class Supervisor:
         self.wakeup = watch_signals()
         self.code: int | None = None
         self.stop_requested = False
-        reading, writing = os.pipe()
-        self.output = Output(reading, stream)
-        self.errors = errors
+        self.output = Output(stream)
+        self.writers = [self.output, errors] if errors else [self.output]
         os.set_inheritable(script, False)
         if b"PATH" in env:
             os.putenv(b"PATH", env[b"PATH"])  # A program is sought along the caller's.
@@ -63,40 +62,36 @@ class Supervisor:
             env,
             file_actions=[
                 (os.POSIX_SPAWN_OPEN, 0, "/dev/null", os.O_RDONLY, 0),
-                (os.POSIX_SPAWN_DUP2, writing, 1),
-                (os.POSIX_SPAWN_DUP2, errors.program_end if errors else writing, 2),
+                (os.POSIX_SPAWN_DUP2, self.output.program_end, 1),
+                (os.POSIX_SPAWN_DUP2, (errors or self.output).program_end, 2),
                 (os.POSIX_SPAWN_DUP2, os.dup(script), SCRIPT),
             ],
             setpgroup=0,  # so that `kill 0` spares the supervisor
             setsigmask=(),
             setsigdef=(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGPIPE, signal.SIGXFSZ),
         )
-        os.close(writing)
-        if errors:
-            os.close(errors.program_end)
+        for writer in self.writers:
+            os.close(writer.program_end)
 
     def poll(self, seconds: float) -> None:
         """Waits at most this long for something to happen, and deals with it."""
-        watched = [CONTROL, self.wakeup, self.output.pipe] if self.output.takes_more else [CONTROL, self.wakeup]
-        if self.output.unwritten:
+        pipes = {writer.pipe: writer for writer in self.writers if writer.takes_more}
+        if any(writer.unwritten for writer in self.writers):
             seconds = min(seconds, RETRY_SECONDS)
         if self.output.has_new_output:
             seconds = min(seconds, self.output.next_notification - time.monotonic())
         if self.output.stream.can_release:
             seconds = min(seconds, self.output.read_at + RELEASE_SECONDS - time.monotonic())
-        if self.errors and self.errors.is_open:
-            watched.append(self.errors.pipe)
-        for ready in select.select(watched, [], [], max(0, seconds))[0]:
-            if ready == self.output.pipe:
-                self.output.copy()
-            elif self.errors and ready == self.errors.pipe:
-                self.errors.copy()
+        for ready in select.select([CONTROL, self.wakeup, *pipes], [], [], max(0, seconds))[0]:
+            if ready in pipes:
+                pipes[ready].copy()
             else:
                 os.read(ready, 4096)
                 self.stop_requested |= ready == CONTROL
         # Once the folder is deleted, nobody could ask for a stop any more.
         self.stop_requested |= self.output.is_deleted
-        self.output.write()
+        for writer in self.writers:
+            writer.write()
         self.output.release_if_due()
         self.output.notify_if_due()
         self.reap()
@@ -120,16 +115,14 @@ class Supervisor:
         reason = "exited" if self.code is not None else "stopped" if self.stop_requested else "timeout"
         if reason != "exited":
             self.end_tree()
-        self.output.flush()
-        self.output.sync()
-        if self.errors:
-            self.errors.flush()
+        for writer in self.writers:
+            writer.flush()
+            writer.sync()
         return reason
 
     def has_leftovers(self) -> bool:
         # Only on Linux do orphans become the supervisor's children.
-        holds_a_pipe = self.output.is_open or bool(self.errors and self.errors.is_open)
-        return self.reap() or holds_a_pipe or send_signal(-self.shell, 0)
+        return self.reap() or any(writer.is_open for writer in self.writers) or send_signal(-self.shell, 0)
 
     def follow_leftovers(self) -> None:
         """Keeps what the command left behind supplied with a stdout, and within reach of a stop."""

@@ -255,6 +255,19 @@ async def test_output_that_finds_no_room_waits_for_it(context, process, start, l
     assert output.read_text().split() == [str(it + 1) for it in range(lines)]
 
 
+async def test_separate_stderr_that_finds_no_room_waits_for_it_too(context, process):
+    script = f"echo $PPID > supervisor; {AWAIT_GO}; seq 1000 >&2"
+    await process.run(["bash", "-c", script], cwd=context.workspace, env=os.environ, error_limit=3000)
+    supervising, errors = await supervisor_of(context), process.folder / "errors"
+    room = supervising.rlimit(resource.RLIMIT_FSIZE)
+    supervising.rlimit(resource.RLIMIT_FSIZE, (100, room[1]))
+    (context.workspace / "go").touch()
+    await until(lambda: errors.stat().st_size == 100 and not supervising.children())
+    supervising.rlimit(resource.RLIMIT_FSIZE, room)
+    assert (await process.wait(ignore)).code == 0
+    assert errors.read_text() == "".join(f"{it + 1}\n" for it in range(1000))[:3000]
+
+
 async def test_live_output_joins_a_character_that_came_in_halves(context, process, start):
     await start(rf"printf 'a\xe4\xb8'; {AWAIT_GO}; printf '\xad\0\xe4'")
     seen = []
