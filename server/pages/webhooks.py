@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 from starlette.responses import HTMLResponse, Response
 
+from broker.errors import NotFoundError
 from broker.triggers.webhooks.definitions import WebhookSettings
 from broker.triggers.webhooks.service import WebhookService
 from server.api.devices import OwnUrl
@@ -50,7 +51,12 @@ async def webhook_form(webhooks: WebhooksDep, permissions: PermissionsDep, site:
 
 @router.get("/webhooks/{id}/deliveries")
 async def delivery_rows(webhooks: WebhooksDep, queries: QueriesDep, site: SiteDep, id: str) -> Response:
-    deliveries = await webhooks.latest_deliveries(await webhooks.definitions.get(id))
+    """Renders a webhook's deliveries. An open row polls for them, so that of a deleted one has the list refreshed."""
+    try:
+        webhook = await webhooks.definitions.get(id)
+    except NotFoundError:
+        return HTMLResponse(headers={"HX-Trigger": "webhooks-changed"})
+    deliveries = await webhooks.latest_deliveries(webhook)
     rows = [(each, each.session and await queries.find(each.session)) for each in deliveries]
     return HTMLResponse(await render_in_thread("webhooks/deliveries.html", site, deliveries=rows))
 

@@ -1,5 +1,6 @@
 """/webhooks, from making one to deleting it."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -65,3 +66,13 @@ def test_a_new_webhook_gets_worktrees_by_the_workspace_that_is_typed(app, page):
         button(dialog, "Done").click()
     made = {hook["prompt"]: hook["worktree"] for hook in app.get("/api/webhooks")["webhooks"]}
     assert made == {"a": True, "b": False, "c": False}
+
+
+@pytest.mark.slow
+def test_an_open_row_goes_without_an_error_when_its_webhook_is_deleted_elsewhere(app, page):
+    hook = app.http.post("/api/webhooks", json={"prompt": "Look into it"}).json()
+    rows = visit(page, "/webhooks").locator("#webhook-list")
+    with page.expect_response("**/webhooks/list"):
+        rows.locator("summary").click()
+    app.http.delete(f"/api/webhooks/{hook['id']}").raise_for_status()
+    expect(rows).to_contain_text("No webhooks")
