@@ -157,7 +157,7 @@ def test_pictures_and_downloads_need_no_secret_in_an_address(place, owner, share
     assert Path(download.value.path()).read_bytes() == (tmp_path / ODD_NAME).read_bytes()
     tab = open_in_new_tab(owner, panel(owner).get_by_role("link", name="Open in a new tab"))
     expect(tab.locator("img")).to_have_js_property("naturalWidth", 320)
-    assert not any("401" in text for text in problems.seen), "nothing was tried without its signature first"
+    assert not any("status of 401" in text for text in problems.seen), "nothing was tried without its signature first"
 
     problems.allow(FILE_TAB_NOISE)
     tab.goto(f"{place.url}{session.path}/files/chart.png?signature=1.{'0' * 64}")

@@ -19,8 +19,7 @@ class Profile:
         self.options, self.problems = options, []
         self.context = context = browser.new_context(**options)
         context.set_default_timeout(DEADLINE_MS)
-        # Chromium reports a breach of the content security policy as a console error.
-        context.on("console", lambda message: message.type == "error" and self.problems.append(message.text))
+        context.on("console", self._note)
         context.on("weberror", lambda failure: self.problems.append(f"{failure.error.message}\n{failure.error.stack}"))
         context.on("request", self._check)
         self._changes = _spy_on(context) + _spy_on(context.clock)
@@ -56,6 +55,11 @@ class Profile:
     def _open_page(self):
         self.page = self.context.new_page()
         self._page_changes = _spy_on(self.page)
+
+    def _note(self, message):
+        """Chromium also reports a failed request, and a breach of the content security policy, as a console error."""
+        if message.type == "error":
+            self.problems.append(f"{message.text}\nat {message.location['url']}")
 
     def _check(self, request):
         if request.url.startswith("http") and urlsplit(request.url).netloc != urlsplit(self.options["base_url"]).netloc:

@@ -75,7 +75,8 @@ async def test_calls_follow_a_restart_and_outlast_nats_and_a_listener_learns_and
     attic.broker.cluster.handle("echo", echo)
     listener = await nats.connect(machines.nats.url, allow_reconnect=False)
     await listener.subscribe(">", cb=overhear)
-    await listener.flush()
+    for _ in range(2):  # The client writes its first ping before the subscription.
+        await listener.flush()
     assert await desk.broker.cluster.call("attic", "echo", "high water") == "high water"
     request = await eventually(lambda: [it for it in overheard if it.reply][-1:])
     await listener.publish(request[0].subject, request[0].data, reply="elsewhere")
