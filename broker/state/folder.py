@@ -21,6 +21,8 @@ from tools.common.folders import remove_all
 from tools.shell.process import Process
 
 SESSIONS = "sessions"
+TOKEN_FILE = "token"
+"""In the home. The server writes it, and a restore keeps it."""
 NAME_BYTES = 150
 STOPPED_AT_ONCE = 32
 

@@ -17,6 +17,7 @@ from tempfile import SpooledTemporaryFile, TemporaryDirectory
 from typing import IO, BinaryIO
 
 from broker.errors import StartupError
+from broker.state.folder import TOKEN_FILE
 from broker.store import reserve
 from broker.store.database import sqlite
 from broker.store.home import LOCK_FILE, RUN_PREFIX, lock_home, require_no_runs
@@ -29,7 +30,6 @@ ROOT = "home"
 CHUNK = 2**20
 CHECKPOINTS = "checkpoints"
 WORKTREES = "worktrees"
-TOKEN = "token"  # The server writes this file.
 REVOKED = "revoked"
 BACKUP_LOCK = "backup.lock"
 LEFT_OUT = (LOCK_FILE, BACKUP_LOCK, reserve.FILE)
@@ -170,9 +170,9 @@ def restore(home: Path, archive: Path) -> Path | None:
 
 def _keep_revocations(old: Path, new: Path) -> None:
     """Brings along the token and the list of revoked credentials, since the backup's may be out of date."""
-    if (old / TOKEN).is_file():
-        (new / TOKEN).unlink(missing_ok=True)
-        shutil.copy(old / TOKEN, new / TOKEN, follow_symlinks=False)
+    if (old / TOKEN_FILE).is_file():
+        (new / TOKEN_FILE).unlink(missing_ok=True)
+        shutil.copy(old / TOKEN_FILE, new / TOKEN_FILE, follow_symlinks=False)
     if (old / REVOKED).is_dir():
         (new / REVOKED).mkdir(0o700, exist_ok=True)
         for path in (old / REVOKED).iterdir():

@@ -236,8 +236,8 @@ def backup(
 def restore(file: Annotated[Path, Argument(help="A file that `moorage backup` wrote.")]) -> None:
     """Replace the home with a backup, and keep the old one beside it."""
     from broker.sessions import maintenance
+    from broker.state.folder import TOKEN_FILE
     from server.settings import Settings
-    from server.startup.home import TOKEN_FILE
 
     settings = Settings.read()
     old = maintenance.restore(settings.home, file)

@@ -1,6 +1,7 @@
 """Checks that Moorage is protected before other machines can reach it."""
 
 from broker.errors import StartupError
+from broker.state.folder import TOKEN_FILE
 from server.auth.origins import is_local
 from server.settings import Settings
 from server.startup import home
@@ -17,7 +18,7 @@ def require_protection(settings: Settings, *, on_loopback: bool) -> None:
         anonymous = settings.source("allow_anonymous")
         raise StartupError(f"{anonymous} is for loopback only, but {exposed}: anyone could run commands here.")
     if (token := home.known_token(settings)) and len(token) < MIN_TOKEN_LENGTH:
-        source = settings.source("token") if settings.token else f"The token in {settings.home / home.TOKEN_FILE}"
+        source = settings.source("token") if settings.token else f"The token in {settings.home / TOKEN_FILE}"
         raise StartupError(
             f"{source} is too short, since {exposed}. Give it {MIN_TOKEN_LENGTH} characters or more, "
             "or remove it, and Moorage makes one."

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from broker.errors import StartupError
+from broker.state.folder import TOKEN_FILE
 from server.settings import Settings, header_safe
 from tools.common import durable
 
-TOKEN_FILE = "token"
 ADDRESS_FILE = "address"
 
 
