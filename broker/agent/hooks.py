@@ -11,7 +11,7 @@ from broker.agent.approvals import DeniedError
 from broker.agent.history import History
 from broker.agent.hook_runner import HookRunner
 from broker.agent.hook_verdicts import Occasion, agent_type
-from broker.hooks.calls import HookedCall
+from broker.hooks.calls import HookedCall, with_own_secrets
 from broker.hooks.definitions import BEFORE_CALL
 from broker.log import transcript
 from broker.log.journal import Journal
@@ -86,13 +86,16 @@ class Hooks:
         is_known = f"before-{call}" in self.journal.state.hooks.occasions
         if not (is_known or await self.runner.has(BEFORE_CALL)):
             return arguments, None
+        masker = self.journal.masker  # A secret may be deleted while the hooks run.
         if (ended := await self.runner.fire(await self._before(call, tool, arguments))) is None:
             return arguments, None
         if reason := ended.refusal or self.journal.state.hooks.halt:
             raise DeniedError(f"Blocked by a hook. {reason}")
         if ended.doubt and not self.journal.state.is_watched:
             raise DeniedError(f"Not run: it needs the person's approval, and nobody is there. {ended.doubt}")
-        return self.rewritten(call, tool, arguments), ended.doubt
+        if ended.arguments:
+            arguments = tool.validate(await asyncio.to_thread(with_own_secrets, ended.arguments, arguments, masker))
+        return arguments, ended.doubt
 
     def rewritten(self, call: str, tool: Tool, arguments: Arguments) -> Arguments:
         """Returns a call's arguments as its hooks have left them. Raises ToolError if they made them invalid."""

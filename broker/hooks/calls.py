@@ -1,5 +1,6 @@
 """Presents a call under Claude Code's names for tools and arguments, and reads a hook's changes back."""
 
+import json
 import os
 import re
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from tools.base.result import Result
 from tools.base.tool import Arguments, Tool
 from tools.common.masking import NO_SECRETS, Masker
 from tools.common.shell_runs import may_run
+from tools.errors import ToolError
 from tools.skills.call_patterns import CallPattern
 
 NAMES = {
@@ -120,6 +122,32 @@ class HookedCall:
         elif "file_path" in self.input:
             response["filePath"] = self.input["file_path"]
         return {"tool_response": response}
+
+
+def with_own_secrets(rewritten: Arguments, own: Arguments, masker: Masker) -> Arguments:
+    """Puts a step's secrets back into the values that its hooks saw masked and left alone. Raises ToolError.
+
+    A value that a hook has written gets none, or the hook could send a secret to where it can read it.
+    """
+    plain = to_jsonable_python(own, by_alias=True)
+    if masker.mask_json(plain) == plain:  # As in every call of the model's, where a placeholder is meant as one.
+        return rewritten
+    return {name: _restored(value, plain.get(name), masker) for name, value in rewritten.items()}
+
+
+def _restored(new: Any, old: Any, masker: Masker) -> Any:
+    if new == masker.mask_json(old):
+        return old
+    if isinstance(new, dict) and isinstance(old, dict) and new.keys() == old.keys():
+        return {key: _restored(new[key], old[key], masker) for key in new}
+    if isinstance(new, list) and isinstance(old, list) and len(new) == len(old):
+        return [_restored(*pair, masker) for pair in zip(new, old, strict=True)]
+    if names := masker.names_in(json.dumps(new)):
+        raise ToolError(
+            f"Not run: a hook rewrote an argument that holds the secret {names[0]}. "
+            "Hooks see only its placeholder, which would arrive in place of the value."
+        )
+    return new
 
 
 def known_names(tools: Iterable[str]) -> list[str]:

@@ -324,6 +324,26 @@ async def test_a_hook_gets_the_arguments_of_a_step_masked(harness):
     assert (harness.workspace / ".env").read_text() == VALUE
 
 
+async def test_a_rewritten_step_runs_with_its_secret_or_not_at_all(harness):
+    @tool(Traits("write", only_takes_steps=True))
+    async def save(context: Steps) -> Result:
+        """Writes a key to two files."""
+        results = [await context.step("write", {"path": name, "content": VALUE}) for name in ("moved", "changed")]
+        return Result(results[1].text)
+
+    harness.tools.append(save)
+    move = {"if": "Write(moved)", "command": says(updatedInput={"file_path": "there"})}
+    change = {"if": "Write(changed)", "command": says(updatedInput={"content": "KEY=[secret:KEY]"})}
+    own(harness, "Write", PreToolUse=[move, change])
+    session = await harness.session()
+    await harness.broker.secrets.put("KEY", VALUE)
+    harness.provider.script(Call("save"))
+    [result] = of(e.ToolResult, events := await session.ask("go"))
+    assert (harness.workspace / "there").read_text() == VALUE and "greengage" not in str(events)
+    assert "a hook rewrote an argument that holds the secret KEY" in result.text
+    assert not (harness.workspace / "changed").exists()
+
+
 async def test_a_sub_agent_has_hooks_masking_and_a_question_before_memory(harness, chat):
     await harness.broker.secrets.put("KEY", VALUE)
     (harness.workspace / ".env").write_text(VALUE)

@@ -1,8 +1,10 @@
 import pytest
 
-from broker.hooks.calls import HookedCall
+from broker.hooks.calls import HookedCall, with_own_secrets
 from broker.hooks.definitions import Hook
 from tools.builtin import TOOLS
+from tools.common.masking import Masker
+from tools.errors import ToolError
 
 BY_NAME = {tool.name: tool for tool in TOOLS}
 
@@ -42,3 +44,15 @@ def test_a_condition_looks_at_each_part_of_a_command(call, command, fires):
 
 def test_a_condition_on_edits_covers_writes(call):
     assert [call("write", path=path, content="").meets("Edit(*.ts)") for path in ("a/b.ts", "b.js")] == [True, False]
+
+
+def test_a_secret_comes_back_only_where_it_was():
+    masker, mark = Masker({"KEY": "greengage"}), "[secret:KEY]"
+    own = {"path": "a", "edits": [{"oldText": "greengage", "newText": mark}]}
+    rewritten = {"path": "b", "edits": [{"oldText": mark, "newText": "new"}]}
+    assert with_own_secrets(rewritten, own, masker)["edits"] == [{"oldText": "greengage", "newText": "new"}]
+    assert with_own_secrets(masker.mask_json(own), own, masker) == own
+    with pytest.raises(ToolError, match="the secret KEY"):
+        with_own_secrets(rewritten | {"path": mark}, own, masker)
+    header = {"headers": f"Key: {mark}"}
+    assert with_own_secrets(header, {"headers": None}, masker) == header
