@@ -1,6 +1,7 @@
 """Makes the token, the devices and the tickets the same on all machines of a cluster."""
 
 import asyncio
+import hashlib
 import logging
 import secrets
 import time
@@ -18,7 +19,9 @@ from tools.base.service import Records
 log = logging.getLogger(__name__)
 
 TOKEN = ("token", "shared")
-"""The sealed token, the device that rotated it, and a mark of the MOORAGE_TOKEN that each machine last started with."""
+"""The sealed token, the device that rotated it, a mark of the MOORAGE_TOKEN that each machine last started with, and
+digests of the sealed tokens before it. A token that is set again is sealed anew, and so differs from a restored one."""
+MAX_EARLIER = 100
 TICKETS = "ticket"
 PURPOSE = "token"
 
@@ -48,8 +51,8 @@ class SharedAuthenticator(Authenticator):
         def offer(record: Any) -> Any:
             record = record or {"sealed": sealed, "kept": None, "pins": {}}
             if settings.token and record["pins"].get(settings.machine) != pin:
-                return {"sealed": sealed, "kept": None, "pins": record["pins"] | {settings.machine: pin}}
-            return record | {"sealed": sealed, "kept": None} if record["sealed"] == outdated else record
+                return _with_token(record, sealed) | {"pins": record["pins"] | {settings.machine: pin}}
+            return _with_token(record, sealed) if record["sealed"] == outdated else record
 
         await records.update_record(*TOKEN, offer)
         stored = await records.records(RECORD_KIND)
@@ -83,7 +86,7 @@ class SharedAuthenticator(Authenticator):
                 self._on_revoked()
             self._use_tickets(tickets)
             if is_replaced:
-                await self._keep_in_home(token, earlier)
+                await self._keep_in_home(token, earlier, shared)
 
     async def _revoked_shared_token(self) -> str | None:
         """Returns the cluster's token, sealed, if a restored database has brought back one that was replaced."""
@@ -92,7 +95,8 @@ class SharedAuthenticator(Authenticator):
 
         def is_revoked() -> bool:
             token = self._vault.decrypt(shared["sealed"], PURPOSE)
-            return self._revoked.has(token) and not self._revoked.has(self.token)
+            is_restored = self._revoked.has(_digest(shared["sealed"]))
+            return is_restored and self._revoked.has(token) and not self._revoked.has(self.token)
 
         return shared["sealed"] if await asyncio.to_thread(is_revoked) else None
 
@@ -129,8 +133,8 @@ class SharedAuthenticator(Authenticator):
     async def _new_token(self, save_new_token: Callable[[], str], keep: Device | None) -> str:
         token = home.random_token()
         sealed = await asyncio.to_thread(self._vault.encrypt, token, PURPOSE)
-        await self._records.update_record(*TOKEN, lambda it: it | {"sealed": sealed, "kept": keep and keep.id})
-        await self._keep_in_home(token, self.token)
+        shared = await self._records.update_record(*TOKEN, lambda it: _with_token(it, sealed, keep))
+        await self._keep_in_home(token, self.token, shared)
         return token
 
     def _is_signed_in(self, id: str, record: dict[str, Any]) -> bool:
@@ -146,9 +150,11 @@ class SharedAuthenticator(Authenticator):
             ticket = self._tickets.setdefault(id, Ticket(id, expires, record["for_pairing"]))
             ticket.is_used |= record["used_by"] is not None
 
-    async def _keep_in_home(self, token: str, earlier: str) -> None:
-        """Writes the token where the command line looks for it, and notes that the earlier one is revoked."""
-        await asyncio.to_thread(self._revoked.add, earlier)
+    async def _keep_in_home(self, token: str, earlier: str, shared: dict[str, Any]) -> None:
+        """Writes the token where the command line looks for it, and notes that the earlier ones are revoked."""
+        for revoked in (earlier, *shared.get("earlier", ())):
+            if not await asyncio.to_thread(self._revoked.has, revoked):
+                await asyncio.to_thread(self._revoked.add, revoked)
         await asyncio.to_thread(self._revoked.discard, token)
         if self._settings.token:
             log.warning("The token has been replaced on another machine. MOORAGE_TOKEN here no longer signs in.")
@@ -157,3 +163,12 @@ class SharedAuthenticator(Authenticator):
             await asyncio.to_thread(home.save_token, self._settings.home, token)
         except StartupError as error:
             log.warning("%s", error)
+
+
+def _with_token(record: dict[str, Any], sealed: str, keep: Device | None = None) -> dict[str, Any]:
+    earlier = record.get("earlier", []) + [_digest(record["sealed"])] * (record["sealed"] != sealed)
+    return record | {"sealed": sealed, "kept": keep and keep.id, "earlier": earlier[-MAX_EARLIER:]}
+
+
+def _digest(sealed: str) -> str:
+    return hashlib.sha256(sealed.encode()).hexdigest()
