@@ -38,6 +38,7 @@ IN_OLD_FILES = "In the unused space of PostgreSQL's files, until no machine is a
 IN_A_COPY = (
     "Perhaps in {}, a copy from before an upgrade that could not be cleaned. Delete it under Storage in /settings"
 )
+BEFORE_POSTGRES = "Perhaps in {}, the database from before PostgreSQL. Delete it if you need nothing in it"
 GO_ON = "The purge is not finished. Try again; the next start of the server also finishes it."
 
 
@@ -101,7 +102,8 @@ class PurgeService:
                 text = await asyncio.to_thread(PurgedText, given)
                 report = await self._remove(text)
                 clean_copies = partial(self._store.old_copies.purge, text, EventRewriter(text), (RULES, BROWSER_TABS))
-                report.kept += map(IN_A_COPY.format, await asyncio.to_thread(clean_copies))
+                for path in await asyncio.to_thread(clean_copies):
+                    report.kept.append((BEFORE_POSTGRES if path.name == sqlite.FILE else IN_A_COPY).format(path))
                 if self._services.shared_files:  # The database has a copy of the memory.
                     await self._services.shared_files.sync()
                 if not await self._store.erase_deleted():
@@ -224,18 +226,8 @@ class PurgeService:
             **outside,
             providers=sorted(providers),
             kept=kept,
-            unreachable=[
-                *UNREACHABLE,
-                *await asyncio.to_thread(self._old_database),
-                *[UNREACHABLE_IN_POSTGRES] * self._is_postgres,
-            ],
+            unreachable=[*UNREACHABLE, *[UNREACHABLE_IN_POSTGRES] * self._is_postgres],
         )
-
-    def _old_database(self) -> list[str]:
-        """Describes the database that a move to PostgreSQL has left in the home, which a purge does not change."""
-        path = self._services.home / sqlite.FILE
-        is_left = self._is_postgres and path.exists()
-        return [f"{path}, the database from before PostgreSQL. Delete it if you need nothing in it"] * is_left
 
     async def _providers(self, survey: SessionSurvey, session: e.Session) -> set[str]:
         refs = {ref for ref in survey.models if ref}

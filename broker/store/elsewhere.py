@@ -8,6 +8,7 @@ from broker.store import machines, moving, records
 from broker.store.database.base import Database
 from broker.store.database.reader import DatabaseReader
 from broker.store.database.writer import DatabaseWriter
+from broker.store.erasing import Eraser
 from broker.store.sessions import listing, log, waiting
 
 
@@ -18,6 +19,7 @@ class ElsewhereStore:
     database: Database
     reader: DatabaseReader
     writer: DatabaseWriter
+    eraser: Eraser
 
     # The list and the inbox
 
@@ -71,7 +73,10 @@ class ElsewhereStore:
         await self.writer.write(lambda it: moving.mark_stopped(it, session))
 
     async def mark_removed(self, session: str) -> None:
+        """Ends the clearing up after a session that another machine has deleted, which this home's copies may hold."""
+        await self.writer.write(lambda it: self.eraser.mark_in_copies(it, session))
         await self.writer.write(lambda it: records.delete(it, records.GIVEN_UP, session))
+        self.eraser.schedule()
 
     async def require_away(self, name: str) -> None:
         await self.reader.read(lambda it: machines.require_away(it, name))

@@ -56,6 +56,9 @@ class Eraser:
     def mark_session(self, connection: Connection, session: str) -> None:
         """Records, along with a session's deletion, that it is to be erased from the files and from old copies."""
         mark(connection)
+        self.mark_in_copies(connection, session)
+
+    def mark_in_copies(self, connection: Connection, session: str) -> None:
         if self._copies.exist():
             records.put(connection, records.IN_OLD_COPIES, session, "true")
 

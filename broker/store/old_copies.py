@@ -1,4 +1,4 @@
-"""Removes deleted sessions and purged text from the copies of the database that migrations have left.
+"""Removes deleted sessions and purged text from the old databases that upgrades and `moorage migrate` leave.
 
 A copy keeps its schema, so the release that wrote it still opens it. That is why this uses plain SQL, and only the
 columns that every schema has.
@@ -31,8 +31,9 @@ class UnwantedText(Protocol):
 class OldCopies:
     """All of it blocks."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, *, is_postgres: bool) -> None:
         self._home = home
+        self._is_postgres = is_postgres
         self._lock = threading.Lock()
         self._is_closed = threading.Event()
 
@@ -41,7 +42,8 @@ class OldCopies:
         self._is_closed.set()
 
     def paths(self) -> list[Path]:
-        return sorted(self._home.glob(sqlite.COPIES))
+        is_left = self._is_postgres and not sqlite.is_blank(self._home)
+        return sorted(self._home.glob(sqlite.COPIES)) + [self._home / sqlite.FILE] * is_left
 
     def exist(self) -> bool:
         return bool(self.paths() or any(self._home.glob(sqlite.PARTIAL_COPIES)))
@@ -88,6 +90,7 @@ class OldCopies:
                     failed.append(partial)
             for path in self.paths():
                 try:
+                    sqlite.take_in_log(path)
                     is_clean = clean(path)
                 except (OSError, ValueError, sqlite3.Error, StoreUnavailableError) as error:
                     log.warning("%s could not be cleaned: %s", path, error)

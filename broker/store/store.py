@@ -18,6 +18,7 @@ from broker.store import backup, daily_spending, erasing, machines, records, rew
 from broker.store.checkpoint_store import CheckpointStore
 from broker.store.database.base import READERS, Database
 from broker.store.database.reader import DatabaseReader
+from broker.store.database.sqlite import SQLite
 from broker.store.database.writer import DatabaseWriter
 from broker.store.elsewhere import ElsewhereStore
 from broker.store.home import id_of_home, lock_sign_ins
@@ -50,9 +51,9 @@ class Store(RecordStore):
         self._database = database
         self._resources = resources
         self._indexer = Indexer(home, database, self._reader, self._writer)
-        self.old_copies = OldCopies(home)
+        self.old_copies = OldCopies(home, is_postgres=not isinstance(database, SQLite))
         self._eraser = erasing.Eraser(database, self._writer, self.old_copies)
-        self.elsewhere = ElsewhereStore(database, self._reader, self._writer)
+        self.elsewhere = ElsewhereStore(database, self._reader, self._writer, self._eraser)
         self.checkpoints = CheckpointStore(self._reader, self._writer)
         self.space = SpaceStore(database, self._reader, self._writer, self._eraser)
         self.reserve = DiskReserve(home)

@@ -20,7 +20,7 @@ from tools.common.text import human_size
 FILE = "moorage.db"
 WAL_BYTES_KEPT = 16 * 2**20
 COPIES = f"{FILE}.*.bak"
-PARTIAL_COPIES = f"{COPIES}.partial"
+PARTIAL_COPIES = f"{FILE}*.partial"
 COPIES_KEPT = 2
 PAGES_AT_ONCE = 256
 MAX_INDEX_LEVELS = 500
@@ -152,6 +152,16 @@ def copy(source: Path, target: Path) -> None:
         with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(partial)) as duplicate:
             original.backup(duplicate)
         durable.publish(partial, target)
+
+
+def take_in_log(path: Path) -> None:
+    """Moves a write-ahead log that a killed server has left into its database. Raises if that is still in use."""
+    log = path.with_name(f"{path.name}-wal")
+    if log.exists():
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True)) as driver:
+            _try_to_empty_log(driver)
+        if log.exists():  # The last connection to close removes it.
+            raise StoreUnavailableError("Another program has it open.")
 
 
 @contextmanager

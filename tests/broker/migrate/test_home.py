@@ -45,6 +45,26 @@ async def migrate(harness, options):
     return await asyncio.to_thread(migration.migrate, *arguments)
 
 
+@pytest.mark.slow
+async def test_the_database_that_is_left_loses_what_is_purged_or_deleted_and_stays_a_way_back(machines):
+    attic, joining = await alone(machines, "attic")
+    kept, deleted, left = await attic.session(), await attic.session(), attic.home / "moorage.db"
+    await kept.ask("The tide is a leaked key")
+    await deleted.ask("A regretted question")
+    await migrate(attic, joining)
+    await attic.start()
+    assert b"leaked key" in left.read_bytes() and b"regretted" in left.read_bytes()
+    assert not (await attic.broker.purges.purge("leaked key")).kept
+    assert b"leaked key" not in left.read_bytes()
+    await attic.broker.delete(deleted.id)
+    await attic.store.erase_deleted()
+    assert b"regretted" not in left.read_bytes()
+    await attic.stop()
+    attic.options = {}
+    await attic.start()
+    assert [*await attic.store.heads()] == [kept.id] and "The tide is a [purged]" in str(await kept.entries())
+
+
 async def test_a_second_home_moves_in_beside_a_working_machine_also_after_it_was_cut_off(machines, monkeypatch):
     [desk] = await machines.brokers("desk")
     await (await desk.session()).ask("The tide at the desk")
@@ -81,8 +101,7 @@ async def test_a_second_home_moves_in_beside_a_working_machine_also_after_it_was
     (attic.home / "secrets.key").unlink()
     await attic.start()
     assert await session.entries() == log
-    report = await attic.broker.purges.preview("The tide in the attic")
-    assert any(it.startswith(f"{attic.home / 'moorage.db'},") for it in report.unreachable)
+    assert attic.store.old_copies.paths() == [attic.home / "moorage.db"]
     assert (await desk.broker.queries.spending(1)).popitem()[1].requests == 4  # Two answers and two titles.
     await session.ask("It goes on")
     assert sorted(it.machine for it in (await desk.broker.queries.search("tide", limit=9)).sessions) == [

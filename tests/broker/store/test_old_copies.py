@@ -12,6 +12,7 @@ from broker.purge.events import EventRewriter
 from broker.purge.text import PurgedText
 from broker.store import Store, erasing, records
 from broker.store.database import sqlite
+from broker.store.old_copies import OldCopies
 from tests.release.releases import CHECKOUT
 from tests.support.waiting import eventually
 from tools.common import durable
@@ -89,6 +90,14 @@ async def test_a_deletion_reaches_the_copy_also_after_a_failure_and_a_restart(co
     assert rows(copy, "SELECT * FROM events") == others
 
 
+async def test_a_deletion_on_another_machine_reaches_the_copy(copy, home):
+    store = await Store.open(home, None)
+    await store.elsewhere.mark_removed(KETTLE)
+    await store.erase_deleted_soon()
+    await store.close()
+    assert not holds(copy, TITLE)
+
+
 async def test_a_purge_names_only_the_copies_where_the_text_may_stay(harness):
     await harness.start()
     released_database(copy := harness.home / "moorage.db.0001.bak")
@@ -107,3 +116,17 @@ async def test_what_a_kill_left_of_a_rewrite_goes_even_if_its_copy_has_been_dele
     await store.erase_deleted_soon()
     await store.close()
     assert not partial.exists()
+
+
+def test_a_database_left_for_postgres_is_cleaned_with_its_log_unless_it_is_open(home, tmp_path):
+    text, killed = PurgedText(TITLE), tmp_path / "killed"
+    released_database(home / sqlite.FILE)
+    with closing(sqlite3.connect(home / sqlite.FILE, isolation_level=None)) as server:
+        server.execute("PRAGMA journal_mode = WAL")
+        server.execute("INSERT INTO records (kind, key, value) VALUES ('note', 'last', 'true')")
+        shutil.copytree(home, killed)
+        assert OldCopies(home, is_postgres=True).purge(text, EventRewriter(text), ()) == [home / sqlite.FILE]
+    (killed / f"{sqlite.FILE}.partial").write_text(TITLE)
+    assert OldCopies(killed, is_postgres=True).purge(text, EventRewriter(text), ()) == []
+    [left] = killed.iterdir()
+    assert not holds(left, TITLE) and rows(left, "SELECT key FROM records WHERE kind = 'note'") == [("last",)]
