@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import importlib
+import sys
 import threading
 from collections.abc import Callable
 from typing import Protocol
@@ -118,8 +119,10 @@ def _check_sendable(address: str | None, credentials: Credentials) -> None:
 
 
 def _connect(module: str, *arguments: object) -> Adapter:
+    name = f"{__name__}.{module}"
     with _importing:
-        adapter: Adapter = importlib.import_module(f"{__name__}.{module}").connect(*arguments)
-        if gc.get_freeze_count():  # An SDK is never unloaded, and scanning it would slow every full collection.
+        is_first = name not in sys.modules
+        adapter: Adapter = importlib.import_module(name).connect(*arguments)
+        if is_first:  # An SDK is never unloaded, and scanning it would slow every full collection.
             gc.freeze()
         return adapter
