@@ -2,12 +2,15 @@
 
 import threading
 
+import pytest
+
 from tests.support.browser import Site, chromium_processes
 from tests.support.provider import Call, Hold
 from tests.support.server import data_of
 from tests.support.waiting import wait
 
 
+@pytest.mark.slow
 def test_no_chromium_is_left_and_the_agent_goes_on_without_the_person(app, provider, session):
     profile = app.home / "chromium"
 

@@ -62,6 +62,7 @@ def test_a_notification_tells_of_any_session_and_leads_to_it(behind, shared_app,
     expect(behind).to_have_url(f"/s/{session.id}")
 
 
+@pytest.mark.slow
 def test_a_session_whose_earlier_rows_were_skipped_is_told_of_too(behind, shared_app):
     def skip_rows_until_the_end(socket):
         def pass_on(frame):
@@ -76,6 +77,7 @@ def test_a_session_whose_earlier_rows_were_skipped_is_told_of_too(behind, shared
     assert wait(lambda: behind.evaluate(NOTIFIED)) == ["Mine: Finished"]
 
 
+@pytest.mark.slow
 def test_nothing_is_told_of_old_news_or_of_a_session_that_another_tab_shows(behind, shared_app, shared_provider):
     old, watched, last = (titled(shared_app, title) for title in ("Old", "Watched", "Last"))
     old.ask("Go")

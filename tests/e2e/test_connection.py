@@ -169,6 +169,7 @@ def test_a_message_waits_while_the_store_is_unavailable(page, shared_session, pr
     expect(page.locator(".toast")).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_a_stop_that_cannot_be_delivered_never_hits_a_later_turn(remote, network, shared_session, shared_provider):
     go_on = threading.Event()
     shared_provider.script([Hold(go_on), Say("Undisturbed")])
@@ -236,6 +237,7 @@ def test_a_tab_catches_up_with_a_killed_server_without_a_reload(app, session, pr
     assert_same_as_reloaded(page, session)
 
 
+@pytest.mark.slow
 def test_a_page_that_is_ahead_of_a_restored_home_reloads(app, session, page):
     session.ask("Kept")
     app.stop()

@@ -117,6 +117,7 @@ def test_files_are_made_renamed_and_deleted_on_a_phone(phone, session, work, pro
     assert os.listdir(work) == ["taken"]
 
 
+@pytest.mark.slow
 def test_a_name_with_slashes_makes_its_folders(page, session, work, problems):
     problems.allow("404|409")
     (work / "src").mkdir()

@@ -81,6 +81,7 @@ def test_folders_come_first_and_the_keyboard_finds_its_way_back(page, session, w
     expect(names(page)).to_have_text(["b"])
 
 
+@pytest.mark.slow
 def test_a_long_folder_has_pages(page, session, work):
     for number in range(1, 1002):
         (work / f"frame-{number}").touch()
@@ -241,6 +242,7 @@ def test_a_folder_is_downloaded_or_the_reason_is_given(page, problems, session, 
     assert zipfile.ZipFile(download.value.path()).read("sub/a.txt") == b"hello"
 
 
+@pytest.mark.slow
 def test_the_view_follows_a_revert_and_a_rewind(page, shared_provider, session):
     shared_provider.script(Call("bash", command="echo a > a.txt; echo b > b.txt"))
     session.ask("Work")

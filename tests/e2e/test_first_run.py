@@ -12,6 +12,7 @@ from tests.support.provider import Say
 from tests.support.settings import field, without_models
 
 
+@pytest.mark.slow
 def test_a_local_server_takes_one_click(unstarted, provider, new_page):
     provider.key, provider.listed = None, [{"id": "smol", "owned_by": "llamacpp"}]
     without_models(unstarted).env["MOORAGE_LOCAL_SERVERS"] = provider.url

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -64,6 +65,7 @@ def test_from_choosing_a_mode_to_revoking_a_rule(app, provider, page, phone):
     expect(terms(visit(page))).to_have_accessible_name("Mode: Full Offline sandbox")
 
 
+@pytest.mark.slow
 def test_the_menu_says_that_the_sandbox_leaves_the_projects_keys_readable(app, provider, page):
     require_sandbox()
     (app.workspace / ".env").write_text("KEY=quince")
@@ -75,6 +77,7 @@ def test_the_menu_says_that_the_sandbox_leaves_the_projects_keys_readable(app, p
     assert "KEY=quince" in provider.requests[-1].text
 
 
+@pytest.mark.slow
 def test_the_focus_goes_on_after_an_answer_and_a_denied_call_has_not_failed(page, shared_app, shared_provider):
     session = shared_app.session(mode="ask")
     shared_provider.script([Call("find", pattern="*"), Call("read", path="missing"), bash("seq 1"), bash("seq 2")])

@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -43,6 +44,7 @@ def test_children_are_watched_and_answered_from_their_parent_and_from_the_inbox(
     assert "The north" in scripts.requests["left"][-1].text and (app.workspace / "buoy").exists()
 
 
+@pytest.mark.slow
 def test_an_agent_is_copied_edited_deleted_and_brought_back(shared_app, page, problems):
     problems.allow("status of 409")
     file = shared_app.home / "agents" / "review.md"

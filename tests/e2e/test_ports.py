@@ -52,6 +52,7 @@ def follow(page, name):
     return opened.value
 
 
+@pytest.mark.slow
 def test_the_list_offers_a_port_of_another_session(served, page, problems):
     problems.allow(r"A request went to http://moorage-\d+\.localhost")
     session, port = served

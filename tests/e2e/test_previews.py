@@ -70,6 +70,7 @@ def test_a_csv_is_a_table(page, session, tmp_path):
     expect(table.locator("tbody td")).to_have_text(["Köln", "1,5", "<b>two lines", ""])
 
 
+@pytest.mark.slow
 def test_a_picture_is_shown_anew_when_it_changes(page, shared_provider, session, tmp_path):
     write_picture(tmp_path / "a.png")
     write_picture(tmp_path / "b.png", (4000, 100))
@@ -89,6 +90,7 @@ def test_a_pdf_shows_its_pages_on_a_phone(phone, session, tmp_path):
     expect(pages.last).to_have_js_property("naturalWidth", 1400)
 
 
+@pytest.mark.slow
 def test_sound_and_video_play_from_ranges(page, session, tmp_path):
     write_sound(tmp_path / "a.wav", 600)
     (tmp_path / "a.webm").write_bytes(bytes(page.evaluate(RECORD_A_VIDEO)))

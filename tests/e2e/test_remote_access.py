@@ -37,6 +37,7 @@ def public(unstarted):
         yield url
 
 
+@pytest.mark.slow
 def test_the_page_the_live_view_and_the_devices_work_behind_nginx(
     public, unstarted, provider, site, new_page, problems
 ):

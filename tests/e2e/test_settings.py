@@ -137,6 +137,7 @@ def test_spending_tells_what_is_unknown_and_a_cap_stops_the_next_request(lab, pr
     expect(page.locator("#questions")).to_contain_text("the cap is $0.50")
 
 
+@pytest.mark.slow
 def test_a_stale_tab_saves_only_what_was_changed_in_it(lab, new_page):
     page = visit(new_page(lab), "/settings")
     expect(field(page, "Requests")).to_have_value("500")
@@ -252,6 +253,7 @@ def test_the_browser_is_chosen_and_the_raw_keyboard_is_off_until_it_is_switched_
     assert app.get("/api/browser")["browser"] == "steel"
 
 
+@pytest.mark.slow
 def test_a_small_window_comes_with_advice_for_its_server(unstarted, provider, new_page):
     provider.listed = [{"id": "m", "owned_by": "llamacpp", "meta": {"n_ctx": 4096}}]
     page = visit(new_page(unstarted.start()), "/settings")

@@ -36,7 +36,9 @@ server.auth.credentials.time = types.SimpleNamespace(time=lambda: time.time() + 
 """
 
 
-@pytest.fixture(scope="module", params=["loopback", "plain HTTP", "nginx", "meddling nginx"])
+@pytest.fixture(
+    scope="module", params=["loopback", "plain HTTP", "nginx", pytest.param("meddling nginx", marks=pytest.mark.slow)]
+)
 def place(request, tmp_path_factory, shared_provider):
     """A server, and the address at which a browser reaches it."""
     with Moorage(tmp_path_factory.mktemp("place"), shared_provider) as app, ExitStack() as proxies:
@@ -215,6 +217,7 @@ def test_a_file_s_tab_reloads_after_a_restart_and_a_wrong_clock_does_no_harm(app
     expect(page.locator("body")).to_have_text("Other words")
 
 
+@pytest.mark.slow
 def test_a_browser_that_is_signed_in_leaves_a_pairing_link_to_the_next(shared_app, page, new_page):
     link, secret = shared_app.http.post("/api/pairings").json()["url"], secret_of(visit(page, "/settings"))
     assert secret_of(visit(page, link)) == secret and page.url == f"{shared_app.url}/"
@@ -222,6 +225,7 @@ def test_a_browser_that_is_signed_in_leaves_a_pairing_link_to_the_next(shared_ap
 
 
 @pytest.mark.parametrize("is_closed_meanwhile", [False, True])
+@pytest.mark.slow
 def test_the_new_token_shows_however_late_its_answer_is(unstarted, new_page, is_closed_meanwhile):
     del unstarted.env["MOORAGE_TOKEN"]
     app = unstarted.start()

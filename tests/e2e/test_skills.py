@@ -68,6 +68,7 @@ def test_a_skill_is_created_run_from_the_composer_and_kept_to_its_scope(page, sh
     expect(active).to_have_count(0)
 
 
+@pytest.mark.slow
 def test_an_edit_survives_a_reload_and_a_change_elsewhere_and_can_be_undone(page, shared_app, problems):
     problems.allow("status of 409")
     page.on("dialog", lambda dialog: dialog.accept())

@@ -54,6 +54,7 @@ def test_waiting_messages_are_edited_withdrawn_held_and_sent_on_in_any_tab(page,
     expect(page.locator("#dock")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_a_message_waits_while_it_is_edited_and_the_edit_is_never_lost(page, shared_session, shared_provider):
     go_on = threading.Event()
     shared_provider.script([Say("Begun"), Hold(go_on)])
@@ -201,6 +202,7 @@ def test_a_paused_turn_says_so_and_goes_on_with_resume(page, shared_session, sha
     expect(page.get_by_text("Second")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_a_retry_shows_its_reason_and_counts_down_on_a_device_whose_clock_is_wrong(
     page, shared_session, shared_provider
 ):

@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.git import repository
@@ -28,6 +29,7 @@ def test_storage_is_measured_when_looked_at_and_a_removal_says_what_goes(app, pa
     assert [each["id"] for each in app.get("/api/storage")["sessions"]] == [kept.id]
 
 
+@pytest.mark.slow
 def test_storage_and_the_list_of_worktrees_follow_each_other(app, page):
     repository(app.workspace)
     for title in ("Tea", "Coffee"):

@@ -101,6 +101,7 @@ def test_the_person_opens_a_terminal_scrolls_back_and_closes_it(app, provider, s
     expect(page.get_by_text("No terminal is open")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_running_list_leads_to_a_terminal(app, provider, session, page):
     provider.script(*(terminal("open", name, command=f"echo in {name}; cat") for name in ("a", "b")), Say("Open."))
     session.ask("Open two")

@@ -45,6 +45,7 @@ def browser(browser):
     whole.close()
 
 
+@pytest.mark.slow
 def test_push_is_turned_on_shown_opened_cleared_renewed_and_removed(unstarted, provider, new_page, problems):
     with PushService() as service, Inbox() as inbox:
         unstarted.env |= {"MOORAGE_PUSH_HOSTS": service.url, "MOORAGE_PUBLIC_URL": f"{unstarted.url}/moor"}

@@ -53,6 +53,7 @@ def test_from_making_a_webhook_to_deleting_it(app, page):
     expect(page.locator(".enclosure pre")).to_contain_text("Oil the gate")
 
 
+@pytest.mark.slow
 def test_a_new_webhook_gets_worktrees_by_the_workspace_that_is_typed(app, page):
     project, dialog = repository(app.workspace / "project"), page.locator("#settings-dialog")
     visit(page, "/webhooks")

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -8,6 +9,7 @@ from tests.support.pages import button, choose, say, titled, visit
 from tests.support.provider import Call, Say
 
 
+@pytest.mark.slow
 def test_a_worktree_is_offered_used_cleaned_up_and_deleted(page, app, provider):
     repository(app.workspace, **{"a.txt": "a\n", ".gitignore": "*.log\n"})
     git(app.workspace, "branch", "<b>topic")

@@ -26,7 +26,7 @@ def written(app):
     [
         ("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", "anthropic-messages"),
         ("OPENAI_API_KEY", "OPENAI_BASE_URL", "openai-responses"),
-        ("GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL", "google-generative-ai"),
+        pytest.param("GOOGLE_API_KEY", "GOOGLE_GEMINI_BASE_URL", "google-generative-ai", marks=pytest.mark.slow),
     ],
 )
 def test_a_key_in_the_environment_is_enough_and_is_written_nowhere(empty, provider, key, address, api):

@@ -4,7 +4,7 @@ from xdist.scheduler import LoadFileScheduling
 
 # One worker runs all that is in a group, so that only that one pays for what they need.
 GROUPS = {
-    "litellm": ("tests/broker/models/", "tests/broker/agent/test_messages.py"),
+    "litellm": ("tests/broker/models/", "tests/broker/agent/test_messages.py", "tests/broker/agent/test_call_forms.py"),
     "postgresql": ("tests/broker/store/", "tests/crash/test_storm.py"),
 }
 # Long files go first, so that no worker is left alone at the end. Those that mostly wait run beside mypy.

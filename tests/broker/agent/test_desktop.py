@@ -44,6 +44,7 @@ async def test_a_confined_session_is_refused_the_real_desktop(harness, provider,
     assert "outside the sandbox" in await refusal()
 
 
+@pytest.mark.slow
 async def test_a_sandbox_holds_its_programs_and_reaches_its_own_desktop_alone(harness, provider, tmp_path, monkeypatch):
     (tmp_path / "user").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "user"))

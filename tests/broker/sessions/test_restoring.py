@@ -64,6 +64,7 @@ async def test_a_job_of_a_restored_home_wakes_nobody(harness, chat, provider):
     assert "unknown" in ended.outcome and not (await chat.state()).unfinished
 
 
+@pytest.mark.slow
 async def test_backups_made_during_work_rewind_without_harm(harness, chat, provider):
     provider.script(*(call for n in range(4) for call in (bash(f"echo {n} > by-bash-{n}"), write(f"by-write-{n}"))))
     working, archives = asyncio.create_task(chat.ask("work")), []

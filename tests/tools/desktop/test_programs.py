@@ -163,6 +163,7 @@ async def test_accessibility_takes_neither_the_focus_nor_the_pointer(desktop, co
     await eventually(lambda: (context.workspace / "chosen.txt").read_text() == "1000\n")
 
 
+@pytest.mark.slow
 async def test_a_qt_program(desktop, context):
     await desktop.launch(command=["featherpad"])
     await desktop.type(app="featherpad", text="Grüße 😀")
@@ -182,6 +183,7 @@ async def test_a_qt_program(desktop, context):
     assert "*.txt" in await desktop.select(ref=kinds, text=".txt", headed=True, timeout=12)
 
 
+@pytest.mark.slow
 async def test_a_gtk_4_program(desktop, put):
     await desktop.launch(command=["gnome-text-editor", put("cafe\u0301.txt", "Notes").name])
     assert ': "Notes"' in await desktop.wait(app="caf\u00e9", role="textbox", text="Notes")
@@ -195,6 +197,7 @@ async def test_a_gtk_4_program(desktop, put):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 async def test_chromiums_deep_tree(desktop, put):
     page = put("page.html", "<title>Deep</title>" + '<div role="group" aria-label="Box">' * 30 + CONTROLS)
     flags = "--force-renderer-accessibility --no-sandbox --no-first-run --disable-gpu --disable-background-networking"

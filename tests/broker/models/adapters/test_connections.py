@@ -17,6 +17,7 @@ from tests.support.provider.client import Client, outline
 from tests.support.waiting import eventually
 
 
+@pytest.mark.slow
 def test_sdks_load_on_first_use_and_never_on_the_loop():
     program = """
         import asyncio, sys, threading

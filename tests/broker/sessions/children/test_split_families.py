@@ -130,6 +130,7 @@ async def test_the_answer_comes_once_through_restarts_and_without_nats_and_the_c
     await eventually(is_deleted)
 
 
+@pytest.mark.slow
 async def test_a_pause_and_a_stop_reach_a_child_also_once_its_machine_is_back(machines, scripts):
     desk, attic = await machines.brokers("desk", "attic")
     release = threading.Event()

@@ -18,6 +18,7 @@ LOG = """<p id=out></p>
 <script>const log = (words) => void (out.appendChild(document.createElement("li")).textContent = words)</script>"""
 
 
+@pytest.mark.slow
 async def test_history_and_failed_navigations(agent, site, own_site):
     first, second = site.page("/first", "<title>One</title><h1>First</h1>"), site.page("/second", "<h1>Second</h1>")
     assert f'Title: One\nAddress: {first}\nheading "First"' in await agent.ok("navigate", url=first)

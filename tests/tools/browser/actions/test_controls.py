@@ -86,6 +86,7 @@ async def test_a_drawing_and_a_handle_have_a_box_and_take_paths_holds_and_modifi
     assert "or a `path`" in await agent.fails("mouse")
 
 
+@pytest.mark.slow
 async def test_a_change_that_no_line_shows_is_reported(agent):
     await agent.open(
         "<style>h2:hover { color: red }</style><h2>Glows</h2><p onclick='classList.toggle(`on`)'>Toggle</p>"

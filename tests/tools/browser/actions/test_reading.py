@@ -15,6 +15,7 @@ from tools.browser.actions import reading
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
+@pytest.mark.slow
 async def test_a_large_page_comes_in_parts_and_can_be_searched(agent, context, monkeypatch):
     monkeypatch.setattr(reading, "TEXT_BYTES", 2000)
     rows = "".join(f"<li><a href=/item/{n}>Item number {n} of the list</a>" for n in range(250))

@@ -107,6 +107,7 @@ async def test_a_persons_tabs_are_read_adopted_found_again_and_left_open(
         chrome.close(address)
 
 
+@pytest.mark.slow
 async def test_the_tab_skills_admit_the_steps_that_they_teach(chrome, site, provider, tmp_path):
     aged = "<script>const now = Date.now; Date.now = () => now() + 90 * 60_000</script>"
     old, new = site.page("/old", f"{aged}<title>Old</title>"), site.page("/new", "<title>New</title>")
