@@ -4,18 +4,19 @@ import asyncio
 import hashlib
 import secrets
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
-from broker.errors import NotFoundError, require_fewer
+from broker.errors import NotFoundError, StoreUnavailableError, require_fewer
 from broker.store import Store
 from tools.common.text import valid
 
 RECORD_KIND = "share"
 MAX_LINKS = 200
+RETRY_SECONDS = 5
 GONE = "This link has expired or has been revoked. Ask whoever sent it for a new one."
 
 
@@ -36,7 +37,8 @@ class ShareLinks:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._watchers: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
-        store.watch_records(self._end_revoked, RECORD_KIND)
+        self._changed = asyncio.Event()
+        store.watch_records(self._follow_other_machines, RECORD_KIND)
 
     async def create(self, session: str, lifetime: timedelta) -> tuple[Share, str]:
         """Returns a new link, and the secret that opens it. Raises ConflictError if there are too many."""
@@ -48,6 +50,7 @@ class ShareLinks:
         secret, now = secrets.token_urlsafe(24), datetime.now(UTC)
         share = Share(id=_digest(secret), session=session, created_at=now, expires_at=now + lifetime)
         await self._store.put_record(RECORD_KIND, share.id, share.model_dump(mode="json"))
+        self._wake_followers()
         return share, secret
 
     async def active(self, session: str | None = None) -> list[Share]:
@@ -88,8 +91,32 @@ class ShareLinks:
             if not self._watchers[share.id]:
                 del self._watchers[share.id]
 
+    async def follow(self, session: str) -> AsyncIterator[bool]:
+        """Yields whether a session has a link that works: at once, and whenever that changes."""
+        was_shared = None
+        while True:
+            changed = self._changed  # Taken before the read, so that no change is missed.
+            try:
+                seconds = max((it.seconds_left for it in await self.active(session)), default=None)
+            except StoreUnavailableError:
+                await asyncio.sleep(RETRY_SECONDS)
+                continue
+            if (is_shared := seconds is not None) != was_shared:
+                yield (was_shared := is_shared)
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await changed.wait()
+
     def viewers(self, share: Share) -> int:
         return len(self._watchers.get(share.id, ()))
+
+    def _wake_followers(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def _follow_other_machines(self) -> None:
+        self._wake_followers()
+        await self._end_revoked()
 
     async def _end_revoked(self) -> None:
         """Ends the visits through links that another machine has revoked."""
@@ -103,6 +130,7 @@ class ShareLinks:
 
     async def _remove(self, share: Share) -> None:
         await self._store.delete_record(RECORD_KIND, share.id)
+        self._wake_followers()
         for ended in self._watchers.get(share.id, ()):
             ended.set()
 

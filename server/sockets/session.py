@@ -68,7 +68,10 @@ class SessionSocket:
 
     async def serve(self) -> CloseCode:
         dropped = close_when(self._subscription.dropped, TRY_AGAIN)
-        async with running_tasks(self._socket, self._read(), self._write(), self._send_heartbeats(), dropped) as tasks:
+        loops = [self._read(), self._write(), self._send_heartbeats(), dropped]
+        if self._view and self._session:
+            loops.append(self._follow_sharing(self._session))
+        async with running_tasks(self._socket, *loops) as tasks:
             reading = tasks[0]  # What a client sent just before it left is still carried out.
             return await first_close_code(tasks) or await reading
 
@@ -98,6 +101,11 @@ class SessionSocket:
             if time.monotonic() >= self._sent_at + HEARTBEAT_SECONDS:
                 self._sent_at = time.monotonic()
                 self._subscription.offer(e.Heartbeat())
+
+    async def _follow_sharing(self, session: str) -> CloseCode:
+        async for is_shared in self._broker.shares.follow(session):
+            self._subscription.offer(e.SharingChanged(is_shared=is_shared))
+        return TRY_AGAIN
 
     async def _read(self) -> CloseCode:
         while (message := await self._socket.receive())["type"] == "websocket.receive":

@@ -2,6 +2,7 @@
 
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.axe import serious_faults
@@ -63,3 +64,13 @@ def test_from_making_a_link_to_revoking_it_behind_a_sub_path(unstarted, provider
     button(visit(page, "/moor/settings").locator("#shares"), "Revoke").click()
     expect(guest.locator("main")).to_have_text("This link has expired or has been revoked.")
     expect(page.locator("#shares")).to_contain_text("Nothing is shared")
+
+
+@pytest.mark.slow
+def test_a_tab_follows_links_that_are_made_and_revoked_elsewhere(page, shared_app, shared_session):
+    chip, links = button(visit(page, f"/s/{shared_session.id}"), "Shared"), f"{shared_session.path}/shares"
+    expect(chip).to_be_hidden()
+    link = shared_app.http.post(links).json()
+    expect(chip).to_be_visible()
+    shared_app.http.delete(f"{links}/{link['id']}")
+    expect(chip).to_be_hidden()

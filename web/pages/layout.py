@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from markupsafe import Markup
 
 from broker.log.feed import FeedItem
-from broker.protocol.events import InboxChanged, Session, SessionDeleted, Synced
+from broker.protocol.events import InboxChanged, Session, SessionDeleted, SharingChanged, Synced
 from broker.state.session import State
 from web.site import Site
 from web.templating import macro
@@ -17,6 +17,8 @@ def content(item: FeedItem, before: State | None, after: State | None) -> str:
     """Returns the `<hx-partial>` fragments that an item of the socket calls for, which is usually none."""
     if isinstance(item, SessionDeleted):
         return macro(ROWS, "deleted")(item.id)
+    if isinstance(item, SharingChanged):
+        return macro("session/state.html", "sharing_changed")(item.is_shared)
     html = Markup()
     if isinstance(item, Synced | InboxChanged):
         html += macro("inbox/cards.html", "count_changed")(item.questions)

@@ -62,6 +62,7 @@ from broker.protocol.events.transient import (
     Session,
     SessionDeleted,
     SessionsChanged,
+    SharingChanged,
     Synced,
     ToolOutput,
 )
@@ -182,6 +183,7 @@ __all__ = [
     "SessionCreated",
     "SessionDeleted",
     "SessionsChanged",
+    "SharingChanged",
     "SkillLoaded",
     "SkillPrepared",
     "Spending",

@@ -119,6 +119,14 @@ class InboxChanged(TransientEvent, frozen=True):
     questions: int = Field(description="How many are open now.")
 
 
+class SharingChanged(TransientEvent, frozen=True):
+    """Says whether the session has a link for guests: after connecting, and whenever that changes."""
+
+    type = "sharing_changed"
+
+    is_shared: bool
+
+
 class Heartbeat(TransientEvent, frozen=True):
     """The server is still connected."""
 

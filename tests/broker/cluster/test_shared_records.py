@@ -101,9 +101,13 @@ async def test_settings_are_the_same_everywhere_and_projects_stay_apart(machines
     await session.send("prompt", text="The cap cannot count a model whose price is unknown.")
     await session.until(e.Question)
     share, _ = await there.shares.create(session.id, timedelta(hours=1))
+    is_shared = there.shares.follow(session.id)
+    assert await anext(is_shared)
     with there.shares.watch(share) as ended:
         await here.shares.revoke(session.id, share.id)
         await asyncio.wait_for(ended.wait(), 10)
+    assert not await asyncio.wait_for(anext(is_shared), 10)
+    await is_shared.aclose()
     machines.nats.stop()
     await here.budget.change_caps(session=None, day=None)
     there.cluster._is_due.set()  # The next heartbeat.

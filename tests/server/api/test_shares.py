@@ -193,6 +193,19 @@ def test_revoking_expiring_and_deleting_each_close_the_view(shared_app):
     assert {link.get().status_code for link in (revoked, deleted, expiring)} == {404}
 
 
+def test_a_page_is_told_whether_its_session_is_shared(shared_app, shared_session):
+    def is_shared(tab):
+        return tab.until("sharing_changed")["data"]["is_shared"]
+
+    tab = shared_session.tab(html=True)
+    assert not is_shared(tab)
+    lasting = Link(shared_session)
+    assert is_shared(tab) and is_shared(shared_session.tab(html=True))
+    Link(shared_session, expires_in=1)
+    shared_app.http.delete(lasting.own_path)
+    assert not is_shared(tab) and not shared_app.get(f"{shared_session.path}/shares")["shares"]
+
+
 def test_a_long_session_comes_in_pages_behind_a_sub_path(unstarted):
     unstarted.env["MOORAGE_PUBLIC_URL"] = "https://agents.example/moor"
     app, pi = unstarted.start(), PiSession(unstarted.workspace)

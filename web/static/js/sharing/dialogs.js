@@ -1,7 +1,7 @@
 // Runs the dialogs that share and export a session. Each first shows what looks like a key.
 
 import { actions } from "../frame/actions.js";
-import { $, $$, base, request, session } from "../frame/page.js";
+import { $, $$, base, request } from "../frame/page.js";
 import { loadStyles } from "../frame/styles.js";
 
 const dialog = Object.assign(document.createElement("dialog"), { id: "share", className: "dialog" });
@@ -46,7 +46,6 @@ export async function openShare(id) {
     button.disabled = false;
     const links = await fragment(`/s/${id}/shares`).catch(() => null);
     if (links !== null && form.isConnected) $(".links", dialog).innerHTML = links;
-    if (links !== null && id === session) $("#shared").hidden = !links.trim();
   }
 
   form.onsubmit = (event) => {
