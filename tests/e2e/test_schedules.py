@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.provider import Call, Say
@@ -53,3 +54,24 @@ def test_a_schedule_is_made_run_edited_and_deleted(app, page, provider, problems
     expect(page.locator(".approval")).to_contain_text("Runs first, without asking: make -q")
     page.get_by_role("button", name="Allow").click()
     wait(lambda: app.get("/api/schedules")["schedules"])
+
+
+@pytest.mark.slow
+def test_a_refresh_that_is_under_way_does_not_put_off_the_one_for_an_event(app, page):
+    page.clock.install(time=0)
+    page.clock.pause_at(60)  # From here on, a timer fires only when the test moves the clock.
+    held = []
+    page.route("**/schedules/list?*", lambda route: held.append(route), times=1)
+    page.goto("/schedules")
+    wait(lambda: page.title() and held)
+    schedule = app.http.post("/api/schedules", json={"name": "Early", "prompt": "Go", "cron": "0 0 29 2 *"}).json()
+    path = f"/api/schedules/{schedule['id']}"
+    outdated = held[0].fetch()
+
+    session = app.session()
+    expect(page.locator(f"#session-list #row-{session.id}")).to_be_visible()
+    assert app.http.patch(path, json={"name": "Late"}).is_success
+    held[0].fulfill(response=outdated)
+    expect(page.get_by_role("region", name="Early")).to_be_visible()
+    page.clock.run_for(1000)  # Long enough for the event's refresh, and too short for the poll.
+    expect(page.get_by_role("region", name="Late")).to_be_visible()

@@ -133,6 +133,29 @@ def test_the_changes_follow_while_a_comment_is_open_and_a_revert_is_offered_once
     expect(page.locator(".reverted").last).to_contain_text("You brought back b.txt")
 
 
+@pytest.mark.slow
+def test_a_late_answer_to_a_rewind_leaves_a_newer_dialog_and_its_draft(page, shared_session):
+    for text in ("First", "Second"):
+        shared_session.ask(text)
+    dialog, held = page.locator("#rewind"), []
+    page.add_init_script("AbortSignal.timeout = () => new AbortController().signal")  # A held command never expires.
+    visit(page, shared_session).route("**/commands", lambda route: held.append(route), times=1)
+    button(page, "Rewind to before this message").last.press("Enter")
+    with page.expect_request("**/commands"):
+        button(dialog, "Rewind").press("Enter")
+    sent_form = dialog.locator("form").element_handle()
+    page.keyboard.press("Escape")
+    button(page, "Edit and resend").first.press("Enter")
+    dialog.get_by_role("textbox").fill("First, reworded")
+
+    held[0].continue_()
+    wait(lambda: sent_form.get_attribute("aria-busy") is None)
+    expect(page.locator(".bubble")).to_have_text(["First"])
+    assert dialog.is_visible()
+    button(visit(page, shared_session), "Edit and resend").press("Enter")
+    expect(dialog.get_by_role("textbox")).to_have_value("First, reworded")
+
+
 def test_a_half_typed_comment_outlasts_a_reload(page, shared_app, shared_provider, tmp_path):
     session = shared_app.session(workspace=str(tmp_path))
     shared_provider.script(write("a.txt", "first\n"))
