@@ -92,7 +92,7 @@ function stopWaiting() {
 }
 
 function showProblem(message) {
-  if (dialog.open) Object.assign($("[role=alert]", dialog), { textContent: message, hidden: false });
+  if (dialog.open) Object.assign($("[role=alert]", dialog), { textContent: message, hidden: false }).scrollIntoView({ block: "nearest" });
   else showError({ message });
 }
 
