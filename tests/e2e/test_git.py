@@ -63,12 +63,15 @@ def test_a_worktree_is_committed_by_file_resolved_merged_and_pushed(
     button(dialog, "Commit and merge").click()
     expect(page.locator(".remark").last).to_have_text(f"You merged {facts['branch']} into main")
     assert [(project / name).read_text() for name in ("calc.py", "<b>.txt")] == ["total = 2\n", "note\n"]
+    expect(button(footer, "Nothing to merge")).to_be_disabled()
 
     button(footer, "Push").click()
     expect(dialog).to_contain_text("remote.git")
     button(dialog, "Push").click()
     expect(page.locator(".remark").last).to_contain_text("You pushed")
     assert git(tmp_path / "remote.git", "show", f"{facts['branch']}:calc.py") == "total = 2"
+    exported = shared_app.http.get(f"{session.path}/export?format=markdown").text
+    assert exported.splitlines()[2].endswith(" · project") and f"*You merged {facts['branch']} into main*" in exported
 
     Path(facts["workspace"], "by-hand.txt").touch()
     page.evaluate("dispatchEvent(new Event('focus'))")

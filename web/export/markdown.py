@@ -28,7 +28,8 @@ Fold = Callable[..., str]
 async def write(history: LogLookup, *, is_plain: bool = False) -> AsyncIterator[str]:
     state, session = history.state, history.state.session
     facts = [date_and_time(session.created_at), await history.model_name(state.model)]
-    yield f"# {_plain(session.title)}\n\n{_plain(' · '.join([*facts, state.workspace]))}\n"
+    folder = session.project_folder.rpartition("/")[2] or "/"
+    yield f"# {_plain(session.title)}\n\n{_plain(' · '.join([*facts, folder]))}\n"
     writer = _Writer(_titled if is_plain else _folded)
     async for entries in chunks_of(history.queries, state):
         yield await asyncio.to_thread(writer.chunk, entries)
@@ -69,6 +70,8 @@ class _Writer:
                 yield self._fold(label, _prose(text_of_note(event)))
             case e.Compacted():
                 yield self._fold("Compacted: the model now gets this summary of older messages", _prose(event.text))
+            case e.GitAction():
+                yield f"*{_plain(_git_action(event))}*"
             case e.TurnEnded(reason="aborted"):
                 yield "*Stopped*"
             case e.TurnEnded(reason="error"):
@@ -88,6 +91,15 @@ def _call(call: ShownCall, fold: Fold) -> str:
     else:
         given = _code(call.block.malformed or json.dumps(call.block.arguments, ensure_ascii=False, indent=2), "json")
     return fold(heading, given, *([_code(result.text), _files(result.pictures)] if result else []))
+
+
+def _git_action(event: e.GitAction) -> str:
+    return {
+        "commit": f"You committed {event.commit[:7]}: {event.subject}",
+        "merge": f"You merged {event.branch} into {event.target}",
+        "push": f"You pushed {event.branch} to {event.target}",
+        "pull_request": f"Pull request for {event.branch}: {event.url}",
+    }[event.action]
 
 
 def _folded(summary: str, *blocks: str) -> str:
