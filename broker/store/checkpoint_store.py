@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from broker.protocol.file_change import FileChange
 from broker.store import checkpoints, records
@@ -46,6 +47,18 @@ class CheckpointStore:
 
     async def add_file_changes(self, session: str, changes: Sequence[FileChange]) -> None:
         await self.writer.write(lambda connection: checkpoints.add_changes(connection, session, changes))
+
+    async def begin_write(self, id: str, note: str, session: str, changes: Sequence[FileChange]) -> None:
+        """Commits changes that are about to be made, together with a note in JSON that says so."""
+        await self.writer.write(lambda connection: checkpoints.begin_write(connection, id, note, session, changes))
+
+    async def end_write(self, id: str, session: str, changes: Sequence[FileChange]) -> None:
+        """Removes a write's note and adds the changes. Without that note, it does nothing."""
+        await self.writer.write(lambda connection: checkpoints.end_write(connection, id, session, changes))
+
+    async def pending_writes(self) -> list[dict[str, Any]]:
+        """Returns the notes of this machine's writes that have not been ended."""
+        return await self.reader.read(lambda connection: [*records.of_kind(connection, records.PENDING_WRITE).values()])
 
     async def count_changes_for_parent(self, child: str, seq: int) -> None:
         """From now on, records a child's changes for its parent too, in the turn that began at `seq`."""

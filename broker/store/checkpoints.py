@@ -78,6 +78,17 @@ def add_changes(connection: Connection, session: str, changes: Sequence[FileChan
     _add_all(connection, [(session, change) for change in changes])
 
 
+def begin_write(connection: Connection, id: str, note: str, session: str, changes: Sequence[FileChange]) -> None:
+    records.put(connection, records.PENDING_WRITE, id, note)
+    add_changes(connection, session, changes)
+
+
+def end_write(connection: Connection, id: str, session: str, changes: Sequence[FileChange]) -> None:
+    if records.get(connection, records.PENDING_WRITE, id):
+        records.delete(connection, records.PENDING_WRITE, id)
+        add_changes(connection, session, changes)
+
+
 def _add_all(connection: Connection, changes: Sequence[tuple[str, FileChange]]) -> None:
     """Records file changes for their sessions and those above them. A deleted session gets none, and a gap once."""
     lines = {session: list(_line_of(connection, session)) for session in {session for session, _ in changes}}

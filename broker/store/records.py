@@ -17,7 +17,11 @@ OF_A_SESSION = PARENT_TURN, INCOMPLETE, IMPORTED, OLD_CHECKPOINTS, UNINDEXED, UN
 
 # Each machine has records of these kinds for itself, and sees no other's.
 ERASING, IN_OLD_COPIES, GIVEN_UP = "erasing", "in_old_copies", "given_up"
-OF_A_MACHINE = INCOMPLETE, ERASING, IN_OLD_COPIES, GIVEN_UP, "browser", "browser_tabs", "steel_sessions", "preview"
+PENDING_WRITE = "pending_write"
+OF_A_MACHINE = (
+    *(INCOMPLETE, ERASING, IN_OLD_COPIES, GIVEN_UP, PENDING_WRITE),
+    *("browser", "browser_tabs", "steel_sessions", "preview"),
+)
 
 FILES = "shared_file"
 """Each is a list: a tag, and a file's content in base64."""

@@ -13,7 +13,7 @@ METHODS = {"record", "records", "put_record", "swap_record", "update_record", "d
 LEFT_OUT = {
     "They last only while some work is under way": (
         *("arriving", "erasing", "purge", "sign_in_lock", "unindexed", "unindexed_outputs"),
-        *("in_old_copies", "webhook_due"),
+        *("in_old_copies", "pending_write", "webhook_due"),
     ),
     "They last only while a browser is open": ("browser_tabs", "steel_sessions"),
     "Only several machines have them": (

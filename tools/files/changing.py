@@ -3,6 +3,7 @@
 import asyncio
 import os
 import stat
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from weakref import WeakValueDictionary
 from tools.base.context import Paths
 from tools.base.result import FileView
 from tools.base.traits import Proposal
+from tools.common.background import ignore_failure
 from tools.common.text import human_size
 from tools.errors import ToolError
 from tools.files.context import FileChanges
@@ -21,6 +23,8 @@ from tools.files.documents import refuse_document, require_intact
 from tools.files.globs import WILDCARD
 from tools.files.names import printable
 from tools.files.views import Coverage, coverage, view_of
+
+STOP_SECONDS = 2
 
 _locks: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
@@ -60,9 +64,7 @@ async def change_file(context: FileChanges, path: str, revise: Reviser, *, is_wh
         async with context.undoable(location, old, revision.data, is_executable=is_executable) as is_undoable:
             if is_whole and old and seen == "never seen" and not is_undoable:
                 raise ToolError(f"Not written: you have not read {printable(path)}, and undo is off. Read it first.")
-            await in_thread(
-                path, lambda: replace(location, revision.data, lambda now: _require_unchanged(path, original, now))
-            )
+            await _replace(location, path, original, revision.data)
     lines = None if is_whole or seen in ("whole", "never seen") else 0
     return revision, await in_thread(path, lambda: view_of(location, revision.data, lines=lines))
 
@@ -124,6 +126,26 @@ def _prepare(
     if original:
         require_intact(location, printable(path), original.data, revision.data)
     return original, revision, seen
+
+
+async def _replace(location: Path, path: str, original: Original | None, data: bytes) -> None:
+    """Replaces the file. If cancelled, it leaves no write to land later, since undo then looks at what happened."""
+    stopped = threading.Event()
+
+    def check(now: os.stat_result | None) -> None:
+        _require_unchanged(path, original, now)
+        if stopped.is_set():
+            raise ToolError("Not written: the call was stopped.")
+
+    writing = asyncio.create_task(in_thread(path, lambda: replace(location, data, check)))
+    ignore_failure(writing)
+    try:
+        await asyncio.wait([writing])
+    except asyncio.CancelledError:
+        stopped.set()
+        await asyncio.wait([writing], timeout=STOP_SECONDS)  # It may be past the check.
+        raise
+    writing.result()
 
 
 def _require_unchanged(path: str, original: Original | None, now: os.stat_result | None) -> None:

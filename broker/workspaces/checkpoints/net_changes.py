@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -87,7 +87,7 @@ def net_changes(
 def _net(repo: CheckpointRepo, file: Path, changes: Sequence[FileChange], until_now: bool) -> NetChange | None:
     if any(change.kind == "large" for change in changes):
         return _net_of_large(repo, file, changes[0], until_now)
-    steps = _joined(_without_unmade(list(_without_repeats(changes)), file if until_now else None))
+    steps = _joined(changes)
     own = [step for step in steps if step.is_own]
     net = _net_of(repo, file, own or steps, until_now) if steps else None
     if net and net.obstacle == "conflict" and 0 < len(own) < len(steps):
@@ -124,25 +124,6 @@ def _net_of(repo: CheckpointRepo, file: Path, steps: Sequence[NetChange], until_
     except NoCheckpointError:
         return _lost(net)
     return replace(net, old=old, new=new) if old != new else None
-
-
-def _without_repeats(changes: Iterable[FileChange]) -> Iterator[FileChange]:
-    """Drops the second record of a write. After a crash, the next checkpoint finds it as if a command had made it."""
-    last = None
-    for change in changes:
-        if not (last and last.kind in ("tool", "undo") and (last.old, last.new) == (change.old, change.new)):
-            yield (last := change)
-
-
-def _without_unmade(changes: Sequence[FileChange], file: Path | None) -> Iterator[FileChange]:
-    """Drops each write after which the file was still as before. A crash can come between its record and the write."""
-    last = changes[-1].new
-    if file and changes[-1].kind == "tool":
-        with suppress(OSError):
-            last = found.version if (found := read_file(file)) else None
-    for change, after in zip(changes, [*(each.old for each in changes[1:]), last], strict=True):
-        if change.kind != "tool" or after != change.old:
-            yield change
 
 
 def _joined(changes: Iterable[FileChange]) -> list[NetChange]:

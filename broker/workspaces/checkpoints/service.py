@@ -20,6 +20,7 @@ from broker.store.records import OLD_CHECKPOINTS
 from broker.workspaces.checkpoints import migration
 from broker.workspaces.checkpoints.authors import COMMAND_CHARACTERS, WorkspaceWriter, WriterKind
 from broker.workspaces.checkpoints.packing import Packer
+from broker.workspaces.checkpoints.pending_writes import PendingWrite, PendingWrites
 from broker.workspaces.checkpoints.projects import TURNED_OFF, Projects
 from broker.workspaces.checkpoints.repository import CheckpointRepo, NoCheckpointError
 from broker.workspaces.checkpoints.tracker import Tracker
@@ -39,6 +40,7 @@ class Checkpoints:
         self.projects = Projects(home, store.checkpoints)
         self.packer = Packer(self.projects, store.checkpoints)
         self.tracker = Tracker(self.projects, store.checkpoints, self.packer.schedule)
+        self.writes = PendingWrites(self.projects, self.tracker, store.checkpoints)
         self._store = store
         self._background = BackgroundTasks()
         self._starting: dict[asyncio.Task[None], str] = {}
@@ -58,6 +60,7 @@ class Checkpoints:
             if not continuing:
                 gaps = [(each.session, FileChange(each.seq, "gap", note=RESTORED)) for each in writers if is_restored]
                 await self._store.checkpoints.save_checkpoint(replace(record, writers="[]"), gaps)
+        await self.writes.resume()
         for project in await self._store.checkpoints.unused_projects():
             self.packer.schedule(project, has_garbage=True)
         self._unmigrated = await self._store.records_of_own_sessions(OLD_CHECKPOINTS) if self.is_on else {}
@@ -67,6 +70,7 @@ class Checkpoints:
     async def close(self) -> None:
         if self._migrating:
             self._migrating.cancel()
+        await self.writes.close()
         await self.packer.close()
         await self.tracker.close()
         await self._background.done()
@@ -90,7 +94,7 @@ class Checkpoints:
     async def before_writer(self, state: State, kind: WriterKind, id: str, command: str = "") -> None:
         """Records the files before a call or a job starts to change them."""
         if self.is_on:
-            await self._wait_for_migration(state.id)
+            await self._wait_for_record(state.id)
             await self.tracker.start(_writer(state, kind, id, command))
 
     async def after_writer(self, state: State, kind: WriterKind, id: str) -> None:
@@ -99,7 +103,7 @@ class Checkpoints:
             await self.tracker.stop(ended, successor=await self._successor(state, id) if kind == "call" else None)
 
     async def after_turn(self, state: State) -> None:
-        await self._wait_for_migration(state.id)
+        await self._wait_for_record(state.id)
         if starting := [task for task, session in self._starting.items() if session == state.id]:
             await asyncio.wait(starting)  # Or a writer that they add would outlive the turn.
         await self.tracker.stop([each for each in self.tracker.writers_of(state.id) if each.kind in ("call", "turn")])
@@ -109,15 +113,8 @@ class Checkpoints:
         self, state: State, location: Path, old: bytes | None, new: bytes, *, is_executable: bool
     ) -> AsyncIterator[bool]:
         """Records a tool's change of one file before the block makes it. Yields whether the old content is stored."""
-        async with self.tracker.known_write([str(location)]) as paths:
-            paths.add(str(location))
-            change = await self._record(state, location, old, new, PROGRAM if is_executable else PLAIN)
-            try:
-                yield change is not None
-            except Exception:
-                if change:
-                    await self._store.checkpoints.add_file_changes(state.id, [reverse_of(change)])
-                raise
+        async with self.writes.making(state.id, [str(location)], {str(location)}) as write:
+            yield await self._record(state, write, location, old, new, PROGRAM if is_executable else PLAIN)
 
     async def forget(self, session: str, workspace: str | None = None) -> None:
         """Stops watching for a session's changes. With its workspace, it also frees what a deleted session held."""
@@ -127,7 +124,7 @@ class Checkpoints:
 
     async def discard(self, session: str) -> None:
         """Gives up an idle session's record of changes, and with it the contents that only that record needs."""
-        await self._wait_for_migration(session)
+        await self._wait_for_record(session)
         await self._store.space.replace_changes_with_gaps(session, DISCARDED)
 
     # Reading what was recorded
@@ -136,7 +133,7 @@ class Checkpoints:
         """Returns the session's changes from a seq on, oldest first, including those of commands that still run."""
         if not self.is_on:
             raise NoCheckpointError(TURNED_OFF)
-        await self._wait_for_migration(state.id)
+        await self._wait_for_record(state.id)
         if self.tracker.writers_of(state.id):
             await self.tracker.flush([state.workspace])
         return await self._store.checkpoints.file_changes(state.id, since=since)
@@ -164,10 +161,10 @@ class Checkpoints:
             await self.tracker.start(_writer(state, "turn", id))
 
     async def _record(
-        self, state: State, location: Path, old: bytes | None, new: bytes, mode: str
-    ) -> FileChange | None:
+        self, state: State, write: PendingWrite, location: Path, old: bytes | None, new: bytes, mode: str
+    ) -> bool:
         if not (self.is_on and state.turn):
-            return None
+            return False
         await self._wait_for_migration(state.id)
         seq, path = state.turn.begun_in, str(location).removeprefix(os.path.join(state.workspace, ""))
         try:
@@ -176,13 +173,12 @@ class Checkpoints:
                 versions = await self.projects.in_thread(
                     lambda: [None if each is None else FileVersion(mode, repo.add_blob(each)) for each in (old, new)]
                 )
-                change = FileChange(seq, "tool", path, versions[0], versions[1])
-                await self._store.checkpoints.add_file_changes(state.id, [change])
+                await self.writes.record(write, FileChange(seq, "tool", path, versions[0], versions[1]))
         except NoCheckpointError as error:
             await self._store.checkpoints.add_file_changes(state.id, [FileChange(seq, "gap", note=error.message)])
-            return None
+            return False
         self.packer.schedule(record.project)
-        return change
+        return True
 
     async def _successor(self, state: State, call: str) -> WorkspaceWriter | None:
         """Returns a writer for whatever a call may have left running, or None if it left nothing."""
@@ -199,6 +195,11 @@ class Checkpoints:
         return replace(
             writer, until=await SessionFolder(self.projects.home, writer.session).process(writer.id).ended_at()
         )
+
+    async def _wait_for_record(self, session: str) -> None:
+        """Waits until the session's record of changes is up to date."""
+        await self._wait_for_migration(session)
+        await self.writes.wait_for(session)
 
     async def _migrate_all(self) -> None:
         for id in list(self._unmigrated):
@@ -227,11 +228,6 @@ class Checkpoints:
         finally:
             self._unmigrated.pop(id, None)
             del self._migrations[id]
-
-
-def reverse_of(change: FileChange) -> FileChange:
-    """Returns the entry that cancels a recorded change which did not happen."""
-    return replace(change, kind="failed", old=change.new, new=change.old)
 
 
 def _writer(state: State, kind: WriterKind, id: str, command: str = "") -> WorkspaceWriter:

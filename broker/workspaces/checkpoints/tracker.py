@@ -103,12 +103,19 @@ class Tracker:
         """
         await self.flush(places)
         paths: set[str] = set()
-        self._known_writes.append(paths)
+        self.add_known(paths)
         try:
             yield paths
             await self.flush(places)
         finally:
-            self._known_writes = [each for each in self._known_writes if each is not paths]
+            self.remove_known(paths)
+
+    def add_known(self, paths: set[str]) -> None:
+        """Gives the changes of these paths to no writer, until `remove_known` gets the same set."""
+        self._known_writes.append(paths)
+
+    def remove_known(self, paths: set[str]) -> None:
+        self._known_writes = [each for each in self._known_writes if each is not paths]
 
     def warm_up(self, workspace: str) -> None:
         """Starts a checkpoint in the background, so that the next command does not wait for the whole of it."""

@@ -10,9 +10,10 @@ from broker.protocol.file_change import FileChange
 from broker.state.session import State
 from broker.store import Store
 from broker.workspaces.checkpoints.net_changes import NetChange, net_changes
+from broker.workspaces.checkpoints.pending_writes import reverse_of
 from broker.workspaces.checkpoints.repository import CheckpointRepo, NoCheckpointError
 from broker.workspaces.checkpoints.review import counted_net_changes, gap_in
-from broker.workspaces.checkpoints.service import Checkpoints, reverse_of
+from broker.workspaces.checkpoints.service import Checkpoints
 from broker.workspaces.checkpoints.working_files import restore
 from tools.common.text import valid
 
@@ -121,8 +122,9 @@ async def _apply(
 ) -> list[FileChange]:
     """Writes the files, and returns the reverse of each step that failed."""
     outside = [step.path for step in steps if os.path.isabs(step.path)]
-    async with checkpoints.tracker.known_write([state.workspace, *outside]) as paths:
-        paths.update(str(Path(state.workspace, step.path)) for step in steps)
+    paths = {str(Path(state.workspace, step.path)) for step in steps}
+    async with checkpoints.writes.making(state.id, [state.workspace, *outside], paths) as write:
+        await checkpoints.writes.record(write)
         failed = await checkpoints.projects.in_thread(lambda: restore(repo, state.workspace, steps))
     return [reverse_of(step) for step in failed]
 

@@ -249,29 +249,6 @@ def test_the_last_tree_is_used_again_only_while_nothing_has_changed(folder, root
     assert folder.take(second).tree == capture.EMPTY_TREE
 
 
-def test_a_write_that_a_checkpoint_finds_again_after_a_crash_counts_once(folder, root):
-    changes = []
-    for content, kinds in ((b"green", ["command"]), (b"black", ["tool", "shared"])):
-        before = folder.take()
-        fill(root, {"tea.txt": content})
-        changes += [replace(change, kind=kind) for change in folder.since(before) for kind in kinds]
-    (net,) = net_changes(folder.repo, str(root), changes, until_now=True)
-    assert (net.old, net.new, net.obstacle) == (None, changes[-1].new, None)
-
-
-@pytest.mark.parametrize("later", [[], [b"white"]])
-def test_a_write_that_a_crash_has_prevented_does_not_count(folder, root, later):
-    changes = []
-    for content in (b"green", b"black", *later):
-        before = folder.take()
-        fill(root, {"tea.txt": content})
-        changes += [replace(change, kind="tool") for change in folder.since(before)]
-        if content == b"black":
-            fill(root, {"tea.txt": b"green"})
-    (net,) = net_changes(folder.repo, str(root), changes, until_now=True)
-    assert (net.old, net.new, net.obstacle) == (None, changes[-1 if later else 0].new, None)
-
-
 def test_contents_whose_names_a_power_cut_took_are_stored_again(folder, root, monkeypatch):
     folder.take()
     fill(root, {"tea.txt": b"green"})
