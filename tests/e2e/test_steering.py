@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.conversation import assert_same_as_reloaded, connected, say, until, visit
-from tests.support.pages import button, message_box
+from tests.support.pages import button, hold_commands, message_box
 from tests.support.provider import Call, Drop, Fail, Hold, Say
 from tests.support.server import data_of
 from tests.support.waiting import wait
@@ -154,10 +154,9 @@ def test_a_reply_in_the_composer_answers_the_open_question(page, shared_session,
 
 def test_an_answer_from_the_composer_keeps_what_was_typed_into_the_card(page, shared_session, shared_provider):
     shared_provider.script(Call("ask", question="Which folder?"))
+    requests = hold_commands(page, "answer")
     say(visit(page, shared_session), "Ask")
     page.get_by_role("textbox", name="Your answer").fill("Half a thought")
-    requests = []
-    page.route("**/commands", lambda route: requests.append(route), times=1)
     say(page, "/srv/www")
     wait(lambda: page.title() and requests)
     response = requests[0].fetch()  # The event reaches the page before the response does.

@@ -8,7 +8,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from tests.support.conversation import assert_same_as_reloaded, say, visit
-from tests.support.pages import button
+from tests.support.pages import button, hold_commands
 from tests.support.provider import Call, Fail, Hold, Say
 from tests.support.server import data_of
 from tests.support.undo import texts, write
@@ -137,12 +137,10 @@ def test_the_changes_follow_while_a_comment_is_open_and_a_revert_is_offered_once
 def test_a_late_answer_to_a_rewind_leaves_a_newer_dialog_and_its_draft(page, shared_session):
     for text in ("First", "Second"):
         shared_session.ask(text)
-    dialog, held = page.locator("#rewind"), []
-    page.add_init_script("AbortSignal.timeout = () => new AbortController().signal")  # A held command never expires.
-    visit(page, shared_session).route("**/commands", lambda route: held.append(route), times=1)
-    button(page, "Rewind to before this message").last.press("Enter")
-    with page.expect_request("**/commands"):
-        button(dialog, "Rewind").press("Enter")
+    dialog, held = page.locator("#rewind"), hold_commands(page, "rewind")
+    button(visit(page, shared_session), "Rewind to before this message").last.press("Enter")
+    button(dialog, "Rewind").press("Enter")
+    wait(lambda: page.title() and held)
     sent_form = dialog.locator("form").element_handle()
     page.keyboard.press("Escape")
     button(page, "Edit and resend").first.press("Enter")

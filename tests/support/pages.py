@@ -20,6 +20,21 @@ def say(page, text, key="Enter"):
     message_box(page).press(key)
 
 
+def hold_commands(page, type):
+    """Returns a list that gets the route of each command of this type. Call it before the page is opened."""
+    held = []
+
+    def hold(route):
+        if route.request.post_data_json["type"] == type:
+            held.append(route)
+        else:
+            route.fallback()
+
+    page.add_init_script("AbortSignal.timeout = () => new AbortController().signal")  # A held command never expires.
+    page.route("**/commands", hold)
+    return held
+
+
 def button(within, name):
     return within.get_by_role("button", name=name, exact=True)
 
