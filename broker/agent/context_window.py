@@ -23,15 +23,11 @@ def room(model: Model) -> int:
 def with_results_cut(conversation: Conversation, model: Model) -> Conversation:
     """Shortens the results of each answer to half of the free room, so that a summary can always make space."""
     half = (room(model) - prefix_tokens(conversation.prefix)) // 2 * BYTES_PER_TOKEN
-    sizes: defaultdict[int, int] = defaultdict(int)
-    for entry in conversation.entries:
-        if type(result := entry.event) is e.ToolResult:  # `isinstance` is slow on pydantic's classes.
-            sizes[result.asked_in] += len(result.text.encode())
-    if max(sizes.values(), default=0) <= half:
+    if conversation.most_result_bytes <= half:
         return conversation
     results: defaultdict[int, list[tuple[int, e.LogEntry, e.ToolResult]]] = defaultdict(list)
     for entry in conversation.entries:
-        if isinstance(result := entry.event, e.ToolResult) and sizes[result.asked_in] > half:
+        if isinstance(result := entry.event, e.ToolResult):
             results[result.asked_in].append((len(result.text.encode()), entry, result))
     cut = {}
     for siblings in results.values():

@@ -1,6 +1,5 @@
 """Works out from the log what the model has seen of a file."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from broker.agent import context_window
@@ -20,7 +19,7 @@ async def views_of(history: History, state: State, model: Model, location: Path)
     seen = [result for result in results if result.asked_in != turn.asked_in or "diff" in result.details]
 
     def cut(entries: list[e.LogEntry]) -> list[e.LogEntry]:
-        return context_window.with_results_cut(replace(conversation, entries=entries), model).entries if entries else []
+        return context_window.with_results_cut(conversation.with_entries(entries), model).entries if entries else []
 
     views = [*await history.summarised_views(state, cut), *(result.view for result in seen if result.view)]
     path = printable(str(location))

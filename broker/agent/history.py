@@ -1,8 +1,10 @@
 """Caches the part of a session's log that goes to the model."""
 
+import math
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from broker.log import transcript
 from broker.protocol import events as e
@@ -22,6 +24,32 @@ class Conversation:
     changed_at: int
     """The seq of the latest new prefix, summary or purge. Earlier thinking is bound to another past."""
     summarised_at: int = 0
+    most_result_bytes: float = math.inf
+    """No answer's results are together larger than this."""
+
+    def with_entries(self, entries: list[e.LogEntry]) -> "Conversation":
+        return replace(self, entries=entries, most_result_bytes=math.inf)
+
+
+@dataclass
+class _Index:
+    """What each step has to know of the entries. It is added to, so that a step does not go through them all."""
+
+    entries: list[e.LogEntry] = field(default_factory=list)
+    summaries: dict[int, e.Compacted] = field(default_factory=dict)
+    has_blocked: bool = False
+    result_bytes: Counter[int] = field(default_factory=Counter)
+    """By the seq of the answer that made the calls."""
+
+    def add(self, entry: e.LogEntry) -> None:
+        self.entries.append(entry)
+        match event := entry.event:
+            case e.ToolResult():
+                self.result_bytes[event.asked_in] += len(event.text.encode())
+            case e.Compacted():
+                self.summaries[entry.seq] = event
+            case e.MessageBlocked():
+                self.has_blocked = True
 
 
 class History:
@@ -33,6 +61,7 @@ class History:
         """Empties the cache, after the log has been rewritten."""
         self._prefix: e.LogEntry | None = None
         self._entries: list[e.LogEntry] = []
+        self._index = _Index()
         self._read_to = 0
         self._abandoned: tuple[tuple[int, int], ...] = ()
         self._summarised_views: dict[tuple[object, ...], list[FileView]] = {}
@@ -59,17 +88,18 @@ class History:
         newer = [entry async for entry in transcript.read(self._store, state, after=after, types=TO_MODEL)]
         self._entries = entries_after(known, state.context_from - 1) + newer
         self._read_to = state.seq
-        # One pass finds the few that need a closer look, since this runs for every step.
-        marks = [entry for entry in self._entries if type(entry.event) in (e.Compacted, e.MessageBlocked)]
-        summaries = {entry.seq: entry.event for entry in marks if isinstance(entry.event, e.Compacted)}
-        summarised_at = max(summaries, default=0)
+        index = self._updated_index()
+        summarised_at = max(index.summaries, default=0)
         entries = self._entries.copy()
-        if marks:
-            entries = without_blocked([entry for entry in entries if entry.seq not in summaries])
+        if index.summaries:
+            entries = [entry for entry in entries if entry.seq not in index.summaries]
+        if index.has_blocked:
+            entries = without_blocked(entries)
         return Conversation(
-            summary=summaries.get(summarised_at),
+            summary=index.summaries.get(summarised_at),
             entries=entries,
             summarised_at=summarised_at,
+            most_result_bytes=max(index.result_bytes.values(), default=0),
             prefix=await self.prefix(state) or e.PrefixSet(system="", tools=()),
             changed_at=max(state.prefix_at, summarised_at, state.purged_at),
         )
@@ -94,6 +124,13 @@ class History:
                     results = []
             self._summarised_views = {key: views + _views_in(cut(results))}
         return self._summarised_views[key]
+
+    def _updated_index(self) -> _Index:
+        if self._index.entries != self._entries[: len(self._index.entries)]:
+            self._index = _Index()
+        for entry in self._entries[len(self._index.entries) :]:
+            self._index.add(entry)
+        return self._index
 
 
 def entries_after(entries: list[e.LogEntry], seq: int) -> list[e.LogEntry]:
