@@ -63,7 +63,7 @@ def test_a_worktree_is_committed_by_file_resolved_merged_and_pushed(
     button(dialog, "Commit and merge").click()
     expect(page.locator(".remark").last).to_have_text(f"You merged {facts['branch']} into main")
     assert [(project / name).read_text() for name in ("calc.py", "<b>.txt")] == ["total = 2\n", "note\n"]
-    expect(button(footer, "Nothing to merge")).to_be_disabled()
+    expect(button(footer, "Merge elsewhere")).to_be_enabled()
 
     button(footer, "Push").click()
     expect(dialog).to_contain_text("remote.git")
