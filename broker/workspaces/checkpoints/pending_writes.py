@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from broker.errors import StoreUnavailableError
 from broker.protocol.file_change import FileChange, FileVersion
@@ -22,6 +22,8 @@ from broker.workspaces.checkpoints.tracker import STORE_RETRY_SECONDS, Tracker
 from broker.workspaces.checkpoints.working_files import read_file
 from tools.common import durable
 from tools.common.background import BackgroundTasks
+
+Outcome = Literal["done", "failed", "interrupted"]
 
 
 @dataclass
@@ -48,7 +50,7 @@ class PendingWrites:
         """Starts to settle the writes that an earlier server left. It must come before the first checkpoint."""
         for write in map(_load, await self._store.pending_writes()):
             self._tracker.add_known(write.paths)
-            self._start_settling(write, is_made=None)
+            self._start_settling(write, "interrupted")
 
     @asynccontextmanager
     async def making(self, session: str, places: Collection[str], paths: set[str]) -> AsyncIterator[PendingWrite]:
@@ -60,46 +62,57 @@ class PendingWrites:
         try:
             yield write
         except Exception:
-            await asyncio.wait([self._start_settling(write, is_made=False)])
+            await asyncio.wait([self._start_settling(write, "failed")])
             raise
         except BaseException:
-            self._start_settling(write, is_made=None)
+            self._start_settling(write, "interrupted")
             raise
-        await asyncio.wait([self._start_settling(write, is_made=True)])
+        await asyncio.wait([self._start_settling(write, "done")])
 
     async def record(self, write: PendingWrite, change: FileChange | None = None) -> None:
         write.change = change
         note = json.dumps(asdict(write) | {"paths": sorted(write.paths)})
         await self._store.begin_write(write.id, note, write.session, [change] if change else [])
 
-    async def wait_for(self, session: str) -> None:
-        """Waits until a session's finished and interrupted writes are settled."""
-        if tasks := [task for task, owner in self._settling.items() if owner == session]:
-            await asyncio.wait(tasks)
+    async def wait_for(self, session: str, *, gives_up: bool = False) -> None:
+        """Waits until a session's finished and interrupted writes are settled.
+
+        With `gives_up`, it raises StoreUnavailableError instead of waiting for the database.
+        """
+        tasks = {task for task, owner in self._settling.items() if owner == session}
+        while tasks:
+            _, tasks = await asyncio.wait(tasks, timeout=STORE_RETRY_SECONDS)
+            if tasks and gives_up and self._tracker.store_problem:
+                raise StoreUnavailableError(self._tracker.store_problem)
 
     async def close(self) -> None:
         """Leaves what is not settled to the next server."""
         await self._background.cancel()
 
-    def _start_settling(self, write: PendingWrite, *, is_made: bool | None) -> asyncio.Task[None]:
-        task = self._background.start(self._settle(write, is_made))
+    def _start_settling(self, write: PendingWrite, outcome: Outcome) -> asyncio.Task[None]:
+        task = self._background.start(self._settle(write, outcome))
         self._settling[task] = write.session
         task.add_done_callback(self._settling.pop)
         return task
 
-    async def _settle(self, write: PendingWrite, is_made: bool | None) -> None:
-        if is_made is None:
-            is_made = True  # In doubt the record stays, since it holds the old content.
+    async def _settle(self, write: PendingWrite, outcome: Outcome) -> None:
+        is_made = outcome != "failed"  # In doubt an interrupted write's record stays, since it holds the old content.
+        if outcome != "done" and (change := write.change):
             with suppress(NoCheckpointError):
-                is_made = await self._projects.in_thread(lambda: _has_reached_the_disk(write))
+                is_made = await self._projects.in_thread(lambda: _is_made(write, change, outcome))
         if is_made:
             await self._tracker.flush(write.places)
         self._tracker.remove_known(write.paths)
         failed = [reverse_of(write.change)] if write.change and not is_made else []
         while True:
-            with suppress(StoreUnavailableError):
-                return await self._store.end_write(write.id, write.session, failed)
-            await asyncio.sleep(STORE_RETRY_SECONDS)
+            try:
+                await self._store.end_write(write.id, write.session, failed)
+            except StoreUnavailableError as error:
+                self._tracker.store_problem = error.message
+                await asyncio.sleep(STORE_RETRY_SECONDS)
+            else:
+                self._tracker.store_problem = None
+                return
 
 
 def reverse_of(change: FileChange) -> FileChange:
@@ -107,12 +120,13 @@ def reverse_of(change: FileChange) -> FileChange:
     return replace(change, kind="failed", old=change.new, new=change.old)
 
 
-def _has_reached_the_disk(write: PendingWrite) -> bool:
-    if write.change is None:
-        return True
+def _is_made(write: PendingWrite, change: FileChange, outcome: Outcome) -> bool:
+    """Asks the disk. A write can fail after its rename, and the person can save the file after a kill."""
     (path,) = map(Path, write.paths)
-    file = read_file(path)
-    if (file.version if file else None) == write.change.old:
+    found = file.version if (file := read_file(path)) else None
+    if outcome == "failed":
+        return found == change.new
+    if found == change.old:
         return False
     durable.sync_folder(path.parent)  # A kill may have come before this, and a power cut would then undo the write.
     return True

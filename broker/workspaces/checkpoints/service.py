@@ -133,7 +133,8 @@ class Checkpoints:
         """Returns the session's changes from a seq on, oldest first, including those of commands that still run."""
         if not self.is_on:
             raise NoCheckpointError(TURNED_OFF)
-        await self._wait_for_record(state.id)
+        await self._wait_for_migration(state.id)
+        await self.writes.wait_for(state.id, gives_up=True)
         if self.tracker.writers_of(state.id):
             await self.tracker.flush([state.workspace])
         return await self._store.checkpoints.file_changes(state.id, since=since)

@@ -1,12 +1,17 @@
 """Writes that an abort or a stopping server interrupts. tests/crash/test_write.py has the kills."""
 
 import asyncio
+import errno
 import threading
 
 import pytest
 
+from broker.errors import StoreUnavailableError
 from broker.protocol import events as e
+from broker.store.checkpoint_store import CheckpointStore
+from tests.support.harness import of
 from tests.support.undo import bash, changed, previewed, reviewed, rewind, texts, turn, write
+from tests.support.waiting import eventually
 from tests.support.workspaces import fill
 from tools.files import changing
 
@@ -60,6 +65,38 @@ async def test_a_write_that_hangs_does_not_land_after_an_abort(harness, chat, pr
     go_on.set()
     assert await asyncio.to_thread(ended.wait, 60)
     assert texts(harness.workspace) == await changed(chat, await chat.latest(e.UserMessage)) == {}
+
+
+async def test_a_write_that_fails_after_its_rename_can_be_undone(harness, chat, provider, monkeypatch):
+    replace = changing.replace
+
+    def fail_late(*arguments):
+        replace(*arguments)
+        raise OSError(errno.EIO, "Input/output error")
+
+    fill(harness.workspace, {"tea": b"green"})
+    monkeypatch.setattr(changing, "replace", fail_late)
+    provider.script(write("tea", "black"))
+    assert of(e.ToolResult, await chat.ask("work"))[0].is_error
+    seq = await chat.latest(e.UserMessage)
+    assert await changed(chat, seq) == {"tea": "modified"}
+    await rewind(chat, seq)
+    assert texts(harness.workspace) == {"tea": "green"}
+
+
+async def test_the_changes_say_why_a_write_cannot_be_settled(harness, chat, provider, monkeypatch):
+    def refuse(*_):
+        raise StoreUnavailableError("The disk is full.")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(CheckpointStore, "end_write", refuse)
+        provider.script(write("tea"))
+        await chat.send("prompt", text="work")
+        await eventually(lambda: harness.checkpoints.tracker.store_problem)
+        with pytest.raises(StoreUnavailableError, match="The disk is full"):
+            await harness.checkpoints.changes(await chat.state())
+    await chat.until(e.TurnEnded)
+    assert await changed(chat) == {"tea": "added"}
 
 
 async def test_a_write_that_the_person_took_back_by_hand_stays_in_its_turn(harness, chat):
