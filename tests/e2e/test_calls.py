@@ -187,3 +187,13 @@ def test_the_middle_of_a_long_output_is_found_and_its_row_links_to_the_whole(pag
     address = page.get_by_role("link", name="Open the whole output").get_attribute("href")
     numbers = "".join(f"{number}\n" for number in range(1, 200_001))
     assert session.app.http.get(address).text == f"{numbers}quokka\n{numbers}"
+
+
+@pytest.mark.slow
+def test_calls_that_stop_kept_from_running_have_not_failed(page, session, shared_provider):
+    shared_provider.script([Call("bash", command=UNTIL_GO), *(Call("write", path=name, content="") for name in "abc")])
+    say(visit(page, session), "Go")
+    expect(page.locator(".call.running")).to_be_visible()
+    session.send("abort")
+    expect(page.locator(".run")).to_contain_text("3 skipped")
+    expect(page.locator(".call.skipped .facts")).to_contain_text(["not run"] * 3)

@@ -45,12 +45,12 @@ def body(links: SessionLinks, call: ShownCall) -> Markup:
 
 
 def failure_kind(call: ShownCall) -> str | None:
-    """Returns `failed`, `denied` by the person or `refused` by the mode, or None for a call without an error."""
+    """Returns `failed`, `denied` by the person, `refused` by the mode or `skipped` by Stop. None means no error."""
     if not (call.result and call.result.is_error):
         return None
-    if call.detail("outcome", str) == "denied":
-        return "denied"
-    return "refused" if call.result.text.startswith("Refused") and not call.detail("outcome", str) else "failed"
+    if outcome := call.detail("outcome", str):
+        return {"denied": "denied", "not run": "skipped"}.get(outcome, "failed")
+    return "refused" if call.result.text.startswith("Refused") else "failed"
 
 
 def _progress(call: ShownCall) -> str:

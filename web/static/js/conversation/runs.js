@@ -3,7 +3,7 @@
 import { $, $$, clone } from "../frame/page.js";
 
 const MIN_CALLS = 4;
-const FAILURES = ["failed", "denied", "refused"];
+const FAILURES = ["failed", "denied", "refused", "skipped"];
 
 const thread = $("#thread");
 let isScheduled;
@@ -32,7 +32,7 @@ function describe(line, calls) {
 
 /** Collapses one run, and returns its summary line, or nothing if the run is too short. */
 function fold(steps, isGrowing) {
-  const calls = steps.filter((step) => step.matches(".done, .failed, .denied, .refused"));
+  const calls = steps.filter((step) => step.matches(".done, .failed, .denied, .refused, .skipped"));
   if (calls.length < MIN_CALLS) return;
   const lines = steps.map((step) => step.previousElementSibling).filter((it) => it?.matches(".run"));
   const line = lines.at(-1) ?? clone("#run");
