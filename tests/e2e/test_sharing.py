@@ -71,6 +71,14 @@ def test_a_tab_follows_links_that_are_made_and_revoked_elsewhere(page, shared_ap
     chip, links = button(visit(page, f"/s/{shared_session.id}"), "Shared"), f"{shared_session.path}/shares"
     expect(chip).to_be_hidden()
     link = shared_app.http.post(links).json()
-    expect(chip).to_be_visible()
+    chip.click()
+    button(dialog := page.locator("#share"), "Create link").click()
+    expect(button(dialog, "Revoke")).to_have_count(2)
     shared_app.http.delete(f"{links}/{link['id']}")
-    expect(chip).to_be_hidden()
+    page.evaluate("dispatchEvent(new Event('focus'))")
+    expect(button(dialog, "Revoke")).to_have_count(1)
+    expect(button(dialog, "Copy")).to_be_visible()
+
+    shared_app.http.delete(f"{links}/{shared_app.get(links)['shares'][0]['id']}")
+    for gone in (button(dialog, "Revoke"), button(dialog, "Copy"), page.locator("#shared")):
+        expect(gone).to_be_hidden()

@@ -1,7 +1,7 @@
 // Runs the dialogs that share and export a session. Each first shows what looks like a key.
 
 import { actions } from "../frame/actions.js";
-import { $, $$, base, request } from "../frame/page.js";
+import { $, $$, base, onEvent, request } from "../frame/page.js";
 import { loadStyles } from "../frame/styles.js";
 
 const dialog = Object.assign(document.createElement("dialog"), { id: "share", className: "dialog" });
@@ -12,6 +12,26 @@ document.body.append(dialog);
 const styled = loadStyles("sharing.css"); // Not awaited here: Safari would hand a second import the unfinished module.
 
 const fragment = async (path, options) => (await request(path, options)).text();
+
+const linkIds = (within) => $$("[data-revoke]", within).map((button) => button.dataset.revoke);
+let latestRefresh;
+
+/** Follows the links that were made, revoked or have expired, here or elsewhere. */
+async function refreshLinks() {
+  const form = $("form", dialog);
+  if (!form) return;
+  const { session, made } = form.dataset;
+  const refresh = (latestRefresh = fragment(`/s/${session}/shares`).catch(() => null));
+  const html = await refresh;
+  if (html === null || refresh !== latestRefresh) return;
+  const fresh = Object.assign($(".links", form).cloneNode(), { innerHTML: html });
+  // The same links stay in place, or a click on Revoke could be lost.
+  if (linkIds(fresh).join() !== linkIds(form).join()) $(".links", form).replaceWith(fresh);
+  if (made === form.dataset.made && !linkIds(fresh).includes(made)) delete form.dataset.made;
+}
+
+onEvent("sharing_changed", refreshLinks);
+addEventListener("focus", refreshLinks);
 
 /** Shows the scan's findings in a dialog. Resolves to false if a later scan has taken the place. */
 async function scan(within, id, purpose) {
@@ -39,13 +59,13 @@ export async function openShare(id) {
   await styled;
   dialog.innerHTML = await fragment(`/s/${id}/share`);
   const [form, problem, create] = [$("form", dialog), $(".note.danger", dialog), $("[name=create]", dialog)];
+  form.dataset.session = id;
 
   async function change(button, work) {
     [button.disabled, problem.hidden] = [true, true];
     await work().catch(({ message }) => Object.assign(problem, { textContent: message, hidden: false }));
     button.disabled = false;
-    const links = await fragment(`/s/${id}/shares`).catch(() => null);
-    if (links !== null && form.isConnected) $(".links", dialog).innerHTML = links;
+    await refreshLinks();
   }
 
   form.onsubmit = (event) => {
