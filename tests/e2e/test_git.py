@@ -3,6 +3,7 @@
 import threading
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.conversation import say, visit
@@ -113,3 +114,16 @@ def test_a_file_in_the_way_is_named_before_anything_is_committed(page, shared_ap
     button(dialog, "Commit and merge").click()
     expect(page.locator(".remark").last).to_contain_text("You merged")
     assert git(project, "show", "--format=", "--name-only") == "note.txt"
+
+
+@pytest.mark.slow
+def test_a_phone_goes_back_to_the_conversation_when_the_agent_is_to_resolve(phone, shared_app, tmp_path):
+    project = repository(tmp_path / "project", **{"calc.py": "total = 1\n"})
+    session = shared_app.session(workspace=str(project), worktree=True)
+    for total, folder in enumerate((project, Path(shared_app.get(session.path)["workspace"])), 2):
+        commit(folder, **{"calc.py": f"total = {total}\n"})
+    visit(phone, session).locator("#git-status [data-scope]").click()
+    button(phone.locator("#git-actions"), "Merge").click()
+    button(phone, "Have the agent resolve it").click()
+    expect(phone.locator("#panel")).to_be_hidden()
+    expect(phone.locator(".bubble")).to_contain_text("calc.py")

@@ -5,6 +5,7 @@ import { DraftStore } from "../frame/draft-store.js";
 import { $, $$, request, session } from "../frame/page.js";
 import { swap } from "../frame/swap.js";
 import { showError, toast } from "../frame/toasts.js";
+import { showConversation } from "../panel/index.js";
 
 const DRAFTED = ["message", "title", "body"];
 const DONE = {
@@ -111,6 +112,12 @@ async function perform(work) {
   [isBusy, form.ariaBusy] = [false, null];
 }
 
+async function askAgent(text) {
+  await send({ type: "prompt", text });
+  dialog.close(); // The focus cannot move while it is open.
+  showConversation();
+}
+
 function commitOfTicked() {
   const [name, email, message] = [field("author")?.value.trim(), field("email")?.value.trim(), field("message").value];
   if (Boolean(name) !== Boolean(email)) throw new Error("Give both a name and an address, or neither.");
@@ -149,7 +156,7 @@ dialog.addEventListener("change", ({ target }) => {
 dialog.addEventListener("click", ({ target }) => {
   const { name, value } = target.closest("button") ?? {};
   if (name === "suggest") suggest(true);
-  if (name === "resolve") perform(() => send({ type: "prompt", text: value }));
+  if (name === "resolve") perform(() => askAgent(value));
 });
 
 dialog.addEventListener("keydown", ({ key, ctrlKey, metaKey }) => key === "Enter" && (ctrlKey || metaKey) && field("confirm")?.click());

@@ -33,6 +33,9 @@ export function suggestTab(name) {
   isSuggested = true;
 }
 
+/** Closes the panel if it covers the conversation. */
+export const showConversation = () => narrowScreen.matches && !panel.hidden && showTab();
+
 /** Makes the page behind the panel inert on a narrow screen, where Escape or a phone's Back closes the panel. */
 function applyOverlay() {
   const isOverlay = narrowScreen.matches && !panel.hidden;
