@@ -127,7 +127,7 @@ class HookedCall:
 def with_own_secrets(rewritten: Arguments, own: Arguments, masker: Masker) -> Arguments:
     """Puts a step's secrets back into the values that its hooks saw masked and left alone. Raises ToolError.
 
-    A value that a hook has written gets none, or the hook could send a secret to where it can read it.
+    A value that a hook has written gets none, since a placeholder there may not be meant as the secret.
     """
     plain = to_jsonable_python(own, by_alias=True)
     if masker.mask_json(plain) == plain:  # As in every call of the model's, where a placeholder is meant as one.
