@@ -96,7 +96,7 @@ class Authenticator:
     def new_ticket(self, *, for_pairing: bool = False) -> tuple[str, Ticket]:
         """Returns the secret that redeems a new ticket on this machine, and the ticket."""
         secret = secrets.token_urlsafe(24)
-        ticket = Ticket(_digest(secret), time.monotonic() + TICKET_SECONDS, for_pairing)
+        ticket = Ticket(digest(secret), time.monotonic() + TICKET_SECONDS, for_pairing)
         self._tickets = dict([*self._tickets.items(), (ticket.id, ticket)][-MAX_TICKETS:])
         return secret, ticket
 
@@ -109,14 +109,14 @@ class Authenticator:
 
     async def decline(self, ticket_secret: str) -> None:
         """Uses up a ticket that its browser did not need. A pairing ticket stays, since it is meant for another."""
-        ticket = self.ticket(_digest(ticket_secret))
+        ticket = self.ticket(digest(ticket_secret))
         if ticket and not ticket.is_for_pairing:
             ticket.is_used = True
             await self._claim(ticket)
 
     def device(self, secret: str) -> Device | None:
         """Returns the device that holds this secret, and notes that it was seen."""
-        if device := self._devices.get(_digest(secret)):
+        if device := self._devices.get(digest(secret)):
             device.seen_at, device.secret = datetime.now(UTC), secret
         return device
 
@@ -127,7 +127,7 @@ class Authenticator:
             if ticket is None or not ticket.is_valid or not await self._claim(ticket):
                 return None
             secret = secrets.token_urlsafe(32)
-            device = Device(_digest(secret), datetime.now(UTC), client, secret=secret)
+            device = Device(digest(secret), datetime.now(UTC), client, secret=secret)
             await self._save(device)
             ticket.is_used = True
             self._devices[device.id] = device
@@ -166,7 +166,7 @@ class Authenticator:
         self._token, self.token_replaced, self._tickets = token.encode(), asyncio.Event(), {}
 
     async def _find_ticket(self, secret: str) -> Ticket | None:
-        return self.ticket(_digest(secret))
+        return self.ticket(digest(secret))
 
     async def _claim(self, ticket: Ticket) -> bool:
         """Says whether no other machine has used a ticket, and sees that none will."""
@@ -201,5 +201,5 @@ class Authenticator:
         return hmac.new(self._token, f"device {id}".encode(), "sha256").hexdigest()
 
 
-def _digest(secret: str) -> str:
+def digest(secret: str) -> str:
     return hashlib.sha256(valid(secret).encode()).hexdigest()

@@ -1,7 +1,6 @@
 """Makes the token, the devices and the tickets the same on all machines of a cluster."""
 
 import asyncio
-import hashlib
 import logging
 import secrets
 import time
@@ -11,7 +10,7 @@ from typing import Any
 from broker.errors import StartupError
 from broker.secrets.revoked import RevokedCredentials
 from broker.secrets.vault import Vault
-from server.auth.authenticator import MAX_TICKETS, RECORD_KIND, TICKET_SECONDS, Authenticator, Device, Ticket
+from server.auth.authenticator import MAX_TICKETS, RECORD_KIND, TICKET_SECONDS, Authenticator, Device, Ticket, digest
 from server.settings import Settings
 from server.startup import home
 from tools.base.service import Records
@@ -95,7 +94,7 @@ class SharedAuthenticator(Authenticator):
 
         def is_revoked() -> bool:
             token = self._vault.decrypt(shared["sealed"], PURPOSE)
-            is_restored = self._revoked.has(_digest(shared["sealed"]))
+            is_restored = self._revoked.has(digest(shared["sealed"]))
             return is_restored and self._revoked.has(token) and not self._revoked.has(self.token)
 
         return shared["sealed"] if await asyncio.to_thread(is_revoked) else None
@@ -166,9 +165,5 @@ class SharedAuthenticator(Authenticator):
 
 
 def _with_token(record: dict[str, Any], sealed: str, keep: Device | None = None) -> dict[str, Any]:
-    earlier = record.get("earlier", []) + [_digest(record["sealed"])] * (record["sealed"] != sealed)
+    earlier = record.get("earlier", []) + [digest(record["sealed"])] * (record["sealed"] != sealed)
     return record | {"sealed": sealed, "kept": keep and keep.id, "earlier": earlier[-MAX_EARLIER:]}
-
-
-def _digest(sealed: str) -> str:
-    return hashlib.sha256(sealed.encode()).hexdigest()
